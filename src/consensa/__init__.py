@@ -1,0 +1,50 @@
+"""Combine several models' predictions, and stay right when one of them breaks."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from consensa import methods
+    from consensa.blend import BlendClassifier, BlendRegressor, load
+    from consensa.ensemble import EnsembleClassifier, EnsembleRegressor
+    from consensa.errors import CorrectionWarning, InputError
+    from consensa.evaluation import compare
+    from consensa.live import Live
+
+__all__ = [
+    "BlendClassifier",
+    "BlendRegressor",
+    "CorrectionWarning",
+    "EnsembleClassifier",
+    "EnsembleRegressor",
+    "InputError",
+    "Live",
+    "compare",
+    "load",
+    "methods",
+]
+
+# Names load on first use: scikit-learn and Numba take over a second, which `--help` cannot spend.
+_HOMES = {
+    "BlendClassifier": "blend",
+    "BlendRegressor": "blend",
+    "CorrectionWarning": "errors",
+    "EnsembleClassifier": "ensemble",
+    "EnsembleRegressor": "ensemble",
+    "InputError": "errors",
+    "Live": "live",
+    "compare": "evaluation",
+    "load": "blend",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "methods":
+        return import_module("consensa.methods")
+    if name in _HOMES:
+        return getattr(import_module(f"consensa.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'consensa' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
