@@ -1,0 +1,192 @@
+"""`compare`: fit every method on every fold, and sum up."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from consensa.errors import InputError
+from consensa.evaluation import pruning, tables
+from consensa.evaluation.comparison import Comparison
+from consensa.evaluation.metrics import Metric, find_metric
+from consensa.evaluation.reading import gives_only_labels, read_methods, read_sample
+from consensa.evaluation.sample import Fitted, Sample, fill_gaps
+from consensa.evaluation.splits import Split, make_splits
+from consensa.evaluation.statistics import corrected_t_test, ranks
+
+
+def compare(
+    predictions: Any,
+    y: Any,
+    *,
+    task: str | None = None,
+    methods: Sequence[Any] | Mapping[str, Any] | str | None = None,
+    metric: str | None = None,
+    cv: int = 5,
+    repeats: int = 3,
+    groups: Any = None,
+    forward: bool = False,
+    random_state: int | None = 0,
+    progress: Callable[[int, int], None] | None = None,
+) -> Comparison:
+    """Cross-validate every member and method, and say whether blending is worth it.
+
+    Parameters
+    ----------
+    predictions, y : as for a blend's `fit`. The members must not have trained on these rows.
+    task : "classification" or "regression", where the values leave it open.
+    methods : names or method objects, or a mapping from your labels to them. All by default.
+    metric : "log_loss", "brier", "error", "accuracy", "balanced_accuracy", "auc", "rmse" or
+        "mae". By default log-loss, error if a member gives hard labels, and RMSE for numbers.
+    cv, repeats : how many folds, and how many times the rows are shuffled into them.
+    groups : a value for each row. Rows that share one stay in the same fold.
+    forward : take the rows as in time order, and fit only on those before each fold.
+    progress : called with (steps done, steps in all).
+    """
+    sample, codes, left_out = read_sample(predictions, y, task, groups)
+    members, classify = sample.panel.members, sample.panel.classes is not None
+    chosen = read_methods(methods, classify=classify)
+    measure = find_metric(metric or _default_metric(sample), classify=classify)
+    drawn = make_splits(
+        sample.target,
+        codes,
+        classify=classify,
+        cv=cv,
+        repeats=repeats,
+        forward=forward,
+        random_state=random_state,
+    )
+    splits = _usable(drawn, sample, measure)
+    test = partial(
+        corrected_t_test,
+        test_to_train=sum(len(rows) for _, rows in splits) / sum(len(rows) for rows, _ in splits),
+        units=len(sample.target) if codes is None else int(codes.max()) + 1,
+    )
+    steps = _Steps(progress, len(splits) * (len(chosen) + 1) + len(members))
+
+    fits: dict[str, list[Fitted]] = {label: [] for label in chosen}
+    by_method = np.empty((len(chosen), len(splits)))
+    for fold, (train, held_out) in enumerate(map(sample.take, pair) for pair in splits):
+        for index, (label, method) in enumerate(chosen.items()):
+            fits[label].append(fitted := train.fit(method, random_state))
+            by_method[index, fold] = measure.loss(held_out.target, fitted.predict(held_out))
+            steps.advance()
+    by_member, when_answered = _member_losses(sample, splits, measure)
+
+    # `best` only picks a member, so it stands for blending only if nothing else was asked for.
+    labels = list(chosen)
+    blends = [i for i, label in enumerate(labels) if fits[label][0].model.method.name != "best"]
+    blends = blends or list(range(len(labels)))
+    top = blends[ranks(by_method[blends].mean(axis=1)).argmin()]
+    blend, best = labels[top], int(by_member.mean(axis=1).argmin())
+    wins, verdict = tables.judge(
+        (blend, by_method[top]), (members[best], by_member[best]), len(blends), measure, test
+    )
+
+    without = []
+    for fitted, (_, rows) in zip(fits[blend], splits, strict=True):
+        without.append(pruning.losses_without_each(fitted, sample.take(rows), measure.loss))
+        steps.advance()
+    few, few_loss, full_loss = pruning.smallest_set(
+        sample,
+        sample.fit(chosen[blend], random_state),
+        list(zip(fits[blend], splits, strict=True))[:cv],
+        measure.loss,
+        steps.advance,
+    )
+    steps.advance(steps.total - steps.done)
+    if len(few) < len(members):
+        verdict += (
+            f" {len(few)} of the {len(members)} members will do for {blend}, at "
+            f"{measure.score(few_loss):.4g} against {measure.score(full_loss):.4g} with all: "
+            f"{', '.join(few)}."
+        )
+
+    answered = sample.panel.answered().mean(axis=0)
+    candidates = pl.DataFrame(
+        {
+            "name": [*members, *labels],
+            "kind": ["member"] * len(members) + ["method"] * len(labels),
+            "answered": np.append(answered, np.ones(len(labels))),
+            "mean_answered": measure.score(np.append(when_answered, by_method.mean(axis=1))),
+        }
+    )
+    return Comparison(
+        verdict=verdict,
+        metric=measure.name,
+        higher_is_better=measure.higher_is_better,
+        scores=tables.score_table(candidates, np.vstack([by_member, by_method]), measure, test),
+        blend=blend,
+        blending_wins=wins,
+        drop_costs=tables.drop_table(members, np.transpose(without), by_method[top], test),
+        smallest_set=few,
+        rows=len(np.unique(np.concatenate([rows for _, rows in splits]))),
+        folds=len(splits),
+        notes=_notes(left_out, len(drawn) - len(splits), int((answered < 1).sum())),
+    )
+
+
+def _default_metric(sample: Sample) -> str:
+    if sample.panel.classes is None:
+        return "rmse"
+    # A hard label's log-loss is set by the clipping, and any blend would beat it.
+    hard = any(gives_only_labels(sample, name) for name in sample.panel.members)
+    return "error" if hard else "log_loss"
+
+
+def _usable(splits: list[Split], sample: Sample, metric: Metric) -> list[Split]:
+    """A rare class can leave a fold with one class to fit on, or with no AUC to measure."""
+    if sample.panel.classes is None:
+        return splits
+    target = sample.target
+    usable = [
+        (train, test)
+        for train, test in splits
+        if np.ptp(target[train]) and (metric.name != "auc" or np.ptp(target[test]))
+    ]
+    if len(usable) < 2:
+        raise InputError(
+            f"Only {len(usable)} of {len(splits)} folds hold more than one class where "
+            f"{metric.name} needs it. Are the rows or groups sorted by class, or is one too rare?"
+        )
+    return usable
+
+
+def _member_losses(
+    sample: Sample, splits: list[Split], metric: Metric
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each member's loss by fold, and its mean loss on only the rows that it answered."""
+    rates = [sample.take(train).base_rate() for train, _ in splits]
+    losses, when_answered = [], []
+    for name, answered in zip(sample.panel.members, sample.panel.answered().T, strict=True):
+        output, target = sample.member(name), sample.target
+        pairs = zip(splits, rates, strict=True)
+        losses.append([metric.loss(target[t], fill_gaps(output[t], r)) for (_, t), r in pairs])
+        own = [test[answered[test]] for _, test in splits]
+        scored = [metric.loss(target[rows], output[rows]) for rows in own if len(rows)]
+        defined = [loss for loss in scored if not np.isnan(loss)]
+        when_answered.append(np.mean(defined) if defined else np.nan)
+    return np.array(losses), np.array(when_answered)
+
+
+def _notes(left_out: int, skipped: int, with_gaps: int) -> list[str]:
+    notes = {
+        f"Rows left out for want of a label or of any answer: {left_out:,}.": left_out,
+        f"Folds left out for holding only one class: {skipped}.": skipped,
+        f"Members with missing answers: {with_gaps}. Their gaps are scored as the base rate; "
+        "mean_answered is the score on only the rows they answered.": with_gaps,
+    }
+    return [note for note, count in notes.items() if count]
+
+
+class _Steps:
+    def __init__(self, callback: Callable[[int, int], None] | None, total: int) -> None:
+        self.callback, self.total, self.done = callback, total, 0
+        self.advance(0)
+
+    def advance(self, count: int = 1) -> None:
+        self.done += count
+        if self.callback is not None:
+            self.callback(self.done, self.total)
