@@ -1,0 +1,5 @@
+import sys
+
+from consensa.cli import main
+
+sys.exit(main())

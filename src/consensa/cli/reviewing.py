@@ -1,0 +1,57 @@
+"""The commands that judge members and blends."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from consensa.cli import batches, states
+from consensa.cli.summary import Summary
+from consensa.cli.terminal import progress
+from consensa.errors import InputError
+from consensa.files import writing
+from consensa.files.layout import Files
+from consensa.files.options import Options, listed
+
+
+def compare(
+    arguments: Sequence[str], options: Options, methods: str | None, **plan: Any
+) -> Summary:
+    if not options.target and not options.labels:
+        raise InputError("compare needs labels: pass --target COLUMN or --labels FILE")
+    summary = Summary()
+    with progress("Comparing") as advance:
+        batch = batches.unfitted(Files(arguments, options), summary)
+        group = batch.table.group
+        task = "regression" if batch.classes is None else "classification"
+        from consensa import evaluation
+
+        comparison = evaluation.compare(
+            batch.predictions,
+            batch.truth,
+            task=task,
+            methods=listed(methods) or None,
+            groups=None if group is None else group.filled(),
+            progress=advance,
+            **plan,
+        )
+    classes = None if batch.classes is None else sorted(batch.classes.values.values())
+    summary.facts |= {"task": task, "classes": classes, **comparison.to_dict()}
+    summary.body = repr(comparison).split("\n")
+    return summary
+
+
+def report(
+    model: Path, arguments: Sequence[str], output: Path, options: Options, state: Path | None
+) -> Summary:
+    summary = Summary()
+    live = states.resumed(model, state, summary)
+    files = Files(arguments, options, live.members_)
+    writing.refuse_overwrite(output, [model, state, *files.paths])
+    with progress("Reporting"):
+        (batch,) = batches.fitted(files, live, summary, whole=True)
+        from consensa.report import write
+
+        write(output, live, batch.predictions, batch.truth, title=model.stem)
+    summary.describe(live)
+    summary.wrote(report=output)
+    return summary

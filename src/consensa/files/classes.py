@@ -1,0 +1,113 @@
+"""Class names: kept as typed, and recognised under the other spellings that files give them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+from consensa.errors import InputError
+from consensa.files import names
+from consensa.files.column import Column
+
+# 1, 1.0 and 1,0 are one class. 007 and 1.10 are names, and stay as they are.
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})([.,]0+)?")
+
+
+def _spelling(text: str) -> str:
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def _folded(text: str) -> str:
+    return _spelling(text.strip().removeprefix("+")).casefold()
+
+
+class Classes:
+    """A growing set of classes. A column that uses both `a` and `A` tells them apart."""
+
+    def __init__(self, known: Iterable[Any] = ()) -> None:
+        self.values: dict[str, Any] = {}
+        self._alike: dict[str, list[str]] = defaultdict(list)
+        for value in known:
+            self._put(str(value), value)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __str__(self) -> str:
+        return names.some(sorted(self.values))
+
+    def find(self, text: str) -> Any:
+        """The class that the text names, or None."""
+        for name in (text, _spelling(text)):
+            if name in self.values:
+                return self.values[name]
+        alike = self._alike.get(_folded(text), ())
+        return self.values[alike[0]] if len(alike) == 1 else None
+
+    def add(self, texts: Iterable[str]) -> None:
+        spellings = defaultdict(list)
+        for name in dict.fromkeys(map(_spelling, texts)):
+            spellings[_folded(name)].append(name)
+        for alike in spellings.values():
+            if len(alike) > 1 or self.find(alike[0]) is None:
+                for name in alike:
+                    self._put(name, name)
+
+    def add_labels(self, column: Column) -> None:
+        texts = list(column.distinct().values())
+        words = [text for text in texts if not column.means_missing(text)]
+        surely = len(self) == 0 and not all(_WHOLE.fullmatch(word) for word in words)
+        if "NA" in texts and self.find("NA") is None:
+            _refuse_doubtful_na(column, words)
+        self.add(text for text in texts if not column.means_missing(text, surely=surely))
+
+    def typed_like(self, column: Column) -> "Classes":
+        """The same classes as the Python values that a model should hold."""
+        if column.values.dtype == pl.Boolean and set(self.values) <= {"True", "False"}:
+            return Classes(name == "True" for name in self.values)
+        untyped = column.suffix or column.source.is_text or column.values.dtype.is_numeric()
+        if untyped and all(_WHOLE.fullmatch(name) for name in self.values):
+            return Classes(map(int, self.values))
+        return self
+
+    def covers(self, column: Column) -> bool:
+        """Whether every answer in the column names a class."""
+        if column.values.head(1000).n_unique() > 4 * len(self) + 20:
+            return False
+        return all(
+            self.find(text) is not None or column.means_missing(text)
+            for text in column.distinct().values()
+        )
+
+    def labels(self, column: Column) -> pl.Series:
+        """The column as classes, with null for no answer."""
+        found = {}
+        for value, text in column.distinct().items():
+            found[value] = self.find(text)
+            if found[value] is None and not column.means_missing(text):
+                position = (column.values == value).arg_true()[0]
+                column.refuse(position, f"is not one of the classes ({self})")
+        dtype = pl.Series(list(self.values.values())[:1]).dtype
+        if column.values.dtype.is_integer() and dtype.is_integer():
+            return column.values
+        if not found:
+            return pl.Series(dtype=dtype).extend_constant(None, len(column.values))
+        return column.values.replace_strict(found, default=None, return_dtype=dtype)
+
+    def _put(self, name: str, value: Any) -> None:
+        if name not in self.values:
+            self.values[name] = value
+            self._alike[_folded(name)].append(name)
+
+
+def _refuse_doubtful_na(column: Column, others: list[str]) -> None:
+    """Among codes such as EU and US, NA may well be North America or Namibia."""
+    codes = all(word.isupper() for word in others) and set(others) != {"YES", "NO"}
+    if column.missing is None and column.source.is_text and codes and 2 in map(len, others):
+        raise InputError(
+            f"{column.source.path}, column {column.name!r}: NA could be a class or a missing "
+            "value; pass --missing '' if it is a class, or --missing NA"
+        )

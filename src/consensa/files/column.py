@@ -1,0 +1,139 @@
+"""A column as the file has it, and its cells as numbers or as labels."""
+
+from collections.abc import Sized
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+import polars as pl
+
+from consensa.errors import InputError
+from consensa.files.notation import resembles_number
+from consensa.files.source import Source
+
+# What R, pandas and spreadsheets write for a missing value.
+MISSING = frozenset(
+    "NA N/A n/a NaN nan <NA> #N/A #NV #DIV/0! #VALUE! #NUM! #REF! #NAME? #NULL!".split()  # noqa: SIM905
+)
+# Missing among numbers, but a plausible name for a class.
+NOTHING = frozenset({"None", "none", "NULL", "null"})
+SAMPLE_ROWS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """`rows` places the values in the table; None means that there is one value a row."""
+
+    source: Source
+    name: str
+    values: pl.Series
+    lines: pl.Series
+    member: str
+    suffix: str | None = None
+    rows: np.ndarray | None = None
+    missing: frozenset[str] | None = None  # from --missing, in place of the usual spellings
+    length: int = 0  # the table's, where there are `rows`
+
+    def take(self, positions: pl.Series | np.ndarray) -> "Column":
+        """The cells at these positions; a null position gives an empty cell."""
+        return replace(
+            self, values=self.values.gather(positions), lines=self.lines.gather(positions)
+        )
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the cells are numbers, text or truth values, as opposed to dates or lists."""
+        dtype = self.values.dtype
+        return dtype.is_numeric() or dtype in (pl.String, pl.Boolean, pl.Categorical, pl.Enum)
+
+    @property
+    def names_class(self) -> bool:
+        return self.suffix is not None and self.suffix.casefold() != "label"
+
+    def numbers(self) -> pl.Series:
+        """Floats, with null for no answer. Floats in the file are passed on, not copied."""
+        if self.values.dtype.is_float():
+            return self.values
+        if not self.is_plain and self.values.dtype != pl.Null:
+            raise InputError(f"{self.source.path}: column {self.name!r} holds {self.values.dtype}")
+        if self.values.dtype.is_numeric() or self.values.dtype in (pl.Boolean, pl.Null):
+            return self.values.cast(pl.Float64)
+        text = self.values.cast(pl.String)
+        numbers = self.source.notation.parse(text)
+        if numbers.null_count() > text.null_count():
+            unread = numbers.is_null() & ~self._is_missing(text)
+            if unread.any():
+                first = unread.arg_true()[0]
+                if resembles_number(text[first : first + 1])[0]:
+                    self.refuse(first, "is ambiguous here; pass --decimal point or --decimal comma")
+                self.refuse(first, "is not a number; correct it or leave the cell empty")
+        return numbers
+
+    def filled(self) -> pl.Series:
+        """The cells as text, with null for the missing ones."""
+        text = self.values.cast(pl.String).str.strip_chars()
+        return text.set(self._is_missing(text), None)
+
+    def distinct(self) -> dict[Any, str]:
+        """Each value in the column, with its text."""
+        values = self.values.drop_nulls().unique(maintain_order=True)
+        if values.dtype.is_float():
+            values = values.filter(values.is_finite())
+        if self.source.is_text:
+            return {value: text for value in values if (text := value.strip().strip('"'))}
+        return {value: str(value) for value in values if value != ""}
+
+    def means_missing(self, text: str, *, surely: bool = False) -> bool:
+        """Parquet and JSON have a null of their own, so only CSV needs words for it."""
+        if self.missing is not None:
+            return text in self.missing
+        return self.source.is_text and (text in MISSING or (text in NOTHING and not surely))
+
+    @cached_property
+    def sample(self) -> pl.Series:
+        """Cells from the same rows in every column: floats if most are numbers, else text."""
+        step = max(len(self.values), self.length) // SAMPLE_ROWS + 1
+        if self.rows is None:
+            cells = self.values.gather_every(step)
+        else:
+            taken = np.flatnonzero(self.rows % step == 0)
+            cells = self.take(
+                spread(taken, self.rows[taken] // step, -(-self.length // step))
+            ).values
+        if cells.dtype.is_numeric():
+            cells = cells.cast(pl.Float64)
+        else:
+            text = replace(self, values=cells).filled()
+            if 2 * resembles_number(text).sum() <= text.count():
+                return text
+            cells = self.source.notation.parse(text, guess=True)
+        return cells.set(~cells.is_finite().fill_null(True), None)
+
+    def refuse(self, position: int, why: str) -> NoReturn:
+        place, value = self.source.at(self.lines[position]), str(self.values[position])[:60]
+        raise InputError(f"{place}, column {self.name!r}: {value!r} {why}")
+
+    def unknown_suffix(self, classes: Sized | None) -> InputError:
+        known = "numbers have none" if classes is None else str(classes) or "none is known"
+        glob = f"*__{self.suffix}" if "__" in self.name else self.name
+        return InputError(
+            f"{self.source.path}, column {self.name!r}: {self.suffix!r} is not a class ({known}); "
+            f"rename the column, or leave it out with --ignore '{glob}'"
+        )
+
+    def _is_missing(self, text: pl.Series) -> pl.Series:
+        words = MISSING | NOTHING if self.missing is None else self.missing
+        return text.str.strip_chars().fill_null("").is_in(["", *words])
+
+
+def spread(positions: np.ndarray, rows: np.ndarray, length: int) -> pl.Series:
+    """What `Column.take` needs to put the cells at `positions` on `rows`, and none elsewhere."""
+    return pl.Series(dtype=pl.UInt32).extend_constant(None, length).scatter(rows, positions)
+
+
+def grouped(columns: list[Column]) -> dict[str, list[Column]]:
+    by_member: dict[str, list[Column]] = {}
+    for column in columns:
+        by_member.setdefault(column.member, []).append(column)
+    return by_member

@@ -1,0 +1,96 @@
+"""Ids: checked for gaps and duplicates, and matched between files exactly as typed."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import polars as pl
+
+from consensa.errors import InputError
+from consensa.files.column import Column
+
+_PLACE = "\0place"
+
+
+def cleaned(columns: list[Column]) -> list[pl.Series]:
+    """The ids without padding. A row must have one."""
+    ids = []
+    for column in columns:
+        values = column.values
+        if column.source.is_text:
+            values = values.str.strip_chars()
+            values = values.set(values.fill_null("") == "", None)
+        if values.has_nulls():
+            line = column.lines.filter(values.is_null())[0]
+            raise InputError(f"{column.source.at(line)} has no {column.name!r}")
+        ids.append(values)
+    return ids
+
+
+class Duplicates:
+    """Finds a repeated id in a stream of batches, at eight bytes a row."""
+
+    def __init__(self) -> None:
+        self._hashes = bytearray()
+
+    def add(self, ids: list[pl.Series]) -> None:
+        self._hashes += _hashed(ids).data
+
+    def refuse(self, again: Callable[[], Iterable[list[Column]]]) -> None:
+        """Equal hashes prove nothing, so `again` reads the id columns once more to be sure."""
+        hashes = np.frombuffer(self._hashes, np.uint64)
+        hashes.sort()
+        repeated = hashes[1:][hashes[1:] == hashes[:-1]][:1000]
+        if not len(repeated):
+            return
+        seen: dict[tuple[object, ...], int] = {}
+        for columns in again():
+            ids = cleaned(columns)
+            for row in map(int, np.flatnonzero(np.isin(_hashed(ids), repeated))):
+                key, line = tuple(values[row] for values in ids), columns[0].lines[row]
+                if seen.setdefault(key, line) != line:
+                    shown = ", ".join(
+                        f"{c.name} {str(value)!r}" for c, value in zip(columns, key, strict=True)
+                    )
+                    raise InputError(
+                        f"{columns[0].source.at(line)}: duplicate {shown}, first seen at "
+                        f"{seen[key]}; each row needs an id of its own (see --id and --long)"
+                    )
+
+
+def _hashed(ids: list[pl.Series]) -> np.ndarray:
+    return (ids[0].hash() if len(ids) == 1 else pl.DataFrame(ids).hash_rows()).to_numpy()
+
+
+def unique(columns: list[Column]) -> list[pl.Series]:
+    """The cleaned ids of a whole file, none of them repeated."""
+    ids, duplicates = cleaned(columns), Duplicates()
+    duplicates.add(ids)
+    duplicates.refuse(lambda: [columns])
+    return ids
+
+
+def comparable(files: list[list[pl.Series]]) -> list[pl.DataFrame]:
+    """Each file's ids under the first file's names; as text where their types differ."""
+    parts = []
+    for same in zip(*files, strict=True):
+        if len({values.dtype for values in same}) > 1:
+            whole = all(values.dtype.is_integer() for values in same)
+            same = tuple(values.cast(pl.Int64) if whole else _text(values) for values in same)
+        parts.append([values.alias(same[0].name) for values in same])
+    return [pl.DataFrame(list(columns)) for columns in zip(*parts, strict=True)]
+
+
+def _text(values: pl.Series) -> pl.Series:
+    """What pandas would write to a CSV file for these values."""
+    if values.dtype == pl.Datetime:
+        midnight = (values == values.dt.truncate("1d")).all()
+        return values.dt.to_string("%F" if midnight else "%F %T%.f")
+    if values.dtype.is_float():
+        return values.cast(pl.String).str.strip_suffix(".0")
+    return values.cast(pl.String)
+
+
+def positions(wanted: pl.DataFrame, among: pl.DataFrame) -> pl.Series:
+    """For each wanted id, its row in `among`, or null."""
+    placed = among.with_row_index(_PLACE)
+    return wanted.join(placed, on=wanted.columns, how="left", maintain_order="left")[_PLACE]

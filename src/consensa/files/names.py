@@ -1,0 +1,55 @@
+"""What a column's name says about it."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+_KINDS = {
+    "an id": r"(.*_)?(id|ids|idx|index|key|uuid|guid)|id_.*|__index_level_\d+__|level_\d",
+    "a row number": r"unnamed:?_\d+|row|row_?(id|names?|no|nr|num|number)|\.\.\.\d+|#|no\.?|nr",
+    "a date or time": r"(.*_)?(date|timestamp|datetime)|time|ds|cutoff|year|quarter|month|week"
+    r"|weekday|day|hour|minute|period|horizon",
+    "a fold or weight": r"(k|cv_?)?fold|split|(sample_)?weight",
+}
+_TRUTH = (
+    r"y|y_(true|test|val|valid)|(true_|actual_|gold_)?(target|label|class)|targets|labels"
+    r"|true|(ground_?)?truth|gold|actuals?|obs|observed|outcome"
+)
+
+
+def _words(name: str) -> str:
+    """`PassengerId`, `Passenger ID` and `passenger.id` all become `passenger_id`."""
+    return re.sub(r"(?<=[a-z])(?=I[dD]$)|[ -]+|(?<=\w)\.(?=\w)", "_", name).casefold()
+
+
+def bookkeeping(name: str) -> str | None:
+    """What the column holds, if its name is that of an id, a date or the like."""
+    return next((kind for kind, rule in _KINDS.items() if re.fullmatch(rule, _words(name))), None)
+
+
+def is_truth(name: str) -> bool:
+    return re.fullmatch(_TRUTH, _words(name)) is not None
+
+
+def split(name: str) -> tuple[str, str | None]:
+    """`gbm__cat` is member gbm and suffix cat; `gbm` has no suffix."""
+    member, _, suffix = name.partition("__")
+    return (member.strip(), suffix.strip()) if member and suffix else (name, None)
+
+
+def find(name: str, among: Iterable[str]) -> str | None:
+    """The name as `among` spells it. Letter case counts only where it tells two names apart."""
+    alike = [other for other in among if other.casefold() == name.strip().casefold()]
+    return name if name in alike else alike[0] if len(alike) == 1 else None
+
+
+def matches(name: str, globs: Iterable[str]) -> bool:
+    folded = name.casefold()
+    return any(folded == glob.casefold() or fnmatchcase(folded, glob.casefold()) for glob in globs)
+
+
+def some(names: Iterable[object], limit: int = 8) -> str:
+    """A list short enough for one line of a message."""
+    texts = [str(name) for name in names]
+    more = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + more

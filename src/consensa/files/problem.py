@@ -1,0 +1,136 @@
+"""A table that no model has seen yet: which columns are members, and what they predict."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+
+from consensa.errors import InputError
+from consensa.files import names, screening, task
+from consensa.files.classes import Classes
+from consensa.files.column import Column, grouped
+from consensa.files.options import Options, listed
+from consensa.files.table import Table
+from consensa.panel import MAX_CLASSES, MAX_MEMBERS
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`table` holds only members' columns. `classes` is None for numbers."""
+
+    table: Table
+    classes: Classes | None
+
+
+def recognise(table: Table, options: Options) -> Problem:
+    """Settle the members, the task and the classes. What is dropped goes to `table.left_out`."""
+    sieve = _Sieve(table, options)
+    target = table.target
+    if target is not None and not target.is_plain and target.values.dtype != pl.Null:
+        raise InputError(f"the target {target.name!r} holds {target.values.dtype}")
+    if target is not None and not target.filled().count():
+        raise InputError(f"the target {target.name!r} is empty")
+    sieve.drop(screening.at_sight, every=True)
+    count = len({column.member for column in table.columns})
+    if count > MAX_MEMBERS:
+        raise InputError(f"{count:,} members is past the limit of {MAX_MEMBERS:,}")
+    sieve.drop(lambda c: screening.row_numbers(c, sieve.others(c) + ([target] if target else [])))
+    if target is None and not any(column.suffix for column in table.columns):
+        sieve.drop(lambda c: None if c.sample.dtype.is_float() else sieve.no_vote(c))
+
+    if options.task:
+        classify = options.task == "classification"
+    else:
+        classify = task.is_classification(table.columns, target)
+    if target is not None:
+        sieve.drop(lambda column: screening.copy_of_target(column, target, classify))
+    if classify:
+        return Problem(table, _classes(table, sieve))
+    _keep_forecasts(table, sieve)
+    return Problem(table, None)
+
+
+class _Sieve:
+    """Drops columns from a table, with reasons. Those that --members names are never dropped."""
+
+    def __init__(self, table: Table, options: Options) -> None:
+        self._table, wanted = table, listed(options.members)
+        self._chosen = bool(wanted)
+        for glob in wanted:
+            if not any(names.matches(column.member, [glob]) for column in table.columns):
+                found = names.some(dict.fromkeys(column.member for column in table.columns))
+                raise InputError(f"--members {glob!r} matches none of {found}")
+        if wanted:
+            table.columns = [c for c in table.columns if names.matches(c.member, wanted)]
+
+    def drop(self, reason: Callable[[Column], str | None], every: bool = False) -> None:
+        """Unless `every`, only columns that were not announced as members are put to the test."""
+        table, kept = self._table, []
+        for column in table.columns:
+            announced = column.suffix is not None or column.rows is not None
+            why = None if self._chosen or (announced and not every) else reason(column)
+            if why is None:
+                kept.append(column)
+            else:
+                table.left_out[column.name if column.suffix else column.member] = why
+        table.columns = kept
+        if not kept:
+            reasons = names.some(f"{name} ({why})" for name, why in table.left_out.items())
+            advice = f": left out {reasons}; name the members with --members" if reasons else ""
+            raise InputError(f"no column looks like a member's predictions{advice}")
+
+    def others(self, column: Column) -> list[Column]:
+        return [other for other in self._table.columns if other is not column]
+
+    def no_vote(self, column: Column) -> str | None:
+        return screening.no_vote(column, self.others(column))
+
+
+def _keep_forecasts(table: Table, sieve: _Sieve) -> None:
+    if table.target is not None:
+        table.target.numbers()  # text in the target is the error, not the members' distance from it
+    numeric = [c for c in table.columns if c.sample.dtype.is_float() and c.rows is None]
+    basis = [table.target] if table.target else numeric
+    samples = pl.DataFrame({str(i): column.sample for i, column in enumerate(basis)})
+    typical = samples.select(pl.concat_list(pl.all()).list.median()) if basis else samples
+    sieve.drop(lambda column: screening.no_forecast(column, typical.to_numpy().ravel()))
+
+
+def _classes(table: Table, sieve: _Sieve) -> Classes:
+    classes, first = Classes(), table.target
+    named = [c for c in table.columns if c.names_class]
+    if table.target is not None:
+        _add_labels(classes, table.target)
+    by_member = grouped(named)
+    # Columns that sum to 1 vouch for their classes, even one too rare to be among the labels.
+    for columns in by_member.values():
+        if screening.are_probabilities(columns):
+            classes.add(column.suffix for column in columns if column.suffix)
+            first = first or columns[0]
+    sieve.drop(lambda c: screening.no_class(c, classes) if len(classes) else sieve.no_vote(c))
+    voters = [c for c in table.columns if c not in named and not _looks_like_chances(c)]
+    if first is None:
+        for column in voters:
+            _add_labels(classes, column)
+    first = first or (voters or table.columns)[0]
+    if len(voters) < len(table.columns) - len(named) and set(classes.values) <= {"0", "1"}:
+        classes.add(["0", "1"])
+    if len(named) == len(by_member) and {column.suffix for column in named} == {"1"}:
+        classes.add(["0", "1"] if set(classes.values) <= {"0", "1"} else [])
+    return classes.typed_like(first)
+
+
+def _add_labels(classes: Classes, column: Column) -> None:
+    if column.values.n_unique() <= 2 * MAX_CLASSES:
+        classes.add_labels(column)
+        if len(classes) <= MAX_CLASSES:
+            return
+    raise InputError(
+        f"{column.source.path}, column {column.name!r}: more than the limit of {MAX_CLASSES:,} "
+        "classes; if these are quantities, write them as plain numbers and pass --task regression"
+    )
+
+
+def _looks_like_chances(column: Column) -> bool:
+    sample = column.sample
+    return column.suffix is None and sample.dtype.is_float() and (sample % 1 != 0).any()

@@ -1,0 +1,138 @@
+"""Columns that are plainly no member. Each check gives the reason, or None to keep the column."""
+
+import numpy as np
+import polars as pl
+
+from consensa.files import names
+from consensa.files.classes import Classes
+from consensa.files.column import Column
+
+_DATE = (
+    r"^(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}-\d\d$|\d{1,2}:\d\d"
+    r"|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9} \d{1,2}, \d{4})"
+)
+# On fewer rows than this, a good member and a bad one can look like anything.
+_ENOUGH = 20
+
+
+def at_sight(column: Column) -> str | None:
+    """What the name and the type of a column give away."""
+    if column.suffix is None and names.is_truth(column.member):
+        return "named like the true values (see --target)"
+    if column.rows is not None:  # a long table's members were chosen by the user
+        return None
+    if kind := names.bookkeeping(column.member if column.suffix is None else column.name):
+        return f"named like {kind}"
+    if column.values.dtype.is_temporal():
+        return "dates or times"
+    if not column.is_plain and column.values.dtype != pl.Null:
+        return f"holds {column.values.dtype}"
+    if column.suffix is not None:
+        return None
+    sample = column.sample
+    if not sample.count():
+        return None if column.filled().count() else "empty"
+    if not sample.dtype.is_float():
+        return "dates or times" if 2 * sample.str.contains(_DATE).sum() > sample.count() else None
+    return None
+
+
+def row_numbers(column: Column, others: list[Column]) -> str | None:
+    """0, 1, 2, ... in any order, unless the other columns say much the same."""
+    if not column.sample.dtype.is_float() or column.sample.n_unique() < len(column.sample):
+        return None
+    sample = column.sample.to_numpy()
+    if len(sample) < 3 or (sample % 1).any() or np.ptp(sample) >= len(column.values):
+        return None
+    numeric = [other.sample.to_numpy() for other in others if other.sample.dtype.is_float()]
+    echoed = sum(np.mean(np.abs(other - sample) < 1) > 0.5 for other in numeric)
+    return "row numbers" if others and 2 * echoed < len(others) else None
+
+
+def copy_of_target(column: Column, target: Column, classify: bool) -> str | None:
+    """The target again, or its classes under other names."""
+    if not _mirrors(column.sample, target.sample, classify):
+        return None
+    whole = (c.filled() if classify else c.numbers().fill_nan(None) for c in (column, target))
+    return "a copy of the target" if _mirrors(next(whole), next(whole), classify) else None
+
+
+def _mirrors(ours: pl.Series, truth: pl.Series, classify: bool) -> bool:
+    pairs = pl.DataFrame({"ours": ours, "truth": truth}).drop_nulls()
+    if pairs.height < max(0.9 * truth.count(), 1):
+        return False
+    ours, truth = pairs.get_columns()
+    if not classify:
+        return ours.dtype.is_float() and np.allclose(ours, truth, rtol=1e-6, atol=0)
+    if ours.dtype == truth.dtype and (ours == truth).all():
+        return True
+    return pairs.height >= _ENOUGH and pairs.n_unique() == ours.n_unique() == truth.n_unique()
+
+
+def no_forecast(column: Column, typical: np.ndarray) -> str | None:
+    """Text, or an id or clock in numbers: sorted or whole and distinct, and unlike `typical`."""
+    if not column.sample.dtype.is_float():
+        return f"text, such as {_example(column)}"
+    sample = column.sample.to_numpy()
+    both = ~np.isnan(sample + typical)
+    ours, theirs = sample[both], typical[both]
+    if len(ours) < 3:
+        return None
+    steps = np.diff(ours)
+    in_order = (steps >= 0).all() or (steps <= 0).all()
+    if not in_order and ((ours % 1).any() or len(np.unique(ours)) < len(ours)):
+        return None
+    far = np.median(np.abs(ours - theirs)) > 3 * np.ptp(theirs) + np.median(np.abs(theirs))
+    varied = len(ours) >= _ENOUGH and np.ptp(ours) > 0 and np.ptp(theirs) > 0
+    unrelated = varied and abs(np.corrcoef(ours, theirs)[0, 1]) < 0.3
+    return "looks like an id or a clock" if far or unrelated else None
+
+
+def no_class(column: Column, classes: Classes) -> str | None:
+    """Most values are not classes. Fractions are kept, to be used or refused as probabilities."""
+    sample = column.sample.drop_nulls()
+    if sample.dtype.is_float():
+        if len(classes) == 2 and sample.is_between(0, 1).all() or (sample % 1 != 0).any():
+            return None
+        sample = column.filled().drop_nulls().head(len(sample))
+    counts = sample.alias("text").value_counts()
+    known = sum(count for text, count in counts.rows() if classes.find(text) is not None)
+    if 2 * known >= len(sample):
+        return None
+    return f"values such as {_example(column)} are not among the classes ({classes})"
+
+
+def no_vote(column: Column, others: list[Column]) -> str | None:
+    """With no classes to go by: voters use the same words, and sometimes on the same row."""
+    ours = column.sample
+    if not others or not ours.count() or (ours.dtype.is_float() and (ours % 1 != 0).any()):
+        return None
+    for other in others:
+        theirs = other.sample
+        if ours.dtype != theirs.dtype:
+            continue
+        if not ours.dtype.is_float():
+            ours, theirs = ours.str.to_lowercase(), theirs.str.to_lowercase()
+        same = ours == theirs
+        if same.count() >= _ENOUGH:
+            if same.sum() > 0.05 * same.count() and _shares_words(ours, theirs):
+                return None
+        elif ours.is_in(theirs.implode()).any():
+            return None
+    return f"values such as {_example(column)} do not match the other columns'"
+
+
+def are_probabilities(columns: list[Column]) -> bool:
+    """Whether the columns sum to 1 on most rows."""
+    if len(columns) < 2 or not all(column.sample.dtype.is_float() for column in columns):
+        return False
+    totals = pl.DataFrame([c.sample for c in columns]).drop_nulls().sum_horizontal()
+    return 2 * ((totals - 1).abs() < 0.05).sum() > len(totals)
+
+
+def _shares_words(ours: pl.Series, theirs: pl.Series) -> bool:
+    return 2 * ours.is_in(theirs.implode()).sum() >= ours.count()
+
+
+def _example(column: Column) -> str:
+    return repr(column.filled().drop_nulls()[0][:30])

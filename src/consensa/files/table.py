@@ -1,0 +1,69 @@
+"""The rows of the user's files, lined up, whatever their layout."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from consensa.errors import InputError
+from consensa.files import names
+from consensa.files.column import Column
+from consensa.files.options import Options, listed
+from consensa.files.source import LINE, Source
+
+
+@dataclass
+class Table:
+    """`columns` may be members. `left_out` gives the reason for each column that is not."""
+
+    length: int
+    ids: list[pl.Series]
+    columns: list[Column]
+    target: Column | None = None
+    group: Column | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+class Sheet:
+    """Rows of one file, from which columns are claimed by name until only members are left."""
+
+    def __init__(self, source: Source, frame: pl.DataFrame, options: Options) -> None:
+        self.source, self.frame, self.options = source, frame, options
+        self.unclaimed = [name for name in frame.columns if name != LINE]
+        self._lines = frame[LINE]
+        self._missing = None if options.missing is None else frozenset(listed(options.missing))
+
+    def has(self, name: str | None) -> bool:
+        return name is not None and names.find(name, self.unclaimed) is not None
+
+    def claim(self, name: str, option: str) -> Column:
+        found = names.find(name, self.unclaimed)
+        if found is None and names.find(name, self.frame.columns):
+            raise InputError(f"{option} names column {name!r}, which another option has taken")
+        if found is None:
+            raise InputError(
+                f"{self.source.path} has no column {name!r} for {option}; its columns are "
+                + names.some((name for name in self.frame.columns if name != LINE), 12)
+            )
+        self.unclaimed.remove(found)
+        return self._column(found)
+
+    def claim_ids(self) -> list[Column]:
+        """The columns of --id, or else the one called id."""
+        given = self.options.id
+        if given is None:
+            wanted = self.has("id") and not names.matches("id", listed(self.options.ignore))
+            return [self.claim("id", "--id")] if wanted else []
+        return [
+            self.claim(name, "--id") for name in ([given] if self.has(given) else listed(given))
+        ]
+
+    def rest(self) -> list[Column]:
+        ignored = listed(self.options.ignore)
+        return [self._column(name) for name in self.unclaimed if not names.matches(name, ignored)]
+
+    def _column(self, name: str) -> Column:
+        member, suffix = names.split(name)
+        return Column(
+            self.source, name, self.frame[name], self._lines, member, suffix, None, self._missing
+        )

@@ -1,0 +1,85 @@
+"""Whether the values are classes or numbers, or too doubtful to say."""
+
+import numpy as np
+import polars as pl
+
+from consensa.errors import InputError
+from consensa.files.column import Column
+
+
+def is_classification(columns: list[Column], target: Column | None) -> bool:
+    """Judged on samples. Where both readings are plausible, an error asks for --task."""
+    if target is not None and not target.sample.dtype.is_float():
+        return True
+    if any(column.suffix for column in columns):
+        # With fractions to predict, `gbm__v2` is a misplaced suffix rather than a class.
+        return target is None or not _has_fractions(target.sample.to_numpy())
+    numeric = [column.sample for column in columns if column.sample.dtype.is_float()]
+    if not numeric or (target is None and 2 * len(numeric) <= len(columns)):
+        return True
+    answers = pl.DataFrame({str(i): sample for i, sample in enumerate(numeric)}).to_numpy()
+    fractions = np.array([_has_fractions(column) for column in answers.T])
+    chances = fractions & ~((answers < 0) | (answers > 1)).any(axis=0)
+    if target is None:
+        if 2 * chances.sum() > len(numeric) or (
+            chances.any() and _levels(answers[:, ~chances]) < 3
+        ):
+            raise _doubt("values between 0 and 1 could be probabilities of a class or numbers")
+        if 2 * fractions.sum() >= len(numeric):
+            return False
+        return _whole_numbers_are_classes(*_neighbours(answers[:, ~fractions]), len(answers))
+
+    truth = target.sample.to_numpy()
+    if _has_fractions(truth):
+        return False
+    if _levels(truth) <= 2:
+        if 2 * (fractions & ~chances).sum() > len(numeric):
+            raise _doubt(
+                f"{target.name!r} has at most two values, but the members' are not probabilities"
+            )
+        return True
+    if 2 * fractions.sum() >= len(numeric):
+        return False
+    whole = answers[:, ~fractions]
+    rows, members = np.nonzero(~np.isnan(whole + truth[:, None]))
+    return _whole_numbers_are_classes(whole[rows, members], truth[rows], len(truth))
+
+
+def _whole_numbers_are_classes(a: np.ndarray, b: np.ndarray, rows: int) -> bool:
+    """From pairs of values for the same row: counts miss by a little, class codes by anything."""
+    levels = _levels(np.concatenate([a, b]))
+    differ = a != b
+    if levels <= 3 or (not differ.any() and levels <= 20):
+        return True
+    if differ.any():
+        by_chance = np.abs(a - np.random.default_rng(0).permutation(b))
+        near = np.median(np.abs(a - b)[differ]) < 0.6 * by_chance.sum() / max(
+            np.count_nonzero(by_chance), 1
+        )
+        seldom_equal = differ.mean() > 0.7
+        if seldom_equal and (levels > 20 or levels > rows / 2):
+            return False
+        if not near:
+            return True
+    raise _doubt("these whole numbers could be classes or quantities")
+
+
+def _neighbours(answers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each answer, and the next one on its row."""
+    rows, members = np.nonzero(~np.isnan(answers))
+    values, same_row = answers[rows, members], rows[1:] == rows[:-1]
+    if not same_row.any():
+        return values, values
+    return values[:-1][same_row], values[1:][same_row]
+
+
+def _has_fractions(values: np.ndarray) -> bool:
+    return bool((values % 1 > 0).any())
+
+
+def _levels(values: np.ndarray) -> int:
+    return len(np.unique(values[~np.isnan(values)]))
+
+
+def _doubt(why: str) -> InputError:
+    return InputError(f"{why}; pass --task classification or --task regression")
