@@ -1,0 +1,138 @@
+"""Estimators that combine predictions, from whatever made them."""
+
+import os
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from consensa import store
+from consensa.errors import CorrectionWarning
+from consensa.live import Live, OnChange
+from consensa.methods import Method
+from consensa.model import Model
+from consensa.trace import choose_labels
+
+
+class _Blend(BaseEstimator):
+    def __init__(
+        self,
+        method: str | Method = "auto",
+        *,
+        self_correct: bool = True,
+        on_empty: str = "raise",
+        random_state: Any = 0,
+    ) -> None:
+        self.method = method
+        self.self_correct = self_correct
+        self.on_empty = on_empty
+        self.random_state = random_state
+
+    def fit(self, predictions: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit on the members' predictions for rows that they were not trained on.
+
+        `predictions` is a mapping from member name to output, an array (rows, members[, classes]),
+        or a frame with columns `member` or `member__class`. `y` may be left out.
+        """
+        classify = isinstance(self, ClassifierMixin)
+        options = self.get_params(deep=False)
+        return self._adopt(Model.fit(predictions, y, sample_weight, classify=classify, **options))
+
+    def _adopt(self, model: Model) -> Self:
+        self.model_, self.members_, self.method_ = model, model.members, model.method
+        if model.classes is not None:
+            self.classes_ = model.classes
+        return self
+
+    def live(self, on_change: OnChange | None = None) -> Live:
+        """The same calls, with evidence about each member carried between them."""
+        if not hasattr(self, "model_"):
+            check_is_fitted(self)
+        live = Live(self.model_, on_change)
+        live.on_empty = self.on_empty
+        return live
+
+    def explain(self, predictions: Any) -> Any:
+        """A frame with a line for each row and member: its share, status and reason."""
+        return self.live().explain(predictions)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the blend, without its members, for `consensa.load`."""
+        check_is_fitted(self)
+        store.write(path, self.model_)
+
+    def report(
+        self, predictions: Any, y: Any = None, path: str | os.PathLike[str] = "report.html"
+    ) -> Any:
+        """Write one self-contained HTML page on how the blend does on these rows."""
+        from consensa import report
+
+        return report.write(path, self.live(), predictions, y)
+
+    def _repr_html_(self) -> str:
+        if not hasattr(self, "model_"):
+            return super()._repr_html_()
+        from consensa import report
+
+        return report.summary_html(self.model_)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def _combine(self, predictions: Any) -> np.ndarray:
+        run, log, before = self.live().run(predictions)
+        reference = self.model_.reference
+        if reference is not None and np.any(run.missed):
+            # A member that often gave no answer at fitting is no news when it gives none now.
+            run.missed[0, reference.absence > 0.01] = 0
+            notes = run.notes()
+            for health in [before.health(len(self.members_)), *(health for _, health in log)]:
+                for name, each in zip(self.members_, health, strict=True):
+                    if each.status != "healthy":
+                        notes[name] = f"{each.status} since row {each.since}: {each.reason}"
+            if notes:
+                details = "; ".join(f"member {name!r}: {note}" for name, note in notes.items())
+                warnings.warn(f"Corrected for {details}.", CorrectionWarning, stacklevel=3)
+        return run.result()
+
+
+class BlendClassifier(ClassifierMixin, _Blend):
+    """Combines members' probabilities or hard labels, and corrects for members that break.
+
+    `method` is a name or an object from `consensa.methods`; without labels `auto` is `consensus`.
+    `self_correct=False` makes every row stand alone. `on_empty="missing"` gives a missing value,
+    not an error, for a row that nobody answered.
+
+    Fitted: `classes_`, `members_` and `method_`.
+    """
+
+    def predict_proba(self, predictions: Any) -> np.ndarray:
+        """Probabilities, (rows, classes). Evidence crosses rows within the call, in their order."""
+        return self._combine(predictions)
+
+    def predict(self, predictions: Any) -> np.ndarray:
+        return choose_labels(self._combine(predictions), self.classes_)
+
+
+class BlendRegressor(RegressorMixin, _Blend):
+    """Combines members' numbers. The options are those of `BlendClassifier`."""
+
+    def predict(self, predictions: Any) -> np.ndarray:
+        return self._combine(predictions)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open what `save` wrote: a blend, or a live blend at the row where it stopped."""
+    saved = store.read(path)
+    if isinstance(saved, Live):
+        return saved
+    kind = BlendRegressor if saved.classes is None else BlendClassifier
+    method = saved.options["method"] or type(saved.method)(**saved.method.get_params())
+    return kind(
+        method,
+        self_correct=saved.reference is not None,
+        on_empty=saved.on_empty,
+        random_state=saved.options["random_state"],
+    )._adopt(saved)

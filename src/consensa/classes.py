@@ -1,0 +1,143 @@
+"""Match class names across members, labels and column headers."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from consensa.errors import InputError
+from consensa.panel import MAX_CLASSES
+
+Column = np.ndarray | nw.Series
+
+
+def is_missing(value: Any) -> bool:
+    if isinstance(value, float | np.floating):
+        return not math.isfinite(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def _spelling(value: Any) -> Any:
+    """The same for 1, 1.0, True, "1", "1.0" and "True"."""
+    text = str(value)
+    for number in (int, float):
+        try:
+            parsed = number({"True": "1", "False": "0"}.get(text, text))
+        except ValueError:
+            continue
+        return text if is_missing(parsed) else parsed
+    return text
+
+
+class ClassIndex:
+    """Finds a class by its value or, where that fits only one class, by another spelling."""
+
+    def __init__(self, classes: np.ndarray) -> None:
+        self.classes = classes
+        names = classes.tolist()
+        self._exact = {name: c for c, name in enumerate(names)}
+        counts = Counter(map(_spelling, names))
+        self._loose = {_spelling(n): c for c, n in enumerate(names) if counts[_spelling(n)] == 1}
+        self._dtype = np.min_scalar_type(-len(names) - 1)
+
+    def find(self, value: Any) -> int | None:
+        found = self._exact.get(value)
+        return self._loose.get(_spelling(value)) if found is None else found
+
+    def require(self, value: Any, owner: str) -> int:
+        found = self.find(value)
+        if found is None:
+            known = ", ".join(map(repr, self.classes[:10].tolist()))
+            raise InputError(
+                f"{owner} has the class {value!r}, which is not one of the known classes "
+                f"({known}{', ...' * (len(self.classes) > 10)}). Rename it or leave it out."
+            )
+        return found
+
+    def encode(self, column: Column, owner: str) -> np.ndarray:
+        """Each label's class index, and -1 where it is missing."""
+        if isinstance(column, nw.Series):
+            names = distinct(column)
+            codes = [self.require(name, owner) for name in names]
+            coded = column.replace_strict(names, codes, default=-1, return_dtype=nw.Int16)
+            return coded.fill_null(-1).to_numpy().astype(self._dtype)
+        if column.dtype == object or len(column) <= 32:
+            values = column.tolist()
+            code = {v: -1 if is_missing(v) else self.require(v, owner) for v in set(values)}
+            return np.fromiter(map(code.__getitem__, values), self._dtype, len(values))
+        if _spans_few_integers(column):
+            low, high = int(column.min()), int(column.max())
+            found = [self.find(value) for value in range(low, high + 1)]
+            if found == list(range(low, high + 1)):
+                return column.astype(self._dtype, copy=False)
+            table = np.array([-1 if c is None else c for c in found], self._dtype)
+            coded = table[np.subtract(column, low, dtype=np.intp)]
+            if coded.min() < 0:
+                self.require(column[coded.argmin()].item(), owner)
+            return coded
+        names, inverse = np.unique(column, return_inverse=True)
+        return self.encode(names.astype(object), owner)[inverse]
+
+
+def _spans_few_integers(column: np.ndarray) -> bool:
+    """Whether a table lookup can stand in for sorting."""
+    if column.dtype.kind not in "iu" or not len(column):
+        return False
+    return int(column.max()) - int(column.min()) < min(len(column), MAX_CLASSES)
+
+
+def distinct(column: Column) -> list[Any]:
+    """The labels that occur in a column."""
+    if isinstance(column, nw.Series):
+        values = column.unique().to_list()
+    elif column.dtype == object:
+        values = list(set(column.tolist()))
+    elif _spans_few_integers(column):
+        low = int(column.min())
+        values = (np.bincount(np.subtract(column, low, dtype=np.intp)).nonzero()[0] + low).tolist()
+    else:
+        values = np.unique(column).tolist()
+    return [value for value in values if not is_missing(value)]
+
+
+def choose_classes(
+    labelled: Sequence[Any] | None, named: Sequence[Iterable[Any]], widths: Sequence[int]
+) -> np.ndarray:
+    """The sorted classes, from the labels, each member's class names and bare arrays' widths."""
+    names = {_spelling(name): name for member in reversed(named) for name in member}
+    if labelled is None:
+        exact = {name for member in named for name in member}
+        if len({type(name) for name in exact}) == 1 and isinstance(next(iter(exact)), str):
+            classes = _from_text(exact, names)
+        else:
+            classes = list(names.values())
+    else:
+        # A rare class can be absent from the labels; a misspelt one is named by few members.
+        classes, seen = list(labelled), {_spelling(name) for name in labelled}
+        spelt = [set(map(_spelling, member)) for member in named]
+        votes = Counter(s for member in spelt if len(member & seen) > 1 for s in member - seen)
+        text = all(isinstance(name, str) for name in labelled)
+        for spelling, count in votes.items():
+            if count > max(1, len(named) / 2) and (text or not isinstance(spelling, str)):
+                classes.append(str(names[spelling]) if text else spelling)
+    width = max(widths, default=0)
+    if len(classes) < width and set(classes) <= set(range(width)):
+        classes = list(range(width))
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"there are {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
+            "If the values are quantities, use a regressor."
+        )
+    if len({isinstance(name, str) for name in classes}) > 1:
+        classes = [str(name) for name in classes]
+    return np.array(sorted(classes))
+
+
+def _from_text(exact: set[str], names: dict[Any, Any]) -> list[Any]:
+    """Classes that only text names: "1" and "1.0" are one class, but "007" and "7" are two."""
+    kept = {name for name in exact if "." not in name}
+    spelt = set(map(_spelling, kept))
+    return [*kept, *(name for spelling, name in names.items() if spelling not in spelt)]

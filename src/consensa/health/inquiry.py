@@ -1,0 +1,150 @@
+"""Questions about the last few hundred rows, asked when the evidence calls for a decision."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from consensa.health import kernels as kn
+from consensa.health import repair as repairs
+from consensa.health.gauge import Gauge, Reading
+from consensa.health.reference import Reference, pair_distances
+from consensa.health.repair import Repair
+
+
+@dataclass
+class Inquiry:
+    reference: Reference
+    gauge: Gauge
+    raw: np.ndarray  # the outputs as they came
+    block: np.ndarray  # with the present repairs
+    answered: np.ndarray
+    usable: np.ndarray  # members that may be heard as witnesses
+    first_row: int
+
+    @cached_property
+    def z(self) -> np.ndarray:
+        return self.reference.embed(self.block)
+
+    @cached_property
+    def heard(self) -> np.ndarray:
+        return self.reference.tame(self.block, self.answered & self.usable[:, None])
+
+    @cached_property
+    def reading(self) -> Reading:
+        return self.gauge.read(self.z, self.heard)
+
+    def replay(self) -> np.ndarray:
+        return self.gauge.replay(self.reading, self.answered, self.first_row)
+
+    def strays(self, trusted: np.ndarray) -> tuple[list[int], bool]:
+        """The minority without whom the rest agree far better, and whether it is a split instead:
+        most pairs of members far apart while some still agree, as no shift in the data would do."""
+        distances, shared = pair_distances(self.z, self.answered)
+        usual = np.maximum(self.reference.distances, 0.02 * np.median(self.reference.distances))
+        ratios = np.where(shared > 0, np.maximum(distances / usual, 1), 1)
+        np.fill_diagonal(ratios, 0)
+        rest, out = np.flatnonzero(trusted), []
+        best: list[int] = []
+        for _ in range(min((len(rest) - 1) // 2, 40)):
+            worst = np.log(np.maximum(ratios[np.ix_(rest, rest)], 1)).sum(1).argmax()
+            out.append(int(rest[worst]))
+            rest = np.delete(rest, worst)
+            inside = ratios[np.ix_(rest, rest)].max(1)
+            if ratios[np.ix_(out, rest)].max(1).min() > 3 * max(np.median(inside), 1.5):
+                best = out.copy()
+        pairs = ratios[np.ix_(trusted, trusted)][np.triu_indices(trusted.sum(), 1)]
+        return best, len(pairs) > 2 and np.median(pairs) > 8 * max(pairs.min(), 1.5)
+
+    def _own(self, member: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows on which a member can be judged, its outputs there, and the expected ones."""
+        covered = self.reading.found[2, member] > self.gauge.dials[member, kn.COVER]
+        rows = self.answered[member] & covered
+        own, expected = self.z[member][:, rows], self.reading.expected[member][:, rows]
+        return rows, own.astype(float), expected.astype(float)
+
+    def _healthy(self, member: int) -> np.ndarray:
+        return self.reference.z[member][:, self.reference.answered[member]].astype(float)
+
+    def others_moved(self, member: int) -> bool:
+        """Whether the member answers much as it did at fitting, and its witnesses do not."""
+        _, own, expected = self._own(member)
+        before, rows = self._healthy(member), own.shape[1]
+        if rows < 8 or before.shape[1] < 2 * rows and before.shape[1] < 40:
+            return False
+        centre, variance = before.mean(1, keepdims=True), before.var(1).sum()
+        # How far the mean of so many neighbouring rows wandered at fitting.
+        run = min(rows, 50, before.shape[1] // 2)
+        means = before[:, : before.shape[1] // run * run].reshape(len(before), -1, run).mean(2)
+        wander = max(means.var(1).sum() - variance / run, 0) + variance / rows
+        shifts = [
+            ((values.mean(1, keepdims=True) - centre) ** 2).sum() for values in (own, expected)
+        ]
+        sizes = [
+            np.log(values.var(1).sum() / (variance + 1e-12) + 1e-12) for values in (own, expected)
+        ]
+        moved = shifts[1] > max(10 * wander, 6 * shifts[0]) or sizes[1] > 2.5 + abs(sizes[0])
+        return bool(moved and shifts[0] < 10 * wander and abs(sizes[0]) < 1)
+
+    def may_be_right(self, member: int) -> bool:
+        """Whether the member could have moved towards the truth, as a model does on its own
+        training rows: bolder, still following the others, and no further off than the truth is."""
+        reference, (_, own, expected) = self.reference, self._own(member)
+        known = ~np.isnan(reference.target) & reference.answered[member]
+        if known.sum() < 20 or own.shape[1] < 8:
+            return False
+        truth, before = reference.truth(reference.target[known]), reference.z[member][:, known]
+        error, distance = (
+            ((a - b) ** 2).sum(0).mean() for a, b in ((truth, before), (own, expected))
+        )
+        centred = expected - expected.mean(1, keepdims=True)
+        slope = (centred * own).sum() / ((centred**2).sum() + 1e-12)
+        bias = ((own - expected).mean(1) ** 2).sum()
+        bolder = reference.numbers or own.max(0).mean() > before.max(0).mean()
+        return bool(bolder and slope > 0.85 and distance < 1.5 * error and bias < 0.3 * distance)
+
+    def find_repair(self, member: int, names: list[str]) -> tuple[bool, Repair | None]:
+        """Whether the member can be used again, and with what repair if it needs one."""
+        rows, _, expected = self._own(member)
+        if rows.sum() < 12:
+            return False, None
+        output, units = self.raw[member][:, rows].astype(float), self.reference.units[member]
+        if self.reference.numbers:
+            usual = self.gauge.usual[member] * units[kn.SCALE] ** 2
+            goal = expected * units[kn.SCALE] + units[kn.CENTRE]
+            candidates = repairs.for_numbers(output.clip(-1e100, 1e100), goal, usual)
+        else:
+            candidates = repairs.for_classes(output, expected, names)
+        passes, lowest = self._try(member, self.raw[member], rows)
+        chosen, margin = None, 0.5
+        for candidate in candidates:
+            passed, distance = self._try(member, candidate.apply(self.raw[member]), rows)
+            if passed and distance < margin * lowest:
+                passes, lowest, chosen, margin = True, distance, candidate, 0.85
+        return passes, chosen
+
+    def _try(self, member: int, output: np.ndarray, rows: np.ndarray) -> tuple[bool, float]:
+        """Whether these outputs would have raised no doubt, and their mean distance."""
+        block = self.block.copy()
+        block[member] = output
+        found, stratum, expected = self.reading
+        found = found.copy()
+        found[0, member] = ((self.reference.embed(block)[member] - expected[member]) ** 2).sum(0)
+        state = self.gauge.replay(Reading(found, stratum, expected), self.answered)[member]
+        return bool(state[kn.PEAK] < 0.01), float(found[0, member, rows].mean())
+
+    def describe(self, member: int) -> str:
+        _, own, expected = self._own(member)
+        if own.shape[1] < 2:
+            return "it disagrees with the others"
+        if (own == own[:, -1:]).all(0).mean() > 0.9:
+            return "it is stuck on one answer"
+        distances = ((own - expected) ** 2).sum(0)
+        if np.median(distances) < min(2 * self.gauge.usual[member], 0.15 * distances.mean()):
+            return "it fails now and then, with answers far from the others'"
+        if ((own - expected).mean(1) ** 2).sum() > 0.5 * distances.mean():
+            return "its answers are biased, or in other units"
+        own, expected = (values - values.mean(1, keepdims=True) for values in (own, expected))
+        if (own * expected).sum() < 0.4 * (expected**2).sum():
+            return "its answers no longer follow the others': noise, other classes or other rows"
+        return "it is much noisier than at fitting"

@@ -1,0 +1,119 @@
+"""How the members behaved at fitting, which is what counts as healthy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from consensa.health import kernels
+from consensa.health.kernels import CENTRE, LIMIT, REACH, SCALE, UNITS
+from consensa.panel import Panel
+
+MOST_ROWS = 2_000
+MOST_VALUES = 1_000_000
+RUN = 50  # rows are kept in runs, which show how long a healthy member's errors last
+
+
+@dataclass
+class Reference:
+    """A capped sample of outputs, from which any subset of members can be given a gauge."""
+
+    units: np.ndarray
+    z: np.ndarray  # (members, classes, rows), as `kernels.embed` gives them
+    answered: np.ndarray  # without the wild answers
+    target: np.ndarray  # in standard units, or class indexes; NaN where unknown
+    absence: np.ndarray  # the share of all fitting rows that each member left unanswered
+    distances: np.ndarray  # mean squared distance between two members
+
+    @classmethod
+    def fit(cls, panel: Panel, target: np.ndarray, absence: np.ndarray) -> "Reference":
+        size = int(np.clip(MOST_VALUES // (len(panel.members) * panel.width), 2 * RUN, MOST_ROWS))
+        rows = np.arange(len(panel))
+        if len(panel) > size:
+            starts = np.linspace(0, len(panel) - RUN, size // RUN).astype(int)
+            rows = (starts[:, None] + np.arange(RUN)).ravel()
+        block, answered = panel.take(rows).block(slice(0, len(rows)))
+        units, target = np.ones((len(block), UNITS)), target[rows]
+        if panel.classes is None:
+            units, centre, scale = _units(block[:, 0], answered)
+            target = (target - centre) / scale
+        z = kernels.embed(block, 0, len(rows), units)
+        if panel.classes is None:
+            kernels.tame(z, answered, units)
+        z *= answered[:, None]
+        distances, shared = pair_distances(z, answered)
+        # Two members that seldom answered together are taken to be as far apart as any.
+        distances = np.where(shared >= min(10, len(rows)), distances, distances.max())
+        return cls(units, z, answered, target, absence, distances + 1e-12)
+
+    @property
+    def numbers(self) -> bool:
+        return self.z.shape[1] == 1
+
+    def embed(self, block: np.ndarray) -> np.ndarray:
+        return kernels.embed(block, 0, block.shape[2], self.units)
+
+    def tame(self, block: np.ndarray, answered: np.ndarray) -> np.ndarray:
+        """`answered` without the wild numbers. Each row stands alone."""
+        if not self.numbers:
+            return answered
+        used = answered.copy()
+        kernels.tame(self.embed(block), used, self.units)
+        return used
+
+    def truth(self, target: np.ndarray) -> np.ndarray:
+        """Labels (in standard units) as a perfect member's output, (classes, rows)."""
+        width = self.z.shape[1]
+        return target[None] if width == 1 else 1.0 * (np.arange(width)[:, None] == target)
+
+    def misfits(self) -> np.ndarray:
+        """Members that had nothing to do with the rest, or with the labels, even at fitting."""
+        members, _, rows = self.z.shape
+        counts = self.answered.sum(1)
+        means = self.z.sum(2, keepdims=True) / np.maximum(counts, 1)[:, None, None]
+        centred = ((self.z - means) * self.answered[:, None]).reshape(members, -1)
+        centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-30
+        correlation = centred @ centred.T
+        np.fill_diagonal(correlation, -1)
+        closest = np.sort(correlation)[:, -1 - (members - 1) // 3]
+        known = ~np.isnan(self.target)
+        if known.sum() >= rows / 2:
+            truth = self.truth(np.where(known, self.target, 0))
+            truth = ((truth - truth[:, known].mean(1, keepdims=True)) * known).ravel()
+            closest = np.maximum(closest, centred @ truth / (np.linalg.norm(truth) + 1e-30))
+        usual, complete = np.median(closest), counts > rows / 2
+        odd = (closest < usual / 3) & (usual * np.sqrt(rows) > 5) & complete
+        odd |= (self.units[:, :LIMIT] != np.median(self.units[:, :LIMIT], axis=0)).any(1)
+        return odd & (2 * odd.sum() < members)
+
+
+def pair_distances(z: np.ndarray, answered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mean squared distances on the rows that two members share, and the count of those rows."""
+    on = answered.astype(np.float64)
+    centred = (z - np.median(z, axis=0).astype(np.float64)) * on[:, None]
+    flat, squares = centred.reshape(len(z), -1), (centred**2).sum(1) @ on.T
+    shared = on @ on.T
+    return np.maximum(squares + squares.T - 2 * flat @ flat.T, 0) / np.maximum(shared, 1), shared
+
+
+def _units(values: np.ndarray, answered: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """One centre and scale for all, except for a member that plainly has units of its own."""
+    units, seen = np.ones((len(values), UNITS)), answered.any(1)
+    values = np.where(answered, values, np.nan)
+    low, middle, high = np.zeros((3, len(values)))
+    low[seen], middle[seen], high[seen] = np.nanquantile(values[seen], [0.02, 0.5, 0.98], axis=1)
+    spread = (high - low) / 4
+    centre = float(np.median(middle[seen]))
+    scale = float(np.median(spread[seen])) or abs(centre) or 1.0
+    other = (spread > 8 * scale) | (spread < scale / 30) | (np.abs(middle - centre) > 4 * scale)
+    other &= (spread > 0) & (answered.sum(1) >= 20)
+    units[:, CENTRE] = np.where(other, middle, centre)
+    units[:, SCALE] = np.where(other, spread, scale)
+    z = ((values - units[:, CENTRE, None]) / units[:, SCALE, None])[seen]
+    usual, rare = np.nanquantile(np.abs(z - np.nanmedian(z, axis=0)), [0.5, 0.99], axis=1)
+    # The cap holds when wild rows are common enough to show in the quantile.
+    limit = np.minimum(5 * np.maximum(rare, np.median(rare)), 10 + 20 * usual)
+    units[:, LIMIT] = np.median(limit)
+    units[seen, LIMIT] = limit
+    units[:, LIMIT] = np.maximum(units[:, LIMIT], 0.25)
+    units[:, REACH] = max(float(np.quantile(np.abs(np.nanmedian(z, axis=0)), 0.99)), 2.0) * 1.5
+    return units, centre, scale

@@ -1,0 +1,254 @@
+"""A blend in service: evidence and learning carried from one call to the next."""
+
+import copy
+import logging
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from consensa.errors import InputError
+from consensa.health import Health, Watch
+from consensa.methods import Method
+from consensa.methods.examples import Batch
+from consensa.model import Model
+from consensa.outputs import check_indexes
+from consensa.trace import Log, Pass, Trace, choose_labels
+
+logger = logging.getLogger("consensa")
+logger.addHandler(logging.NullHandler())
+OnChange = Callable[[str, Health], Any]
+RETIRED = "it was retired"
+T = TypeVar("T")
+
+
+def _snapshot(value: T) -> T:
+    """`copy.copy` without its cost, which would show in a one-row call."""
+    twin = object.__new__(type(value))
+    twin.__dict__ = value.__dict__.copy()
+    return twin
+
+
+class State:
+    """All that changes. A call works on a snapshot, which replaces the state only on success."""
+
+    def __init__(self, model: Model) -> None:
+        self.method, self.rows = model.method, 0
+        self.retired: dict[int, int] = {}  # the member, and the row from which
+        self.watch: Watch | None = None
+        if model.reference is not None:
+            names = [] if model.classes is None else [repr(c) for c in model.classes.tolist()]
+            self.watch = Watch(model.reference, model.gauge, names)
+            for k in model.misfits:
+                self.watch.bar(k, "it was already out of line with the others at fitting")
+
+    def draft(self) -> "State":
+        draft = _snapshot(self)
+        draft.watch = self.watch and _snapshot(self.watch)
+        return draft
+
+    def health(self, members: int) -> list[Health]:
+        health = [Health()] * members if self.watch is None else self.watch.health()
+        for k, row in self.retired.items():
+            health[k] = Health("excluded", RETIRED, row)
+        return health
+
+    def silence_retired(self, answered: np.ndarray) -> None:
+        for k in self.retired:
+            answered[k] = False
+
+
+class Live:
+    """Predicts as its blend does, and remembers what it has seen of each member.
+
+    Results do not depend on how rows are cut into batches. Threads may share one: calls take turns,
+    and a call that fails changes nothing. `on_change(name, health)` is called after the call in
+    which a member's status changed.
+    """
+
+    def __init__(
+        self, model: Model, on_change: OnChange | None = None, state: State | None = None
+    ) -> None:
+        self.model, self.on_change, self.on_empty = model, on_change, model.on_empty
+        self.state = State(model) if state is None else state
+        self._lock = threading.Lock()
+
+    @property
+    def members_(self) -> tuple[str, ...]:
+        return self.model.members
+
+    @property
+    def classes_(self) -> np.ndarray | None:
+        return self.model.classes
+
+    @property
+    def method_(self) -> Method:
+        """The method as it stands, with what it has learnt."""
+        return self.state.method
+
+    @property
+    def rows(self) -> int:
+        return self.state.rows
+
+    @property
+    def retired(self) -> set[str]:
+        return {self.members_[k] for k in self.state.retired}
+
+    def predict(self, predictions: Any) -> np.ndarray:
+        output = self.run(predictions)[0].result()
+        return output if self.classes_ is None else choose_labels(output, self.classes_)
+
+    def predict_proba(self, predictions: Any) -> np.ndarray:
+        if self.model.classes is None:
+            raise AttributeError("a blend of numbers has no probabilities; call predict.")
+        return self.run(predictions)[0].output
+
+    def explain(self, predictions: Any) -> Any:
+        """Predict, and return a line for each row and member: share, status and reason."""
+        return self.trace(predictions).frame(predictions)
+
+    def trace(self, predictions: Any) -> Trace:
+        """Predict, and return the predictions and their explanation as arrays."""
+        run, log, before = self.run(predictions, traced=True)
+        return run.trace([(before.rows, before.health(len(self.members_))), *log], before.rows)
+
+    def run(self, predictions: Any, traced: bool = False) -> tuple[Pass, Log, State]:
+        """Advance over the rows. Returns the pass, the changes of health and the state before."""
+        panel = self.model.schema.read(predictions)
+        log: Log = []
+        with self._lock:
+            before = self.state
+            state = before.draft()
+            run, watch = Pass(panel, state.method, self.on_empty, traced), state.watch
+            for rows, block, answered in run.blocks():
+                state.silence_retired(answered)
+                if watch is None:
+                    used, whole = answered, bool(answered.all())
+                else:
+                    block, used, whole = watch.step(block, answered, log)
+                run.combine(rows, block, answered, used, whole)
+            state.rows += panel.length
+            self.state = state
+        if log:
+            self._announce(before, [health for _, health in log])
+        return run, log, before
+
+    def learn(self, predictions: Any, y: Any) -> "Live":
+        """Take labels for rows that were predicted earlier. Missing labels are skipped."""
+        check_indexes(predictions, y=y)
+        panel = self.model.schema.read(predictions)
+        target = self.model.schema.read_target(y, len(panel))
+
+        def change(state: State) -> None:
+            state.method = copy.copy(state.method)
+            for rows, block, answered in Pass(panel, state.method, "missing", False).blocks():
+                state.silence_retired(answered)
+                known = np.flatnonzero(~np.isnan(target[rows]) & answered.any(0))
+                block, answered = block.take(known, 2), answered.take(known, 1)
+                labels = target[rows][known]
+                parts = (
+                    [(slice(None), block, answered)]
+                    if state.watch is None
+                    else state.watch.learn(block, answered, labels)
+                )
+                for part, repaired, used in parts:
+                    rest = np.flatnonzero(used.any(0))
+                    if len(rest):
+                        used = used.take(rest, 1)
+                        kept = np.where(used[:, None], repaired.take(rest, 2), 0)
+                        state.method.learn(
+                            Batch(kept, used, labels[part][rest], np.ones(len(rest)))
+                        )
+
+        return self._change(change)
+
+    def health(self) -> dict[str, Health]:
+        return dict(zip(self.members_, self.state.health(len(self.members_)), strict=True))
+
+    def retire(self, member: str) -> "Live":
+        """Stop using a member, until it is `reset`."""
+        k = self._find(member)
+
+        def change(state: State) -> None:
+            if k in state.retired:
+                return
+            if len(state.retired) == len(self.members_) - 1:
+                raise InputError(f"member {member!r} is the last one in use; reset another first.")
+            state.retired = state.retired | {k: state.rows}
+            if state.watch is not None:
+                state.watch.bar(k, RETIRED)
+
+        return self._change(change)
+
+    def reset(self, member: str) -> "Live":
+        """Judge a member afresh: drop its evidence and repair, and let labels reweigh it."""
+        k = self._find(member)
+
+        def change(state: State) -> None:
+            state.retired = {j: row for j, row in state.retired.items() if j != k}
+            state.method = copy.copy(state.method)
+            state.method.forget(k)
+            if state.watch is not None:
+                state.watch.reset(k)
+
+        return self._change(change)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the blend and its state; `consensa.load` resumes exactly."""
+        from consensa import store
+
+        store.write(path, self)
+
+    def copy(self) -> "Live":
+        """An independent stream that starts from this one's state."""
+        return copy.copy(self)
+
+    def _change(self, change: Callable[[State], None]) -> "Live":
+        with self._lock:
+            before = self.state
+            state = before.draft()
+            change(state)
+            self.state = state
+        if state.retired is not before.retired or (
+            state.watch and before.watch and state.watch.cases is not before.watch.cases
+        ):
+            self._announce(before, [state.health(len(self.members_))])
+        return self
+
+    def _find(self, member: str) -> int:
+        if str(member) not in self.members_:
+            raise InputError(f"member {member!r} is unknown; there are {list(self.members_)}.")
+        return self.members_.index(str(member))
+
+    def _announce(self, before: State, later: list[list[Health]]) -> None:
+        old = before.health(len(self.members_))
+        for new in later:
+            for name, was, now in zip(self.members_, old, new, strict=True):
+                if was.status == now.status:
+                    continue
+                if now.status == "healthy":
+                    logger.info("member %r is healthy again", name)
+                else:
+                    logger.warning(
+                        "member %r is %s since row %s: %s", name, now.status, now.since, now.reason
+                    )
+                if self.on_change is not None:
+                    try:
+                        self.on_change(name, now)
+                    except Exception:  # a broken alert must not take predictions down with it
+                        logger.exception("on_change failed for member %r", name)
+            old = new
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
+    def __repr__(self) -> str:
+        ill = {
+            name: each.status for name, each in self.health().items() if each.status != "healthy"
+        }
+        return f"<Live {self.method_.name} blend of {len(self.members_)} members, {self.rows:,} rows, {ill or 'all healthy'}>"

@@ -1,0 +1,96 @@
+"""The default method where there are labels."""
+
+from typing import Self
+
+import numpy as np
+
+from consensa.methods.examples import Batch, Examples, fill_gaps
+from consensa.methods.pool import Pool
+from consensa.methods.supervised import fit_classes, fit_numbers
+
+
+class Auto(Pool):
+    """A `Pool` fitted to labels, shrunk towards a safe blend so that a hundred rows are enough.
+
+    For classes the safe blend has equal weights; for numbers, non-negative least squares. Members
+    that say nothing about the target are held at zero.
+    """
+
+    name = "auto"
+    needs_labels = False  # without them, `Consensus` takes its place
+
+    def fit(self, examples: Examples) -> Self:
+        examples = examples.labelled()
+        members, width = len(examples.panel.members), examples.panel.width
+        self._lay_out(members, width)
+        batches = list(examples.sample(400_000).batches())
+        sample = Batch(*(np.concatenate(arrays, -1) for arrays in zip(*batches, strict=True)))
+        del batches
+        useful, errors, self.spread_ = _skill(sample)
+        mix = (errors.min() / errors) ** 4 * np.where(useful, 1, 1e-6) + 1e-9
+        self.mix_ = mix / mix.sum()
+        freedom, centre = np.where(useful, 1.0, 1e-3), np.zeros(len(self.owner_))
+        if width == 1:
+            centre[:members], centre[-1] = self._start_numbers(sample, useful)
+            freedom *= 1 / np.maximum(self.spread_ / (2 * np.median(self.spread_) + 1e-300), 1)
+            self._set_prior(centre[:members], freedom)
+            coef, curvature = fit_numbers(self, examples, centre, self.prior_)
+        else:
+            centre[:members] = useful / useful.sum()
+            self._set_prior(centre[:members], freedom)
+            coef, curvature = fit_classes(self, examples, centre, self.prior_, confusion=True)
+        self._bend(curvature)
+        self.uncertainty_ = self.inverse_
+        self._adopt(coef)
+        return self
+
+    def _start_numbers(self, sample: Batch, useful: np.ndarray) -> tuple[np.ndarray, float]:
+        """Set the units; return non-negative weights that add up to one, and their offset."""
+        from scipy.optimize import nnls
+
+        weight = sample.weight / sample.weight.sum()
+        target = _tamed(sample.target)
+        self.centre_ = float(target @ weight)
+        self.unit_ = float(np.sqrt((target - self.centre_) ** 2 @ weight)) or 1.0
+        answers = fill_gaps(sample.block, sample.used, self.mix_)[useful, 0]
+        errors = _tamed((answers - sample.target) / self.unit_)
+        offsets = errors @ weight
+        errors -= offsets[:, None]
+        covariance = (errors * weight) @ errors.T
+        self.variance_ = max(float(covariance.diagonal().min()), 1e-12)
+        # Minimising w'Aw over the simplex is this least-squares problem, up to scale.
+        ridge = np.diag(4 / sample.weight.sum() + 1e-10 * covariance.diagonal() / self.variance_)
+        root = np.linalg.cholesky(covariance / self.variance_ + ridge)
+        weights = np.zeros(len(useful))
+        weights[useful] = nnls(root.T, np.linalg.solve(root, np.ones(len(root))))[0]
+        weights /= weights.sum()
+        return weights, -float(weights[useful] @ offsets)
+
+
+def _tamed(values: np.ndarray) -> np.ndarray:
+    """Pull in the few values that would otherwise decide a variance."""
+    low, high = np.quantile(values, [0.02, 0.98], axis=-1, keepdims=True)
+    reach = np.where(high > low, 2 * (high - low), np.inf)
+    return np.clip(values, low - reach, high + reach)
+
+
+def _skill(sample: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Who is related to the target at all, and each member's squared error and spread."""
+    truth = sample.truth if sample.block.shape[1] > 1 else _tamed(sample.truth)
+    evidence, errors, spread, counts = np.zeros((4, len(sample.block)))
+    for k, (block, used) in enumerate(zip(sample.block, sample.used, strict=True)):
+        if used.any():
+            own, true, weight = block[:, used], truth[:, used], sample.weight[used]
+            counts[k], weight = weight.sum(), weight / weight.sum()
+            errors[k] = ((own - true) ** 2).sum(0) @ weight
+            own, true = own - (own @ weight)[:, None], true - (true @ weight)[:, None]
+            spread[k] = np.sqrt((own**2).sum(0) @ weight)
+            scale = spread[k] * np.sqrt((true**2).sum(0) @ weight)
+            evidence[k] = (own * true).sum(0) @ weight / (scale + 1e-300)
+    # Useless: not clearly related to the target, on rows enough to show it had it been a third as
+    # closely related as the best member.
+    best = np.max(evidence * (counts >= min(20, counts.max())))
+    useless = (evidence * np.sqrt(counts) < 2.5) & (best * np.sqrt(counts) > 5)
+    useless |= counts == 0
+    errors = (errors * counts + 2 * np.median(errors[counts > 0])) / (counts + 2)
+    return ~useless, errors + 1e-300, spread

@@ -1,0 +1,67 @@
+"""The rows that a method is fitted on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from consensa.panel import Panel
+
+
+class Batch(NamedTuple):
+    block: np.ndarray  # (members, classes, rows)
+    used: np.ndarray  # (members, rows)
+    target: np.ndarray  # numbers or class indexes, NaN where unknown
+    weight: np.ndarray
+
+    @property
+    def truth(self) -> np.ndarray:
+        """The target in a member's shape, (classes, rows): the number itself, or one-hot."""
+        width = self.block.shape[1]
+        if width == 1:
+            return self.target[None]
+        return (np.arange(width)[:, None] == self.target).astype(self.block.dtype)
+
+
+@dataclass
+class Examples:
+    """Rows that someone answered and that count for something."""
+
+    panel: Panel
+    target: np.ndarray
+    weight: np.ndarray
+    answers: float  # the share of cells that hold an answer
+    seed: int | None
+
+    def __len__(self) -> int:
+        return len(self.panel)
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        taken = self.panel.take(rows), self.target[rows], self.weight[rows]
+        return Examples(*taken, self.answers, self.seed)
+
+    def labelled(self) -> "Examples":
+        unknown = np.isnan(self.target)
+        return self.take(np.flatnonzero(~unknown)) if unknown.any() else self
+
+    def sample(self, values: float, least: int = 500) -> "Examples":
+        """Random rows that hold about this many values, in their first order."""
+        rows = max(least, int(values) // (len(self.panel.members) * self.panel.width))
+        if rows >= len(self):
+            return self
+        return self.take(np.sort(np.random.default_rng(self.seed).choice(len(self), rows, False)))
+
+    def batches(self, dtype: Any = np.float64) -> Iterator[Batch]:
+        for rows, block, answered in self.panel.blocks(dtype):
+            yield Batch(block, answered, self.target[rows], self.weight[rows])
+
+
+def fill_gaps(values: np.ndarray, used: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
+    """Put the row's average where a member gave no answer; `values` is (..., members, C, rows)."""
+    if used.all():
+        return values
+    share = used if weight is None else used * weight[:, None]
+    share = (share / share.sum(0)).astype(values.dtype)
+    average = np.einsum("...kcn,kn->...cn", np.where(used[:, None], values, 0), share)
+    return np.where(used[:, None], values, average[..., None, :, :])

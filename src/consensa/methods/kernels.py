@@ -1,0 +1,217 @@
+"""The methods' row loops. Rows are the last axis, and `weights` has one column or one per row."""
+
+import numpy as np
+
+from consensa.jit import kernel
+
+f32 = np.float32
+FLOOR = 1e-4  # added to a probability before its logarithm, so that no member has a veto
+
+
+@kernel
+def _log(x: np.float32) -> np.float32:
+    """A logarithm good to 1e-6 that, unlike the library's, runs on vector instructions."""
+    bits = np.int32(f32(x).view(np.int32) - 0x3F3504F3)
+    exponent = np.int32(bits >> 23)
+    mantissa = np.int32((bits & 0x7FFFFF) + 0x3F3504F3).view(f32)
+    t = (mantissa - f32(1)) / (mantissa + f32(1))
+    series = f32(2) + t * t * (f32(0.66655850) + t * t * f32(0.41199458))
+    return f32(exponent) * f32(0.69314718) + t * series
+
+
+@kernel
+def _exp(x: np.float32) -> np.float32:
+    """An exponential of x <= 0, good to 1e-5."""
+    power = max(x, f32(-80)) * f32(1.44269504)
+    whole = np.floor(power + f32(0.5))
+    r = (power - whole) * f32(0.69314718)
+    tail = f32(1 / 6) + r * (f32(1 / 24) + r * f32(1 / 120))
+    series = f32(1) + r * (f32(1) + r * (f32(0.5) + r * tail))
+    return series * np.int32((np.int32(whole) + 127) << 23).view(f32)
+
+
+@kernel
+def _spread(weights: np.ndarray, line: np.ndarray) -> None:
+    if len(weights) == 1:
+        line.fill(weights[0])
+    else:
+        for i in range(len(line)):
+            line[i] = weights[i]
+
+
+@kernel
+def same_on_all_rows(used: np.ndarray) -> bool:
+    changes = 0
+    for k in range(len(used)):
+        line = used[k]
+        first = line[0]
+        for i in range(len(line)):
+            changes |= line[i] ^ first
+    return changes == 0
+
+
+@kernel
+def weighted_sum(block: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    members, classes, rows = block.shape
+    total, weight = np.zeros((classes, rows)), np.empty(rows)
+    for k in range(members):
+        _spread(weights[k], weight)
+        for c in range(classes):
+            line, own = total[c], block[k, c]
+            for i in range(rows):
+                line[i] += weight[i] * own[i]
+    return total
+
+
+@kernel
+def average(block: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    total = weighted_sum(block, weights)
+    for i in range(out.shape[0]):
+        for c in range(out.shape[1]):
+            out[i, c] = total[c, i]
+
+
+@kernel
+def softmax(scores: np.ndarray, out: np.ndarray) -> None:
+    """From float32 scores, (classes, rows), which it overwrites, to `out`, (rows, classes)."""
+    classes, rows = scores.shape
+    top, total = scores[0].copy(), np.zeros(rows)
+    for c in range(1, classes):
+        line = scores[c]
+        for i in range(rows):
+            top[i] = max(top[i], line[i])
+    for c in range(classes):
+        line = scores[c]
+        for i in range(rows):
+            line[i] = _exp(line[i] - top[i])
+            total[i] += line[i]
+    for i in range(rows):
+        scale = 1 / total[i]
+        for c in range(classes):
+            out[i, c] = scores[c, i] * scale
+
+
+@kernel
+def _views(p: np.float32) -> tuple[np.float32, np.float32]:
+    """The two forms in which a pool reads a probability."""
+    return _log(p + f32(FLOOR)), np.sqrt(p)
+
+
+@kernel
+def pool_features(block: np.ndarray) -> np.ndarray:
+    """(2, members, classes, rows): logarithms and square roots."""
+    features = np.empty((2, block.size), f32)
+    flat, logs, roots = block.ravel(), features[0], features[1]
+    for i in range(len(flat)):
+        logs[i], roots[i] = _views(flat[i])
+    return features.reshape((2, *block.shape))
+
+
+@kernel
+def pool(
+    block: np.ndarray,
+    used: np.ndarray,
+    weights: np.ndarray,
+    mix: np.ndarray,
+    confusion: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """The class formula of `Pool`."""
+    members, classes, rows = block.shape
+    scores, mixed = np.zeros((classes, rows), f32), np.zeros((classes, rows), f32)
+    work = np.zeros((4, rows), f32)
+    u, v, a, total = work[0], work[1], work[2], work[3]
+    for k in range(members):
+        _spread(weights[k], u)
+        _spread(weights[members + k], v)
+        share, answered = f32(mix[k]), used[k]
+        for i in range(rows):
+            a[i] = share if answered[i] else f32(0)
+            total[i] += a[i]
+        for c in range(classes):
+            score, blend, own = scores[c], mixed[c], block[k, c]
+            for i in range(rows):
+                log, root = _views(own[i])
+                score[i] += u[i] * log + v[i] * root
+                blend[i] += a[i] * root
+    if len(confusion):
+        _spread(weights[2 * members], a)
+        for i in range(rows):
+            a[i] /= total[i]
+        for c in range(classes):
+            _spread(weights[2 * members + 1 + c], u)
+            v.fill(0)
+            for d in range(classes):
+                entry, blend = f32(confusion[c, d]), mixed[d]
+                for i in range(rows):
+                    v[i] += entry * blend[i]
+            score = scores[c]
+            for i in range(rows):
+                score[i] += u[i] + a[i] * v[i]
+    softmax(scores, out)
+
+
+@kernel
+def level(block: np.ndarray, used: np.ndarray, centre: float, unit: float) -> np.ndarray:
+    """How high each row is: its members' average in standard units, kept within two."""
+    members, _, rows = block.shape
+    total, count = np.zeros(rows), np.zeros(rows)
+    for k in range(members):
+        own, answered = block[k, 0], used[k]
+        for i in range(rows):
+            total[i] += own[i] if answered[i] else 0.0
+            count[i] += answered[i]
+    for i in range(rows):
+        total[i] = min(max((total[i] / count[i] - centre) / unit, -2.0), 2.0)
+    return total
+
+
+@kernel
+def pool_numbers(
+    block: np.ndarray,
+    used: np.ndarray,
+    weights: np.ndarray,
+    centre: float,
+    unit: float,
+    out: np.ndarray,
+) -> None:
+    """The formula of `Pool` for numbers."""
+    members, _, rows = block.shape
+    height, work = level(block, used, centre, unit), np.zeros((3, rows))
+    u, v, total = work[0], work[1], work[2]
+    for k in range(members):
+        _spread(weights[k], u)
+        _spread(weights[members + k], v)
+        own = block[k, 0]
+        for i in range(rows):
+            total[i] += (u[i] + v[i] * height[i]) * (own[i] - centre)
+    _spread(weights[2 * members], u)
+    for i in range(rows):
+        out[i, 0] = centre + unit * u[i] + total[i]
+
+
+@kernel
+def top_class(block: np.ndarray) -> np.ndarray:
+    """Each member's most probable class, (members, rows); the first of a tie."""
+    members, classes, rows = block.shape
+    chosen = np.zeros((members, rows), np.int32)
+    for k in range(members):
+        top, best = block[k, 0].copy(), chosen[k]
+        for c in range(1, classes):
+            own = block[k, c]
+            for i in range(rows):
+                best[i] = c if own[i] > top[i] else best[i]
+                top[i] = max(top[i], own[i])
+    return chosen
+
+
+@kernel
+def look_up(block: np.ndarray, tables: np.ndarray) -> np.ndarray:
+    """Replace each member's label by its column in the member's (classes, labels) table."""
+    chosen, result = top_class(block), np.empty_like(block)
+    for k in range(block.shape[0]):
+        for c in range(block.shape[1]):
+            line, table, labels = result[k, c], tables[k, c], chosen[k]
+            for i in range(len(line)):
+                line[i] = table[labels[i]]
+    return result

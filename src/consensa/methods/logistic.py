@@ -1,0 +1,88 @@
+"""Minimise the log-loss of a softmax whose scores are linear in its coefficients."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from consensa.methods import kernels
+
+
+class Part(NamedTuple):
+    """Some rows. Their scores are `coef @ features + table @ inputs`."""
+
+    features: np.ndarray  # (coefficients, classes, rows), float32
+    inputs: np.ndarray  # (inputs, rows), float32
+    labels: np.ndarray
+    weight: np.ndarray
+
+    def probabilities(self, coef: np.ndarray, table: np.ndarray) -> np.ndarray:
+        """(rows, classes)."""
+        size, classes, rows = self.features.shape
+        scores = (coef.astype(np.float32) @ self.features.reshape(size, -1)).reshape(classes, rows)
+        scores += table.astype(np.float32) @ self.inputs
+        out = np.empty((rows, classes))
+        kernels.softmax(scores, out)
+        return out
+
+
+def curvature(features: np.ndarray, p: np.ndarray, weight: np.ndarray, bias: bool) -> np.ndarray:
+    """The log-loss's Hessian at probabilities `p`, (classes, rows); class offsets come last."""
+    p = p.astype(features.dtype, order="C")
+    root = np.sqrt(p * weight.astype(features.dtype))
+    centred = features - np.einsum("dcn,cn->dn", features, p)[:, None]
+    centred *= root
+    flat = centred.reshape(len(features), -1).astype(np.float64)
+    if not bias:
+        return flat @ flat.T
+    cross = np.einsum("dcn,cn->dc", centred, root, dtype=np.float64)
+    p = p / p.sum(0, dtype=np.float64)
+    offsets = np.diag(p @ weight) - (p * weight) @ p.T
+    return np.block([[flat @ flat.T, cross], [cross.T, offsets]])
+
+
+def minimise(
+    parts: Callable[[], Iterable[Part]],
+    guide: list[Part],
+    scale: float,
+    centre: np.ndarray,
+    precision: np.ndarray,
+    start: tuple[np.ndarray, np.ndarray],
+    rounds: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients and the table under Gaussian priors: the given one, and a standard one.
+
+    L-BFGS runs in coordinates whitened by the curvature on `guide`, a sample that is `scale` times
+    smaller than the data, so that it needs few passes.
+    """
+    from scipy.optimize import minimize
+
+    size, shape = len(centre), start[1].shape
+    bend, input_bend = precision.copy(), np.eye(shape[1])
+    for part in guide:
+        p = part.probabilities(*start)
+        bend += scale * curvature(part.features, p.T, part.weight, bias=False)
+        doubt = part.weight * (1 - (p**2).sum(1)) / (shape[0] - 1)
+        input_bend += scale * (part.inputs * doubt) @ part.inputs.T
+    left, right = (np.linalg.inv(np.linalg.cholesky(matrix)) for matrix in (bend, input_bend))
+
+    def unpack(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return start[0] + x[:size] @ left, start[1] + x[size:].reshape(shape) @ right
+
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+        coef, table = unpack(x)
+        slope, table_slope = precision @ (coef - centre), table.copy()
+        loss = (slope @ (coef - centre) + (table**2).sum()) / 2
+        for part in parts():
+            p = part.probabilities(coef, table)
+            truth = np.arange(len(p)), part.labels
+            loss -= np.log(p[truth]) @ part.weight
+            p[truth] -= 1
+            error = np.multiply(p.T, part.weight, dtype=np.float32, order="C")
+            slope += part.features.reshape(size, -1) @ error.ravel()
+            table_slope += error @ part.inputs.T
+        return loss, np.r_[left @ slope, (table_slope @ right.T).ravel()]
+
+    options = {"maxiter": rounds, "ftol": 2e-5, "gtol": 0.02, "maxcor": 20}
+    zero = np.zeros(size + start[1].size)
+    return unpack(minimize(objective, zero, jac=True, method="L-BFGS-B", options=options).x)

@@ -1,0 +1,122 @@
+"""Members' outputs as one aligned value: names, classes, numbers and who answered."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from consensa.errors import InputError
+from consensa.gather import Cells, Labels, Rows, Values, settle
+
+MAX_MEMBERS = 2_000
+MAX_CLASSES = 5_000
+BLOCK_VALUES = 150_000  # a block and its working copies stay in a core's cache
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """A member's output on some rows only: `values[i]` is its answer for row `rows[i]`."""
+
+    rows: Any
+    values: Any
+    length: int
+
+
+@dataclass(slots=True)
+class Panel:
+    """A view of the user's arrays, read a block at a time so that they are never copied whole."""
+
+    members: tuple[str, ...]
+    classes: np.ndarray | None
+    hard: tuple[bool, ...]  # which members give labels, not probabilities
+    length: int
+    pieces: Sequence[Values | Labels | Cells]
+    forms: np.ndarray
+    blank: float | None  # what channels hold before the pieces fill them; None if all get filled
+    index: np.ndarray | None = None  # set by `take`
+    chosen: np.ndarray | None = None  # set by `select`
+    censor: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # hides wild answers
+
+    def __len__(self) -> int:
+        return self.length
+
+    @property
+    def width(self) -> int:
+        """Values in one member's answer."""
+        return 1 if self.classes is None else len(self.classes)
+
+    def take(self, rows: Rows) -> "Panel":
+        if isinstance(rows, slice) and self.index is None:
+            index = np.arange(*rows.indices(self.length))
+        else:
+            index = (np.arange(self.length) if self.index is None else self.index)[rows]
+        return replace(self, index=index, length=len(index))
+
+    def select(self, names: Sequence[str]) -> "Panel":
+        chosen = np.array([self.members.index(name) for name in names], dtype=np.intp)
+        return replace(
+            self,
+            members=tuple(names),
+            hard=tuple(self.hard[k] for k in chosen),
+            chosen=chosen if self.chosen is None else self.chosen[chosen],
+        )
+
+    def block(self, rows: slice, dtype: Any = np.float64) -> tuple[np.ndarray, np.ndarray]:
+        """A fresh (members, classes, rows) array, zero where unanswered, and who answered."""
+        count, members, width = rows.stop - rows.start, len(self.forms), self.width
+        flat = np.empty((members * width, count), dtype)
+        if self.blank is not None:
+            flat.fill(self.blank)
+        source = rows if self.index is None else self.index[rows]
+        for piece in self.pieces:
+            piece.fill(flat, source)
+        block, answered = flat.reshape(members, width, count), np.empty((members, count), bool)
+        member, row = settle(block, self.forms, answered)
+        if member >= 0:
+            place = rows.start + row if self.index is None else self.index[rows.start + row]
+            raise InputError(self._no_probabilities(member, place, block[member, :, row]))
+        if self.chosen is not None:
+            block, answered = block[self.chosen], answered[self.chosen]
+        if self.censor is not None:
+            answered = self.censor(block, answered)
+            block *= answered[:, None]
+        return block, answered
+
+    def blocks(self, dtype: Any = np.float64) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        for rows in self.spans():
+            yield rows, *self.block(rows, dtype)
+
+    def spans(self) -> list[slice]:
+        # An odd multiple of 16 fills whole vectors, and keeps channels out of each other's way
+        # in the cache, which a power of two would not.
+        step = min(BLOCK_VALUES // (len(self.forms) * self.width * 16), 256) | 1
+        return [slice(i, min(i + 16 * step, self.length)) for i in range(0, self.length, 16 * step)]
+
+    def values(self) -> np.ndarray:
+        """A full copy, (rows, members[, classes]), with NaN for no answer."""
+        block, answered = self.block(slice(0, self.length))
+        values = np.where(answered[:, None], block, np.nan).transpose(2, 0, 1)
+        return values[..., 0] if self.classes is None else values
+
+    def answered(self) -> np.ndarray:
+        """Who answered, (rows, members)."""
+        found = np.empty((self.length, len(self.members)), bool)
+        for rows, _, answered in self.blocks():
+            found[rows] = answered.T
+        return found
+
+    def _no_probabilities(self, member: int, row: int, output: np.ndarray) -> str:
+        names = range(len(self.members)) if self.chosen is None else self.chosen.tolist()
+        name = dict(zip(names, self.members, strict=True)).get(member, member)
+        shown = output if self.forms[member] % 4 == 0 else output[[2 - self.forms[member] % 4]]
+        if shown.min() < 0:
+            advice = "If these are logits or scores, apply a softmax or a sigmoid"
+        elif shown.sum() > 1.5:
+            advice = "If these are percentages, divide them by 100; if scores, normalise them"
+        else:
+            advice = "Give one column for each class, adding up to 1"
+        values = ", ".join(f"{value:.4g}" for value in shown[:6]) + ", ..." * (len(shown) > 6)
+        return (
+            f"member {name!r} gives {values} in row {row}, which are not probabilities. {advice}."
+        )
