@@ -89,9 +89,3 @@ def read_methods(methods: Any, *, classify: bool) -> dict[str, Any]:
             "your own labels to the methods."
         )
     return {str(label): method for label, method in pairs}
-
-
-def gives_only_labels(sample: Sample, name: str) -> bool:
-    output = sample.member(name)
-    answers = output[~np.isnan(output)]
-    return answers.size > 0 and bool(np.isin(answers, (0, 1)).all())

@@ -11,7 +11,7 @@ from consensa.errors import InputError
 from consensa.evaluation import pruning, tables
 from consensa.evaluation.comparison import Comparison
 from consensa.evaluation.metrics import Metric, find_metric
-from consensa.evaluation.reading import gives_only_labels, read_methods, read_sample
+from consensa.evaluation.reading import read_methods, read_sample
 from consensa.evaluation.sample import Fitted, Sample, fill_gaps
 from consensa.evaluation.splits import Split, make_splits
 from consensa.evaluation.statistics import corrected_t_test, ranks
@@ -132,8 +132,7 @@ def _default_metric(sample: Sample) -> str:
     if sample.panel.classes is None:
         return "rmse"
     # A hard label's log-loss is set by the clipping, and any blend would beat it.
-    hard = any(gives_only_labels(sample, name) for name in sample.panel.members)
-    return "error" if hard else "log_loss"
+    return "error" if any(sample.panel.hard) else "log_loss"
 
 
 def _usable(splits: list[Split], sample: Sample, metric: Metric) -> list[Split]:

@@ -52,6 +52,8 @@ class Fitted:
 
     def predict(self, sample: Sample, members: Sequence[str] | None = None) -> np.ndarray:
         """Blend `members` alone, if given. The model reweights from its stored statistics."""
+        if members is not None and not members:
+            return np.broadcast_to(self.base_rate, (len(sample.target), *self.base_rate.shape))
         panel = sample.panel if members is None else sample.panel.select(list(members))
         return fill_gaps(self.model.predict_rows(panel)[0], self.base_rate)
 

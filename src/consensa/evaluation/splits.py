@@ -1,11 +1,11 @@
 """Which rows each fold fits on and is scored on."""
 
-import warnings
 from numbers import Integral
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeriesSplit
+from sklearn.model_selection import TimeSeriesSplit
 
+from consensa.ensemble.folds import folds_to_fit
 from consensa.errors import InputError
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -38,12 +38,8 @@ def make_splits(
             for _, test in TimeSeriesSplit(cv).split(np.arange(count))
         ]
 
-    stratify = classify and np.bincount(target).max() >= cv
-    kind = GroupKFold if groups is not None else StratifiedKFold if stratify else KFold
-    splitter = kind(cv, shuffle=True, random_state=np.random.RandomState(random_state))
-    with warnings.catch_warnings():
-        # A class too rare for every fold is still spread as evenly as it can be.
-        warnings.filterwarnings("ignore", "The least populated class", UserWarning)
-        splits = [pair for _ in range(repeats) for pair in splitter.split(units, target, groups)]
+    seed = np.random.RandomState(random_state)  # Shared, so that each repeat shuffles anew.
+    draws = (folds_to_fit(cv, units, target, groups, classify, seed) for _ in range(repeats))
+    splits = [pair for draw in draws for pair in draw]
     # With few groups, repeats draw the same fold again, which is no new evidence.
     return list({test.tobytes(): (train, test) for train, test in splits}.values())
