@@ -1,6 +1,5 @@
 """The consensa command."""
 
-import logging
 import os
 import sys
 import warnings
@@ -14,11 +13,9 @@ from consensa.errors import CorrectionWarning, InputError
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and give its exit status: 1 for bad input, 2 for bad usage."""
     given = list(sys.argv[1:] if arguments is None else arguments)
-    # The summary reports each member's health, so the library need not.
-    logging.getLogger("consensa").addHandler(logging.NullHandler())
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", CorrectionWarning)
+            warnings.simplefilter("ignore", CorrectionWarning)  # the summary says it better
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
             return app(given or ["--help"], prog_name="consensa", standalone_mode=False) or 0
     except Exception as error:

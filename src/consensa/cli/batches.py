@@ -1,10 +1,11 @@
 """Tables on their way through the core, counted as they pass."""
 
+import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from consensa.cli.summary import Summary
@@ -35,11 +36,19 @@ def fitted(files: Files, live: Live, summary: Summary, whole: bool = False) -> I
     """The rows, read as the members and classes of a model."""
     classes = None if live.classes_ is None else Classes(live.classes_.tolist())
     for table in [files.whole()] if whole else files.batches():
-        handover.keep_members(table, live.members_)
+        unknown = handover.keep_members(table, live.members_)
+        present = {column.member for column in table.columns} | live.retired
+        absent = [member for member in live.members_ if member not in present]
+        # A member that is missing beside a file that is unknown is most likely that file.
+        if files.joined and absent and any(not names.is_truth(name) for name in unknown):
+            raise InputError(
+                f"the model has no member {names.some(unknown)}, and no file is named "
+                f"{names.some(absent)}; say which member a file is with NAME=FILE"
+            )
         if not table.columns:
             raise InputError(
                 f"none of the model's members ({names.some(live.members_)}) is among "
-                f"{names.some(table.left_out) or 'the columns'}; {files.advice}"
+                f"{names.some(unknown) or 'the columns'}; is --long or a file missing?"
             )
         yield _batch(table, classes, summary)
 
@@ -50,9 +59,25 @@ def _batch(table: Table, classes: Classes | None, summary: Summary) -> Batch:
     return Batch(table, classes, handover.predictions(table, outputs), truth)
 
 
+@contextmanager
+def located(batch: Batch) -> Iterator[None]:
+    """The core counts rows from 0 in each batch; the user needs the place in the file."""
+    try:
+        yield
+    except InputError as error:
+        found = re.match(r"member (.+?) gives .* in row (\d+)", str(error))
+        for column in batch.table.columns if found else ():
+            if found and repr(column.member) == found[1]:
+                place = column.place(int(found[2]))
+                raise InputError(f"{place}: {error}".replace(f" in row {found[2]}", "")) from None
+        raise
+
+
 def blended(batch: Batch, live: Live, summary: Summary) -> pl.DataFrame:
     """The output's rows for a batch. This advances the stream."""
     predict = live.predict if live.classes_ is None else live.predict_proba
-    frame = handover.result(batch.table.ids, np.asarray(predict(batch.predictions)), live.classes_)
+    with located(batch):
+        output = predict(batch.predictions)
+    frame = handover.result(batch.table.ids, output, live.classes_)
     summary.count(unanswered=frame["prediction"].null_count())
     return frame

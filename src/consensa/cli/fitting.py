@@ -61,10 +61,11 @@ def _for_method(options: Options, method: str) -> Options:
 
 
 def _model(batch: batches.Batch, method: str, self_correct: bool) -> Model:
-    return Model.fit(
-        batch.predictions,
-        batch.truth,
-        classify=batch.classes is not None,
-        method=method,
-        self_correct=self_correct,
-    )
+    with batches.located(batch):
+        return Model.fit(
+            batch.predictions,
+            batch.truth,
+            classify=batch.classes is not None,
+            method=method,
+            self_correct=self_correct,
+        )

@@ -61,7 +61,7 @@ def _frames(files: Files, live: Live, summary: Summary) -> Iterator[pl.DataFrame
             frame = batches.blended(batch, live, summary)
             if batch.truth is not None:
                 loss = _loss(frame["prediction"], batch.truth, live.classes_ is not None)
-                losses, scored = losses + loss.sum(), scored + len(loss)  # type: ignore[assignment]
+                losses, scored = losses + float(loss.sum()), scored + len(loss)
             advance(summary.facts["rows"], total)
             yield frame
     if scored:
@@ -80,5 +80,6 @@ def _learn(files: Files, live: Live, summary: Summary) -> None:
     total = files.count()
     with progress("Learning") as advance:
         for batch in batches.fitted(files, live, summary):
-            live.learn(batch.predictions, batch.truth)
+            with batches.located(batch):
+                live.learn(batch.predictions, batch.truth)
             advance(summary.facts["rows"], total)

@@ -56,11 +56,12 @@ class Classes:
                 for name in alike:
                     self._put(name, name)
 
-    def add_labels(self, column: Column) -> None:
+    def add_labels(self, column: Column, defining: bool) -> None:
+        """A word such as None is a class only among other words, in a `defining` column."""
         texts = list(column.distinct().values())
         words = [text for text in texts if not column.means_missing(text)]
-        surely = len(self) == 0 and not all(_WHOLE.fullmatch(word) for word in words)
-        if "NA" in texts and self.find("NA") is None:
+        surely = defining and not all(_WHOLE.fullmatch(word) for word in words)
+        if "NA" in texts and defining and self.find("NA") is None:
             _refuse_doubtful_na(column, words)
         self.add(text for text in texts if not column.means_missing(text, surely=surely))
 

@@ -110,6 +110,11 @@ class Column:
             cells = self.source.notation.parse(text, guess=True)
         return cells.set(~cells.is_finite().fill_null(True), None)
 
+    def place(self, row: int) -> str:
+        """Where in the file the cell for this row of the table is."""
+        position = row if self.rows is None else int(np.searchsorted(self.rows, row))
+        return self.source.at(self.lines[position])
+
     def refuse(self, position: int, why: str) -> NoReturn:
         place, value = self.source.at(self.lines[position]), str(self.values[position])[:60]
         raise InputError(f"{place}, column {self.name!r}: {value!r} {why}")

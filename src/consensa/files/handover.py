@@ -19,18 +19,20 @@ from consensa.panel import Sparse
 Output = pl.Series | dict[Any, pl.Series]
 
 
-def keep_members(table: Table, members: Sequence[str]) -> None:
-    """Keep the columns of a fitted model's members, under the model's spelling of their names."""
-    exact, kept = set(members), []
+def keep_members(table: Table, members: Sequence[str]) -> list[str]:
+    """Keep a model's members, under its spelling of their names, and give the other names."""
+    exact, kept, unknown = set(members), [], {}
     for column in table.columns:
         if column.suffix and column.member not in exact and column.name in exact:
             column = replace(column, member=column.name, suffix=None)
         member = column.member if column.member in exact else names.find(column.member, members)
         if member is None:
-            table.left_out[column.member] = "not in the model"
+            unknown[column.member] = "not in the model"
         else:
             kept.append(replace(column, member=member))
     table.columns = kept
+    table.left_out |= unknown
+    return list(unknown)
 
 
 def outputs(table: Table, classes: Classes | None) -> dict[str, Output]:
@@ -74,11 +76,7 @@ def _output(columns: list[Column], classes: Classes | None) -> Output:
         _refuse_twins(columns)
         return columns[0].numbers()
     if chances:  # they say more than hard labels from the same member
-        output = {name: column.numbers() for name, column in chances.items()}
-        if len(output) == 1 and len(classes) == 2:
-            (other,) = set(classes.values.values()) - set(output)
-            output[other] = 1 - next(iter(output.values()))
-        return output
+        return {name: column.numbers() for name, column in chances.items()}
     _refuse_twins(columns)
     (column,) = columns
     maybe_chances = len(classes) == 2 and column.suffix is None and not classes.covers(column)

@@ -32,21 +32,14 @@ class Files:
         if options.long and options.id:
             raise InputError("leave out --id: with --long, the id is the first of its columns")
         member, self._first = next(iter(self.sources.items()))
-        self._joined = not options.long and (len(given) > 1 or given[0][0] is not None)
-        if not options.long and not self._joined and names.find(member, members):
+        self.joined = not options.long and (len(given) > 1 or given[0][0] is not None)
+        if not options.long and not self.joined and names.find(member, members):
             columns = next(self._first.batches()).columns
-            self._joined = not any(names.find(names.split(c)[0], members) for c in columns)
-
-    @property
-    def advice(self) -> str:
-        """What to try when the members are not found."""
-        if self._joined:
-            return "say which member a file is with NAME=FILE"
-        return "check the file, and give the layout options that fit was given"
+            self.joined = not any(names.find(names.split(c)[0], members) for c in columns)
 
     def count(self) -> int | None:
         """How many rows `batches` will give, if that is known beforehand."""
-        return None if self._joined or self.options.long else self._first.count()
+        return None if self.joined or self.options.long else self._first.count()
 
     def whole(self) -> Table:
         (table,) = self._tables(streamed=False)
@@ -59,7 +52,7 @@ class Files:
     def _tables(self, streamed: bool) -> Iterator[Table]:
         if self.options.long:
             tables = iter([long.table(self._first, self.options)])
-        elif self._joined:
+        elif self.joined:
             tables = iter([joined.table(self.sources, self.options)])
         else:
             frames = self._first.batches() if streamed else [self._first.read()]

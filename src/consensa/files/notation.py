@@ -34,7 +34,7 @@ class Notation:
                 return plain
         cell = pl.first().str.strip_chars().str.replace("\u2212", "-", literal=True)
         if self.mark is None:
-            number = pl.when(~self._doubtful(cell)).then(cell)
+            number: pl.Expr = pl.when(~self._doubtful(cell)).then(cell)
         else:
             grouping = "," if self.mark == "." else "[.]"
             bare = cell.str.replace_all(f"{grouping}|{_SPACES}", "").str.replace(",", ".")

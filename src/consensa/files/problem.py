@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
@@ -34,7 +35,7 @@ def recognise(table: Table, options: Options) -> Problem:
     count = len({column.member for column in table.columns})
     if count > MAX_MEMBERS:
         raise InputError(f"{count:,} members is past the limit of {MAX_MEMBERS:,}")
-    sieve.drop(lambda c: screening.row_numbers(c, sieve.others(c) + ([target] if target else [])))
+    _drop_counters(table, sieve)
     if target is None and not any(column.suffix for column in table.columns):
         sieve.drop(lambda c: None if c.sample.dtype.is_float() else sieve.no_vote(c))
 
@@ -46,7 +47,7 @@ def recognise(table: Table, options: Options) -> Problem:
         sieve.drop(lambda column: screening.copy_of_target(column, target, classify))
     if classify:
         return Problem(table, _classes(table, sieve))
-    _keep_forecasts(table, sieve)
+    sieve.drop(screening.no_number)
     return Problem(table, None)
 
 
@@ -86,51 +87,50 @@ class _Sieve:
         return screening.no_vote(column, self.others(column))
 
 
-def _keep_forecasts(table: Table, sieve: _Sieve) -> None:
-    if table.target is not None:
-        table.target.numbers()  # text in the target is the error, not the members' distance from it
-    numeric = [c for c in table.columns if c.sample.dtype.is_float() and c.rows is None]
-    basis = [table.target] if table.target else numeric
-    samples = pl.DataFrame({str(i): column.sample for i, column in enumerate(basis)})
-    typical = samples.select(pl.concat_list(pl.all()).list.median()) if basis else samples
-    sieve.drop(lambda column: screening.no_forecast(column, typical.to_numpy().ravel()))
+def _drop_counters(table: Table, sieve: _Sieve) -> None:
+    """Before the task is judged, since their values would count as evidence."""
+    target = [table.target] if table.target else []
+    sieve.drop(lambda column: screening.row_numbers(column, sieve.others(column) + target))
+    for basis in (target, [column for column in table.columns if column.rows is None]):
+        samples = [c.sample.alias(str(i)) for i, c in enumerate(basis) if c.sample.dtype.is_float()]
+        if samples:
+            typical = pl.DataFrame(samples).select(pl.concat_list(pl.all()).list.median())
+            sieve.drop(partial(screening.id_or_clock, typical=typical.to_series().to_numpy()))
+            return
 
 
 def _classes(table: Table, sieve: _Sieve) -> Classes:
+    """Spelt as in the target, or else in the probabilities' headers, or else in the votes."""
     classes, first = Classes(), table.target
-    named = [c for c in table.columns if c.names_class]
     if table.target is not None:
-        _add_labels(classes, table.target)
-    by_member = grouped(named)
+        _add_labels(classes, table.target, defining=True)
     # Columns that sum to 1 vouch for their classes, even one too rare to be among the labels.
-    for columns in by_member.values():
+    for columns in grouped([c for c in table.columns if c.names_class]).values():
         if screening.are_probabilities(columns):
             classes.add(column.suffix for column in columns if column.suffix)
             first = first or columns[0]
     sieve.drop(lambda c: screening.no_class(c, classes) if len(classes) else sieve.no_vote(c))
-    voters = [c for c in table.columns if c not in named and not _looks_like_chances(c)]
-    if first is None:
-        for column in voters:
-            _add_labels(classes, column)
-    first = first or (voters or table.columns)[0]
-    if len(voters) < len(table.columns) - len(named) and set(classes.values) <= {"0", "1"}:
+    voters = [column for column in table.columns if _gives_labels(column, classes)]
+    for column in voters:
+        _add_labels(classes, column, defining=first is None)
+    if len(voters) < len(table.columns) and set(classes.values) <= {"0", "1"}:
         classes.add(["0", "1"])
-    if len(named) == len(by_member) and {column.suffix for column in named} == {"1"}:
-        classes.add(["0", "1"] if set(classes.values) <= {"0", "1"} else [])
-    return classes.typed_like(first)
+    return classes.typed_like(first or (voters or table.columns)[0])
 
 
-def _add_labels(classes: Classes, column: Column) -> None:
+def _gives_labels(column: Column, classes: Classes) -> bool:
+    sample = column.sample
+    if column.suffix is not None or not sample.dtype.is_float():
+        return not column.names_class
+    return not ((sample % 1 != 0).any() or (len(classes) == 2 and sample.is_between(0, 1).all()))
+
+
+def _add_labels(classes: Classes, column: Column, defining: bool) -> None:
     if column.values.n_unique() <= 2 * MAX_CLASSES:
-        classes.add_labels(column)
+        classes.add_labels(column, defining)
         if len(classes) <= MAX_CLASSES:
             return
     raise InputError(
         f"{column.source.path}, column {column.name!r}: more than the limit of {MAX_CLASSES:,} "
         "classes; if these are quantities, write them as plain numbers and pass --task regression"
     )
-
-
-def _looks_like_chances(column: Column) -> bool:
-    sample = column.sample
-    return column.suffix is None and sample.dtype.is_float() and (sample % 1 != 0).any()

@@ -69,10 +69,14 @@ def _mirrors(ours: pl.Series, truth: pl.Series, classify: bool) -> bool:
     return pairs.height >= _ENOUGH and pairs.n_unique() == ours.n_unique() == truth.n_unique()
 
 
-def no_forecast(column: Column, typical: np.ndarray) -> str | None:
-    """Text, or an id or clock in numbers: sorted or whole and distinct, and unlike `typical`."""
+def no_number(column: Column) -> str | None:
+    return None if column.sample.dtype.is_float() else f"text, such as {_example(column)}"
+
+
+def id_or_clock(column: Column, typical: np.ndarray) -> str | None:
+    """Numbers that are sorted, or whole and distinct, and unlike each row's `typical` value."""
     if not column.sample.dtype.is_float():
-        return f"text, such as {_example(column)}"
+        return None
     sample = column.sample.to_numpy()
     both = ~np.isnan(sample + typical)
     ours, theirs = sample[both], typical[both]
@@ -85,7 +89,9 @@ def no_forecast(column: Column, typical: np.ndarray) -> str | None:
     far = np.median(np.abs(ours - theirs)) > 3 * np.ptp(theirs) + np.median(np.abs(theirs))
     varied = len(ours) >= _ENOUGH and np.ptp(ours) > 0 and np.ptp(theirs) > 0
     unrelated = varied and abs(np.corrcoef(ours, theirs)[0, 1]) < 0.3
-    return "looks like an id or a clock" if far or unrelated else None
+    # A clock follows any trend. Unsorted numbers that follow the rest are a member in other units.
+    stray = unrelated or (far and (in_order or not varied))
+    return "looks like an id or a clock" if stray else None
 
 
 def no_class(column: Column, classes: Classes) -> str | None:

@@ -46,22 +46,18 @@ def is_classification(columns: list[Column], target: Column | None) -> bool:
 
 
 def _whole_numbers_are_classes(a: np.ndarray, b: np.ndarray, rows: int) -> bool:
-    """From pairs of values for the same row: counts miss by a little, class codes by anything."""
-    levels = _levels(np.concatenate([a, b]))
-    differ = a != b
-    if levels <= 3 or (not differ.any() and levels <= 20):
+    """From pairs of values for the same row. Counts miss by little, and thin out at the top."""
+    counts = np.unique(np.concatenate([a, b]), return_counts=True)[1]
+    levels, misses = len(counts), np.abs(a - b)[a != b]
+    if levels <= 3:
         return True
-    if differ.any():
-        by_chance = np.abs(a - np.random.default_rng(0).permutation(b))
-        near = np.median(np.abs(a - b)[differ]) < 0.6 * by_chance.sum() / max(
-            np.count_nonzero(by_chance), 1
-        )
-        seldom_equal = differ.mean() > 0.7
-        if seldom_equal and (levels > 20 or levels > rows / 2):
-            return False
-        if not near:
-            return True
-    raise _doubt("these whole numbers could be classes or quantities")
+    if len(misses) > 0.7 * len(a) and (levels > 20 or levels > rows / 2):
+        return False
+    by_chance = np.abs(a - np.random.default_rng(0).permutation(b))
+    near = len(misses) and np.quantile(misses, 0.9) <= 0.7 * np.quantile(by_chance, 0.9)
+    if near or counts[-1] < 0.1 * counts.max():
+        raise _doubt("these whole numbers could be classes or quantities")
+    return True
 
 
 def _neighbours(answers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,131 @@
+"""Which columns are members, and whether they predict classes or numbers."""
+
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+from consensa.panel import MAX_CLASSES, MAX_MEMBERS
+
+ROWS = 120
+RNG = np.random.default_rng(1)
+DAYS = [date(2024, 1, 1) + timedelta(day) for day in range(ROWS)]
+STRAYS = {
+    "counter": np.arange(ROWS),
+    "shuffled": RNG.permutation(ROWS),
+    "customer": RNG.choice(10**6, ROWS, replace=False),
+    "epoch": 1_700_000_000 + 3600 * np.arange(ROWS),
+    "on": DAYS,
+    "written": [day.strftime("%d.%m.%Y") for day in DAYS],
+    "team": RNG.choice(["Leeds", "Hull", "York"], ROWS),
+    "remark": [f"note {row}" for row in range(ROWS)],
+    "fold": np.arange(ROWS) % 2,
+    "blank": [None] * ROWS,
+}
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.parametrize("kind", ["forecasts", "votes", "chances", "codes"])
+def test_strays_are_left_out_and_named(run, request, kind, labelled):
+    make = request.getfixturevalue("votes" if kind == "codes" else kind)
+    table = make(classes=(0, 1, 2), rows=ROWS) if kind == "codes" else make(rows=ROWS)
+    table = table.rename({table.columns[-1]: "target"})
+    table.write_csv("clean.csv")
+    table.hstack(pl.DataFrame(STRAYS)).write_csv("in.csv")
+    flags = "--target target" if labelled else ""
+    summary, out = run.mean("in.csv", flags)
+    assert set(summary["left_out"]) == set(STRAYS) | (set() if labelled else {"target"})
+    assert out.equals(run.mean("clean.csv", flags)[1])
+    assert "Left out" in run.text("fit in.csv --method mean -o m", flags)
+
+
+def test_copies_of_the_target_are_left_out(run, forecasts, votes):
+    forecasts().with_columns(leak=pl.col("price").cast(pl.Float32)).write_parquet("in.parquet")
+    assert run.mean("in.parquet --target price")[0]["left_out"] == {"leak": "a copy of the target"}
+    table = votes(("no", "yes")).with_columns(
+        leak="kind", coded=(pl.col("kind") == "yes").cast(int)
+    )
+    table.write_csv("in.csv")
+    assert set(run.mean("in.csv --target kind")[0]["left_out"]) == {"leak", "coded"}
+
+
+def test_odd_members_are_kept(run):
+    trend = 1000 + 50 * np.arange(40)
+    members = {
+        "line": trend,
+        "flat": [2000] * 40,
+        "cents": 100 * trend + 4000 * (-1) ** np.arange(40),
+        "wavy": trend + np.sin(trend),
+    }
+    pl.DataFrame({**members, "y": trend + 9.5}).write_csv("in.csv")
+    assert list(run.mean("in.csv --target y")[0]["members"]) == list(members)
+
+
+def test_members_and_ignore_overrule(run, forecasts):
+    forecasts().rename({"a": "week"}).write_csv("in.csv")
+    assert list(run.mean("in.csv --ignore price,[cd]")[0]["members"]) == ["b"]
+    assert list(run.mean("in.csv --members week,b")[0]["members"]) == ["week", "b"]
+    assert "'z*' matches none" in run.error("combine in.csv --members z* -o out.csv")
+
+
+@pytest.mark.parametrize("flags", ["", "--target kind"])
+def test_unknown_suffix_names_its_column(run, votes, flags):
+    table = votes().rename({"a": "a__label"}).with_columns(a__confidence=0.5)
+    (table if flags else table.drop("kind")).write_csv("in.csv")
+    assert "'a__confidence'" in run.error("combine in.csv -o out.csv", flags)
+    assert list(run.mean("in.csv --ignore *__confidence", flags)[0]["members"]) == list("abcde")
+
+
+def test_mixed_kinds_of_class_output(run, chances):
+    table = chances(("no", "yes"))
+    said = pl.when(pl.col("c__yes") > 0.5).then(pl.lit("yes")).otherwise(pl.lit("no"))
+    table.select("kind", "a__no", b="b__yes", c=said).write_csv("in.csv")
+    expected = (table["a__yes"] + table["b__yes"] + (table["c__yes"] > 0.5)) / 3
+    np.testing.assert_allclose(
+        run.mean("in.csv --target kind")[1]["proba__yes"], expected, atol=1e-6
+    )
+
+
+def whole(truth, spread):
+    rng = np.random.default_rng(0)
+    noisy = {member: truth + rng.integers(-spread, spread + 1, len(truth)) for member in "abc"}
+    return pl.DataFrame({**noisy, "y": truth})
+
+
+@pytest.mark.parametrize("flags", ["", "--target y"])
+def test_task_of_whole_numbers(run, votes, flags):
+    rng = np.random.default_rng(0)
+    votes(range(10), 400).rename({"kind": "y"}).write_csv("digits.csv")
+    whole(rng.integers(100, 900, 400), 20).write_csv("sales.csv")
+    whole(rng.integers(2, 9, 400), 1).write_csv("stars.csv")
+    assert run.mean("digits.csv", flags)[0]["task"] == "classification"
+    assert run.mean("sales.csv", flags)[0]["task"] == "regression"
+    assert "--task" in run.error("combine stars.csv -o out.csv", flags)
+    assert run.mean("stars.csv --task regression", flags)[0]["task"] == "regression"
+
+
+def test_fractions_without_labels_need_a_task(run, chances):
+    table = chances(("no", "yes")).select(a="a__yes", b="b__yes")
+    table.write_csv("in.csv")
+    assert "--task" in run.error("combine in.csv -o out.csv")
+    _, out = run.mean("in.csv --task classification")
+    np.testing.assert_allclose(out["proba__1"], table.mean_horizontal(), atol=1e-6)
+
+
+def test_unknown_label_names_its_line(run, votes):
+    table = votes()
+    table.write_csv("in.csv")
+    run("fit in.csv --target kind -o m")
+    table[9, "b"] = "cow"
+    table.write_csv("new.csv")
+    assert "line 11, column 'b': 'cow'" in run.error("predict m new.csv -o out.csv")
+
+
+def test_limits(run):
+    many = range(MAX_MEMBERS + 1)
+    pl.DataFrame({"item": 1, "who": many, "said": 1}).write_parquet("crowd.parquet")
+    assert f"{MAX_MEMBERS:,}" in run.error("fit crowd.parquet --long item,who,said -o m")
+    words = [f"w{i}" for i in range(MAX_CLASSES + 1)]
+    pl.DataFrame({"a": words[::-1], "y": words}).write_parquet("words.parquet")
+    assert f"{MAX_CLASSES:,}" in run.error("fit words.parquet --target y --members a -o m")
