@@ -1,0 +1,178 @@
+"""What the classifier and the regressor share."""
+
+import os
+import warnings
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.utils import Bunch, Tags, estimator_html_repr
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from consensa.blend import BlendClassifier, BlendRegressor
+from consensa.ensemble.answers import Output
+from consensa.ensemble.folds import folds_to_fit
+from consensa.ensemble.members import check_members, is_named_list, tags_of
+from consensa.ensemble.polling import explanation, poll
+from consensa.ensemble.routing import route
+from consensa.ensemble.stream import LiveEnsemble, resume
+from consensa.ensemble.targets import read_targets
+from consensa.ensemble.training import train
+from consensa.errors import CorrectionWarning
+from consensa.live import OnChange
+from consensa.model import choose_method
+
+
+class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
+    _classify: ClassVar[bool]
+    # Like a group splitter, an ensemble asks for these without being told to.
+    __metadata_request__fit: ClassVar = {"groups": True, "sample_weight": True}
+
+    def __init__(
+        self,
+        estimators: list[tuple[str, Any]] | None = None,
+        *,
+        method: Any = "auto",
+        cv: Any = 5,
+        self_correct: bool = True,
+        on_empty: str = "raise",
+        n_jobs: int | None = None,
+        progress: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimators = estimators
+        self.method = method
+        self.cv = cv
+        self.self_correct = self_correct
+        self.on_empty = on_empty
+        self.n_jobs = n_jobs
+        self.progress = progress
+        self.random_state = random_state
+
+    @abstractmethod
+    def _default_members(self) -> list[tuple[str, Any]]: ...
+
+    def _named(self) -> Any:
+        return self._default_members() if self.estimators is None else self.estimators
+
+    def fit(self, X: Any, y: Any, *, groups: Any = None, **params: Any) -> Self:
+        """Fit the members, and the blend on their out-of-fold predictions.
+
+        Rows with the same value in `groups` stay in one fold. `params` holds `sample_weight`,
+        which goes to the blend and to each member that takes it, and `member__param` for one
+        member's `fit`.
+        """
+        classify = self._classify
+        members = check_members(self._named(), self.get_params(deep=False), classify=classify)
+        y, classes, weight = read_targets(
+            X, y, params.pop("sample_weight", None), groups, classify=classify
+        )
+        choose_method(self.method, classify, labelled=True)  # before the members spend any time
+        blend = (BlendClassifier if classify else BlendRegressor)(
+            method=self.method,
+            self_correct=self.self_correct,
+            on_empty=self.on_empty,
+            random_state=self.random_state,
+        )
+        plans = route(members, weight, groups, params)
+        folds = folds_to_fit(self.cv, X, y, groups, classify, self.random_state) if plans else []
+        fitted, panel, rows = train(
+            members, plans, X, y, classes, folds, n_jobs=self.n_jobs, progress=self.progress
+        )
+        repeats = np.bincount(rows)[rows]
+        if weight is not None or repeats.max() > 1:
+            # A row that several folds tested is still one row's worth of evidence.
+            weight = (1.0 if weight is None else weight[rows]) / repeats
+        blend.fit(panel, y[rows], sample_weight=weight)
+
+        validate_data(self, X, skip_check_array=True)  # only records the features' number and names
+        self.blend_ = blend
+        self.named_estimators_ = Bunch(**fitted)
+        self.members_ = blend.members_
+        self.method_ = blend.method_
+        if classes is not None:
+            self.classes_ = classes
+        return self
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The fitted members, in the order of `members_`."""
+        return list(self.named_estimators_.values())
+
+    def _poll(self, X: Any) -> tuple[dict[str, Output], dict[str, str]]:
+        check_is_fitted(self)
+        classes = getattr(self, "classes_", None)
+        return poll(self.named_estimators_, X, classes, on_empty=self.blend_.on_empty)
+
+    def _combine(self, X: Any) -> NDArray[np.float64]:
+        outputs, errors = self._poll(X)
+        output, notes = self.blend_.model_.predict_rows(outputs)
+        if problems := notes | errors:
+            listed = "; ".join(f"member {name!r}: {note}" for name, note in problems.items())
+            warnings.warn(f"Corrected for {listed}", CorrectionWarning, stacklevel=3)
+        return output
+
+    def explain(self, X: Any) -> Any:
+        """A frame with a line per row and member, for `predict`: share, status and reason."""
+        outputs, errors = self._poll(X)
+        return explanation(self.blend_.model_.trace_rows(outputs), X, errors)
+
+    def live(self, on_change: OnChange | None = None, *, state: Any = None) -> LiveEnsemble:
+        """A predictor that carries evidence about the members from row to row.
+
+        `state=consensa.load(path)` resumes what `live.save(path)` wrote.
+        """
+        check_is_fitted(self)
+        stream = self.blend_.live() if state is None else resume(state, self.blend_.model_)
+        stream.on_change = on_change
+        return LiveEnsemble(self.named_estimators_, stream)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the blend, without the members. Store those as you do any scikit-learn model."""
+        check_is_fitted(self)
+        self.blend_.save(path)
+
+    def report(self, X: Any, y: Any = None, path: str | os.PathLike[str] = "report.html") -> Any:
+        """Write an HTML page on how the members and the blend do on `X`, taken as a stream."""
+        outputs, _ = self._poll(X)
+        return self.blend_.report(outputs, y, path=path)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters. With `deep`, also each member by name and its `name__param`."""
+        params = super().get_params(deep=deep)
+        if deep and is_named_list(self.estimators):
+            for name, member in self._named():
+                params[name] = member
+                if hasattr(member, "get_params") and not isinstance(member, type):
+                    nested = member.get_params(deep=True)
+                    params |= {f"{name}__{key}": value for key, value in nested.items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, such as `cv=10`, `rf__max_depth=3`, `rf=other_model` or `rf="drop"`."""
+        self.estimators = params.pop("estimators", self.estimators)
+        named = self._named()
+        if is_named_list(named) and {key.partition("__")[0] for key in params} & dict(named).keys():
+            self.estimators = [(name, params.pop(name, member)) for name, member in named]
+        return super().set_params(**params)
+
+    def _repr_html_(self) -> str:
+        return self.blend_._repr_html_() if hasattr(self, "blend_") else estimator_html_repr(self)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        named = self._named()
+        known = [tags_of(member) for _, member in named] if is_named_list(named) else []
+        inputs = [member.input_tags for member in known if member]
+        if inputs:
+            for tag in ("allow_nan", "sparse", "pairwise"):
+                setattr(tags.input_tags, tag, all(getattr(member, tag) for member in inputs))
+            tags.input_tags.positive_only = any(member.positive_only for member in inputs)
+            # If only some members take NaN, they answer for the rest, and predict accepts it.
+            tags.no_validation = len({member.allow_nan for member in inputs}) > 1
+        return tags

@@ -1,0 +1,92 @@
+"""Ask the fitted members about new rows, where any of them may raise."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from consensa.ensemble.answers import Classes, Output, ask, gather
+from consensa.ensemble.rows import Rows, count, take
+from consensa.errors import InputError
+from consensa.trace import Trace
+
+PROBES = 16  # single rows that a member must all refuse before it counts as down
+MAX_REFUSALS = 2000  # failed calls to one member about one batch
+
+
+def poll(
+    members: Mapping[str, Any], X: Any, classes: Classes, *, on_empty: str
+) -> tuple[dict[str, Output], dict[str, str]]:
+    """The outputs of the members that answered, and what the others raised.
+
+    A member can be in both: it then has no answer on the rows that it refused.
+    """
+    length = count(X)
+    if not length:
+        raise InputError("X has no rows (0 samples). Pass an array, a frame or a list of rows.")
+    outputs: dict[str, Output] = {}
+    errors: dict[str, Exception] = {}
+    for name, member in members.items():
+        try:
+            outputs[name] = ask(member, X, classes)
+        except Exception as error:
+            errors[name] = error
+    if outputs or on_empty == "missing":
+        for name, raised in errors.items():
+            # A ValueError is a complaint about the data, such as a NaN or a new category.
+            # Anything else, such as a timeout, is not worth waiting for again.
+            if isinstance(raised, ValueError) and (pieces := _salvage(members[name], X, classes)):
+                outputs[name] = gather(pieces, length)
+    reasons = {name: f"it raised {_brief(error)}" for name, error in errors.items()}
+    if errors and not outputs:
+        first = next(iter(errors.values()))
+        first.add_note("No member answered:")
+        for name, reason in reasons.items():
+            first.add_note(f"  member {name!r}: {reason}")
+        raise first
+    return outputs, reasons
+
+
+def explanation(trace: Trace, X: Any, errors: Mapping[str, str]) -> Any:
+    """The trace as a frame of the kind of `X`, with what each member raised as its reason."""
+    frame = nw.from_native(trace.frame(X), eager_only=True)
+    for name, error in errors.items():
+        silent = ~trace.answered & (np.array(trace.members) == name)
+        frame = frame.with_columns(frame["reason"].scatter(np.flatnonzero(silent).tolist(), error))
+    return frame.to_native()
+
+
+def _brief(error: Exception) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line[:200]}"
+
+
+def _salvage(member: Any, X: Any, classes: Classes) -> list[tuple[Rows, Output]]:
+    """Halve the batch until the refused rows stand alone, so that they cost no other row."""
+
+    def attempt(rows: Rows) -> Output | None:
+        try:
+            return ask(member, take(X, rows), classes)
+        except Exception:
+            return None
+
+    everything = np.arange(count(X) or 0)
+    if len(everything) == 1:
+        return []
+    # Random, since evenly spaced probes could all land on rows that are bad with a period.
+    probes = np.random.default_rng(0).choice(everything, min(PROBES, len(everything)), False)
+    if all(attempt(row) is None for row in probes[:, None]):
+        return []
+    pieces = []
+    refused = [everything]
+    for done, rows in enumerate(refused):  # grows as it goes, so the largest pieces come first
+        if done == MAX_REFUSALS:
+            break
+        for half in np.array_split(rows, 2) if len(rows) > 1 else []:
+            output = attempt(half)
+            if output is None:
+                refused.append(half)
+            else:
+                pieces.append((half, output))
+    return pieces
