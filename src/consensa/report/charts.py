@@ -1,0 +1,148 @@
+"""The Matplotlib pictures, each as the address of an SVG image that holds its own data."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from matplotlib import style
+from matplotlib.colors import Normalize, PowerNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from consensa.report.agreement import Agreement
+from consensa.report.scores import AVERAGE, BLEND, FIRST_MEMBER, Scores
+from consensa.report.survey import Survey
+
+BLUE, ORANGE, GREY = "#2563a8", "#c2660a", "#7b8694"
+LABEL_LENGTH = 28
+_STYLE = {
+    # Names are text: the browser draws them, in any script, and `$` starts no formula.
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "svg.hashsalt": "consensa",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+}
+
+
+@contextmanager
+def _drawing() -> Iterator[None]:
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+def _address(figure: Figure) -> str:
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def _label(name: str) -> str:
+    """A control character would make the SVG invalid. Names often differ only at one end."""
+    name = "".join(letter if letter.isprintable() else "?" for letter in name)
+    half = LABEL_LENGTH // 2
+    return name if len(name) <= LABEL_LENGTH else f"{name[: half - 1]}…{name[-half:]}"
+
+
+@_drawing()
+def loss_over_rows(survey: Survey, scores: Scores) -> str:
+    metric, stretches = survey.metric, len(survey.edges) - 1
+    runs = int(np.clip(scores.counts[:, BLEND].sum() // 75, min(4, stretches), 48))
+    bounds = np.arange(runs + 1) * stretches // runs
+    losses = scores.over_time(metric, bounds[:-1])
+    losses[~(losses < 1e100)] = np.nan
+    best = scores.duel(metric).member
+    figure = Figure(figsize=(10, 2.3))
+    axes = figure.subplots()
+    for column, label, colour, width in (
+        (FIRST_MEMBER + best, f"best member ({_label(survey.members[best])})", GREY, 1.2),
+        (AVERAGE, "plain average", ORANGE, 1.2),
+        (BLEND, "blend", BLUE, 2.2),
+    ):
+        edges = survey.edges[bounds]
+        axes.stairs(losses[:, column], edges, baseline=None, label=label, color=colour, lw=width)
+    drawn = losses[:, [BLEND, AVERAGE, FIRST_MEMBER + best]]
+    positive = drawn[drawn > 0]
+    # A broken member can cost a thousand times the rest, which would flatten the other lines.
+    if metric == "RMSE" and len(positive) and positive.max() > 30 * positive.min():
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
+    else:
+        axes.set_ylim(bottom=0)
+    if metric == "error rate":
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(xlabel="row", ylabel=metric, xlim=(0, survey.rows))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    figure.legend(loc="outside upper right", ncols=3, reverse=True)
+    return _address(figure)
+
+
+@_drawing()
+def heat_map(agreement: Agreement, *, classify: bool) -> str:
+    gaps, count = agreement.gaps, len(agreement.names)
+    labels = [_label(name) for name in agreement.names]
+    few = count <= 12
+    size = (3.6 + 0.55 * count, 1.3 + 0.36 * count) if few else (10, 1.2 + 0.13 * count)
+    figure = Figure(figsize=size)
+    axes = figure.subplots()
+    # One wild member must not wash out the differences between the rest.
+    known = gaps[np.isfinite(gaps)]
+    top = (known.max() if classify else min(known.max(), 5 * np.median(known) or np.inf)) or 1.0
+    norm = Normalize(0, 1.5 * top) if few else PowerNorm(0.5, 0, top)
+    image = axes.imshow(gaps, cmap="Blues", norm=norm, aspect="auto", interpolation="none")
+    axes.set_yticks(range(count), labels, fontsize=9 if few else 7.5)
+    axes.set_xticks(range(count) if few else [], labels if few else [], rotation=30, ha="right")
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    if few:
+        for row, column in np.argwhere(np.isfinite(gaps)):
+            gap = gaps[row, column]
+            text = f"{gap:.1%}" if classify else f"{gap:,.0f}" if 100 <= gap < 1e6 else f"{gap:.3g}"
+            colour = "white" if gap > 0.9 * top else "black"
+            axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
+    else:
+        axes.set_xlabel("the same members, in the same order")
+        scale: Any = PercentFormatter(1) if classify else None
+        extend = "max" if top < known.max() else "neither"
+        figure.colorbar(image, location="top", format=scale, extend=extend, aspect=60, pad=0.01)
+    return _address(figure)
+
+
+@_drawing()
+def calibration(survey: Survey) -> str | None:
+    known = np.isfinite(survey.forecasts) & np.isfinite(survey.outcomes)
+    forecasts, outcomes = survey.forecasts[known], survey.outcomes[known]
+    if len(forecasts) < 20:
+        return None
+    if survey.classes is None:
+        cuts = np.quantile(forecasts, np.linspace(0.1, 0.9, 9))
+        names = "predicted", "actual"
+    else:
+        cuts = np.linspace(0.1, 0.9, 9)
+        if len(survey.classes) == 2:
+            names = f"probability of {_label(str(survey.classes[1]))}", "how often it came true"
+        else:
+            names = "probability of the predicted class", "how often it was right"
+    group = np.unique(np.digitize(forecasts, cuts), return_inverse=True)[1]
+    counts = np.bincount(group)
+    said, seen = (np.bincount(group, values) / counts for values in (forecasts, outcomes))
+
+    figure = Figure(figsize=(4.2, 3.6))
+    axes = figure.subplots()
+    ends = (0, 1) if survey.classes is not None else (said.min(), said.max())
+    axes.plot(ends, ends, color=GREY, lw=1, ls="--")
+    axes.scatter(said, seen, s=10 + 90 * np.sqrt(counts / counts.max()), color=BLUE, zorder=3)
+    axes.set(xlabel=names[0], ylabel=names[1])
+    axes.locator_params(nbins=5)
+    return _address(figure)

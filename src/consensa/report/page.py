@@ -1,0 +1,93 @@
+"""Fill the templates."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from consensa.atomic import replacing
+from consensa.live import Live
+from consensa.model import Model
+from consensa.outputs import check_indexes
+from consensa.report import agreement, tables, words
+from consensa.report.survey import Survey
+
+SUMMARY_LINES = 12
+
+_templates = Environment(
+    loader=PackageLoader("consensa.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters.update(
+    number=words.number, percent=words.percent, plural=words.plural, score=words.score
+)
+
+
+def write(
+    path: str | os.PathLike[str],
+    live: Live,
+    predictions: Any,
+    y: Any = None,
+    *,
+    title: str | None = None,
+) -> Path:
+    """Run the rows through `live`, which advances, and write the page. Returns its path.
+
+    `y` is only scored, never learnt from. Rows without a label count for all but the scores.
+    """
+    from consensa.report import charts  # Matplotlib, which a notebook's summary can do without
+
+    check_indexes(predictions, y=y)
+    panel = live.model.schema.read(predictions)
+    target = None if y is None else live.model.schema.read_target(y, len(panel))
+    # A copy takes the rows, so that a failure halfway leaves `live` as it was.
+    stream = live.copy()
+    stream.on_empty = "missing"
+    with replacing(path) as draft:  # first, so that a bad path costs no work
+        survey = Survey(stream, panel, target)
+        scores, classify = survey.scores, panel.classes is not None
+        thresholds = getattr(live.method_, "thresholds_", None)
+        gaps = agreement.measure(survey)
+        page = _templates.get_template("page.html").render(
+            title=title or "consensa report",
+            about=_about(live.model),
+            survey=survey,
+            classify=classify,
+            verdict=words.judge(survey, self_correct=live.model.reference is not None),
+            members=tables.member_lines(survey),
+            episodes=survey.episodes.longest(),
+            agreement=gaps,
+            heat_map=gaps and charts.heat_map(gaps, classify=classify),
+            gated=thresholds is not None,
+            confidences=tables.confidence_lines(survey, thresholds),
+            scores=scores and tables.score_lines(survey, scores),
+            loss_chart=scores and charts.loss_over_rows(survey, scores),
+            calibration=scores and charts.calibration(survey),
+        )
+        draft.write_text(page, encoding="utf-8")
+    live.state = stream.state
+    return Path(path)
+
+
+def summary_html(model: Model) -> str:
+    """The method and the members' weights, as a fragment for a notebook."""
+    weights = zip(model.members, model.method.weights_.tolist(), strict=True)
+    return _templates.get_template("summary.html").render(
+        about=_about(model),
+        weights=sorted(weights, key=lambda pair: -pair[1]),
+        shown=SUMMARY_LINES,
+    )
+
+
+def _about(model: Model) -> str:
+    facts = (
+        words.plural(len(model.members), "member"),
+        "numbers" if model.classes is None else words.plural(len(model.classes), "class"),
+        f"method {model.method.name}",
+        f"self-correction {'off' if model.reference is None else 'on'}",
+    )
+    return " · ".join(facts)

@@ -1,0 +1,107 @@
+"""The verdict, and figures as people read them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from consensa.health import STATUSES, Health
+from consensa.report.scores import AVERAGE, Scores
+from consensa.report.survey import Survey
+
+NAMED_IN_VERDICT = 3
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tone: str  # a status, for the colour
+    headline: str
+    faults: list[str]
+    score: str
+
+
+def number(value: float) -> str:
+    if np.isnan(value):
+        return "–"
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def percent(value: float) -> str:
+    """Never rounds "nearly none" to none, nor "nearly all" to all."""
+    if np.isnan(value):
+        return "–"
+    if 0 < value < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 <= value < 1 - 1e-9 else f"{value:.1%}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def score(value: float, metric: str) -> str:
+    return f"{100 * value:.3g}%" if metric == "error rate" and value >= 0 else number(value)
+
+
+def _fault(name: str, now: Health, survey: Survey) -> str:
+    row = -1 if now.since is None else now.since - survey.first_row
+    began = f"row {row:,}" if row >= 0 else "before these rows"
+    return f"{name} is {now.status}: {now.reason} (since {began})."
+
+
+def judge(survey: Survey, *, self_correct: bool) -> Verdict:
+    unwell = [(name, now) for name, now in survey.health.items() if now.status != "healthy"]
+    unwell.sort(key=lambda pair: (-STATUSES.index(pair[1].status), pair[1].since or 0))
+    troubled = survey.worst.max(axis=0)
+    recovered = [
+        name
+        for name, was in zip(survey.members, troubled, strict=True)
+        if was and survey.health[name].status == "healthy"
+    ]
+
+    faults = [_fault(name, now, survey) for name, now in unwell[:NAMED_IN_VERDICT]]
+    if len(unwell) > NAMED_IN_VERDICT:
+        faults.append(f"The table below has {len(unwell) - NAMED_IN_VERDICT} more.")
+    if recovered:
+        few = len(recovered) <= NAMED_IN_VERDICT
+        who = ", ".join(recovered) if few else plural(len(recovered), "member")
+        faults.append(f"Flagged for a while, and healthy again: {who}.")
+    if empty := survey.rows - int(survey.blended.sum()):
+        faults.append(f"Nobody answered {plural(empty, 'row')}.")
+
+    total = len(survey.members)
+    if len(unwell) == 1:
+        headline = f"One of {plural(total, 'member')} is {unwell[0][1].status}."
+    elif unwell:
+        headline = f"{len(unwell)} of {total} members need a look."
+    elif not self_correct:
+        headline = "Health was not judged: self-correction is off."
+    elif recovered:
+        headline = "Every member is healthy again."
+    else:
+        headline = f"No fault found in {plural(total, 'member')}."
+    tone = unwell[0][1].status if unwell else "healthy" if self_correct else "silent"
+    if survey.scores is None:
+        outcome = (
+            "Without labels there are no scores, and a fault that most members share is unseen."
+        )
+    else:
+        outcome = _outcome(survey, survey.scores)
+    return Verdict(tone, headline, faults, outcome)
+
+
+def _outcome(survey: Survey, scores: Scores) -> str:
+    metric = survey.metric
+    duel = scores.duel(metric)
+    if duel.ours < duel.theirs and duel.clear:
+        outcome = "beats"
+    elif duel.clear:
+        outcome = "does worse than"
+    else:
+        outcome = "is within chance of"
+    text = (
+        f"The blend {outcome} its best member, {survey.members[duel.member]}: "
+        f"{metric} {score(duel.ours, metric)} against {score(duel.theirs, metric)}"
+    )
+    if duel.rows < scores.counts[:, AVERAGE].sum():
+        return f"{text}, on the {plural(duel.rows, 'labelled row')} that this member answered."
+    return f"{text}. A plain average has {score(scores.overall(metric)[AVERAGE], metric)}."
