@@ -60,8 +60,8 @@ def run(tmp_path, monkeypatch, capsys):
 @pytest.fixture
 def small_batches(monkeypatch):
     """Files of a few thousand rows are then streamed in several pieces."""
-    monkeypatch.setattr("consensa.files.source._BATCH_CELLS", 1)
-    monkeypatch.setattr("consensa.files.source._JSON_BATCH_BYTES", 50_000)
+    monkeypatch.setattr("consensa.files.readers.SLICE_CELLS", 1)
+    monkeypatch.setattr("consensa.files.readers.BLOCK_CHARACTERS", 50_000)
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ STRAYS = {
     "written": [day.strftime("%d.%m.%Y") for day in DAYS],
     "team": RNG.choice(["Leeds", "Hull", "York"], ROWS),
     "remark": [f"note {row}" for row in range(ROWS)],
+    "shop": RNG.integers(10_000, 10_009, ROWS),
     "fold": np.arange(ROWS) % 2,
     "blank": [None] * ROWS,
 }
@@ -129,3 +130,19 @@ def test_limits(run):
     words = [f"w{i}" for i in range(MAX_CLASSES + 1)]
     pl.DataFrame({"a": words[::-1], "y": words}).write_parquet("words.parquet")
     assert f"{MAX_CLASSES:,}" in run.error("fit words.parquet --target y --members a -o m")
+
+
+def test_long_table_without_its_flag_is_not_read_as_wide(run, votes):
+    table = votes().drop("kind").unpivot(index="id", variable_name="who").rename({"id": "text"})
+    table.write_csv("in.csv")
+    assert "--long" in run.error("combine in.csv -o out.csv")
+
+
+def test_label_that_no_member_gives(run, votes):
+    table = votes()
+    table[5, "kind"] = "?"
+    table[6, "kind"] = "dgo"
+    table.write_csv("in.csv")
+    assert "--missing='?'" in run.error("fit in.csv --target kind -o m")
+    summary = run("fit in.csv --target kind --missing=? -o m")
+    assert summary["labelled"] == 119 and summary["notes"] == ["Labels that no member gives: dgo"]

@@ -100,6 +100,8 @@ def test_ambiguous_number_asks_for_the_decimal_mark(run, mark, first):
         (b"id,a,b\nx,1.5,2.5\ny,about 3,2.5\nz,2.5,3.5\n", "line 3, column 'a': 'about 3'"),
         (b'id,a,b\nx,"1,200","1,300"\ny,"2,200","2,300"\n', "--decimal"),
         (b"id,a,b\nx,1.5,2.5\ny,3.5,4.5\nTotal,5.0,7.0\n", "line 4: this is a row of totals"),
+        (b"id,a,b\nx,1.5,2.5\ny,3.5,4.5\nSource: sales\n", "line 4: the last line has too few"),
+        (b"id,a,b\nx,1.5,2.5\ny,3.5,4.5\nz,5.", "line 4: the last line has too few"),
         (b"id,a,b\nx,1.5,2.5\n,3.5,4.5\n", "line 3 has no 'id'"),
         ("id,a,b\né,1.5,2.5\n".encode("latin-1"), "not UTF-8"),
     ],
@@ -173,3 +175,10 @@ def test_na_among_codes_is_a_question(run, votes):
     assert "--missing" in run.error("combine in.csv --target kind -o out.csv")
     assert run.mean("in.csv --target kind --missing", [""])[0]["classes"] == ["EU", "NA", "SA"]
     assert run.mean("in.csv --target kind --missing NA")[0]["classes"] == ["EU", "SA"]
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_quoted_line_breaks_survive_being_read_in_pieces(run, forecasts):
+    table = forecasts(3000).with_columns(id=pl.format('say "{}",\n\n\n\ntwice', "id"))
+    table.write_csv("in.csv")
+    assert run.mean("in.csv --target price")[1]["id"].equals(table["id"])

@@ -77,7 +77,8 @@ def test_retire_and_reset(run, stream):
 
 
 def test_second_run_waits_and_builds_on_the_first(run, stream):
-    command = [sys.executable, "-m", "consensa", *"predict m day2.csv -o 2.csv --state s".split()]
+    command = [sys.executable, "-m", "consensa", "predict", "m", "day2.csv", "--state", "s"]
+    command += ["-o", "2.csv"]
     with FileLock("s.lock"):
         second = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
         while b"Waiting" not in second.stderr.readline():

@@ -1,5 +1,6 @@
 """The consensa command."""
 
+import io
 import os
 import sys
 import warnings
@@ -13,6 +14,8 @@ from consensa.errors import CorrectionWarning, InputError
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and give its exit status: 1 for bad input, 2 for bad usage."""
     given = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has every letter
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", CorrectionWarning)  # the summary says it better

@@ -14,6 +14,7 @@ from consensa.errors import InputError
 # The comma comes last and loses ties, because it is also a decimal mark.
 _SEPARATORS = "\t;|,"
 _HEAD_LINES = 200
+_TAIL_BYTES = 1_000_000
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
 
 
@@ -21,7 +22,6 @@ _FRACTION = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
 class Dialect:
     path: Path
     separator: str
-    line_end: str
     names: list[str]
     header_end: int  # the number of the header's last line
 
@@ -41,6 +41,14 @@ class Dialect:
             elif len(cells) == len(self.names):
                 unfilled.append(line)
         return [line for line in unfilled if line < last]
+
+    def ends_short(self) -> bool:
+        """Whether the last line lacks cells that the one before has: a footnote, or a cut."""
+        with self.path.open("rb") as file:
+            file.seek(max(self.path.stat().st_size - _TAIL_BYTES, 0))
+            lines = file.read().decode(errors="replace").splitlines()
+        widths = [len(cells) for _, cells in _split(lines[-_HEAD_LINES:], self.separator)]
+        return len(widths) > 2 and widths[-1] < widths[-2]
 
     def fault(self) -> str | None:
         """The first row that breaks the table's shape, in words."""
@@ -70,7 +78,7 @@ def sniff(path: Path) -> Dialect:
     end, names = _header(rows)
     if 2 * sum(bool(_FRACTION.fullmatch(name.strip())) for name in names) >= len(names):
         raise InputError(f"{path}: line {end} holds numbers; add a header that names the columns")
-    return Dialect(path, separator, "\r" if lines[0].endswith("\r") else "\n", names, end)
+    return Dialect(path, separator, names, end)
 
 
 _Rows = list[tuple[int, list[str]]]

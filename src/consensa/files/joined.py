@@ -98,7 +98,7 @@ def _merged(columns: list[Column]) -> Column:
 def _output(member: str, sheet: Sheet, left_out: dict[str, str]) -> list[Column]:
     """The file's one column of predictions, or its columns of class probabilities."""
     columns = sheet.rest()
-    reasons = {c.name: reason for c in columns if (reason := _no_output(c))}
+    reasons = {c.name: why for c in columns if (why := _no_output(c, sheet.options))}
     columns = [column for column in columns if column.name not in reasons]
     if not columns:
         left_out[str(sheet.source.path)] = "no predictions in it"
@@ -111,8 +111,11 @@ def _output(member: str, sheet: Sheet, left_out: dict[str, str]) -> list[Column]
     return [replace(column, member=member) for column in chosen]
 
 
-def _no_output(column: Column) -> str | None:
-    return names.bookkeeping(column.name) or (None if column.is_plain else "no numbers or text")
+def _no_output(column: Column, options: Options) -> str | None:
+    if not column.is_plain:
+        return f"holds {column.values.dtype}"
+    kind = names.bookkeeping(column.name)
+    return f"named like {kind}" if kind and column.name != options.target else None
 
 
 def _choose(columns: list[Column], sheet: Sheet) -> list[Column]:

@@ -10,7 +10,7 @@ from consensa.files import ids, names
 from consensa.files.column import Column, spread
 from consensa.files.options import Options, listed
 from consensa.files.source import Source
-from consensa.files.table import Sheet, Table
+from consensa.files.table import Sheet, Table, refuse_crowd
 
 
 def table(source: Source, options: Options) -> Table:
@@ -21,6 +21,7 @@ def table(source: Source, options: Options) -> Table:
     sheet = Sheet(source, source.read(), options)
     item, member, value = (sheet.claim(name, "--long") for name in parts)
     items, members = ids.unique([item, member])
+    refuse_crowd(members.n_unique())
     distinct = items.unique(maintain_order=True)
     rows = ids.positions(items.to_frame(), distinct.to_frame())
     result = Table(len(distinct), [distinct], [])

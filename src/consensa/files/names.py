@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 _KINDS = {
-    "an id": r"(.*_)?(id|ids|idx|index|key|uuid|guid)|id_.*|__index_level_\d+__|level_\d",
+    "an id": r"(.*_)?(id|ids|idx|index|key|uuid|guid)|id_.*|__index_level_\d+__|level_\d"
+    r"|item|task|user|worker|annotator|rater",
     "a row number": r"unnamed:?_\d+|row|row_?(id|names?|no|nr|num|number)|\.\.\.\d+|#|no\.?|nr",
     "a date or time": r"(.*_)?(date|timestamp|datetime)|time|ds|cutoff|year|quarter|month|week"
     r"|weekday|day|hour|minute|period|horizon",

@@ -11,8 +11,8 @@ from consensa.files import names, screening, task
 from consensa.files.classes import Classes
 from consensa.files.column import Column, grouped
 from consensa.files.options import Options, listed
-from consensa.files.table import Table
-from consensa.panel import MAX_CLASSES, MAX_MEMBERS
+from consensa.files.table import Table, refuse_crowd
+from consensa.panel import MAX_CLASSES
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,9 @@ def recognise(table: Table, options: Options) -> Problem:
         raise InputError(f"the target {target.name!r} holds {target.values.dtype}")
     if target is not None and not target.filled().count():
         raise InputError(f"the target {target.name!r} is empty")
-    sieve.drop(screening.at_sight, every=True)
-    count = len({column.member for column in table.columns})
-    if count > MAX_MEMBERS:
-        raise InputError(f"{count:,} members is past the limit of {MAX_MEMBERS:,}")
+    sieve.drop(screening.by_name, every=True)
+    refuse_crowd(len(grouped(table.columns)))
+    sieve.drop(screening.by_type)
     _drop_counters(table, sieve)
     if target is None and not any(column.suffix for column in table.columns):
         sieve.drop(lambda c: None if c.sample.dtype.is_float() else sieve.no_vote(c))
@@ -45,10 +44,12 @@ def recognise(table: Table, options: Options) -> Problem:
         classify = task.is_classification(table.columns, target)
     if target is not None:
         sieve.drop(lambda column: screening.copy_of_target(column, target, classify))
-    if classify:
-        return Problem(table, _classes(table, sieve))
-    sieve.drop(screening.no_number)
-    return Problem(table, None)
+    classes = _classes(table, sieve) if classify else None
+    if not classify:
+        sieve.drop(screening.no_number)
+    if len(table.columns) == 1 and len(table.left_out) > 1 and not options.members:
+        raise sieve.failure(f"only {table.columns[0].name!r} looks like a member")
+    return Problem(table, classes)
 
 
 class _Sieve:
@@ -76,9 +77,14 @@ class _Sieve:
                 table.left_out[column.name if column.suffix else column.member] = why
         table.columns = kept
         if not kept:
-            reasons = names.some(f"{name} ({why})" for name, why in table.left_out.items())
-            advice = f": left out {reasons}; name the members with --members" if reasons else ""
-            raise InputError(f"no column looks like a member's predictions{advice}")
+            raise self.failure("no column looks like a member")
+
+    def failure(self, what: str) -> InputError:
+        reasons = names.some(f"{name} ({why})" for name, why in self._table.left_out.items())
+        return InputError(
+            f"{what}; left out {reasons or 'nothing'}. Name the members with --members or, if each "
+            "row is one answer, pass --long ITEM,MEMBER,VALUE"
+        )
 
     def others(self, column: Column) -> list[Column]:
         return [other for other in self._table.columns if other is not column]
@@ -113,9 +119,30 @@ def _classes(table: Table, sieve: _Sieve) -> Classes:
     voters = [column for column in table.columns if _gives_labels(column, classes)]
     for column in voters:
         _add_labels(classes, column, defining=first is None)
+    if table.target is not None and all(c.names_class or c in voters for c in table.columns):
+        _question_unnamed(table, table.target, classes)
     if len(voters) < len(table.columns) and set(classes.values) <= {"0", "1"}:
         classes.add(["0", "1"])
     return classes.typed_like(first or (voters or table.columns)[0])
+
+
+def _question_unnamed(table: Table, target: Column, classes: Classes) -> None:
+    """A label that no member ever gives may be a rare class, a typing error or a gap."""
+    named: set[object] = set()
+    for column in table.columns:
+        texts = [column.suffix or ""] if column.names_class else column.distinct().values()
+        named.update(map(classes.find, texts))
+        if named >= set(classes.values):
+            return
+    unnamed = [name for name in classes.values if name not in named]
+    for name in unnamed:
+        if target.missing is None and not any(map(str.isalnum, name)):
+            raise InputError(
+                f"the target has the label {name!r}, which no member gives; pass "
+                f"--missing='{name}' if it marks a gap, or --missing '' if it is a class"
+            )
+    if len(table.columns) > len(grouped(table.columns)) or len(classes) > 2:
+        table.notes.append(f"Labels that no member gives: {names.some(unnamed)}")
 
 
 def _gives_labels(column: Column, classes: Classes) -> bool:

@@ -15,20 +15,21 @@ _DATE = (
 _ENOUGH = 20
 
 
-def at_sight(column: Column) -> str | None:
-    """What the name and the type of a column give away."""
+def by_name(column: Column) -> str | None:
     if column.suffix is None and names.is_truth(column.member):
         return "named like the true values (see --target)"
     if column.rows is not None:  # a long table's members were chosen by the user
         return None
     if kind := names.bookkeeping(column.member if column.suffix is None else column.name):
         return f"named like {kind}"
+    return None
+
+
+def by_type(column: Column) -> str | None:
     if column.values.dtype.is_temporal():
         return "dates or times"
     if not column.is_plain and column.values.dtype != pl.Null:
         return f"holds {column.values.dtype}"
-    if column.suffix is not None:
-        return None
     sample = column.sample
     if not sample.count():
         return None if column.filled().count() else "empty"
@@ -74,7 +75,7 @@ def no_number(column: Column) -> str | None:
 
 
 def id_or_clock(column: Column, typical: np.ndarray) -> str | None:
-    """Numbers that are sorted, or whole and distinct, and unlike each row's `typical` value."""
+    """Sorted or whole numbers that are unlike each row's `typical` value."""
     if not column.sample.dtype.is_float():
         return None
     sample = column.sample.to_numpy()
@@ -84,9 +85,11 @@ def id_or_clock(column: Column, typical: np.ndarray) -> str | None:
         return None
     steps = np.diff(ours)
     in_order = (steps >= 0).all() or (steps <= 0).all()
-    if not in_order and ((ours % 1).any() or len(np.unique(ours)) < len(ours)):
+    distance, levels = np.median(np.abs(ours - theirs)), len(np.unique(ours))
+    codes = levels > 2 and len(ours) >= _ENOUGH and distance > 3 * theirs.std()
+    if not in_order and ((ours % 1).any() or (levels < len(ours) and not codes)):
         return None
-    far = np.median(np.abs(ours - theirs)) > 3 * np.ptp(theirs) + np.median(np.abs(theirs))
+    far = distance > 3 * np.ptp(theirs) + np.median(np.abs(theirs))
     varied = len(ours) >= _ENOUGH and np.ptp(ours) > 0 and np.ptp(theirs) > 0
     unrelated = varied and abs(np.corrcoef(ours, theirs)[0, 1]) < 0.3
     # A clock follows any trend. Unsorted numbers that follow the rest are a member in other units.

@@ -1,0 +1,111 @@
+"""Each format as a series of frames of bounded size.
+
+Polars' own streaming reads further ahead the more cores there are (over 2 GB with 16), so the
+files are cut into pieces here and only the parsing is left to it.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from consensa.errors import InputError
+from consensa.files.dialect import Dialect
+
+LINE = "\0line"  # the column that says where in the file each row came from
+BLOCK_CHARACTERS = 8_000_000
+SLICE_CELLS = 4_000_000
+
+
+def ahead(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The same frames, each being read while the caller works on the one before."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, frames, None)
+        while (frame := coming.result()) is not None:
+            coming = pool.submit(next, frames, None)
+            yield frame
+
+
+def delimited(dialect: Dialect) -> Iterator[pl.DataFrame]:
+    """Every cell as text."""
+    columns = _tidy(dialect.names, dialect.path)
+    # Polars takes the width from the first line, so each block gets a full one.
+    header = dialect.separator.join(map(str, range(len(columns)))) + "\n"
+    start = dialect.header_end + 1
+    with dialect.path.open(encoding="utf-8-sig") as file:
+        list(islice(file, dialect.header_end))
+        while block := file.read(BLOCK_CHARACTERS) + file.readline():
+            parts, open_quote = [header, block], '"' in block and block.count('"') % 2
+            while open_quote and (line := file.readline()):
+                parts.append(line)
+                open_quote ^= line.count('"') % 2
+            text = "".join(parts).encode()
+            frame = pl.read_csv(text, separator=dialect.separator, infer_schema=False)
+            frame.columns = columns
+            yield frame.with_row_index(LINE, start)
+            start += frame.height
+
+
+def _scan_parquet(path: Path) -> pl.LazyFrame:
+    # An absolute path and glob=False: Polars must not take a name for a pattern or an address.
+    return pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+
+
+def parquet_rows(path: Path) -> int:
+    return _scan_parquet(path).select(pl.len()).collect().item()
+
+
+def parquet(path: Path) -> Iterator[pl.DataFrame]:
+    scan = _scan_parquet(path)
+    columns = _tidy(scan.collect_schema().names(), path)
+    # Each slice rereads the row groups that it touches, so a wide table's must not be too thin.
+    cells = SLICE_CELLS * (1 if len(columns) < 64 else 4)
+    size = 1 << max(cells // max(len(columns), 1), 1024).bit_length() - 1
+    for start in range(0, parquet_rows(path), size):
+        frame = scan.slice(start, size).collect(engine="in-memory")
+        frame.columns = columns
+        yield frame.with_row_index(LINE, start + 1).rechunk()
+
+
+def json_lines(path: Path) -> Iterator[pl.DataFrame]:
+    """A frame has the keys of its own lines, so one that first appears late is not missed."""
+    start = 1
+    with path.open(encoding="utf-8-sig") as file:
+        while block := file.readlines(BLOCK_CHARACTERS):
+            lines = {number: text for number, text in enumerate(block, start) if text.strip()}
+            start += len(block)
+            if not lines:
+                continue
+            try:
+                frame = _parse_json(list(lines.values()))
+            except pl.exceptions.PolarsError:
+                frame = _parse_json([_strict_json(path, *line) for line in lines.items()])
+            frame.columns = _tidy(frame.columns, path)
+            yield frame.insert_column(0, pl.Series(LINE, list(lines), pl.UInt32))
+
+
+def _parse_json(lines: list[str]) -> pl.DataFrame:
+    return pl.read_ndjson("".join(lines).encode(), infer_schema_length=None)
+
+
+def _strict_json(path: Path, line: int, text: str) -> str:
+    """Python writes NaN and Infinity, which JSON lacks."""
+    try:
+        record = json.loads(text, parse_constant=lambda _: None)
+    except ValueError:
+        record = None
+    if not isinstance(record, dict):
+        raise InputError(f"{path}, line {line}: each line must be one JSON object")
+    return json.dumps(record) + "\n"
+
+
+def _tidy(found: list[str], path: Path) -> list[str]:
+    tidy = [name.strip() or f"Unnamed: {i}" for i, name in enumerate(found)]
+    for name, count in Counter(tidy).items():
+        if count > 1:
+            raise InputError(f"{path}: {count} columns are named {name!r}")
+    return tidy
