@@ -103,6 +103,23 @@ def test_drop_costs_agree_with_refits_and_find_the_members_that_matter():
     assert result.smallest_set in (["a", "b"], ["a", "twin"])
 
 
+@pytest.mark.parametrize("method", consensa.methods.NAMES)
+def test_a_drop_cost_is_what_a_blend_loses_when_the_member_is_absent(method):
+    outputs, y = probabilities()
+    outputs["b"][::7] = np.nan
+    result = consensa.compare(outputs, y, methods=method, metric="brier", forward=True, cv=2)
+    whole, without = [], []
+    for train, test in TimeSeriesSplit(2).split(y):
+        blend = consensa.BlendClassifier(method=method, self_correct=False)
+        blend.fit({name: output[train] for name, output in outputs.items()}, y[train])
+        for losses, names in ((whole, "abc"), (without, "bc")):
+            found = blend.predict_proba({name: outputs[name][test] for name in names})
+            losses.append(REFERENCES["brier"](y[test], found))
+    cost = result.drop_costs.filter(member="a")["cost"].item()
+    assert line(result, method)["mean"] == pytest.approx(np.mean(whole), abs=1e-4)
+    assert cost == pytest.approx(np.mean(without) - np.mean(whole), abs=1e-4)
+
+
 def test_a_lucky_few_of_many_equal_voters_are_not_called_enough():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=108)
@@ -175,6 +192,8 @@ def test_the_task_is_read_from_the_values():
     def metric(outputs, y, **options):
         return consensa.compare(outputs, y, methods="mean", repeats=1, **options).metric
 
+    columns = {f"{name}__{c}": output[:, c] for name, output in outputs.items() for c in range(3)}
+    assert metric(pl.DataFrame(columns), y) == "log_loss"
     assert metric(labels, y) == "error"
     assert metric(labels, y, task="regression") == "rmse"
     assert metric(outputs | {"d": names[labels["a"]]}, pd.Series(names[y])) == "error"

@@ -14,8 +14,8 @@ _SEARCH_ROWS = 5_000  # Enough to order members; the sets are then scored on who
 
 
 def losses_without_each(fitted: Fitted, test: Sample, loss: Loss) -> list[float]:
-    members = test.panel.members
-    rests = ([other for other in members if other != name] for name in members)
+    members = range(len(test.panel.members))
+    rests = ([other for other in members if other != k] for k in members)
     return [loss(test.target, fitted.predict(test, rest)) for rest in rests]
 
 
@@ -34,29 +34,30 @@ def smallest_set(
     """
     tests = [(fitted, sample.take(test)) for fitted, (_, test) in folds]
 
-    def held_out(picks: Sequence[Sequence[str]]) -> float:
+    def held_out(picks: Sequence[Sequence[int]]) -> float:
         pairs = zip(tests, picks, strict=True)
         return fmean(loss(test.target, fit.predict(test, pick)) for (fit, test), pick in pairs)
 
-    full = held_out([sample.panel.members] * len(folds))
+    names = sample.panel.members
+    full = held_out([range(len(names))] * len(folds))
     searches = [_grow(fitted, sample.take(train), loss) for fitted, (train, _) in folds]
-    for names, *picks in zip(_grow(whole, sample, loss), *searches, strict=True):
+    for chosen, *picks in zip(_grow(whole, sample, loss), *searches, strict=True):
         if (reached := held_out(picks)) <= full * (1 + TOLERANCE):
-            return names, reached, full
+            return [names[k] for k in chosen], reached, full
         on_step()
-    return list(sample.panel.members), full, full
+    return list(names), full, full
 
 
-def _grow(fitted: Fitted, train: Sample, loss: Loss) -> Iterator[list[str]]:
+def _grow(fitted: Fitted, train: Sample, loss: Loss) -> Iterator[list[int]]:
     """Forward selection: ever larger proper subsets of the members."""
     train = _thinned(train)
     # Counts of errors tie too often to steer a search.
     guide = loss if loss in (log_loss, rmse, mae) else brier
-    chosen: list[str] = []
-    rest = list(train.panel.members)
+    chosen: list[int] = []
+    rest = list(range(len(train.panel.members)))
     # Large sets grow by a quarter a step, which keeps the steps logarithmic in the members.
     while len(rest) > (step := max(1, len(chosen) // 4)):
-        rest.sort(key=lambda name: guide(train.target, fitted.predict(train, [*chosen, name])))
+        rest.sort(key=lambda k: guide(train.target, fitted.predict(train, [*chosen, k])))
         chosen, rest = [*chosen, *rest[:step]], rest[step:]
         yield chosen
 

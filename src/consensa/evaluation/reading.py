@@ -44,9 +44,12 @@ def _holds_classes(predictions: Any, y: Any) -> bool:
     if (labels % 1).any():
         return False
     try:
-        values = read_fit(predictions, y, classify=False)[0].values()
+        panel = read_fit(predictions, y, classify=False)[0]
     except InputError:
         return True  # Such as a column for each class. Any other fault is met again there.
+    if any("__" in name for name in panel.members):
+        return True
+    values = panel.values()
     if (values[np.isfinite(values)] % 1).any():
         return False
     if len(labels) > _MOST_CODES:

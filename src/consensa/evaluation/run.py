@@ -12,7 +12,7 @@ from consensa.evaluation import pruning, tables
 from consensa.evaluation.comparison import Comparison
 from consensa.evaluation.metrics import Metric, find_metric
 from consensa.evaluation.reading import read_methods, read_sample
-from consensa.evaluation.sample import Fitted, Sample, fill_gaps
+from consensa.evaluation.sample import Fitted, Sample
 from consensa.evaluation.splits import Split, make_splits
 from consensa.evaluation.statistics import corrected_t_test, ranks
 
@@ -103,6 +103,8 @@ def compare(
             f"{measure.score(few_loss):.4g} against {measure.score(full_loss):.4g} with all: "
             f"{', '.join(few)}."
         )
+    elif len(members) > 1:
+        verdict += f" No smaller set of members came within {pruning.TOLERANCE:.0%} of them all."
 
     answered = sample.panel.answered().mean(axis=0)
     candidates = pl.DataFrame(
@@ -157,17 +159,18 @@ def _member_losses(
     sample: Sample, splits: list[Split], metric: Metric
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each member's loss by fold, and its mean loss on only the rows that it answered."""
-    rates = [sample.take(train).base_rate() for train, _ in splits]
-    losses, when_answered = [], []
-    for name, answered in zip(sample.panel.members, sample.panel.answered().T, strict=True):
-        output, target = sample.member(name), sample.target
-        pairs = zip(splits, rates, strict=True)
-        losses.append([metric.loss(target[t], fill_gaps(output[t], r)) for (_, t), r in pairs])
-        own = [test[answered[test]] for _, test in splits]
-        scored = [metric.loss(target[rows], output[rows]) for rows in own if len(rows)]
-        defined = [loss for loss in scored if not np.isnan(loss)]
-        when_answered.append(np.mean(defined) if defined else np.nan)
-    return np.array(losses), np.array(when_answered)
+    losses = np.full((2, len(sample.panel.members), len(splits)), np.nan)
+    for fold, (train, test) in enumerate(map(sample.take, pair) for pair in splits):
+        base_rate, outputs = train.base_rate(), test.panel.values().swapaxes(0, 1)
+        for k, (output, own) in enumerate(zip(outputs, test.panel.answered().T, strict=True)):
+            losses[:, k, fold] = metric.loss(
+                test.target, np.where(np.isnan(output), base_rate, output)
+            )
+            if not own.all():
+                losses[1, k, fold] = (
+                    metric.loss(test.target[own], output[own]) if own.any() else np.nan
+                )
+    return losses[0], np.ma.masked_invalid(losses[1]).mean(axis=1).filled(np.nan)
 
 
 def _notes(left_out: int, skipped: int, with_gaps: int) -> list[str]:

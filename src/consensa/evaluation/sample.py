@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,16 @@ class Sample:
     def take(self, rows: np.ndarray) -> "Sample":
         return Sample(self.panel.take(rows), self.target[rows])
 
-    def member(self, name: str) -> np.ndarray:
-        return self.panel.select([name]).values()[:, 0]
+    @cached_property
+    def blocks(self) -> list[tuple[slice, np.ndarray, np.ndarray]]:
+        """The panel, read once for the hundreds of subsets that are scored on it."""
+        return list(self.panel.blocks())
 
     def base_rate(self) -> np.ndarray:
-        """The prediction of someone with no member: the mean, or the classes' frequencies."""
+        """What stands in for no answer: the mean, or the classes' frequencies.
+
+        Everything is scored on the same rows, or declining the hard ones would look like skill.
+        """
         if self.panel.classes is None:
             return self.target.mean()
         # Half a row for each class keeps an unseen one from an infinite log-loss.
@@ -39,7 +45,6 @@ class Sample:
             classify=classes is not None,
             method=method,
             self_correct=False,
-            on_empty="missing",
             random_state=random_state,
         )
         return Fitted(model, self.base_rate())
@@ -50,14 +55,17 @@ class Fitted:
     model: Model
     base_rate: np.ndarray
 
-    def predict(self, sample: Sample, members: Sequence[str] | None = None) -> np.ndarray:
-        """Blend `members` alone, if given. The model reweights from its stored statistics."""
-        if members is not None and not members:
-            return np.broadcast_to(self.base_rate, (len(sample.target), *self.base_rate.shape))
-        panel = sample.panel if members is None else sample.panel.select(list(members))
-        return fill_gaps(self.model.predict_rows(panel)[0], self.base_rate)
-
-
-def fill_gaps(output: np.ndarray, base_rate: np.ndarray) -> np.ndarray:
-    """Everything is scored on the same rows, or declining the hard ones would look like skill."""
-    return np.where(np.isnan(output), base_rate, output)
+    def predict(self, sample: Sample, members: Sequence[int] | None = None) -> np.ndarray:
+        """Blend only the members at these positions, reweighted from the stored statistics."""
+        panel = sample.panel
+        wanted = np.zeros((len(panel.members), 1), bool)
+        wanted[slice(None) if members is None else list(members)] = True
+        output = np.empty((len(panel), panel.width))
+        for rows, block, answered in sample.blocks:
+            used = answered & wanted
+            empty = ~used.any(axis=0)
+            if empty.any():
+                used |= answered & empty  # A method needs someone on every row.
+            self.model.method.combine(block, used, output[rows])
+            output[rows][empty] = self.base_rate
+        return output[:, 0] if panel.classes is None else output
