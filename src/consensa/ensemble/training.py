@@ -1,17 +1,19 @@
 """Fit every member on every fold, and on all rows, in one joblib pool."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from joblib.parallel import get_active_backend
 from numpy.typing import NDArray
 from sklearn import clone, config_context
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.parallel import Parallel, delayed
 
 from consensa.ensemble.answers import Classes, ask, check_classes, gather, gives_labels
-from consensa.ensemble.folds import Fold, line_up
+from consensa.ensemble.folds import Fold, is_one_class, line_up
 from consensa.ensemble.members import tags_of
 from consensa.ensemble.routing import FitParams
 from consensa.ensemble.rows import Rows, count, take
@@ -24,16 +26,18 @@ class MemberError(InputError, TypeError):
     """A member failed at fit. scikit-learn's callers catch ValueError or TypeError for that."""
 
 
-# joblib's Dask backend puts an array argument on one worker, and it is lost if that worker dies.
-# Inside this object the data travel with the task, which the scheduler can run again.
+@dataclass(frozen=True)
+class _Data:
+    X: Any
+    y: NDArray[Any]
+    classes: Classes
+
+
 @dataclass(frozen=True)
 class _Job:
     name: str
     member: Any
     params: FitParams | None  # None for a frozen member, which only predicts
-    X: Any
-    y: NDArray[Any]
-    classes: Classes
     fold: Fold | None
 
 
@@ -55,9 +59,9 @@ def train(
     # Fits on all rows take longest, so they start first.
     work: list[tuple[str, Fold | None]] = [(name, None) for name in members]
     work += [(name, fold) for name in plans for fold in folds]
+    data = _share(_Data(X, y, classes))
     tasks = (
-        delayed(_run)(_Job(name, members[name], plans.get(name), X, y, classes, fold))
-        for name, fold in work
+        delayed(_run)(_Job(name, members[name], plans.get(name), fold), data) for name, fold in work
     )
     pool = Parallel(n_jobs=n_jobs, return_as="generator" if progress else "list")
     results = iter(_with_bar(pool(tasks), len(work)) if progress else pool(tasks))
@@ -75,6 +79,15 @@ def train(
     return fitted, Schema(tuple(members), classes, hard).read(outputs), rows
 
 
+def _share(data: _Data) -> Any:
+    """On Dask, send the data once, as the result of a task that the scheduler can run again.
+
+    joblib would scatter an array to one worker, and it would be lost if that worker died.
+    """
+    client = getattr(get_active_backend()[0], "client", None)
+    return data if client is None else client.submit(copy.copy, data, pure=False)
+
+
 def _with_bar(results: Iterable[Any], total: int) -> list[Any]:
     from rich.console import Console
     from rich.progress import track
@@ -82,27 +95,29 @@ def _with_bar(results: Iterable[Any], total: int) -> list[Any]:
     return list(track(results, "Fitting members", total=total, console=Console(stderr=True)))
 
 
-def _run(job: _Job) -> Any:
+def _run(job: _Job, shared: Any) -> Any:
     """The fitted member when there is no fold, and otherwise an output."""
+    # Dask hands a worker the data. On a cluster of one thread, joblib runs the job here instead.
+    data: _Data = shared if isinstance(shared, _Data) else shared.result()
     try:
         if job.params is None:
-            return ask(job.member, job.X, job.classes)
+            return ask(job.member, data.X, data.classes)
         if job.fold is None:
-            return _fit(job.member, job.X, job.y, job.params)
+            return _fit(job.member, data.X, data.y, job.params)
         train, test = job.fold
-        if job.classes is not None and (job.y[train] == job.y[train[0]]).all():
+        if data.classes is not None and is_one_class(data.y[train]):
             # Many models refuse a single class, and the rest learn nothing from it.
-            return np.full((len(test), len(job.classes)), np.nan)
+            return np.full((len(test), len(data.classes)), np.nan)
         values = {
-            key: take(value, train) if count(value) == len(job.y) else value
+            key: take(value, train) if count(value) == len(data.y) else value
             for key, value in job.params.values.items()
         }
-        seen, unseen = take(job.X, train), take(job.X, test)
+        seen, unseen = take(data.X, train), take(data.X, test)
         tags = tags_of(job.member)
         if tags and tags.input_tags.pairwise:  # a precomputed kernel has a column for each row
             seen, unseen = np.take(seen, train, axis=1), np.take(unseen, train, axis=1)
-        fitted = _fit(job.member, seen, job.y[train], FitParams(values, job.params.routed))
-        return ask(fitted, unseen, job.classes)
+        fitted = _fit(job.member, seen, data.y[train], FitParams(values, job.params.routed))
+        return ask(fitted, unseen, data.classes)
     except MemoryError:
         raise
     except Exception as error:
