@@ -51,11 +51,16 @@ def member_lines(survey: Survey) -> list[MemberLine]:
             now[k],
             share[k],
             answered[k],
-            [run for run in _runs(kinds[:, k]) if run[2] != "healthy"],
+            [run for run in _runs(kinds[:, k]) if _is_drawn(*run[1:])],
             "M0 100" + "".join(f"V{y}h{width}" for _, width, y in _runs(heights[:, k])) + "V100z",
         )
         for k in np.lexsort((-share, well))
     ]
+
+
+def _is_drawn(width: int, kind: str) -> bool:
+    """A short silence is normal for a member that answers few rows, and shows in its share."""
+    return kind != "healthy" and (kind != "silent" or width > 3)
 
 
 def _runs(values: np.ndarray) -> list[tuple[int, int, str]]:
