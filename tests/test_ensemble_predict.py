@@ -108,6 +108,22 @@ def test_a_member_that_is_down_is_not_asked_about_every_row(model, error, calls)
     assert service.calls == calls
 
 
+def test_the_search_for_refused_rows_is_bounded(model):
+    class Picky:
+        calls = 0
+
+        def predict(self, rows):
+            self.calls += 1
+            if (rows[:, 0] > 0.5).any():
+                raise ValueError("out of range")
+            return np.full(len(rows), 14.0)
+
+    model.named_estimators_["service"] = picky = Picky()
+    with pytest.warns(CorrectionWarning, match="out of range"):
+        assert np.isfinite(model.predict(np.tile(NEW, (25, 1)))).all()
+    assert picky.calls <= 4017
+
+
 def test_if_all_raise_the_error_surfaces(model):
     with pytest.raises(ValueError, match="has 3 features") as caught:
         model.predict(NEW[:, :3])

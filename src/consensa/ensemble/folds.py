@@ -34,6 +34,11 @@ def folds_to_fit(
     folds = [(positions[train], positions[test]) for train, test in pairs if len(test)]
     if not folds:
         raise InputError("cv gave no folds. Pass a number of folds or a scikit-learn splitter.")
+    if classify and all(is_one_class(y[train]) for train, _ in folds):
+        raise InputError(
+            "Every fold of cv trains on one class only. If the rows are sorted by class, pass a "
+            "number of folds, which shuffles them."
+        )
     for train, test in folds:
         if np.isin(test, train, kind="table").any():
             raise InputError(
@@ -41,6 +46,10 @@ def folds_to_fit(
                 "that overfits most. Keep each fold's test rows out of its training rows."
             )
     return folds
+
+
+def is_one_class(labels: NDArray[Any]) -> bool:
+    return bool((labels == labels[:1]).all())
 
 
 def _shuffled(folds: int, y: NDArray[Any], groups: Any, classify: bool, random_state: Any) -> Any:

@@ -7,8 +7,7 @@ import narwhals as nw
 import numpy as np
 
 from consensa.ensemble.answers import Classes, Output, ask, gather
-from consensa.ensemble.rows import Rows, count, take
-from consensa.errors import InputError
+from consensa.ensemble.rows import Rows, require_rows, take
 from consensa.trace import Trace
 
 PROBES = 16  # single rows that a member must all refuse before it counts as down
@@ -22,9 +21,7 @@ def poll(
 
     A member can be in both: it then has no answer on the rows that it refused.
     """
-    length = count(X)
-    if not length:
-        raise InputError("X has no rows (0 samples). Pass an array, a frame or a list of rows.")
+    length = require_rows(X)
     outputs: dict[str, Output] = {}
     errors: dict[str, Exception] = {}
     for name, member in members.items():
@@ -71,7 +68,7 @@ def _salvage(member: Any, X: Any, classes: Classes) -> list[tuple[Rows, Output]]
         except Exception:
             return None
 
-    everything = np.arange(count(X) or 0)
+    everything = np.arange(require_rows(X))
     if len(everything) == 1:
         return []
     # Random, since evenly spaced probes could all land on rows that are bad with a period.

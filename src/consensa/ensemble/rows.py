@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import indexable
 
+from consensa.errors import InputError
+
 Rows = NDArray[np.intp]
 
 
@@ -18,6 +20,13 @@ def count(data: Any) -> int | None:
     if hasattr(data, "__len__"):
         return len(data)
     return count(np.asarray(data))
+
+
+def require_rows(X: Any) -> int:
+    length = count(X)
+    if not length:
+        raise InputError("X has no rows (0 samples). Pass an array, a frame or a list of rows.")
+    return length
 
 
 def take(data: Any, rows: Rows) -> Any:

@@ -8,7 +8,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from consensa.ensemble.answers import Classes
-from consensa.ensemble.rows import count
+from consensa.ensemble.rows import count, require_rows
 from consensa.errors import InputError
 from consensa.panel import MAX_CLASSES
 
@@ -17,9 +17,7 @@ def read_targets(
     X: Any, y: Any, sample_weight: Any, groups: Any, *, classify: bool
 ) -> tuple[NDArray[Any], Classes, NDArray[np.float64] | None]:
     """`y` as an array, its sorted classes, and the weights as an array."""
-    length = count(X)
-    if not length:
-        raise InputError("X has no rows (0 samples). Pass an array, a frame or a list of rows.")
+    length = require_rows(X)
     if y is None:
         raise InputError(
             "An ensemble requires y to be passed, but the target y is None. To combine fitted "
