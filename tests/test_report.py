@@ -93,7 +93,7 @@ def test_a_broken_member_leads_the_verdict(render):
     assert list(page.text)[:3] == ["top", "verdict", "members"]
     assert page.text["verdict"].strip().startswith("One of 4 members is excluded.")
     assert re.search(r"a is excluded: .*\(since row 70\d\)", page.text["verdict"])
-    assert "The blend beats its best member, b" in page.text["verdict"]
+    assert "the blend beats its best member, b" in page.text["verdict"]
     assert re.fullmatch(r"7[0-2]\d to the end", page.lines["episodes"][1][2])
     band = next(
         attrs for tag, attrs in page.tags if (tag, attrs.get("class")) == ("rect", "excluded")
@@ -151,7 +151,7 @@ def test_the_verdict_admits_when_blending_does_not_help(render, method, outcome)
     outputs, y = numbers(0)
     outputs["a"] = y + (outputs["a"] - y) / 10
     verdict = render(BlendRegressor(method).fit(outputs, y), outputs, y).text["verdict"]
-    assert f"The blend {outcome} its best member, a" in verdict
+    assert f"the blend {outcome} its best member, a" in verdict
     assert "fitted on these rows" in verdict
 
 

@@ -99,9 +99,9 @@ def _outcome(survey: Survey, scores: Scores) -> str:
     else:
         outcome = "is within chance of"
     text = (
-        f"The blend {outcome} its best member, {survey.members[duel.member]}: "
+        f"On these rows the blend {outcome} its best member, {survey.members[duel.member]}: "
         f"{metric} {score(duel.ours, metric)} against {score(duel.theirs, metric)}"
     )
     if duel.rows < scores.counts[:, AVERAGE].sum():
         return f"{text}, on the {plural(duel.rows, 'labelled row')} that this member answered."
-    return f"{text}. A plain average has {score(scores.overall(metric)[AVERAGE], metric)}."
+    return f"{text} (plain average: {score(scores.overall(metric)[AVERAGE], metric)})."
