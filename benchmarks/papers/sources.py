@@ -1,0 +1,42 @@
+"""Digests of source code, so that a cached result lasts only as long as the code that made it.
+
+They are taken on import, and so describe the code that is running.
+"""
+
+import ast
+import hashlib
+import inspect
+from collections.abc import Iterable
+from pathlib import Path
+
+import consensa
+from consensa.methods import NAMES
+
+PACKAGE = Path(consensa.__file__).parent
+
+
+def digest(files: Iterable[Path]) -> str:
+    """Of the syntax trees, so that comments and layout do not count."""
+    trees = "".join(ast.dump(ast.parse(path.read_bytes())) for path in sorted(files))
+    return hashlib.sha256(trees.encode()).hexdigest()[:10]
+
+
+def _with_imports(*files: Path) -> set[Path]:
+    """These files, and every module of the package that they import from, at any remove."""
+    found, waiting = set(), list(files)
+    while waiting:
+        path = waiting.pop()
+        if path in found or not path.is_file():
+            continue
+        found.add(path)
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("consensa"):
+                home = PACKAGE.joinpath(*node.module.split(".")[1:])
+                waiting += [home.with_suffix(".py"), *(home / f"{n.name}.py" for n in node.names)]
+    return found
+
+
+METHODS = {name: digest(_with_imports(Path(inspect.getfile(kind)))) for name, kind in NAMES.items()}
+CORE = digest(
+    _with_imports(PACKAGE / "live.py", *PACKAGE.glob("methods/*.py"), *PACKAGE.glob("health/*.py"))
+)
