@@ -14,6 +14,8 @@ from consensa.methods import kernels, logistic
 from consensa.methods.examples import Examples
 from consensa.methods.quadratic import Quadratic
 
+KNOTS = np.array([-1, 0, 0.35, 0.65, 0.85])  # thresholds at which curvature is stored
+
 
 class Confidence(Quadratic):
     """`softmax(sum_k max(0, e_k - thresholds_[k]) p_k)`, where the confidence `e_k` is the member's
@@ -81,39 +83,57 @@ class Confidence(Quadratic):
             ).x
             curve = list(np.minimum.accumulate(curve))  # a line search's misses are passes too
         self.loss_curve_ = np.array(curve)
-        self.typical_ = np.array(
-            [
-                np.quantile(own[own > -np.inf], [0.17, 0.5, 0.83])
-                if (own > -np.inf).any()
-                else np.zeros(3)
-                for own in e.T
-            ]
-        )
+        self.typical_ = np.sort(e[:: 1 + len(e) // 5000], axis=0).T
+        self.typical_ = self.typical_[:, np.linspace(0, self.typical_.shape[1] - 1, 22).astype(int)[1:-1]]
         self._adopt(-thresholds)
         self._measure(examples)
         return self
 
     def _measure(self, examples: Examples) -> None:
-        """The curvature, and how thresholds make up for a member's `e_k p_k` term."""
-        members, sample = len(self.coef_), examples.sample(600_000)
-        both = np.zeros((2 * members, 2 * members))
+        """The log-loss's curvature along each member's gates at the knots."""
+        members, sample = len(self.coef_), examples.sample(400_000)
+        self.gram_ = np.zeros((members * len(KNOTS),) * 2)
         for block, used, _, weight in sample.batches():
-            slopes, rest = self._terms(block, used, self.coef_)
             p = np.empty(block.shape[:0:-1])
-            kernels.softmax(self._scores(block, used, self.coef_[:, None]), p)
-            both += logistic.curvature(np.concatenate([slopes, rest]), p.T, weight, bias=False)
-        both *= examples.weight.sum() / sample.weight.sum()
+            kernels.softmax(_scores(block, _gates(block, used, self.coef_[:, None])), p)
+            gates = np.maximum(_confidence(block, used)[:, None] - KNOTS[:, None], 0)
+            features = (gates[:, :, None] * block[:, None]).reshape(-1, *block.shape[1:])
+            self.gram_ += logistic.curvature(features, logistic.widen(p.T), weight, bias=False)
+        self.gram_ *= examples.weight.sum() / sample.weight.sum()
         self.owner_, self.prior_ = np.arange(members), np.eye(members) / 4
-        self._bend(both[:members, :members] + 0.1 * np.eye(members))
+        slopes = _on_knots(np.minimum(self.thresholds_, 0.9)[None])[1]
+        self._bend(self._along(slopes)[0] + 0.1 * np.eye(members))
         self.uncertainty_ = np.linalg.inv(self.curvature_ + np.eye(members))
-        self.make_up_ = both[members:, :members] @ self.inverse_
 
-    def solve(self, subsets: np.ndarray) -> np.ndarray:
-        return self._restrict(self.coef_ + ~subsets @ self.make_up_, subsets)
+    def _along(self, slopes: np.ndarray) -> np.ndarray:
+        """The curvature in the thresholds, (subsets, members, members)."""
+        gram = self.gram_.reshape(slopes.shape[1:] * 2)
+        return np.einsum("skjb,sjb->skj", np.einsum("ska,kajb->skjb", slopes, gram), slopes)
+
+    def _restrict(self, coef: np.ndarray, subsets: np.ndarray) -> np.ndarray:
+        """Gates open and shut as others make up for a member, so this takes Gauss-Newton steps,
+        from the fitted thresholds and from open gates."""
+        short = np.flatnonzero(~subsets.all(1))
+        for rows in np.array_split(short, 1 + len(short) * len(self.gram_) ** 2 // 10_000_000):
+            kept, goal = subsets[rows, :, None], _on_knots(-coef[rows])[0]
+            lowest, ridge = np.full(len(rows), np.inf), 1e-3 * np.eye(subsets.shape[1])
+            for thresholds in (-coef[rows], np.minimum(-coef[rows], -0.01)):
+                for _ in range(8 if len(rows) else 0):
+                    values, slopes = _on_knots(thresholds)
+                    gap = values * kept - goal
+                    pull = (gap.reshape(len(rows), 1, -1) @ self.gram_).reshape(gap.shape)
+                    loss = (pull * gap).sum((1, 2))
+                    better = loss < lowest
+                    lowest[better], coef[rows[better]] = loss[better], -thresholds[better]
+                    gradient = (pull * slopes * kept).sum(2, keepdims=True)
+                    step = np.linalg.solve(self._along(slopes * kept) + ridge, gradient)[..., 0]
+                    # A gate that is nearly shut has little slope, and would overshoot.
+                    thresholds = np.maximum(thresholds - step, np.where(thresholds > 0, -0.01, -np.inf))
+        return coef
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         gates = self._parts(block, used)
-        kernels.softmax(kernels.weighted_sum(block, gates).astype(np.float32), out)
+        kernels.softmax(_scores(block, gates), out)
         shut = np.flatnonzero(~gates.any(0))
         if len(shut):
             out[shut] = ((block[..., shut] * used[:, None, shut]).sum(0) / used[:, shut].sum(0)).T
@@ -121,22 +141,13 @@ class Confidence(Quadratic):
     def _parts(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         return _gates(block, used, self.row_weights(used))
 
-    @staticmethod
-    def _scores(block: np.ndarray, used: np.ndarray, coef: np.ndarray) -> np.ndarray:
-        return kernels.weighted_sum(block, _gates(block, used, coef)).astype(np.float32)
-
-    @staticmethod
-    def _terms(block: np.ndarray, used: np.ndarray, coef: np.ndarray) -> tuple[np.ndarray, ...]:
-        """A member's score as `coef * slope + rest`. A shut gate leaks, so that it can reopen."""
-        gates = _gates(block, used, coef[:, None])
-        slope = np.where(gates > 0, 1.0, 0.1) * used
-        return slope[:, None] * block, (gates - coef[:, None] * slope)[:, None] * block
-
     def _linearise(
         self, block: np.ndarray, used: np.ndarray, coef: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        slopes, rest = self._terms(block, used, np.maximum(coef, -1))
-        return slopes, rest.sum(0) + np.einsum("kn,kj,jcn->cn", ~used, self.make_up_, slopes)
+        # A shut gate keeps a little slope, so that labels can open it again.
+        gates = _gates(block, used, self._restrict(np.tile(coef, (used.shape[1], 1)), used.T).T.copy())
+        slopes = self._stand_in(np.where(gates > 0, 1.0, 0.1)[:, None] * block, used)
+        return slopes, kernels.weighted_sum(block, gates) - np.einsum("k,kcn->cn", coef, slopes)
 
     def _adopt(self, coef: np.ndarray) -> None:
         self.coef_ = coef
@@ -153,6 +164,24 @@ def _confidence(block: np.ndarray, used: np.ndarray) -> np.ndarray:
 def _gates(block: np.ndarray, used: np.ndarray, coef: np.ndarray) -> np.ndarray:
     """Equation 2."""
     return np.maximum(_confidence(block, used) + coef, 0)
+
+
+def _scores(block: np.ndarray, gates: np.ndarray) -> np.ndarray:
+    """Equation 3."""
+    return kernels.weighted_sum(block, gates).astype(np.float32)
+
+
+def _on_knots(thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each gate as a mixture of the gates at the knots, and that mixture's derivative.
+
+    Below zero this is exact. A gate at 1 or above is shut.
+    """
+    edges = np.r_[KNOTS, 1.0]
+    left = np.searchsorted(edges, thresholds, side="right").clip(1, len(KNOTS))[..., None] - 1
+    width = np.diff(edges)[left]
+    along, knots = (thresholds[..., None] - edges[left]) / width, np.arange(len(KNOTS))
+    at_left, at_right = (knots == left) * (thresholds[..., None] < 1), knots == left + 1
+    return at_left * (1 - along) + at_right * along, (1.0 * at_right - at_left) / width
 
 
 @kernel

@@ -124,7 +124,7 @@ class Consensus(Pool):
     def _anchor(self, labelled: Examples, coef: np.ndarray, hard: bool) -> np.ndarray:
         """Let the labels set the scale, sign and offset, but not the members' proportions."""
         own = self.owner_ >= 0
-        prior = self.prior_ * np.where(np.outer(~own, ~own), 100, 1e-9)
+        prior = self.prior_ * np.where(np.outer(~own, ~own), 10, 1e-7)
         prior += 4 * np.outer(coef * own, coef * own)
         if self.width_ > 1:
             return fit_classes(self, labelled, coef, prior, confusion=False, gaps=not hard)[0]

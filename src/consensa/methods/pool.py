@@ -88,7 +88,7 @@ class Pool(Quadratic):
             parts.append(np.einsum("cd,dn->cn", self.confusion_, self._mixed(features, used))[None])
         if len(self.confusion_) or width == 1:
             parts.append(np.broadcast_to(np.eye(width)[..., None], (width, width, rows)))
-        return np.concatenate(parts), np.zeros((width, rows))
+        return self._stand_in(np.concatenate(parts), used), np.zeros((width, rows))
 
     def learn(self, batch: Batch) -> None:
         if self.width_ == 1:

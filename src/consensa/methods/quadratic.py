@@ -60,7 +60,7 @@ class Quadratic(Method):
             rows = slice(start, start + STRIDE - tracker.rows % STRIDE)
             part = Batch(*(np.ascontiguousarray(array[..., rows]) for array in batch))
             features, offset = self._linearise(part.block, part.used, tracker.anchor)
-            tracker.update(self._stand_in(features, part.used), offset, part.target)
+            tracker.update(features, offset, part.target)
             start = rows.stop
         self._adopt(tracker.estimate())
 

@@ -85,7 +85,7 @@ def fit_classes(
     if terms and confusion:
         pool.confusion_ = table[:, 1:] * CONFUSION_SCALE
     for part in guide:
-        features, p = part.features, part.probabilities(*found).T
+        features, p = part.features, logistic.widen(part.probabilities(*found).T)
         if terms:
             term = (table[:, 1:] @ part.inputs[1:]).astype(np.float32)
             features = np.concatenate([features, term[None]])
