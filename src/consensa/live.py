@@ -191,7 +191,7 @@ class Live:
             state.method = copy.copy(state.method)
             state.method.forget(k)
             if state.watch is not None:
-                state.watch.reset(k)
+                state.watch.forget(k)
 
         return self._change(change)
 

@@ -16,7 +16,7 @@ from consensa.health.audit import Audit
 from consensa.health.cases import Case
 from consensa.health.gauge import Gauge
 from consensa.health.repair import Repair
-from consensa.health.watch import WINDOW
+from consensa.health.evidence import Storm
 from consensa.live import Live, State
 from consensa.methods.tracker import Tracker
 from consensa.model import Model
@@ -33,6 +33,7 @@ _TYPES = (
     Case,
     Repair,
     Audit,
+    Storm,
     Tracker,
     *methods.NAMES.values(),
 )
@@ -47,7 +48,7 @@ def write(path: str | os.PathLike[str], saved: Model | Live) -> None:
     if isinstance(saved, Live):
         state = saved.state.draft()
         if state.watch is not None and state.watch.recent:
-            state.watch.recent = (state.watch.window(WINDOW),)
+            state.watch.recent = (state.watch.window(),)
         header |= {"state": _encode(state, arrays), "on_empty": saved.on_empty}
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr(zipfile.ZipInfo("header.json"), json.dumps(header))

@@ -9,11 +9,11 @@ import numpy as np
 
 from consensa.errors import InputError
 from consensa.health import STATUSES, Health
+from consensa.health.watch import Log
 from consensa.methods import Method
 from consensa.panel import Panel
 
 NO_ANSWER, WILD = "it gave no answer", "its answer was wild"
-Log = list[tuple[int, list[Health]]]  # everyone's health, from each row on which it changed
 
 
 @dataclass

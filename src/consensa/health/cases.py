@@ -8,6 +8,7 @@ import numpy as np
 from consensa.health.repair import Repair
 
 STATUSES = ("healthy", "suspect", "repaired", "excluded")
+DISPUTE = "the members disagree, and no majority can tell which of them changed"
 
 
 class Health(NamedTuple):

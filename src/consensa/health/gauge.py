@@ -10,6 +10,7 @@ from consensa.health.kernels import BINS, WITNESSES
 from consensa.health.reference import Reference
 
 LEVELS = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]  # quantiles that part numbers into strata
+BEYOND = np.array([0.5, 1, 2, 3])  # further edges, in standard units past the outer ones
 FLAKY_SHARE = 0.12  # of a flaky member's rows, those that are bad
 MOST_EVIDENCE = 3e4  # from one row, so that one row alone never changes a status
 NO_BANDS = np.array([[-1.0, np.inf]])
@@ -119,7 +120,8 @@ def _choose_witnesses(reference: Reference, trusted: np.ndarray) -> Gauge:
     dials[:, kn.HIGH] = 1
     if width == 1:
         level = reference.z[:, 0].sum(0) / np.maximum(reference.answered.sum(0), 1)
-        edges = np.quantile(level, LEVELS).astype(np.float32)
+        edges = np.quantile(level, LEVELS)
+        edges = np.r_[edges[0] - BEYOND[::-1], edges, edges[-1] + BEYOND].astype(np.float32)
         dials[:, kn.LOW], dials[:, kn.HIGH] = (
             -reference.units[:, kn.REACH],
             reference.units[:, kn.REACH],
@@ -143,6 +145,12 @@ def _fit_scales(
         mean = np.maximum(mean, 0.01 * np.median(mean) + 1e-10)
         # A stratum with few rows is taken to be a hard one.
         usual = (sums + 8 * mean[:, None]) / (counts + 4)
+        if len(gauge.edges):
+            # Models part ways on levels that they have not seen, the more so the further out.
+            far, growth = len(BEYOND), (1 + BEYOND) ** 2
+            low, high = (np.maximum(usual[:, [s]], mean[:, None]) for s in (far, -far - 1))
+            usual[:, :far] = np.maximum(usual[:, :far], low * growth[::-1])
+            usual[:, -far:] = np.maximum(usual[:, -far:], high * growth)
         gauge.scales[:, column] = 1 / np.maximum(usual, 0.2 * mean[:, None])
         overall.append(mean)
     ratio = found[0] * gauge.scales[:, 0][:, stratum] + np.float32(kn.FLOOR)
@@ -173,6 +181,14 @@ def _fit_rare_events(
         same = (np.diff(digest[:, order]) == 0) & valid[:, order][:, 1:]
         chance = np.maximum(chance, (same.sum(1) + 1) / (valid.sum(1) + 1))
     dials[:, kn.REPEAT] = np.where(chance < 0.2, np.clip(0.2 / chance, 1, 30), 0)
+
+
+def _independence(residuals: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """How much of a row's evidence is new, given that a forecaster's errors run on."""
+    residuals = residuals * valid[:, None]
+    lagged = np.einsum("kcn,kcn->k", residuals[..., 1:], residuals[..., :-1])
+    carried = (lagged / (np.einsum("kcn,kcn->k", residuals, residuals) + 1e-30)).clip(0, 1) ** 2
+    return np.maximum((1 - carried) / (1 + carried), 0.25)
 
 
 def _smoother(width: float, tail: float) -> np.ndarray:
@@ -223,6 +239,7 @@ def _fit_tables(gauge: Gauge, reference: Reference, reading: Reading, valid: np.
     ratios = np.where(places < peak, np.minimum(ratios, at_peak), ratios)
     ratios = np.maximum.accumulate(ratios, axis=1)
     ratios[..., kn.FLAKY] = 1 - FLAKY_SHARE + FLAKY_SHARE * ratios[..., kn.FLAKY]
+    ratios **= _independence(z - expected, valid)[:, None, None]
     ratios = (0.98 * ratios).clip(0.02, MOST_EVIDENCE).astype(np.float32)
     ratios[seen[:, 0] < 20] = 0.5  # too few rows to say what is healthy
     gauge.storm = 1.5 * max(float(storm.max()), 2.0)
@@ -235,7 +252,7 @@ def _fit_tables(gauge: Gauge, reference: Reference, reading: Reading, valid: np.
     sorted_bins = np.ascontiguousarray(bins[:, order])
     quiet = replace(gauge, dials=gauge.dials.copy())
     quiet.dials[:, [kn.REPEAT, kn.SILENCE]] = 0
-    tolerance = np.zeros(members, int)
+    tolerance = np.round(2 * np.log2(1 + reference.negligible / gauge.usual)).astype(int)
     for _ in range(12):
         places = np.maximum(np.arange(BINS) - tolerance[:, None], 1)
         gauge.tables = quiet.tables = np.take_along_axis(ratios, places[..., None], 1)

@@ -100,8 +100,23 @@ class Inquiry:
         centred = expected - expected.mean(1, keepdims=True)
         slope = (centred * own).sum() / ((centred**2).sum() + 1e-12)
         bias = ((own - expected).mean(1) ** 2).sum()
-        bolder = reference.numbers or own.max(0).mean() > before.max(0).mean()
+        if reference.numbers:  # on most rows, and not just a few
+            bolder = np.median((own - expected) ** 2) > 0.12 * distance
+        else:
+            bolder = own.max(0).mean() > before.max(0).mean()
         return bool(bolder and slope > 0.85 and distance < 1.5 * error and bias < 0.3 * distance)
+
+    def unsettled(self, member: int) -> bool:
+        """Whether the rows are so hard or so new that the member does not stand out for certain."""
+        rows, own, expected = self._own(member)
+        if not rows.any():
+            return False
+        found, stratum, _ = self.reading
+        scales = self.gauge.scales[member][:, stratum[rows]]
+        ratio = (((own - expected) ** 2).sum(0) * scales[0]).mean()
+        unrest = (found[1, member, rows] * scales[1]).mean()
+        novelty = np.mean(1 / scales[0]) / self.gauge.usual[member]
+        return bool(unrest * novelty > 4 and ratio < 30 * max(unrest, 1))
 
     def find_repair(self, member: int, names: list[str]) -> tuple[bool, Repair | None]:
         """Whether the member can be used again, and with what repair if it needs one."""

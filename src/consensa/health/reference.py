@@ -49,6 +49,15 @@ class Reference:
     def numbers(self) -> bool:
         return self.z.shape[1] == 1
 
+    @property
+    def negligible(self) -> float:
+        """A squared distance too small to matter, however closely the members used to agree."""
+        middle = self.z.sum(0) / np.maximum(self.answered.sum(0), 1)
+        if not self.numbers:
+            return min(5e-4, 0.02 * float(middle.var(1).sum()))
+        errors = (middle[0] - self.target)[~np.isnan(self.target)]
+        return 0.02 * float(np.median(errors**2)) if len(errors) else 0.0
+
     def embed(self, block: np.ndarray) -> np.ndarray:
         return kernels.embed(block, 0, block.shape[2], self.units)
 
@@ -59,6 +68,11 @@ class Reference:
         used = answered.copy()
         kernels.tame(self.embed(block), used, self.units)
         return used
+
+    def standard(self, target: np.ndarray) -> np.ndarray:
+        """Labels in the members' common units."""
+        centre, scale = np.median(self.units[:, :LIMIT], axis=0) if self.numbers else (0, 1)
+        return ((target - centre) / scale).clip(-1e12, 1e12)
 
     def truth(self, target: np.ndarray) -> np.ndarray:
         """Labels (in standard units) as a perfect member's output, (classes, rows)."""

@@ -1,0 +1,180 @@
+"""Turn evidence into decisions.
+
+A member whose odds of a fault pass 1 is doubted, and left out of the output. If they keep rising
+it is benched: no longer a witness either, and the recent rows are judged again without it. Twenty
+rows after the onset comes a verdict, which is reviewed at growing intervals.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from consensa.health import kernels as kn
+from consensa.health.cases import DISPUTE, STAGES, Case
+from consensa.health.evidence import WINDOW, Evidence, Storm
+from consensa.health.gauge import calibrate
+
+VERDICT = 20
+LONGEST_WAIT = 4_096  # rows between two reviews
+DISAGREES = "it disagrees with the others"
+SILENT, STUCK = "it has stopped answering", "it is stuck on one answer"
+
+
+def decide(e: Evidence) -> None:
+    _close_cleared(e)
+    if e.storm.due == e.rows if e.storm else e.weather() > 0.999 * e.storm_limit:
+        _look_into_storm(e)
+    for _ in range(2 * e.size):
+        accused = np.where(e.odds() > e.bands[:, 1], e.odds(), 0)
+        if not accused.any():
+            break
+        _accuse(e, int(accused.argmax()))
+    for k in list(e.cases):
+        if k in e.cases and e.cases[k].due == e.rows:
+            _review(e, k)
+
+
+def _close_cleared(e: Evidence) -> None:
+    """Members that agree with the others again go back to what they were."""
+    cleared: dict[int, Case | None] = {}
+    for k in np.flatnonzero(e.odds() < e.bands[:, 0]).tolist():
+        case = e.cases[k]
+        cleared[k] = case.repair and _repaired(e, replace(case, since=case.repaired_since))
+    if cleared:
+        e.file(cleared)
+
+
+def _next_review(e: Evidence, since: int) -> int:
+    age = e.rows - since
+    return since + VERDICT if age < VERDICT else e.rows + min(age, LONGEST_WAIT)
+
+
+def _repaired(e: Evidence, case: Case) -> Case:
+    assert case.repair is not None
+    due = _next_review(e, case.since)
+    return Case("repaired", case.since, case.repair.reason, due, case.repair, case.since)
+
+
+def _move(e: Evidence, k: int, stage: str, reason: str, since: int | None = None) -> Case:
+    """A member's case at a new stage. It keeps its repair, and its onset while it is open."""
+    old = e.cases.get(k)
+    if old is not None and old.stage != "repaired":
+        since = old.since
+    elif since is None:
+        since = min(int(e.state[k, kn.ONSET]), e.rows - 1)
+    due = -1 if stage == "doubted" or reason == SILENT else _next_review(e, since)
+    case = old or Case(stage, since, reason)
+    return replace(case, stage=stage, since=since, reason=reason, due=due)
+
+
+def _plain_fault(e: Evidence, k: int) -> str | None:
+    """A fault that shows in the member's own output, and needs no majority."""
+    return SILENT if e.state[k, kn.SILENT] > 1 else STUCK if e.state[k, kn.STUCK] > 1 else None
+
+
+def _accuse(e: Evidence, k: int) -> None:
+    plain, doubted = _plain_fault(e, k), e.at("doubted")
+    if plain is None and e.trusted.sum() < 3:
+        e.file({k: _move(e, k, "disputed", DISPUTE)})
+    elif e.odds()[k] <= STAGES["doubted"].high and (plain or not doubted):
+        e.file({k: _move(e, k, "doubted", plain or DISAGREES)})
+    elif plain == SILENT:
+        e.file({k: _move(e, k, "excluded", SILENT)})
+    else:
+        # One fault makes its neighbours look bad too, so the worst goes first.
+        k = max([k, *doubted], key=lambda j: (_plain_fault(e, j) == STUCK, e.odds()[j]))
+        _bench(e, {k: _move(e, k, "benched", _plain_fault(e, k) or DISAGREES)})
+
+
+def _bench(e: Evidence, cases: dict[int, Case]) -> None:
+    """Take members out, then judge the recent rows again without their word."""
+    e.file({**cases})
+    since = min(e.cases[k].since for k in e.at("benched", "doubted"))
+    replayed, state = e.inquire(e.rows - since + 8).replay(), e.state.copy()
+    again = e.trusted.copy()
+    again[e.at("held", "disputed")] = False
+    again[[k for k in e.at("benched") if k not in cases]] = True
+    state[again, : kn.STUCK] = replayed[again, : kn.STUCK]
+    fresh = again & ~state[:, kn.STUCK : kn.WEATHER].any(1)
+    state[fresh, kn.ONSET] = replayed[fresh, kn.ONSET]
+    state[:, kn.WEATHER] = replayed[:, kn.WEATHER]
+    for k in cases:
+        state[k, : kn.STUCK] = np.maximum(state[k, : kn.STUCK], replayed[k, : kn.STUCK])
+    e.state, e.storm = state, None
+    _close_cleared(e)
+    e.file({})
+    for k, case in cases.items():
+        if k in e.at("benched") and e.rows - case.since >= VERDICT:
+            _review(e, k)
+
+
+def _look_into_storm(e: Evidence) -> None:
+    """Several faults at once excuse each other, as hard rows would. Look for a majority that
+    still agrees, and judge the rest by it."""
+    since = e.storm.since if e.storm else max(e.rows - 2, 0)
+    age, e.storm = e.rows - since, None
+    if e.weather() > 0.7 * e.gauge.storm:
+        inquiry = e.inquire(min(age, 64))
+        strays, split = inquiry.strays(e.trusted)
+        e.storm = Storm(since, e.rows + min(age // 2 + 1, WINDOW), split and age >= VERDICT)
+        if strays:
+            rest = e.trusted & ~np.isin(np.arange(e.size), strays)
+            gauge = calibrate(e.reference, rest)
+            state = replace(inquiry, gauge=gauge, usable=e.usable & rest).replay()
+            guilty = [k for k in strays if state[k, : kn.STUCK].sum() > 1]
+            if guilty:
+                e.state = e.state.copy()
+                e.state[guilty, : kn.STUCK] = state[guilty, : kn.STUCK]
+                onsets = state[:, kn.ONSET].astype(int).tolist()
+                _bench(e, {k: _move(e, k, "benched", DISAGREES, onsets[k]) for k in guilty})
+    e.file({})
+
+
+def _review(e: Evidence, k: int) -> None:
+    case, plain = e.cases[k], _plain_fault(e, k)
+    age = e.rows - case.since
+    inquiry = e.inquire(age - min(age // 4, 16))  # the onset may have been put too early
+    open_to_doubt = case.stage not in ("convicted", "repaired")
+    if plain is not None:
+        e.file({k: _move(e, k, "excluded", plain)})
+    elif open_to_doubt and (e.trusted.sum() - e.trusted[k] < 2 or inquiry.others_moved(k)):
+        e.file({k: _move(e, k, "disputed", DISPUTE)})
+    elif open_to_doubt and case.repair is None and inquiry.may_be_right(k):
+        reason = "it strays from the others, but may be the one that is right"
+        e.file({k: _move(e, k, "held", reason)})
+    elif case.stage == "benched" and inquiry.unsettled(k):
+        e.file({k: _move(e, k, "benched", f"{DISAGREES}, on rows unlike those at fitting")})
+    else:
+        passes, repair = inquiry.find_repair(k, e.classes)
+        if passes and (repair or case.repair):
+            e.wipe(k)
+            e.file({k: repair and _repaired(e, replace(case, repair=repair))})
+        elif not open_to_doubt:
+            e.file({k: replace(case, due=_next_review(e, case.since))})
+        else:
+            e.file({k: replace(_move(e, k, "excluded", inquiry.describe(k)), repair=None)})
+
+
+def overrule(e: Evidence) -> None:
+    """Let labels settle what the members' agreement could not, or got the wrong way round."""
+    free = ~np.isin(np.arange(e.size), e.at("barred"))
+    best, wrong = e.audit.verdict(e.reference, free)
+    overturned = best in e.cases or any(each.status == "suspect" for each in e.health())
+    # Labels judge raw outputs, so a member under repair is expected to look wrong.
+    settled = e.at("convicted") + ([] if best in e.cases else e.at("repaired"))
+    wrong[settled] = False
+    if not overturned or not (wrong & e.trusted).any():
+        return
+    since = min((each.since for each in e.health() if each.status == "suspect"), default=None)
+    since = e.cases[best].since if best in e.cases else since or 0
+    reason = "labels show that its answers have gone wrong"
+    changes: dict[int, Case | None] = {}
+    for k in np.flatnonzero(free).tolist():
+        if wrong[k]:
+            e.wipe(k, odds=1e3)
+            changes[k] = Case("convicted", since, reason, e.rows + VERDICT)
+        elif k not in settled and _plain_fault(e, k) is None:
+            e.wipe(k)
+            changes[k] = None
+    e.storm = None
+    e.file(changes)
