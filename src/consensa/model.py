@@ -11,7 +11,7 @@ import numpy as np
 from consensa import methods
 from consensa.errors import InputError
 from consensa.health import Reference
-from consensa.health.gauge import Gauge, calibrate
+from consensa.health.gauge import Gauge, calibrate, rehearse
 from consensa.inputs import Schema, read_fit
 from consensa.methods.examples import Examples
 from consensa.panel import Panel
@@ -46,7 +46,7 @@ class Model:
         chosen = choose_method(method, classify, labelled=y is not None)
         panel, target, weight = read_fit(predictions, y, sample_weight, classify=classify)
         examples, absence = _examples(panel, target, weight, _seed(random_state))
-        reference = None
+        reference, rows = None, examples.panel
         if self_correct or not classify:
             reference = Reference.fit(examples.panel, examples.target, absence)
         if reference is not None and not classify:
@@ -58,7 +58,7 @@ class Model:
             "method": method if isinstance(method, str) else None,
             "random_state": random_state if isinstance(random_state, int) else None,
         }
-        kept = reference if self_correct else None
+        kept = rehearse(reference, rows) if reference is not None and self_correct else None
         return cls(panel.members, panel.classes, panel.hard, chosen, kept, on_empty, options)
 
     @cached_property

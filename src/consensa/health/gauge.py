@@ -1,19 +1,19 @@
 """Calibrate the kernels for one set of trusted members, on the reference rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from consensa.health import kernels as kn
-from consensa.health.kernels import BINS, WITNESSES
+from consensa.health import likelihood
+from consensa.health.kernels import WITNESSES
 from consensa.health.reference import Reference
+from consensa.panel import Panel
 
 LEVELS = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]  # quantiles that part numbers into strata
 BEYOND = np.array([0.5, 1, 2, 3])  # further edges, in standard units past the outer ones
-FLAKY_SHARE = 0.12  # of a flaky member's rows, those that are bad
-MOST_EVIDENCE = 3e4  # from one row, so that one row alone never changes a status
-NO_BANDS = np.array([[-1.0, np.inf]])
+MOST_REHEARSED = 300_000  # rows
 
 
 class Reading(NamedTuple):
@@ -31,33 +31,52 @@ class Gauge:
     dials: np.ndarray
     offsets: np.ndarray
     edges: np.ndarray
-    scales: np.ndarray
-    tables: np.ndarray
-    usual: np.ndarray  # each member's mean distance
-    storm: float  # the most weather that healthy members made
+    scales: np.ndarray = field(init=False)
+    usual: np.ndarray = field(init=False)  # each member's mean distance
+    storm: float = field(init=False)  # more weather than healthy members made
+    ratios: np.ndarray = field(init=False)  # see `likelihood`, as for the next three
+    shift: np.ndarray = field(init=False)
+    novelty: np.ndarray = field(init=False)
+    patience: np.ndarray = field(init=False)
+    tables: np.ndarray = field(init=False)
 
-    def read(self, z: np.ndarray, heard: np.ndarray) -> Reading:
-        expected = np.empty_like(z)
+    def read(self, z: np.ndarray, heard: np.ndarray, expectations: bool = True) -> Reading:
+        expected = np.empty(z.shape if expectations else (0, 0, 0), np.float32)
         arrays = self.witnesses, self.dials, self.offsets, self.edges
         return Reading(*kn.measure(z, heard, *arrays, expected), expected)
 
-    def replay(self, reading: Reading, answered: np.ndarray, first_row: int = 0) -> np.ndarray:
-        """The state after these rows, had everyone been well before them."""
-        state = fresh_state(len(answered), first_row)
-        bins = self._grade(reading.found, reading.stratum, answered, state)[0]
-        self._weigh(bins, reading.found, answered, state, first_row)
-        return state
-
-    def _grade(
+    def grade(
         self, found: np.ndarray, stratum: np.ndarray, answered: np.ndarray, state: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         return kn.grade(found, stratum, answered, self.dials, self.scales, state)
 
-    def _weigh(
-        self, bins: np.ndarray, found: np.ndarray, answered: np.ndarray, state: np.ndarray, row: int
-    ) -> None:
-        bands = NO_BANDS.repeat(len(bins), 0)
-        kn.weigh(bins, found, answered, self.dials, self.tables, bands, state, row)
+    def replay(self, reading: Reading, answered: np.ndarray, first_row: int = 0) -> np.ndarray:
+        """The state after these rows, had everyone been well before them."""
+        state = fresh_state(len(answered), first_row)
+        bins = self.grade(reading.found, reading.stratum, answered, state)[0]
+        bands = np.tile([-1.0, np.inf], (len(bins), 1))
+        kn.weigh(bins, reading.found, answered, self.dials, self.tables, bands, state, first_row)
+        return state
+
+    def set_patience(self, patience: np.ndarray) -> None:
+        self.patience = patience
+        self.tables = likelihood.tables(self.ratios, self.shift, self.novelty, patience)
+
+    def bear(
+        self, bins: np.ndarray, found: np.ndarray, answered: np.ndarray, state: np.ndarray
+    ) -> np.ndarray:
+        """Grow more patient until these healthy rows raise no alarm; return the state after them."""
+        dials, bands = self.dials.copy(), np.tile([-1.0, np.inf], (len(bins), 1))
+        dials[:, [kn.REPEAT, kn.SILENCE]] = 0
+        while True:
+            after = state.copy()
+            kn.weigh(bins, found, answered, dials, self.tables, bands, after, 0)
+            alarmed = (after[:, kn.PEAK] > 0.3) & (self.patience < likelihood.MOST_PATIENCE)
+            if not alarmed.any():
+                return after
+            self.set_patience(self.patience + alarmed * (1 + (after[:, kn.PEAK] > 1e4)))
+            state[alarmed, kn.PEAK] = 0
+            state[alarmed, : kn.STUCK] /= 10
 
 
 def fresh_state(members: int, row: int = 0) -> np.ndarray:
@@ -127,8 +146,7 @@ def _choose_witnesses(reference: Reference, trusted: np.ndarray) -> Gauge:
             reference.units[:, kn.REACH],
         )
     witnesses = np.minimum(witnesses, members - 1).astype(np.int32)
-    offsets, empty = np.zeros((members, width), np.float32), np.empty(0, np.float32)
-    return Gauge(witnesses, dials, offsets, edges, empty, empty, empty, np.inf)
+    return Gauge(witnesses, dials, np.zeros((members, width), np.float32), edges)
 
 
 def _fit_scales(
@@ -145,7 +163,7 @@ def _fit_scales(
         mean = np.maximum(mean, 0.01 * np.median(mean) + 1e-10)
         # A stratum with few rows is taken to be a hard one.
         usual = (sums + 8 * mean[:, None]) / (counts + 4)
-        if len(gauge.edges):
+        if len(gauge.edges) and column == 0:
             # Models part ways on levels that they have not seen, the more so the further out.
             far, growth = len(BEYOND), (1 + BEYOND) ** 2
             low, high = (np.maximum(usual[:, [s]], mean[:, None]) for s in (far, -far - 1))
@@ -183,87 +201,49 @@ def _fit_rare_events(
     dials[:, kn.REPEAT] = np.where(chance < 0.2, np.clip(0.2 / chance, 1, 30), 0)
 
 
-def _independence(residuals: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """How much of a row's evidence is new, given that a forecaster's errors run on."""
-    residuals = residuals * valid[:, None]
-    lagged = np.einsum("kcn,kcn->k", residuals[..., 1:], residuals[..., :-1])
-    carried = (lagged / (np.einsum("kcn,kcn->k", residuals, residuals) + 1e-30)).clip(0, 1) ** 2
-    return np.maximum((1 - carried) / (1 + carried), 0.25)
-
-
-def _smoother(width: float, tail: float) -> np.ndarray:
-    """Spreads each bin's count over its neighbours, with a power-law tail upwards."""
-    gap = np.arange(BINS) - np.arange(BINS)[:, None]
-    spread = np.exp(-0.5 * (gap / width) ** 2)
-    spread /= spread.sum(1, keepdims=True)
-    return spread + tail * np.exp(-0.7 * np.abs(gap))
-
-
 def _fit_tables(gauge: Gauge, reference: Reference, reading: Reading, valid: np.ndarray) -> None:
     """Compare how healthy distances fall with how they would under simulated faults."""
     (found, stratum, expected), z, answered = reading, reference.z, reference.answered
     members, _, rows = z.shape
-    seen = np.maximum(valid.sum(1, keepdims=True), 1)
-    smoother = _smoother(max(0.7, 4 * rows**-0.25), 0.01 + 2 / rows)
 
-    def binned(distance: np.ndarray, on: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def graded(distance: np.ndarray, on: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         trial = found.copy()
         trial[0] = distance
-        return gauge._grade(trial, stratum, on, fresh_state(members))
+        return gauge.grade(trial, stratum, on, fresh_state(members))
 
-    def density(bins: np.ndarray) -> np.ndarray:
-        cells = bins + BINS * np.arange(members)[:, None]
-        counts = np.bincount(cells.ravel(), minlength=members * BINS).reshape(members, BINS)
-        counts[:, 0] = 0
-        smooth = counts @ smoother + 1e-30
-        return smooth / smooth.sum(1, keepdims=True)
+    bins, storm = graded(found[0], answered)
+    rng = np.random.default_rng(0)
+    shuffle = rng.permutation(rows)
+    unrelated = graded(_distance(z[..., shuffle], expected), answered & answered[:, shuffle])[0]
+    sizes = rng.chisquare(3, rows) / 3 * rng.choice([6, 40], rows)
+    far = graded(found[0] + gauge.usual[:, None] * sizes, answered)[0]
+    gauge.ratios = likelihood.ratios(bins, unrelated, far)
+    gauge.ratios[valid.sum(1) < 20] = 0.5  # too few rows to say what is healthy
+    gauge.shift = np.round(2 * np.log2(1 + reference.negligible / gauge.usual)).astype(int)
+    gauge.novelty = likelihood.novelty((z - expected) * valid[:, None])
+    gauge.storm = max(1.5 * float(storm.max()), 3.0, reference.storm)
+    gauge.set_patience(reference.patience)
 
-    bins, storm = binned(found[0], answered)
-    healthy = density(bins)
-    shuffle = np.random.default_rng(0).permutation(rows)
-    shuffled = _distance(z[..., shuffle], expected)
-    unrelated = density(binned(shuffled, answered & answered[:, shuffle])[0])
-    usual = gauge.usual[:, None].astype(np.float32)
-    far = (
-        sum(
-            density(binned(found[0] + size * usual * _SIZES[:rows], answered)[0])
-            for size in (6, 40)
-        )
-        / 2
-    )
-    ratios = np.stack([(unrelated + far) / 2, unrelated, far], -1) / healthy[..., None]
-    # Further is never more innocent, however thinly the sample covers the tail.
-    peak = healthy.argmax(1)[:, None, None]
-    places = np.arange(BINS)[:, None]
-    at_peak = np.take_along_axis(ratios, peak, 1)
-    ratios = np.where(places < peak, np.minimum(ratios, at_peak), ratios)
-    ratios = np.maximum.accumulate(ratios, axis=1)
-    ratios[..., kn.FLAKY] = 1 - FLAKY_SHARE + FLAKY_SHARE * ratios[..., kn.FLAKY]
-    ratios **= _independence(z - expected, valid)[:, None, None]
-    ratios = (0.98 * ratios).clip(0.02, MOST_EVIDENCE).astype(np.float32)
-    ratios[seen[:, 0] < 20] = 0.5  # too few rows to say what is healthy
-    gauge.storm = 1.5 * max(float(storm.max()), 2.0)
-
-    # Neighbouring rows can err alike, in time or when sorted by the target. Widen each member's
-    # tolerance until the reference rows raise no alarm in either order.
+    # A sorted file brings like rows together, and their errors with them.
     order = np.argsort(
-        np.where(np.isnan(reference.target), stratum, reference.target), kind="stable"
+        np.nan_to_num(reference.target, nan=0) + stratum * np.isnan(reference.target), kind="stable"
     )
-    sorted_bins = np.ascontiguousarray(bins[:, order])
-    quiet = replace(gauge, dials=gauge.dials.copy())
-    quiet.dials[:, [kn.REPEAT, kn.SILENCE]] = 0
-    tolerance = np.round(2 * np.log2(1 + reference.negligible / gauge.usual)).astype(int)
-    for _ in range(12):
-        places = np.maximum(np.arange(BINS) - tolerance[:, None], 1)
-        gauge.tables = quiet.tables = np.take_along_axis(ratios, places[..., None], 1)
-        peaks = np.zeros(members)
-        for each in (bins, sorted_bins):
-            state = fresh_state(members)
-            quiet._weigh(each, found, answered, state, 0)
-            peaks = np.maximum(peaks, state[:, kn.PEAK])
-        if not (peaks > 0.3).any():
-            break
-        tolerance += peaks > 0.3
+    for each in (bins, bins.take(order, 1)):
+        gauge.bear(each, found, answered, fresh_state(members))
 
 
-_SIZES = np.random.default_rng(0).chisquare(3, 2000).astype(np.float32) / 3
+def rehearse(reference: Reference, panel: Panel) -> Reference:
+    """Watch the fitting rows in their order, and note the patience that they call for.
+
+    The reference sample is too short to show a healthy member's longest bad spell.
+    """
+    members = len(panel.members)
+    gauge, state, storm = calibrate(reference, np.ones(members, bool)), fresh_state(members), 0.0
+    spans = panel.spans()
+    for rows in spans[-(1 + MOST_REHEARSED * len(spans) // len(panel)) :]:
+        block, answered = panel.block(rows, np.float64 if reference.numbers else np.float32)
+        heard = reference.tame(block, answered)
+        found, stratum, _ = gauge.read(reference.embed(block), heard, expectations=False)
+        bins, weather = gauge.grade(found, stratum, heard, state)
+        state, storm = gauge.bear(bins, found, heard, state), max(storm, float(weather.max()))
+    return replace(reference, patience=gauge.patience, storm=1.2 * storm)

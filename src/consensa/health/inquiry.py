@@ -54,7 +54,8 @@ class Inquiry:
             if ratios[np.ix_(out, rest)].max(1).min() > 3 * max(np.median(inside), 1.5):
                 best = out.copy()
         pairs = ratios[np.ix_(trusted, trusted)][np.triu_indices(trusted.sum(), 1)]
-        return best, len(pairs) > 2 and np.median(pairs) > 8 * max(pairs.min(), 1.5)
+        low, high = np.quantile(pairs, [0.1, 0.7]) if len(pairs) > 2 else (1, 1)
+        return best, high > 5 * low
 
     def _own(self, member: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows on which a member can be judged, its outputs there, and the expected ones."""
@@ -68,7 +69,8 @@ class Inquiry:
 
     def others_moved(self, member: int) -> bool:
         """Whether the member answers much as it did at fitting, and its witnesses do not."""
-        _, own, expected = self._own(member)
+        judged, _, expected = self._own(member)
+        own = self.reference.embed(self.raw)[member][:, judged].astype(float)
         before, rows = self._healthy(member), own.shape[1]
         if rows < 8 or before.shape[1] < 2 * rows and before.shape[1] < 40:
             return False
@@ -87,36 +89,49 @@ class Inquiry:
         return bool(moved and shifts[0] < 10 * wander and abs(sizes[0]) < 1)
 
     def may_be_right(self, member: int) -> bool:
-        """Whether the member could have moved towards the truth, as a model does on its own
-        training rows: bolder, still following the others, and no further off than the truth is."""
-        reference, (_, own, expected) = self.reference, self._own(member)
+        """Whether the member or its witnesses could have moved towards the truth, as models do on
+        their own training rows: bolder, unbiased, and no further apart than it is from the truth."""
+        reference, (rows, own, expected) = self.reference, self._own(member)
         known = ~np.isnan(reference.target) & reference.answered[member]
         if known.sum() < 20 or own.shape[1] < 8:
             return False
-        truth, before = reference.truth(reference.target[known]), reference.z[member][:, known]
-        error, distance = (
-            ((a - b) ** 2).sum(0).mean() for a, b in ((truth, before), (own, expected))
-        )
+        truth, before = reference.truth(reference.target[known]), reference.z[..., known]
+        error, distances = ((truth - before[member]) ** 2).sum(0), ((own - expected) ** 2).sum(0)
+        bias = ((own - expected).mean(1) ** 2).sum()
+        if distances.mean() > 1.5 * error.mean() or bias > 0.3 * distances.mean():
+            return False
         centred = expected - expected.mean(1, keepdims=True)
         slope = (centred * own).sum() / ((centred**2).sum() + 1e-12)
-        bias = ((own - expected).mean(1) ** 2).sum()
-        if reference.numbers:  # on most rows, and not just a few
-            bolder = np.median((own - expected) ** 2) > 0.12 * distance
-        else:
-            bolder = own.max(0).mean() > before.max(0).mean()
-        return bool(bolder and slope > 0.85 and distance < 1.5 * error and bias < 0.3 * distance)
+        if reference.numbers:
+            # A member that nears the truth follows the others in full. One that they leave behind
+            # keeps its own variance. Either differs on most rows, not just on a few.
+            left_behind = slope > 0.5 and own.var() > 0.9 * before[member].var() < expected.var()
+            return bool(
+                (slope > 0.92 or left_behind) and np.median(distances) > 0.15 * distances.mean()
+            )
+        weights = self.gauge.dials[member, : kn.WITNESSES]
+        now, then = self.z[..., rows].max(1), before.max(1)
+        others = (
+            weights @ now[self.gauge.witnesses[member]],
+            weights @ then[self.gauge.witnesses[member]],
+        )
+        gain = others[0].mean() - others[1].mean()
+        return bool(
+            (slope > 0.85 and now[member].mean() > then[member].mean())
+            or (slope > 0.4 and gain > max(0.03, 2 * others[1].std() / np.sqrt(len(distances))))
+        )
 
-    def unsettled(self, member: int) -> bool:
-        """Whether the rows are so hard or so new that the member does not stand out for certain."""
+    def standing(self, member: int) -> tuple[float, float]:
+        """The member's distance over what is excused; and how hard or new the rows are, as the
+        same kind of ratio for its witnesses."""
         rows, own, expected = self._own(member)
         if not rows.any():
-            return False
+            return 0.0, 1.0
         found, stratum, _ = self.reading
         scales = self.gauge.scales[member][:, stratum[rows]]
-        ratio = (((own - expected) ** 2).sum(0) * scales[0]).mean()
-        unrest = (found[1, member, rows] * scales[1]).mean()
+        unrest = max((found[1, member, rows] * scales[1]).mean(), 1)
         novelty = np.mean(1 / scales[0]) / self.gauge.usual[member]
-        return bool(unrest * novelty > 4 and ratio < 30 * max(unrest, 1))
+        return (((own - expected) ** 2).sum(0) * scales[0]).mean() / unrest, max(unrest, novelty)
 
     def find_repair(self, member: int, names: list[str]) -> tuple[bool, Repair | None]:
         """Whether the member can be used again, and with what repair if it needs one."""
@@ -131,7 +146,7 @@ class Inquiry:
         else:
             candidates = repairs.for_classes(output, expected, names)
         passes, lowest = self._try(member, self.raw[member], rows)
-        chosen, margin = None, 0.5
+        chosen, margin = None, 0.25 if self.reference.numbers else 0.5
         for candidate in candidates:
             passed, distance = self._try(member, candidate.apply(self.raw[member]), rows)
             if passed and distance < margin * lowest:

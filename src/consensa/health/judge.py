@@ -16,6 +16,7 @@ from consensa.health.gauge import calibrate
 
 VERDICT = 20
 LONGEST_WAIT = 4_096  # rows between two reviews
+GROSS = 30  # times the excused distance
 DISAGREES = "it disagrees with the others"
 SILENT, STUCK = "it has stopped answering", "it is stuck on one answer"
 
@@ -135,18 +136,31 @@ def _review(e: Evidence, k: int) -> None:
     age = e.rows - case.since
     inquiry = e.inquire(age - min(age // 4, 16))  # the onset may have been put too early
     open_to_doubt = case.stage not in ("convicted", "repaired")
+    distance, hardship = inquiry.standing(k)
     if plain is not None:
         e.file({k: _move(e, k, "excluded", plain)})
-    elif open_to_doubt and (e.trusted.sum() - e.trusted[k] < 2 or inquiry.others_moved(k)):
-        e.file({k: _move(e, k, "disputed", DISPUTE)})
+    elif (open_to_doubt and e.trusted.sum() - e.trusted[k] < 2) or (
+        case.stage != "convicted" and inquiry.others_moved(k)
+    ):
+        if case.repair is not None:
+            e.wipe(k, odds=1e3)
+        e.file({k: replace(_move(e, k, "disputed", DISPUTE, case.since), repair=None)})
     elif open_to_doubt and case.repair is None and inquiry.may_be_right(k):
         reason = "it strays from the others, but may be the one that is right"
         e.file({k: _move(e, k, "held", reason)})
-    elif case.stage == "benched" and inquiry.unsettled(k):
-        e.file({k: _move(e, k, "benched", f"{DISAGREES}, on rows unlike those at fitting")})
+    elif open_to_doubt and case.stage != "excluded" and hardship > 4 and distance < GROSS:
+        e.file({k: _move(e, k, "held", f"{DISAGREES}, but on rows unlike those at fitting")})
+    elif (
+        case.stage == "benched" and distance < GROSS and age * e.gauge.novelty[k] ** 2 < VERDICT / 2
+    ):
+        e.file({k: _move(e, k, "benched", DISAGREES)})  # a forecaster's bad day is no fault
     else:
         passes, repair = inquiry.find_repair(k, e.classes)
-        if passes and (repair or case.repair):
+        # After a repair has failed, another must hold on more rows.
+        hasty = repair and case.repair and open_to_doubt and age < WINDOW / 2
+        if hasty:
+            e.file({k: _move(e, k, "excluded", inquiry.describe(k))})
+        elif passes and (repair or case.repair):
             e.wipe(k)
             e.file({k: repair and _repaired(e, replace(case, repair=repair))})
         elif not open_to_doubt:

@@ -23,10 +23,14 @@ class Reference:
     target: np.ndarray  # in standard units, or class indexes; NaN where unknown
     absence: np.ndarray  # the share of all fitting rows that each member left unanswered
     distances: np.ndarray  # mean squared distance between two members
+    patience: np.ndarray  # these two come from `gauge.rehearse`
+    storm: float = 0.0
 
     @classmethod
     def fit(cls, panel: Panel, target: np.ndarray, absence: np.ndarray) -> "Reference":
-        size = int(np.clip(MOST_VALUES // (len(panel.members) * panel.width), 2 * RUN, MOST_ROWS))
+        size = int(
+            np.clip(MOST_VALUES // (len(panel.members) * (panel.width + 6)), 2 * RUN, MOST_ROWS)
+        )
         rows = np.arange(len(panel))
         if len(panel) > size:
             starts = np.linspace(0, len(panel) - RUN, size // RUN).astype(int)
@@ -43,7 +47,7 @@ class Reference:
         distances, shared = pair_distances(z, answered)
         # Two members that seldom answered together are taken to be as far apart as any.
         distances = np.where(shared >= min(10, len(rows)), distances, distances.max())
-        return cls(units, z, answered, target, absence, distances + 1e-12)
+        return cls(units, z, answered, target, absence, distances + 1e-12, np.zeros(len(z), int))
 
     @property
     def numbers(self) -> bool:

@@ -84,7 +84,9 @@ class Confidence(Quadratic):
             curve = list(np.minimum.accumulate(curve))  # a line search's misses are passes too
         self.loss_curve_ = np.array(curve)
         self.typical_ = np.sort(e[:: 1 + len(e) // 5000], axis=0).T
-        self.typical_ = self.typical_[:, np.linspace(0, self.typical_.shape[1] - 1, 22).astype(int)[1:-1]]
+        self.typical_ = self.typical_[
+            :, np.linspace(0, self.typical_.shape[1] - 1, 22).astype(int)[1:-1]
+        ]
         self._adopt(-thresholds)
         self._measure(examples)
         return self
@@ -128,7 +130,9 @@ class Confidence(Quadratic):
                     gradient = (pull * slopes * kept).sum(2, keepdims=True)
                     step = np.linalg.solve(self._along(slopes * kept) + ridge, gradient)[..., 0]
                     # A gate that is nearly shut has little slope, and would overshoot.
-                    thresholds = np.maximum(thresholds - step, np.where(thresholds > 0, -0.01, -np.inf))
+                    thresholds = np.maximum(
+                        thresholds - step, np.where(thresholds > 0, -0.01, -np.inf)
+                    )
         return coef
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
@@ -145,7 +149,9 @@ class Confidence(Quadratic):
         self, block: np.ndarray, used: np.ndarray, coef: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         # A shut gate keeps a little slope, so that labels can open it again.
-        gates = _gates(block, used, self._restrict(np.tile(coef, (used.shape[1], 1)), used.T).T.copy())
+        gates = _gates(
+            block, used, self._restrict(np.tile(coef, (used.shape[1], 1)), used.T).T.copy()
+        )
         slopes = self._stand_in(np.where(gates > 0, 1.0, 0.1)[:, None] * block, used)
         return slopes, kernels.weighted_sum(block, gates) - np.einsum("k,kcn->cn", coef, slopes)
 
