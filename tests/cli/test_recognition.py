@@ -146,3 +146,13 @@ def test_label_that_no_member_gives(run, votes):
     assert "--missing='?'" in run.error("fit in.csv --target kind -o m")
     summary = run("fit in.csv --target kind --missing=? -o m")
     assert summary["labelled"] == 119 and summary["notes"] == ["Labels that no member gives: dgo"]
+
+
+def test_a_few_small_numbers_are_not_row_numbers(run):
+    pl.DataFrame({"a": [1, 2, 3], "b": [3, 4, 7]}).write_csv("in.csv")
+    assert run.mean("in.csv --task regression")[1]["prediction"].to_list() == [2, 3, 5]
+
+
+def test_amounts_with_a_currency_sign_are_not_classes(run, forecasts):
+    forecasts().with_columns(price=pl.format("${}", "price")).write_csv("in.csv")
+    assert "plain numbers" in run.error("fit in.csv --target price -o m")

@@ -182,3 +182,14 @@ def test_quoted_line_breaks_survive_being_read_in_pieces(run, forecasts):
     table = forecasts(3000).with_columns(id=pl.format('say "{}",\n\n\n\ntwice', "id"))
     table.write_csv("in.csv")
     assert run.mean("in.csv --target price")[1]["id"].equals(table["id"])
+
+
+def test_gaps_in_whole_number_labels_do_not_make_them_floats(run, votes):
+    table = votes((0, 1, 2))
+    table[3, "kind"] = None
+    table[4, "a"] = None
+    table.write_csv("in.csv")
+    run("combine in.csv --target kind -o out.csv")
+    out = pl.read_csv("out.csv", infer_schema=False)
+    assert out.columns[2:] == ["proba__0", "proba__1", "proba__2"]
+    assert set(out["prediction"]) == {"0", "1", "2"}

@@ -69,7 +69,8 @@ def located(batch: Batch) -> Iterator[None]:
         for column in batch.table.columns if found else ():
             if found and repr(column.member) == found[1]:
                 place = column.place(int(found[2]))
-                raise InputError(f"{place}: {error}".replace(f" in row {found[2]}", "")) from None
+                what = str(error).replace(f" in row {found[2]}", "")
+                raise InputError(f"{place}: {what} If it is no member, pass --ignore.") from None
         raise
 
 

@@ -28,7 +28,9 @@ def fit(
     with progress("Fitting"):
         model = _model(batches.unfitted(files, summary), method, self_correct)
         store.write(output, model)
-    summary.describe(Live(model), health=False)
+    # No rows have been watched yet, so health is news only if the fit found a corrupt member.
+    live = Live(model)
+    summary.describe(live, health=any(each.status != "healthy" for each in live.health().values()))
     summary.wrote(model=output)
     return summary
 

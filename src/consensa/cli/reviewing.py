@@ -35,7 +35,7 @@ def compare(
             **plan,
         )
     classes = None if batch.classes is None else sorted(batch.classes.values.values())
-    summary.facts |= {"task": task, "classes": classes, **comparison.to_dict()}
+    summary.facts = comparison.to_dict() | summary.facts | {"task": task, "classes": classes}
     summary.body = repr(comparison).split("\n")
     return summary
 

@@ -75,13 +75,17 @@ class Summary:
 
     def _headline(self, members: int) -> list[str]:
         facts = self.facts
-        rows = f"{facts['rows']:,} rows" if "rows" in facts else f"{facts['seen']:,} rows seen"
+        rows = (
+            _some(facts["rows"], "row")
+            if "rows" in facts
+            else f"{_some(facts['seen'], 'row')} seen"
+        )
         if "labelled" in facts:
             rows += f" ({facts['labelled']:,} labelled)"
         classes = facts["classes"]
         task = f"{len(classes):,} classes ({names.some(classes, 10)})" if classes else "numbers"
         method = f", method {facts['method']}" if "method" in facts else ""
-        return [f"{rows}, {members:,} members, {task}{method}"]
+        return [f"{rows}, {_some(members, 'member')}, {task}{method}"]
 
     def _table(self) -> list[str]:
         """The largest shares, and every member that is or was in trouble."""
@@ -120,6 +124,10 @@ class Summary:
         if facts.get("wrote"):
             lines.append(f"Wrote {' and '.join(facts['wrote'].values())}")
         return lines
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _health(health: Any) -> dict[str, Any]:

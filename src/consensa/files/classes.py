@@ -76,6 +76,7 @@ class Classes:
 
     def covers(self, column: Column) -> bool:
         """Whether every answer in the column names a class."""
+        column.require_plain()
         if column.values.head(1000).n_unique() > 4 * len(self) + 20:
             return False
         return all(

@@ -18,6 +18,7 @@ MISSING = frozenset(
 )
 # Missing among numbers, but a plausible name for a class.
 NOTHING = frozenset({"None", "none", "NULL", "null"})
+_PLAIN = (pl.String, pl.Boolean, pl.Categorical, pl.Enum, pl.Null)
 SAMPLE_ROWS = 2048
 
 
@@ -45,7 +46,14 @@ class Column:
     def is_plain(self) -> bool:
         """Whether the cells are numbers, text or truth values, as opposed to dates or lists."""
         dtype = self.values.dtype
-        return dtype.is_numeric() or dtype in (pl.String, pl.Boolean, pl.Categorical, pl.Enum)
+        return dtype.is_numeric() or dtype in _PLAIN
+
+    def require_plain(self) -> None:
+        if not self.is_plain:
+            raise InputError(
+                f"{self.source.path}: column {self.name!r} holds {self.values.dtype}, where "
+                "numbers or labels are needed"
+            )
 
     @property
     def names_class(self) -> bool:
@@ -55,8 +63,7 @@ class Column:
         """Floats, with null for no answer. Floats in the file are passed on, not copied."""
         if self.values.dtype.is_float():
             return self.values
-        if not self.is_plain and self.values.dtype != pl.Null:
-            raise InputError(f"{self.source.path}: column {self.name!r} holds {self.values.dtype}")
+        self.require_plain()
         if self.values.dtype.is_numeric() or self.values.dtype in (pl.Boolean, pl.Null):
             return self.values.cast(pl.Float64)
         text = self.values.cast(pl.String)
@@ -77,6 +84,7 @@ class Column:
 
     def distinct(self) -> dict[Any, str]:
         """Each value in the column, with its text."""
+        self.require_plain()
         values = self.values.drop_nulls().unique(maintain_order=True)
         if values.dtype.is_float():
             values = values.filter(values.is_finite())

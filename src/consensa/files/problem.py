@@ -27,10 +27,10 @@ def recognise(table: Table, options: Options) -> Problem:
     """Settle the members, the task and the classes. What is dropped goes to `table.left_out`."""
     sieve = _Sieve(table, options)
     target = table.target
-    if target is not None and not target.is_plain and target.values.dtype != pl.Null:
-        raise InputError(f"the target {target.name!r} holds {target.values.dtype}")
-    if target is not None and not target.filled().count():
-        raise InputError(f"the target {target.name!r} is empty")
+    if target is not None:
+        target.require_plain()
+        if not target.filled().count():
+            raise InputError(f"the target {target.name!r} is empty")
     sieve.drop(screening.by_name, every=True)
     refuse_crowd(len(grouped(table.columns)))
     sieve.drop(screening.by_type)

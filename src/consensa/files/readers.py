@@ -18,7 +18,7 @@ from consensa.files.dialect import Dialect
 
 LINE = "\0line"  # the column that says where in the file each row came from
 BLOCK_CHARACTERS = 8_000_000
-SLICE_CELLS = 4_000_000
+SLICE_CELLS = 8_000_000
 
 
 def ahead(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -63,7 +63,7 @@ def parquet(path: Path) -> Iterator[pl.DataFrame]:
     scan = _scan_parquet(path)
     columns = _tidy(scan.collect_schema().names(), path)
     # Each slice rereads the row groups that it touches, so a wide table's must not be too thin.
-    cells = SLICE_CELLS * (1 if len(columns) < 64 else 4)
+    cells = SLICE_CELLS * (1 if len(columns) < 64 else 2)
     size = 1 << max(cells // max(len(columns), 1), 1024).bit_length() - 1
     for start in range(0, parquet_rows(path), size):
         frame = scan.slice(start, size).collect(engine="in-memory")
@@ -106,6 +106,8 @@ def _strict_json(path: Path, line: int, text: str) -> str:
 def _tidy(found: list[str], path: Path) -> list[str]:
     tidy = [name.strip() or f"Unnamed: {i}" for i, name in enumerate(found)]
     for name, count in Counter(tidy).items():
+        if name == "*" or (name[0], name[-1]) == ("^", "$"):  # Polars would take it for a pattern
+            raise InputError(f"{path}: a column cannot be named {name!r}; rename it")
         if count > 1:
             raise InputError(f"{path}: {count} columns are named {name!r}")
     return tidy

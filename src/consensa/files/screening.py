@@ -28,7 +28,7 @@ def by_name(column: Column) -> str | None:
 def by_type(column: Column) -> str | None:
     if column.values.dtype.is_temporal():
         return "dates or times"
-    if not column.is_plain and column.values.dtype != pl.Null:
+    if not column.is_plain:
         return f"holds {column.values.dtype}"
     sample = column.sample
     if not sample.count():
@@ -46,7 +46,10 @@ def row_numbers(column: Column, others: list[Column]) -> str | None:
     if len(sample) < 3 or (sample % 1).any() or np.ptp(sample) >= len(column.values):
         return None
     numeric = [other.sample.to_numpy() for other in others if other.sample.dtype.is_float()]
-    echoed = sum(np.mean(np.abs(other - sample) < 1) > 0.5 for other in numeric)
+    # A few small whole numbers run in sequence by chance, so there anything near them will do.
+    few = len(sample) < _ENOUGH
+    reach = [2 * len(sample) if few and not (other % 1 > 0).any() else 1 for other in numeric]
+    echoed = sum(np.mean(np.abs(o - sample) < r) > 0.5 for o, r in zip(numeric, reach, strict=True))
     return "row numbers" if others and 2 * echoed < len(others) else None
 
 

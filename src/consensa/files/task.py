@@ -10,6 +10,13 @@ from consensa.files.column import Column
 def is_classification(columns: list[Column], target: Column | None) -> bool:
     """Judged on samples. Where both readings are plausible, an error asks for --task."""
     if target is not None and not target.sample.dtype.is_float():
+        words = target.sample.drop_nulls()
+        amounts = words.str.contains(r"\d[.,]\d").sum() > len(words) / 2
+        if amounts and words.n_unique() > max(20, len(words) / 2):
+            raise InputError(
+                f"the target {target.name!r} has values such as {words[0]!r}; write them as plain "
+                "numbers, or pass --task classification if they are classes"
+            )
         return True
     if any(column.suffix for column in columns):
         # With fractions to predict, `gbm__v2` is a misplaced suffix rather than a class.
