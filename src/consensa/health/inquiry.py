@@ -55,7 +55,7 @@ class Inquiry:
                 best = out.copy()
         pairs = ratios[np.ix_(trusted, trusted)][np.triu_indices(trusted.sum(), 1)]
         low, high = np.quantile(pairs, [0.1, 0.7]) if len(pairs) > 2 else (1, 1)
-        return best, high > 5 * low
+        return best, high > 6 * low and low < 2
 
     def _own(self, member: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows on which a member can be judged, its outputs there, and the expected ones."""
@@ -67,7 +67,7 @@ class Inquiry:
     def _healthy(self, member: int) -> np.ndarray:
         return self.reference.z[member][:, self.reference.answered[member]].astype(float)
 
-    def others_moved(self, member: int) -> bool:
+    def others_moved(self, member: int, sureness: float = 10) -> bool:
         """Whether the member answers much as it did at fitting, and its witnesses do not."""
         judged, _, expected = self._own(member)
         own = self.reference.embed(self.raw)[member][:, judged].astype(float)
@@ -85,7 +85,9 @@ class Inquiry:
         sizes = [
             np.log(values.var(1).sum() / (variance + 1e-12) + 1e-12) for values in (own, expected)
         ]
-        moved = shifts[1] > max(10 * wander, 6 * shifts[0]) or sizes[1] > 2.5 + abs(sizes[0])
+        moved = shifts[1] > sureness * max(wander, 0.6 * shifts[0]) or sizes[1] > 2.5 + abs(
+            sizes[0]
+        )
         return bool(moved and shifts[0] < 10 * wander and abs(sizes[0]) < 1)
 
     def may_be_right(self, member: int) -> bool:

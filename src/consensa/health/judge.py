@@ -75,7 +75,9 @@ def _plain_fault(e: Evidence, k: int) -> str | None:
 
 def _accuse(e: Evidence, k: int) -> None:
     plain, doubted = _plain_fault(e, k), e.at("doubted")
-    if plain is None and e.trusted.sum() < 3:
+    if plain is None and (
+        e.trusted.sum() < 3 or (e.at("disputed") and e.inquire(WINDOW // 4).others_moved(k))
+    ):
         e.file({k: _move(e, k, "disputed", DISPUTE)})
     elif e.odds()[k] <= STAGES["doubted"].high and (plain or not doubted):
         e.file({k: _move(e, k, "doubted", plain or DISAGREES)})
@@ -115,9 +117,13 @@ def _look_into_storm(e: Evidence) -> None:
     since = e.storm.since if e.storm else max(e.rows - 2, 0)
     age, e.storm = e.rows - since, None
     if e.weather() > 0.7 * e.gauge.storm:
-        inquiry = e.inquire(min(age, 64))
+        inquiry = e.inquire(min(age, 128))
         strays, split = inquiry.strays(e.trusted)
-        e.storm = Storm(since, e.rows + min(age // 2 + 1, WINDOW), split and age >= VERDICT)
+        e.storm = Storm(
+            since,
+            e.rows + min(age // 2 + 1, WINDOW),
+            split and age * e.gauge.novelty.min() >= VERDICT,
+        )
         if strays:
             rest = e.trusted & ~np.isin(np.arange(e.size), strays)
             gauge = calibrate(e.reference, rest)
@@ -158,8 +164,9 @@ def _review(e: Evidence, k: int) -> None:
         passes, repair = inquiry.find_repair(k, e.classes)
         # After a repair has failed, another must hold on more rows.
         hasty = repair and case.repair and open_to_doubt and age < WINDOW / 2
+        hasty = hasty or (repair and case.stage == "benched" and inquiry.others_moved(k, 3))
         if hasty:
-            e.file({k: _move(e, k, "excluded", inquiry.describe(k))})
+            e.file({k: _move(e, k, "benched", DISAGREES)})
         elif passes and (repair or case.repair):
             e.wipe(k)
             e.file({k: repair and _repaired(e, replace(case, repair=repair))})

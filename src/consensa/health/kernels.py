@@ -90,7 +90,9 @@ def tame(z: np.ndarray, used: np.ndarray, units: np.ndarray) -> int:
             values[a] = abs(values[a] - middle)
         spread, strays = _middle(values, answers), 0
         for k in range(members):
-            wild[k] = used[k, i] and abs(z[k, 0, i] - middle) > max(units[k, LIMIT], 5 * spread)
+            # Healthy members part ways on levels that they have not seen.
+            limit = units[k, LIMIT] * min(max(1 + abs(middle) - units[k, REACH] / 1.5, 1), 6)
+            wild[k] = used[k, i] and abs(z[k, 0, i] - middle) > max(limit, 5 * spread)
             strays += wild[k]
         for k in range(members):
             # Without a believable majority, only a value far outside the fitted range is wild.

@@ -8,6 +8,8 @@ from consensa.methods.examples import Batch, Examples, fill_gaps
 from consensa.methods.pool import Pool
 from consensa.methods.supervised import fit_classes, fit_numbers
 
+MOST_ENTRIES = 40_000  # in all tables; more would cost much time, and rows seldom support them
+
 
 class Auto(Pool):
     """A `Pool` fitted to labels, shrunk towards a safe blend so that a hundred rows are enough.
@@ -22,7 +24,7 @@ class Auto(Pool):
     def fit(self, examples: Examples) -> Self:
         examples = examples.labelled()
         members, width = len(examples.panel.members), examples.panel.width
-        self._lay_out(members, width)
+        self._lay_out(members, width, tables=width > 1 and members * width**2 <= MOST_ENTRIES)
         batches = list(examples.sample(400_000).batches())
         sample = Batch(*(np.concatenate(arrays, -1) for arrays in zip(*batches, strict=True)))
         del batches
@@ -38,7 +40,7 @@ class Auto(Pool):
         else:
             centre[:members] = useful / useful.sum()
             self._set_prior(centre[:members], freedom)
-            coef, curvature = fit_classes(self, examples, centre, self.prior_, confusion=True)
+            coef, curvature = fit_classes(self, examples, centre, self.prior_)
         self._bend(curvature)
         self.uncertainty_ = self.inverse_
         self._adopt(coef)

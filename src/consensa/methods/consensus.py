@@ -95,7 +95,7 @@ class Consensus(Pool):
 
     def _fit_labels(self, examples: Examples) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         members, width = len(self.mix_), self.width_
-        tables = len(self.confusion_) > 0 and members * width**2 <= 2e6
+        tables = self.owner_[-1] < 0 and members * width**2 <= 2e6
         model = latent_class.fit(examples, tables, self.safeguards)
         self.loadings_ = (model.accuracy - 1 / width) / (1 - 1 / width)
         self.noise_, self.factor_std_ = 1 - model.accuracy, 1.0
@@ -115,7 +115,7 @@ class Consensus(Pool):
             logs -= np.einsum("kcl,kl->kc", logs, said)[..., None]
             coef[:members] = model.votes
             self.spread_ = np.sqrt(np.einsum("kcl,kl->k", logs**2, said)) + 1e-6
-        if len(self.confusion_):
+        if self.owner_[-1] < 0:
             coef[-width:] = np.log(model.prior)
         values, vectors = np.linalg.eigh(model.likeness)
         likeness = (vectors * np.maximum(values, 0.05)) @ vectors.T
@@ -127,7 +127,7 @@ class Consensus(Pool):
         prior = self.prior_ * np.where(np.outer(~own, ~own), 10, 1e-7)
         prior += 4 * np.outer(coef * own, coef * own)
         if self.width_ > 1:
-            return fit_classes(self, labelled, coef, prior, confusion=False, gaps=not hard)[0]
+            return fit_classes(self, labelled, coef, prior, gaps=not hard)[0]
         # The members' noise says little about their distance from the truth, so measure that.
         for _ in range(2):
             errors = [residuals(self, batch, coef)[1] for batch in labelled.batches()]

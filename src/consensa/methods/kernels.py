@@ -108,47 +108,52 @@ def pool_features(block: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def pool(
-    block: np.ndarray,
-    used: np.ndarray,
-    weights: np.ndarray,
-    mix: np.ndarray,
-    confusion: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """The class formula of `Pool`."""
+def _add_product(table: np.ndarray, roots: np.ndarray, scores: np.ndarray) -> None:
+    """`scores += table @ roots`, in pieces of two by four that stay in registers. Unlike BLAS, it
+    rounds a row the same way wherever that row stands."""
+    for c in range(0, len(table), 2):
+        first, second = scores[c], scores[c + 1]
+        for d in range(0, table.shape[1], 4):
+            a0, a1, a2, a3 = table[c, d], table[c, d + 1], table[c, d + 2], table[c, d + 3]
+            b0, b1 = table[c + 1, d], table[c + 1, d + 1]
+            b2, b3 = table[c + 1, d + 2], table[c + 1, d + 3]
+            r0, r1, r2, r3 = roots[d], roots[d + 1], roots[d + 2], roots[d + 3]
+            for i in range(len(first)):
+                x0, x1, x2, x3 = r0[i], r1[i], r2[i], r3[i]
+                first[i] = first[i] + a0 * x0 + a1 * x1 + a2 * x2 + a3 * x3
+                second[i] = second[i] + b0 * x0 + b1 * x1 + b2 * x2 + b3 * x3
+
+
+@kernel
+def pool(block: np.ndarray, weights: np.ndarray, tables: np.ndarray, out: np.ndarray) -> None:
+    """The class formula of `Pool`. `tables` are padded with zeros to multiples of two by four."""
     members, classes, rows = block.shape
-    scores, mixed = np.zeros((classes, rows), f32), np.zeros((classes, rows), f32)
-    work = np.zeros((4, rows), f32)
-    u, v, a, total = work[0], work[1], work[2], work[3]
+    scores, roots = np.zeros((classes + 1, rows), f32), np.zeros((2, classes + 3, rows), f32)
+    work, views = np.zeros((4, rows), f32), 4 if len(tables) else 2
+    u, v, s, t = work[0], work[1], work[2], work[3]
+    for c in range(len(weights) - views * members):
+        _spread(weights[views * members + c], scores[c])
+    lent = False
     for k in range(members):
-        _spread(weights[k], u)
-        _spread(weights[members + k], v)
-        share, answered = f32(mix[k]), used[k]
-        for i in range(rows):
-            a[i] = share if answered[i] else f32(0)
-            total[i] += a[i]
+        for j in range(views):
+            _spread(weights[j * members + k], work[j])
         for c in range(classes):
-            score, blend, own = scores[c], mixed[c], block[k, c]
+            score, scaled, own = scores[c], roots[0, c], block[k, c]
             for i in range(rows):
                 log, root = _views(own[i])
                 score[i] += u[i] * log + v[i] * root
-                blend[i] += a[i] * root
-    if len(confusion):
-        _spread(weights[2 * members], a)
-        for i in range(rows):
-            a[i] /= total[i]
-        for c in range(classes):
-            _spread(weights[2 * members + 1 + c], u)
-            v.fill(0)
-            for d in range(classes):
-                entry, blend = f32(confusion[c, d]), mixed[d]
-                for i in range(rows):
-                    v[i] += entry * blend[i]
-            score = scores[c]
-            for i in range(rows):
-                score[i] += u[i] + a[i] * v[i]
-    softmax(scores, out)
+                scaled[i] = s[i] * root
+        if len(tables):
+            _add_product(tables[k], roots[0], scores)
+            if weights.shape[1] > 1 or t[0] != 0:
+                lent = True
+                for c in range(classes):
+                    mixed, own = roots[1, c], block[k, c]
+                    for i in range(rows):
+                        mixed[i] += t[i] * np.sqrt(own[i])
+    if lent:
+        _add_product(tables[members], roots[1], scores)
+    softmax(scores[:classes], out)
 
 
 @kernel

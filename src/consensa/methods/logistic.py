@@ -9,7 +9,8 @@ from consensa.methods import kernels
 
 
 class Part(NamedTuple):
-    """Some rows. Their scores are `coef @ features + table @ inputs`."""
+    """Some rows. Their scores are `coef @ features + table @ [1, *inputs]`, or just the first
+    term where the table has no columns."""
 
     features: np.ndarray  # (coefficients, classes, rows), float32
     inputs: np.ndarray  # (inputs, rows), float32
@@ -20,7 +21,10 @@ class Part(NamedTuple):
         """(rows, classes)."""
         size, classes, rows = self.features.shape
         scores = (coef.astype(np.float32) @ self.features.reshape(size, -1)).reshape(classes, rows)
-        scores += table.astype(np.float32) @ self.inputs
+        if table.size:
+            scores += table[:, :1].astype(np.float32)
+        if len(self.inputs):
+            scores += table[:, 1:].astype(np.float32) @ self.inputs
         out = np.empty((rows, classes))
         kernels.softmax(scores, out)
         return out
@@ -57,10 +61,12 @@ def minimise(
     scale: float,
     centre: np.ndarray,
     precision: np.ndarray,
+    scales: np.ndarray,
     start: tuple[np.ndarray, np.ndarray],
     rounds: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The coefficients and the table under Gaussian priors: the given one, and a standard one.
+    """The coefficients and the table under Gaussian priors: one with the given centre and
+    precision, and one with a deviation in `scales` for each column.
 
     L-BFGS runs in coordinates whitened by the curvature on `guide`, a sample that is `scale` times
     smaller than the data, so that it needs few passes.
@@ -68,12 +74,13 @@ def minimise(
     from scipy.optimize import minimize
 
     size, shape = len(centre), start[1].shape
-    bend, input_bend = precision.copy(), np.eye(shape[1])
+    bend, input_bend = precision.copy(), np.diag(scales**-2.0)
     for part in guide:
         p = part.probabilities(*start)
         bend += scale * curvature(part.features, p.T, part.weight, bias=False)
         doubt = part.weight * (1 - (p**2).sum(1)) / (shape[0] - 1)
-        input_bend += scale * (part.inputs * doubt) @ part.inputs.T
+        inputs = np.vstack([np.ones((min(len(scales), 1), len(p))), part.inputs])
+        input_bend += scale * (inputs * doubt) @ inputs.T
     left, right = _whiten(bend), _whiten(input_bend)
 
     def unpack(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -81,8 +88,8 @@ def minimise(
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
         coef, table = unpack(x)
-        slope, table_slope = precision @ (coef - centre), table.copy()
-        loss = (slope @ (coef - centre) + (table**2).sum()) / 2
+        slope, table_slope = precision @ (coef - centre), table / scales**2
+        loss = (slope @ (coef - centre) + (table * table_slope).sum()) / 2
         for part in parts():
             p = part.probabilities(coef, table)
             truth = np.arange(len(p)), part.labels
@@ -90,7 +97,8 @@ def minimise(
             p[truth] -= 1
             error = np.multiply(p.T, part.weight, dtype=np.float32, order="C")
             slope += part.features.reshape(size, -1) @ error.ravel()
-            table_slope += error @ part.inputs.T
+            table_slope[:, :1] += error.sum(1, keepdims=True)
+            table_slope[:, 1:] += error @ part.inputs.T
         return loss, np.r_[left @ slope, (table_slope @ right.T).ravel()]
 
     options = {"maxiter": rounds, "ftol": 2e-5, "gtol": 0.02, "maxcor": 20}

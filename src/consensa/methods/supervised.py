@@ -10,7 +10,7 @@ from consensa.methods.logistic import Part
 from consensa.methods.pool import Pool
 
 GUIDE_VALUES = 600_000  # the sample on which the search starts and curvature is measured
-CONFUSION_SCALE = 1.4  # the prior deviation of an entry of the class-by-class table
+TABLE_SCALE = 0.7  # the prior deviation of an entry in a typical member's table
 HUBER = 3.0  # residuals count in full up to this many deviations
 
 
@@ -18,7 +18,7 @@ def _filled(pool: Pool, batch: Batch, gaps: bool) -> np.ndarray:
     features = pool._features(batch.block, batch.used)
     if gaps:
         return fill_gaps(features, batch.used, pool.mix_)
-    return features * batch.used[:, None]
+    return features if batch.used.all() else features * batch.used[:, None]
 
 
 def residuals(pool: Pool, batch: Batch, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,47 +49,46 @@ def fit_numbers(
 
 
 def fit_classes(
-    pool: Pool,
-    examples: Examples,
-    centre: np.ndarray,
-    prior: np.ndarray,
-    *,
-    confusion: bool,
-    gaps: bool = True,
+    pool: Pool, examples: Examples, centre: np.ndarray, prior: np.ndarray, gaps: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Coefficients and their curvature; sets the pool's class-by-class table if asked to."""
-    own, width, terms = 2 * len(pool.mix_), pool.width_, len(pool.confusion_) > 0
-    offset_scale = np.sqrt(prior[-1, -1])
+    """Coefficients and their curvature. Also sets the pool's tables, if it has room for them."""
+    members, width, shared = len(pool.mix_), pool.width_, pool.owner_ < 0
+    own, offsets, tables = 2 * members, bool(shared.any()), bool(len(pool.tables_))
+    # The inputs are a constant and the square roots; each has a prior deviation for its column.
+    freedom = np.sqrt(prior.diagonal()[:members] / prior.diagonal()[:members].max()) > 0.01
+    scales = np.where(
+        freedom, TABLE_SCALE * pool.mix_**0.125 / np.mean(pool.mix_**0.25) ** 0.5, 1e-3
+    )
+    scales = np.r_[np.sqrt(prior.diagonal()[shared][:1]), scales.repeat(width * tables)]
 
     def parts(rows: Examples) -> Iterator[Part]:
         for batch in rows.batches(np.float32):
-            features = _filled(pool, batch, gaps)
-            inputs = np.full((1 * terms, len(batch.target)), offset_scale, np.float32)
-            if terms and confusion:
-                inputs = np.vstack([inputs, CONFUSION_SCALE * pool._mixed(features, batch.used)])
+            features, count = _filled(pool, batch, gaps), len(batch.target)
+            inputs = features[1, : members * tables].reshape(-1, count)
             labels = batch.target.astype(np.intp)
-            yield Part(features.reshape(own, width, -1), inputs, labels, batch.weight)
+            yield Part(features.reshape(own, width, count), inputs, labels, batch.weight)
 
     sample = examples.sample(GUIDE_VALUES)
     guide, scale = list(parts(sample)), examples.weight.sum() / sample.weight.sum()
-    belief = centre[:own], np.linalg.inv(prior[:own, :own])
-    found = centre[:own], np.zeros((width, len(guide[0].inputs)))
-    found[1][:, :1] = centre[own + 1 :, None] / offset_scale if terms else 0
+    belief = centre[:own], np.linalg.inv(prior[:own, :own]), scales
+    found = centre[:own], np.zeros((width, len(scales)))
+    found[1][:, :offsets] = centre[shared, None] if offsets else 0
     for rounds in (5, 100):  # the curvature at the start is a poor guide, so measure it again
         found = logistic.minimise(lambda: guide, guide, 1.0, *belief, found, rounds)
     if sample is not examples:
         found = logistic.minimise(lambda: parts(examples), guide, scale, *belief, found, 40)
 
     coef, table = found
+    if tables:
+        pool.tables_[:-1, :width, :width] = (
+            table[:, 1:].reshape(width, members, width).swapaxes(0, 1)
+        )
+        pool.tables_[-1] = pool.tables_.sum(0)
     curvature = np.linalg.inv(prior)
-    if terms and confusion:
-        pool.confusion_ = table[:, 1:] * CONFUSION_SCALE
     for part in guide:
-        features, p = part.features, logistic.widen(part.probabilities(*found).T)
-        if terms:
-            term = (table[:, 1:] @ part.inputs[1:]).astype(np.float32)
-            features = np.concatenate([features, term[None]])
-        curvature += scale * logistic.curvature(features, p, part.weight, bias=terms)
-    if terms:
-        coef = np.r_[coef, 1.0, table[:, 0] * offset_scale]
-    return coef, curvature
+        features = pool._with_tables(part.features.reshape(2, members, width, -1))
+        p = logistic.widen(part.probabilities(*found).T)
+        curvature += scale * logistic.curvature(features, p, part.weight, bias=offsets)
+    return np.r_[
+        coef, np.repeat([1.0, 0.0], members * tables), table[:, :offsets].ravel()
+    ], curvature
