@@ -12,7 +12,9 @@ import numpy as np
 # Values (members, classes, rows), who answered, and the rows' weights.
 Source = Callable[[], Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]]]
 
-NOISE_FLOOR = 0.02  # of the median member's noise variance
+# The least noise variance, over the median member's: where one factor explains the data, where
+# three members leave no way to check that, and where it does not.
+FLOOR, UNCHECKED_FLOOR, MISFIT_FLOOR = 0.02, 0.1, 0.2
 COPY = 0.03  # members this much closer to each other than to the rest may be copies
 
 
@@ -103,10 +105,23 @@ def _from_covariance(
             break
         groups = np.where(apart[groups], len(groups) + np.arange(len(groups)), groups)
     if safeguards:
-        loadings, variances = _maximise(merged, NOISE_FLOOR)
+        loadings, variances = _maximise(merged, _floor(merged, loadings, variances, observations))
     loadings, variances = loadings[groups] * alive, (variances + distance)[groups]
     loadings *= np.sign(np.sign(loadings) @ np.sqrt(np.abs(loadings))) or 1
     return Factor(means, loadings * spread, variances * spread**2, groups)
+
+
+def _floor(
+    covariance: np.ndarray, loadings: np.ndarray, variances: np.ndarray, observations: float
+) -> float:
+    """Members that share errors look less noisy than they are; a likelihood-ratio test tells."""
+    size = len(loadings)
+    freedom = size * (size - 3) / 2
+    if freedom <= 0:
+        return UNCHECKED_FLOOR
+    ratio = np.linalg.solve(np.outer(loadings, loadings) + np.diag(variances), covariance)
+    statistic = observations * (ratio.trace() - np.linalg.slogdet(ratio)[1] - size)
+    return FLOOR if statistic < 2 * freedom + 15 else MISFIT_FLOOR
 
 
 def _copies(correlation: np.ndarray) -> np.ndarray:

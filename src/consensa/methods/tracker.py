@@ -5,11 +5,13 @@ import numpy as np
 from consensa.jit import kernel
 
 # Variance that the coefficients gain in a row, as a share of their prior's. One Kalman filter runs
-# for each rate, and they are mixed by how well they have predicted lately.
-RATES = np.array([0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1])
-STRIDE = 32
-FADE = 0.99  # of the filters' losses, in a stride
-SHARPNESS = 0.25
+# for each rate. Their mixture with the fitted coefficients is learnt too, and beats any one of them.
+RATES = np.array([0, 1e-4, 2e-3, 4e-2])
+FIRST_MIX = np.array([0.55, 0.15, 0.06, 0.02, 0.22])  # the fitted coefficients come last
+STRIDE = 16
+STEP = 0.15  # of the mixture
+FADE = 0.998  # of the memory of its gradients, in a stride
+SHARE = 1e-3  # of the first mixture, kept so that no filter is lost for good
 
 
 class Tracker:
@@ -18,40 +20,46 @@ class Tracker:
     def __init__(
         self, coef: np.ndarray, uncertainty: np.ndarray, prior: np.ndarray, variance: float
     ) -> None:
-        self.means = np.tile(coef, (len(RATES), 1))
+        self.means = np.tile(coef, (len(FIRST_MIX), 1))
         self.covariances = np.tile(uncertainty, (len(RATES), 1, 1))
         self.prior, self.variance, self.rows = prior, variance, 0
-        # Labels come late, so filters are judged by their means of one to two strides ago.
-        # Fresh ones would win on errors that neighbouring rows share, which is no use in service.
+        # Labels come late, so the mixture is judged on the means of one to two strides ago. Fresh
+        # ones would win on errors that neighbouring rows share, which is no use in service.
         self.recent = self.stale = self.means
-        self.losses = np.zeros(len(RATES))
+        self.mix, self.pull, self.energy = FIRST_MIX, np.zeros(len(coef)), 0.0
         self.anchor = coef
 
     def update(self, features: np.ndarray, offset: np.ndarray, target: np.ndarray) -> None:
         """Take rows up to the end of the present stride."""
         self.means, self.covariances = self.means.copy(), self.covariances.copy()
-        self.losses = self.losses.copy()
+        self.pull = self.pull.copy()
         self.variance = _filter(
             np.ascontiguousarray(features.T),
             np.ascontiguousarray(offset.T),
             target,
             self.means,
             self.covariances,
-            self.stale,
-            self.losses,
+            self.mix @ self.stale,
+            self.pull,
             self.prior,
             self.variance,
             self.rows,
         )
         self.rows += len(target)
         if self.rows % STRIDE == 0:
-            self.stale, self.recent = self.recent, self.means
-            self.losses = FADE * np.minimum(self.losses - self.losses.min(), 40 / SHARPNESS)
-            self.anchor = self.estimate()
+            self._remix()
+
+    def _remix(self) -> None:
+        """A step of exponentiated gradient, scaled by the size of the recent ones."""
+        gains = (self.stale - self.mix @ self.stale) @ self.pull
+        self.energy = FADE * self.energy + float(self.mix @ gains**2)
+        mix = self.mix * np.exp((STEP * gains / np.sqrt(1 + self.energy)).clip(-1, 1))
+        self.mix = (1 - SHARE) * mix / mix.sum() + SHARE * FIRST_MIX
+        self.stale, self.recent, self.pull = self.recent, self.means, 0 * self.pull
+        self.anchor = self.estimate()
 
     def estimate(self) -> np.ndarray:
-        odds = np.exp(SHARPNESS * (self.losses.min() - self.losses) - np.arange(len(RATES)))
-        return odds @ self.means / odds.sum()
+        return self.mix @ self.means
 
     def loosen(self, coefficients: np.ndarray) -> None:
         columns = self.prior[:, coefficients]
@@ -89,8 +97,8 @@ def _filter(
     target: np.ndarray,
     means: np.ndarray,
     covariances: np.ndarray,
-    stale: np.ndarray,
-    losses: np.ndarray,
+    served: np.ndarray,
+    served_pull: np.ndarray,
     prior: np.ndarray,
     variance: float,
     seen: int,
@@ -98,19 +106,20 @@ def _filter(
     rows, classes, size = features.shape
     residual, gradient, gain = np.empty(classes), np.empty(size), np.empty(size)
     for i in range(rows):
-        smallest = np.inf
-        for r in range(len(means)):
+        error = _residual(features[i], offset[i], target[i], served, residual)
+        if classes == 1:
+            error = min(max(error, -6 * np.sqrt(variance)), 6 * np.sqrt(variance))
+            residual[0] = error / variance
+            variance = max(variance + (error**2 - variance) / min(seen + i + 300, 5000), 1e-14)
+        for c in range(classes):
+            for d in range(size):
+                served_pull[d] += residual[c] * features[i, c, d]
+        for r in range(len(RATES)):
             mean, covariance = means[r], covariances[r]
-            result = _residual(features[i], offset[i], target[i], stale[r], residual)
-            if classes == 1:
-                losses[r] += 5 * np.log1p(result**2 / variance / 10)
-            else:
-                losses[r] -= np.log(result + 1e-6)
             result = _residual(features[i], offset[i], target[i], mean, residual)
             # The row's curvature is `bend` times the gradient's outer product, and `pull` scales
             # its step. An outlier's pull is bounded: by Huber's weight, or by the log-loss itself.
             if classes == 1:
-                smallest = min(smallest, result**2)
                 bend = min(1.0, 3 * np.sqrt(variance) / (abs(result) + 1e-300)) / variance
                 pull, residual[0] = bend * result, 1.0
             else:
@@ -137,7 +146,4 @@ def _filter(
             for d in range(size):
                 for e in range(size):
                     covariance[d, e] += drift * prior[d, e] - gain[d] * gain[e] * shrink
-        if classes == 1:
-            variance += (min(smallest, 16 * variance) - variance) / min(seen + i + 10, 200)
-            variance = max(variance, 1e-14)
     return variance
