@@ -103,6 +103,7 @@ def test_ambiguous_number_asks_for_the_decimal_mark(run, mark, first):
         (b"id,a,b\nx,1.5,2.5\ny,3.5,4.5\nSource: sales\n", "line 4: the last line has too few"),
         (b"id,a,b\nx,1.5,2.5\ny,3.5,4.5\nz,5.", "line 4: the last line has too few"),
         (b"id,a,b\nx,1.5,2.5\n,3.5,4.5\n", "line 3 has no 'id'"),
+        (b"id,a,b\nx,1.5,2.5\n#REF!,3.5,4.5\n", "line 3 has no 'id'"),
         ("id,a,b\né,1.5,2.5\n".encode("latin-1"), "not UTF-8"),
     ],
 )

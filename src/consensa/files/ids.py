@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 
 from consensa.errors import InputError
-from consensa.files.column import Column
+from consensa.files.column import MISSING, Column
 
 _PLACE = "\0place"
+_NO_ID = ["", *MISSING - {"NA"}]  # NA is also a country
 
 
 def cleaned(columns: list[Column]) -> list[pl.Series]:
@@ -18,7 +19,7 @@ def cleaned(columns: list[Column]) -> list[pl.Series]:
         values = column.values
         if column.source.is_text:
             values = values.str.strip_chars()
-            values = values.set(values.fill_null("") == "", None)
+            values = values.set(values.fill_null("").is_in(_NO_ID), None)
         if values.has_nulls():
             line = column.lines.filter(values.is_null())[0]
             raise InputError(f"{column.source.at(line)} has no {column.name!r}")

@@ -41,7 +41,10 @@ def labelled(tables: Iterator[Table], options: Options) -> Iterator[Table]:
 
 def _only_column(sheet: Sheet) -> str:
     rest = [column.name for column in sheet.rest() if not names.bookkeeping(column.name)]
-    if len(rest) != 1:
+    if not rest:
+        raise InputError(f"{sheet.source.path} has no column of labels beside the id")
+    rest = [name for name in rest if names.is_truth(name)] or rest
+    if len(rest) > 1:
         raise InputError(
             f"say with --target which column of {sheet.source.path} holds the labels: "
             + names.some(sheet.unclaimed)
