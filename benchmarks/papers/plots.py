@@ -42,7 +42,7 @@ def save(figure: Figure, path: Path) -> None:
 
 def batch_size(errors: dict[str, np.ndarray]) -> Figure:
     figure, axes = _grid(len(errors), 5)
-    ticks = [0, 1, 4, 7, len(BATCH_SIZES) - 1]
+    ticks = [0, 2, 5, 8, len(BATCH_SIZES) - 1]
     for panel, (name, values) in zip(axes, errors.items(), strict=True):
         panel.plot(values, ".-", color=BLUE)
         panel.set_xticks(ticks, [str(BATCH_SIZES[tick] or "all") for tick in ticks])
@@ -59,7 +59,9 @@ def epochs(errors: dict[str, dict[str, np.ndarray]]) -> Figure:
     bars = ((FIVE_EPOCHS, "5 epochs", -0.2, GREY), (PAPER, "50 epochs", 0.2, BLUE))
     for column, label, shift, color in bars:
         means = [columns[column].mean() for columns in errors.values()]
-        panel.bar(places + shift, means, 0.4, label=label, color=color)
+        drawn = panel.bar(places + shift, means, 0.4, label=label, color=color)
+        panel.bar_label(drawn, fmt="%.4f", rotation=90, padding=2, fontsize=8)
+    panel.margins(x=0.01, y=0.18)
     panel.set_xticks(places, map(title, errors), rotation=30, ha="right")
     panel.set_ylabel("error")
     panel.legend(frameon=False)
@@ -71,7 +73,6 @@ def convergence(curves: dict[str, dict[str, list[float]]]) -> Figure:
     for panel, (name, solvers) in zip(axes, curves.items(), strict=True):
         for (solver, losses), color in zip(solvers.items(), (BLUE, ORANGE), strict=True):
             panel.plot(losses, color=color, label=solver, marker="o", markevery=[-1], markersize=4)
-        panel.set_ylim(bottom=0)
         panel.set_title(title(name), fontsize=11)
     figure.supxlabel("passes over the training rows")
     figure.supylabel("training loss")

@@ -27,7 +27,7 @@ def markdown(header: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
 
 
 def _figure(error: float) -> str:
-    return f"{error:.5f}" if 0 < error < 0.001 else f"{error:.4f}"
+    return f"{error:.2g}" if 0 < error < 0.001 else f"{error:.4f}"
 
 
 def _mark(ours: np.ndarray, theirs: np.ndarray, test: Test = wilcoxon_test) -> str:
