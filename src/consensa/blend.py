@@ -84,7 +84,7 @@ class _Blend(BaseEstimator):
     def _combine(self, predictions: Any) -> np.ndarray:
         run, log, before = self.live().run(predictions)
         reference = self.model_.reference
-        if reference is not None and np.any(run.missed):
+        if reference is not None and self.model_.self_correct and np.any(run.missed):
             # A member that often gave no answer at fitting is no news when it gives none now.
             run.missed[0, reference.absence > 0.01] = 0
             notes = run.notes()
@@ -132,7 +132,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     method = saved.options["method"] or type(saved.method)(**saved.method.get_params())
     return kind(
         method,
-        self_correct=saved.reference is not None,
+        self_correct=saved.self_correct,
         on_empty=saved.on_empty,
         random_state=saved.options["random_state"],
     )._adopt(saved)

@@ -100,7 +100,11 @@ def distinct(column: Column) -> list[Any]:
         values = (np.bincount(np.subtract(column, low, dtype=np.intp)).nonzero()[0] + low).tolist()
     else:
         values = np.unique(column).tolist()
-    return [value for value in values if not is_missing(value)]
+    present = [value for value in values if not is_missing(value)]
+    # Whole numbers arrive as floats when some are missing.
+    if len(present) < len(values) and all(type(v) is float and v == int(v) for v in present):
+        return [int(value) for value in present]
+    return present
 
 
 def choose_classes(

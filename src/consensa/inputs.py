@@ -1,249 +1,15 @@
-"""Check what users pass to `fit` and `predict`, and lay it out as a panel."""
+"""Check what users pass to `fit`, and find its members and classes."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from consensa import gather
 from consensa.classes import ClassIndex, choose_classes, distinct
 from consensa.errors import InputError
-from consensa.gather import Cells, Labels, Values
-from consensa.outputs import Output, check_indexes, is_frame, numbers, plain, split, vector
+from consensa.outputs import Output, check_indexes, numbers, split, vector
 from consensa.panel import MAX_MEMBERS, Panel, Sparse
-
-
-class Schema:
-    """The members and classes that a blend was fitted on; it reads new predictions."""
-
-    def __init__(
-        self, members: tuple[str, ...], classes: np.ndarray | None, hard: tuple[bool, ...]
-    ) -> None:
-        self.members, self.classes, self.hard = members, classes, hard
-        self.index = None if classes is None else ClassIndex(classes)
-        self.width = 1 if classes is None else len(classes)
-        self._row = () if classes is None else (self.width,)
-        self._channels = np.arange(len(members) * self.width)
-        self._whole = np.zeros(len(members), np.int8)
-
-    def read(self, predictions: Any) -> Panel:
-        if isinstance(predictions, Panel):
-            return self._adopt(predictions)
-        if type(predictions) is dict:
-            stacked = self._stack(predictions)
-            if stacked is not None:
-                return self._whole_array(stacked)
-        elif _is_array(predictions):
-            array = _array(predictions)
-            if array.shape[1] != len(self.members):
-                raise InputError(
-                    f"the array has {array.shape[1]} members, but the blend has "
-                    f"{len(self.members)}. Pass a mapping from name to output to leave some out."
-                )
-            if (
-                array.shape[2:] == self._row
-                and array.dtype.kind == "f"
-                and array.itemsize in (4, 8)
-            ):
-                if array.ndim == 2 or array.flags.c_contiguous:
-                    return self._whole_array(array)
-            predictions = dict(zip(self.members, array.swapaxes(0, 1), strict=True))
-        check_indexes(predictions)
-        return self.assemble(split(predictions, self.classes is not None, self.index))
-
-    def read_target(self, y: Any, rows: int) -> np.ndarray:
-        """Numbers or class indexes as floats, with NaN for a missing label."""
-        column = vector(y, "y")
-        if len(column) != rows:
-            raise InputError(f"y has {len(column):,} rows, but the predictions have {rows:,}.")
-        if self.index is None:
-            target = numbers(column, "y").astype(np.float64, copy=False)
-            return np.where(np.isinf(target), np.nan, target) if np.isinf(target).any() else target
-        codes = self.index.encode(column, "y")
-        return np.where(codes < 0, np.nan, codes)
-
-    def _stack(self, outputs: dict[Any, Any]) -> np.ndarray | None:
-        """A few rows of plain floats as one array: in serving, a call per member would dominate."""
-        if tuple(outputs) != self.members:
-            return None
-        values = list(outputs.values())
-        if not set(map(type, values)) <= {np.ndarray, list} or not _is_short(values[0]):
-            return None
-        try:
-            stacked = np.array(values)
-        except ValueError:
-            return None
-        if stacked.dtype.char not in "fd" or stacked.shape[2:] != self._row or not stacked.size:
-            return None
-        return stacked.swapaxes(0, 1)
-
-    def _whole_array(self, array: np.ndarray) -> Panel:
-        piece = Values(array.reshape(len(array), len(self._channels)), self._channels)
-        return Panel(self.members, self.classes, self.hard, len(array), (piece,), self._whole, None)
-
-    def _adopt(self, panel: Panel) -> Panel:
-        same_classes = np.array_equal(np.asarray(panel.classes), np.asarray(self.classes))
-        if panel.members == self.members and same_classes:
-            return panel
-        values = panel.values().swapaxes(0, 1)
-        names = None if panel.classes is None else panel.classes.tolist()
-        outputs = [v if names is None else dict(zip(names, v.T, strict=True)) for v in values]
-        return self.assemble(dict(zip(panel.members, outputs, strict=True)))
-
-    def assemble(self, outputs: dict[str, Output]) -> Panel:
-        for name in sorted(outputs.keys() - set(self.members)):
-            known = ", ".join(map(repr, self.members[:10])) + ", ..." * (len(self.members) > 10)
-            raise InputError(
-                f"member {name!r} is unknown: the blend was fitted on {known}. "
-                "Leave it out, or fit again with it."
-            )
-        rows, forms = _length(outputs), self._whole.copy()
-        pieces: list[Values | Labels | Cells] = []
-        cells = []
-        for k, name in enumerate(self.members):
-            output = outputs.get(name)
-            if output is None:
-                forms[k] = gather.SPARSE
-            elif isinstance(output, Sparse):
-                own, form = self._pieces(k, output.values)
-                cells += [_cells(name, output, piece, form) for piece in own]
-                forms[k] = gather.SPARSE
-            else:
-                own, forms[k] = self._pieces(k, output)
-                pieces += own
-        filled = sum(len(piece.channels) for piece in pieces if isinstance(piece, Values))
-        blank = None if filled == len(self._channels) else np.nan if self.classes is None else 0.0
-        if cells:
-            places, channels, values = map(np.concatenate, zip(*cells, strict=True))
-            order = np.argsort(places, kind="stable")
-            starts = np.r_[0, np.bincount(places, minlength=rows).cumsum()]
-            pieces.append(Cells(starts, channels[order], values[order]))
-        if self.classes is None:
-            forms = self._whole  # a zero is an answer like any other
-        return Panel(self.members, self.classes, self.hard, rows, pieces, forms, blank)
-
-    def _pieces(self, k: int, output: Any) -> tuple[list[Values | Labels], int]:
-        """Where one member's output goes in a block, and its form."""
-        name, first = self.members[k], k * self.width
-        owner, channels = f"member {name!r}", self._channels[first : first + self.width]
-        if self.index is None:
-            return [Values(numbers(vector(output, owner), owner)[:, None], channels)], gather.WHOLE
-        if isinstance(output, dict) and not self._is_bare(name, output):
-            found = [self.index.require(c, f"column '{name}__{c}' of {owner}") for c in output]
-            if len(set(found)) < len(found):
-                raise InputError(f"{owner} has two columns for one class; leave one out.")
-            columns = [numbers(column, owner)[:, None] for column in output.values()]
-            own = [Values(d, channels[c : c + 1]) for d, c in zip(columns, found, strict=True)]
-            lone = self.width == 2 and len(found) == 1
-            return [*own], (gather.SECOND_IMPLIED - found[0] if lone else gather.WHOLE)
-        if isinstance(output, dict):
-            output = np.column_stack([numbers(column, owner) for column in output.values()])
-        if isinstance(output, np.ndarray) and output.ndim == 2 and output.shape[1] != 1:
-            if output.shape[1] != self.width:
-                raise InputError(
-                    f"{owner} has {output.shape[1]} columns, but there are {self.width} classes. "
-                    "Give a column for each class in sorted order, or a frame that names them."
-                )
-            return [Values(numbers(output, owner), channels)], gather.WHOLE
-        column = vector(output, owner)
-        if self.width == 2 and _is_chance(column, self.hard[k]):
-            return [Values(numbers(column, owner)[:, None], channels[1:])], gather.FIRST_IMPLIED
-        if _has_fractions(column) and self.index.classes.dtype.kind != "f":
-            raise InputError(
-                f"{owner} has one column of fractions, but there are {self.width} classes. "
-                "Give a probability for each class, or labels; for quantities use a regressor."
-            )
-        return [Labels(self.index.encode(column, owner), first)], gather.WHOLE
-
-    def _is_bare(self, name: str, columns: dict[Any, Any]) -> bool:
-        """Whether a frame's headers are just pandas' 0, 1, ... and name no classes."""
-        assert self.index is not None
-        numbered = list(columns) == list(range(self.width))
-        return numbered and all(self.index.find(c) is None for c in columns)
-
-
-def _is_short(output: Any) -> bool:
-    return (type(output) is list or output.ndim > 0) and len(output) <= 64
-
-
-def _is_array(predictions: Any) -> bool:
-    if isinstance(predictions, np.ndarray):
-        return True
-    return not isinstance(predictions, Mapping) and not is_frame(predictions)
-
-
-def _array(predictions: Any) -> np.ndarray:
-    array = plain(predictions, "the array of predictions")
-    if not isinstance(array, np.ndarray) or array.ndim not in (2, 3):
-        raise InputError(
-            "predictions must be a mapping from member name to output, a data frame, "
-            "or an array of shape (rows, members) or (rows, members, classes)."
-        )
-    if not len(array):
-        raise InputError("the predictions have no rows; pass at least one.")
-    return array
-
-
-def _length(outputs: dict[str, Output]) -> int:
-    lengths: dict[int, str] = {}
-    for name, output in outputs.items():
-        for part in output.values() if isinstance(output, dict) else [output]:
-            if isinstance(part, np.ndarray) and part.ndim not in (1, 2):
-                raise InputError(
-                    f"member {name!r} has an output of shape {part.shape}; it must be (rows,) or "
-                    "(rows, classes), also for a single row."
-                )
-            if part is not None:
-                lengths.setdefault(part.length if isinstance(part, Sparse) else len(part), name)
-    if len(lengths) > 1:
-        counts = ", ".join(f"member {name!r} has {rows:,}" for rows, name in lengths.items())
-        raise InputError(f"members differ in rows: {counts}. Use NaN or None for no answer.")
-    if not any(lengths):
-        raise InputError("the predictions have no rows; pass at least one member's output.")
-    return next(iter(lengths))
-
-
-def _cells(
-    name: str, output: Sparse, piece: Values | Labels, form: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row, channel and value of each answer of a sparse member."""
-    rows = output.rows.astype(np.intp)
-    inside = not len(rows) or (rows.min() >= 0 and rows.max() < output.length)
-    if len(rows) != len(piece[0]) or len(np.unique(rows)) < len(rows) or not inside:
-        raise InputError(f"member {name!r} needs one distinct row number for each of its answers.")
-    if isinstance(piece, Labels):
-        given = piece.codes >= 0
-        return rows[given], piece.codes[given] + np.int32(piece.first), np.ones(given.sum())
-    data, channels = piece
-    if form != gather.WHOLE:
-        data, channels = np.c_[data, 1 - data], np.r_[channels, channels ^ 1]
-    return rows.repeat(len(channels)), np.tile(channels, len(rows)).astype(np.int32), data.ravel()
-
-
-def _floats(column: Any) -> np.ndarray | None:
-    """The column as floats, if that is what it holds."""
-    if not isinstance(column, np.ndarray):
-        return None
-    if column.dtype == object and not any(isinstance(value, str) for value in column):
-        return numbers(column, "a member")
-    return column if column.dtype.kind == "f" else None
-
-
-def _has_fractions(column: Any) -> bool:
-    floats = _floats(column)
-    if floats is None:
-        return False
-    # Probabilities show in the first rows, which spares a pass over the rest.
-    return any((np.floor(part) < part).any() for part in (floats[:100], floats))
-
-
-def _is_chance(column: Any, hard: bool) -> bool:
-    """Whether a column in a two-class problem is a probability; the fit settles 0 and 1."""
-    if hard:
-        return _has_fractions(column)
-    numeric = isinstance(column, np.ndarray) and column.dtype.kind in "iu"
-    return numeric or _floats(column) is not None
+from consensa.schema import Schema, as_array, as_floats, count_rows, has_fractions, is_array
 
 
 def _survey(outputs: dict[str, Output], labelled: list[Any] | None) -> Schema:
@@ -261,13 +27,13 @@ def _survey(outputs: dict[str, Output], labelled: list[Any] | None) -> Schema:
             widths.append(output.shape[1])
         elif output is not None:
             column = vector(output, f"member {name!r}")
-            if _has_fractions(column) and not (known and _all_known(column[:100], known)):
+            if has_fractions(column) and not (known and _all_known(column[:100], known)):
                 widths.append(2)
                 continue
             labels = distinct(column)
             unknown = known is not None and any(known.find(v) is None for v in labels)
             if unknown and len(labelled or ()) == 2 and set(labels) <= {0, 1}:
-                hard[-1] = _floats(column) is None  # floats 0.0 and 1.0 are probabilities
+                hard[-1] = as_floats(column) is None  # floats 0.0 and 1.0 are probabilities
             else:
                 named.append([int(v) if type(v) is float and v == int(v) else v for v in labels])
                 hard[-1] = True
@@ -302,14 +68,14 @@ def _read_new(predictions: Any, y: Any, classify: bool) -> tuple[Schema, Panel]:
     if labelled is not None and len(labelled) < 2:
         count = "one class only" if labelled else "no labels, or no rows"
         raise InputError(f"y has {count}; a classifier needs at least two classes.")
-    array = _array(predictions) if _is_array(predictions) else None
+    array = as_array(predictions) if is_array(predictions) else None
     if array is not None:
         predictions = {str(k): array[:, k] for k in range(array.shape[1])}
     known = ClassIndex(np.array(labelled, dtype=object)) if labelled else None
     outputs = split(predictions, classify, known)
     if len(outputs) > MAX_MEMBERS:
         raise InputError(f"there are {len(outputs):,} members, and the limit is {MAX_MEMBERS:,}.")
-    _length(outputs)
+    count_rows(outputs)
     if classify:
         schema = _survey(outputs, labelled)
     else:

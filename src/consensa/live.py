@@ -5,59 +5,21 @@ import logging
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from consensa.errors import InputError
-from consensa.health import Health, Watch
+from consensa.health import Health
 from consensa.methods import Method
-from consensa.methods.examples import Batch
 from consensa.model import Model
 from consensa.outputs import check_indexes
+from consensa.state import State
 from consensa.trace import Log, Pass, Trace, choose_labels
 
 logger = logging.getLogger("consensa")
 logger.addHandler(logging.NullHandler())
 OnChange = Callable[[str, Health], Any]
-RETIRED = "it was retired"
-T = TypeVar("T")
-
-
-def _snapshot(value: T) -> T:
-    """`copy.copy` without its cost, which would show in a one-row call."""
-    twin = object.__new__(type(value))
-    twin.__dict__ = value.__dict__.copy()
-    return twin
-
-
-class State:
-    """All that changes. A call works on a snapshot, which replaces the state only on success."""
-
-    def __init__(self, model: Model) -> None:
-        self.method, self.rows = model.method, 0
-        self.retired: dict[int, int] = {}  # the member, and the row from which
-        self.watch: Watch | None = None
-        if model.reference is not None:
-            names = [] if model.classes is None else [repr(c) for c in model.classes.tolist()]
-            self.watch = Watch(model.reference, model.gauge, names)
-            for k in model.misfits:
-                self.watch.bar(k, "it was already out of line with the others at fitting")
-
-    def draft(self) -> "State":
-        draft = _snapshot(self)
-        draft.watch = self.watch and _snapshot(self.watch)
-        return draft
-
-    def health(self, members: int) -> list[Health]:
-        health = [Health()] * members if self.watch is None else self.watch.health()
-        for k, row in self.retired.items():
-            health[k] = Health("excluded", RETIRED, row)
-        return health
-
-    def silence_retired(self, answered: np.ndarray) -> None:
-        for k in self.retired:
-            answered[k] = False
 
 
 class Live:
@@ -140,29 +102,7 @@ class Live:
         check_indexes(predictions, y=y)
         panel = self.model.schema.read(predictions)
         target = self.model.schema.read_target(y, len(panel))
-
-        def change(state: State) -> None:
-            state.method = copy.copy(state.method)
-            for rows, block, answered in Pass(panel, state.method, "missing", False).blocks():
-                state.silence_retired(answered)
-                known = np.flatnonzero(~np.isnan(target[rows]) & answered.any(0))
-                block, answered = block.take(known, 2), answered.take(known, 1)
-                labels = target[rows][known]
-                parts = (
-                    [(slice(None), block, answered)]
-                    if state.watch is None
-                    else state.watch.learn(block, answered, labels)
-                )
-                for part, repaired, used in parts:
-                    rest = np.flatnonzero(used.any(0))
-                    if len(rest):
-                        used = used.take(rest, 1)
-                        kept = np.where(used[:, None], repaired.take(rest, 2), 0)
-                        state.method.learn(
-                            Batch(kept, used, labels[part][rest], np.ones(len(rest)))
-                        )
-
-        return self._change(change)
+        return self._change(lambda state: state.learn(panel, target, self.model.reference))
 
     def health(self) -> dict[str, Health]:
         return dict(zip(self.members_, self.state.health(len(self.members_)), strict=True))
@@ -172,28 +112,16 @@ class Live:
         k = self._find(member)
 
         def change(state: State) -> None:
-            if k in state.retired:
-                return
-            if len(state.retired) == len(self.members_) - 1:
+            if len(state.retired.keys() | {k}) == len(self.members_):
                 raise InputError(f"member {member!r} is the last one in use; reset another first.")
-            state.retired = state.retired | {k: state.rows}
-            if state.watch is not None:
-                state.watch.bar(k, RETIRED)
+            state.retire(k)
 
         return self._change(change)
 
     def reset(self, member: str) -> "Live":
         """Judge a member afresh: drop its evidence and repair, and let labels reweigh it."""
         k = self._find(member)
-
-        def change(state: State) -> None:
-            state.retired = {j: row for j, row in state.retired.items() if j != k}
-            state.method = copy.copy(state.method)
-            state.method.forget(k)
-            if state.watch is not None:
-                state.watch.forget(k)
-
-        return self._change(change)
+        return self._change(lambda state: state.reset(k))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the blend and its state; `consensa.load` resumes exactly."""
@@ -211,10 +139,7 @@ class Live:
             state = before.draft()
             change(state)
             self.state = state
-        if state.retired is not before.retired or (
-            state.watch and before.watch and state.watch.cases is not before.watch.cases
-        ):
-            self._announce(before, [state.health(len(self.members_))])
+        self._announce(before, [state.health(len(self.members_))])
         return self
 
     def _find(self, member: str) -> int:
@@ -251,4 +176,5 @@ class Live:
         ill = {
             name: each.status for name, each in self.health().items() if each.status != "healthy"
         }
-        return f"<Live {self.method_.name} blend of {len(self.members_)} members, {self.rows:,} rows, {ill or 'all healthy'}>"
+        size = f"{len(self.members_)} members, {self.rows:,} rows"
+        return f"<Live {self.method_.name} blend: {size}, {ill or 'all healthy'}>"

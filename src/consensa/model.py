@@ -1,4 +1,4 @@
-"""A fitted blend, free of scikit-learn: who the members are, how to combine them, what is normal."""
+"""A fitted blend, free of scikit-learn: its members, its method and what is normal for them."""
 
 import copy
 import hashlib
@@ -11,10 +11,12 @@ import numpy as np
 from consensa import methods
 from consensa.errors import InputError
 from consensa.health import Reference
-from consensa.health.gauge import Gauge, calibrate, rehearse
-from consensa.inputs import Schema, read_fit
+from consensa.health.calibration import calibrate, rehearse
+from consensa.health.gauge import Gauge
+from consensa.inputs import read_fit
 from consensa.methods.examples import Examples
 from consensa.panel import Panel
+from consensa.schema import Schema
 from consensa.trace import Pass, Trace
 
 
@@ -24,7 +26,8 @@ class Model:
     classes: np.ndarray | None
     hard: tuple[bool, ...]
     method: methods.Method
-    reference: Reference | None  # None without self-correction
+    reference: Reference | None  # numbers need one even without self-correction, to learn safely
+    self_correct: bool
     on_empty: str
     options: dict[str, Any]  # what the estimator that fitted it was given
 
@@ -41,8 +44,7 @@ class Model:
         on_empty: str = "raise",
         random_state: Any = 0,
     ) -> "Model":
-        if on_empty not in ("raise", "missing"):
-            raise InputError(f"on_empty is {on_empty!r}; it must be 'raise' or 'missing'.")
+        check_on_empty(on_empty)
         chosen = choose_method(method, classify, labelled=y is not None)
         panel, target, weight = read_fit(predictions, y, sample_weight, classify=classify)
         examples, absence = _examples(panel, target, weight, _seed(random_state))
@@ -58,8 +60,10 @@ class Model:
             "method": method if isinstance(method, str) else None,
             "random_state": random_state if isinstance(random_state, int) else None,
         }
-        kept = rehearse(reference, rows) if reference is not None and self_correct else None
-        return cls(panel.members, panel.classes, panel.hard, chosen, kept, on_empty, options)
+        if reference is not None and self_correct:
+            reference = rehearse(reference, rows)
+        fields = panel.members, panel.classes, panel.hard, chosen, reference, bool(self_correct)
+        return cls(*fields, on_empty, options)
 
     @cached_property
     def schema(self) -> Schema:
@@ -82,11 +86,11 @@ class Model:
         """Tells one fit from another, and stays the same through saving and loading."""
         classes = None if self.classes is None else self.classes.tolist()
         digest = hashlib.sha256(repr((self.members, classes, self.method)).encode())
-        for name, value in sorted(
-            (vars(self.method) | {"z": self.reference and self.reference.z}).items()
-        ):
+        for name, value in sorted(vars(self.method).items()):
             if isinstance(value, np.ndarray):
                 digest.update(name.encode() + value.tobytes())
+        if self.reference is not None:
+            digest.update(self.reference.z.tobytes())
         return digest.hexdigest()[:16]
 
     def predict_rows(self, predictions: Any) -> tuple[np.ndarray, dict[str, str]]:
@@ -100,9 +104,18 @@ class Model:
     def _each_row(self, predictions: Any, traced: bool) -> Pass:
         run = Pass(self.schema.read(predictions), self.method, self.on_empty, traced)
         for rows, block, answered in run.blocks():
-            used = answered if self.reference is None else self.reference.tame(block, answered)
+            used = (
+                self.reference.tame(block, answered)
+                if self.reference and self.self_correct
+                else answered
+            )
             run.combine(rows, block, answered, used, bool(used.all()))
         return run
+
+
+def check_on_empty(on_empty: str) -> None:
+    if on_empty not in ("raise", "missing"):
+        raise InputError(f"on_empty is {on_empty!r}; it must be 'raise' or 'missing'.")
 
 
 def choose_method(method: str | methods.Method, classify: bool, labelled: bool) -> methods.Method:

@@ -14,12 +14,13 @@ from consensa.errors import InputError
 from consensa.health import Reference, Watch
 from consensa.health.audit import Audit
 from consensa.health.cases import Case
+from consensa.health.evidence import Storm
 from consensa.health.gauge import Gauge
 from consensa.health.repair import Repair
-from consensa.health.evidence import Storm
-from consensa.live import Live, State
+from consensa.live import Live
 from consensa.methods.tracker import Tracker
 from consensa.model import Model
+from consensa.state import State
 
 VERSION = 1
 # The only types that a file can name. Their attributes are the format, so renaming one needs a new

@@ -69,6 +69,10 @@ class Trace:
         return nw.from_dict(fresh, backend=backend).to_native()
 
 
+def precision(panel: Panel, method: Method) -> Any:
+    return np.float64 if panel.classes is None else method.precision
+
+
 class Pass:
     """Collects the predictions for a panel, block by block."""
 
@@ -79,9 +83,7 @@ class Pass:
         self.parts: list[tuple[np.ndarray, ...]] | None = [] if traced else None
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        return self.panel.blocks(
-            np.float64 if self.panel.classes is None else self.method.precision
-        )
+        return self.panel.blocks(precision(self.panel, self.method))
 
     def combine(
         self, rows: slice, block: np.ndarray, answered: np.ndarray, used: np.ndarray, whole: bool

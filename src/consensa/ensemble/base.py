@@ -22,7 +22,7 @@ from consensa.ensemble.targets import read_targets
 from consensa.ensemble.training import train
 from consensa.errors import CorrectionWarning
 from consensa.live import OnChange
-from consensa.model import choose_method
+from consensa.model import check_on_empty, choose_method
 
 
 class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
@@ -70,6 +70,7 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
             X, y, params.pop("sample_weight", None), groups, classify=classify
         )
         choose_method(self.method, classify, labelled=True)  # before the members spend any time
+        check_on_empty(self.on_empty)
         blend = (BlendClassifier if classify else BlendRegressor)(
             method=self.method,
             self_correct=self.self_correct,

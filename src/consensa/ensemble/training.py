@@ -18,7 +18,7 @@ from consensa.ensemble.members import tags_of
 from consensa.ensemble.routing import FitParams
 from consensa.ensemble.rows import Rows, count, take
 from consensa.errors import InputError
-from consensa.inputs import Schema
+from consensa.schema import Schema
 from consensa.panel import Panel
 
 

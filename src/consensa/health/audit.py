@@ -7,29 +7,44 @@ import numpy as np
 from consensa.health.reference import Reference
 
 STRIDE = 16  # labelled rows between two verdicts
-FADE = 0.7  # of the sums, in a stride
+FADES = np.array([0.7, 0.97])  # in a stride: a short memory for gross faults, a long one for mild
 
 
 @dataclass(frozen=True)
 class Audit:
-    """Each member's recent count of labelled answers, and the sum of their losses and squares."""
-
-    sums: np.ndarray
+    sums: np.ndarray  # (memories, 3, members): labelled answers, their losses and the squares
+    truths: np.ndarray  # the recent mean label
     rows: int = 0
 
-    def add(self, losses: np.ndarray, answered: np.ndarray) -> "Audit":
-        """Take rows up to the end of the present stride."""
-        losses = np.minimum(losses, 100) * answered
-        sums = self.sums * (FADE if self.rows % STRIDE == 0 else 1)
-        sums = sums + np.stack([answered, losses, losses**2]).sum(2)
-        return Audit(sums, self.rows + losses.shape[1])
+    @classmethod
+    def empty(cls, reference: Reference) -> "Audit":
+        members, width, _ = reference.z.shape
+        return cls(np.zeros((len(FADES), 3, members)), np.zeros(width))
 
-    def verdict(self, reference: Reference, candidates: np.ndarray) -> tuple[int, np.ndarray]:
-        """The member with the lowest loss, and those further behind it than healthy ones can be."""
-        counts = np.maximum(self.sums[0], 1e-9)
-        judged = candidates & (counts >= STRIDE / 2)
-        loss = self.sums[1] / counts
-        doubt = np.maximum(self.sums[2] / counts - loss**2, 0) / counts
-        best = int(np.where(judged, loss, np.inf).argmin())
-        allowed = 2 * reference.distances[best] + 2.5 * np.sqrt(doubt + doubt[best])
-        return best, judged & (loss - loss[best] > allowed) & (loss > 1.5 * loss[best])
+    def add(self, z: np.ndarray, answered: np.ndarray, truth: np.ndarray) -> "Audit":
+        """Take rows up to the end of the present stride."""
+        fades = FADES ** (self.rows % STRIDE == 0)
+        losses = np.minimum(((z - truth) ** 2).sum(1), 100) * answered
+        sums = fades[:, None, None] * self.sums + np.stack([answered, losses, losses**2]).sum(2)
+        truths = fades[0] * self.truths + truth.clip(-10, 10).sum(1) * (1 - FADES[0]) / STRIDE
+        return Audit(sums, truths, self.rows + losses.shape[1])
+
+    def is_typical(self, reference: Reference) -> bool:
+        """Whether the recent labels are a mix like that at fitting. In a run of one class, say,
+        whoever favours that class would put the rest to shame."""
+        middle = reference.middle
+        shift = ((self.truths - middle.mean(1)) ** 2).sum()
+        return self.rows >= 4 * STRIDE and shift < 0.15 * max(middle.var(1).sum(), 0.1)
+
+    def verdict(
+        self, reference: Reference, candidates: np.ndarray, sureness: float
+    ) -> tuple[int, np.ndarray]:
+        """The member with the lowest loss lately, and those further behind it than a healthy
+        member can be, by `sureness` standard errors."""
+        counts = np.maximum(self.sums[:, 0], 1e-9)
+        judged, loss = candidates & (counts[0] >= STRIDE / 2), self.sums[:, 1] / counts
+        doubt = np.maximum(self.sums[:, 2] / counts - loss**2, 0) / counts
+        best = int(np.where(judged, loss[0], np.inf).argmin())
+        excess = loss - loss[:, [best]] - 1.25 * reference.distances[best]
+        proven = (excess > sureness * np.sqrt(doubt + doubt[:, [best]])).any(0)
+        return best, judged & proven & (excess[0] > 0) & (loss[0] > 1.5 * loss[0, best])

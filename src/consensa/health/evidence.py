@@ -6,8 +6,9 @@ import numpy as np
 
 from consensa.health import kernels as kn
 from consensa.health.audit import Audit
+from consensa.health.calibration import calibrate
 from consensa.health.cases import CLEAR, DISPUTE, STAGES, Case, Health
-from consensa.health.gauge import Gauge, calibrate, fresh_state
+from consensa.health.gauge import Gauge, fresh_state
 from consensa.health.inquiry import Inquiry
 from consensa.health.reference import Reference
 
@@ -32,7 +33,7 @@ class Evidence:
         self.size = len(reference.units)
         self.rows, self.state = 0, fresh_state(self.size)
         self.recent: tuple[tuple[np.ndarray, np.ndarray], ...] = ()  # outputs, and who answered
-        self.audit = Audit(np.zeros((3, self.size)))
+        self.audit = Audit.empty(reference)
         self.storm: Storm | None = None
         self.cases: dict[int, Case] = {}
         self.trusted = np.ones(self.size, bool)

@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from consensa.health import kernels as kn
+from consensa.health.calibration import calibrate
 from consensa.health.cases import DISPUTE, STAGES, Case
 from consensa.health.evidence import WINDOW, Evidence, Storm
-from consensa.health.gauge import calibrate
 
 VERDICT = 20
 LONGEST_WAIT = 4_096  # rows between two reviews
@@ -179,22 +179,25 @@ def _review(e: Evidence, k: int) -> None:
 def overrule(e: Evidence) -> None:
     """Let labels settle what the members' agreement could not, or got the wrong way round."""
     free = ~np.isin(np.arange(e.size), e.at("barred"))
-    best, wrong = e.audit.verdict(e.reference, free)
-    overturned = best in e.cases or any(each.status == "suspect" for each in e.health())
+    suspects = [each.since or 0 for each in e.health() if each.status == "suspect"]
+    best, wrong = e.audit.verdict(e.reference, free, 2.5 if e.cases or suspects else 4)
     # Labels judge raw outputs, so a member under repair is expected to look wrong.
     settled = e.at("convicted") + ([] if best in e.cases else e.at("repaired"))
     wrong[settled] = False
-    if not overturned or not (wrong & e.trusted).any():
+    if not (wrong & e.trusted).any():
         return
-    since = min((each.since for each in e.health() if each.status == "suspect"), default=None)
-    since = e.cases[best].since if best in e.cases else since or 0
+    if not (best in e.cases or suspects or e.audit.is_typical(e.reference)):
+        return
+    since = e.cases[best].since if best in e.cases else min(suspects, default=e.rows)
     reason = "labels show that its answers have gone wrong"
+    # Verdicts that the guilty helped to reach no longer stand.
+    doubtful = list(e.cases) if best in e.cases else e.at("disputed")
     changes: dict[int, Case | None] = {}
     for k in np.flatnonzero(free).tolist():
         if wrong[k]:
             e.wipe(k, odds=1e3)
             changes[k] = Case("convicted", since, reason, e.rows + VERDICT)
-        elif k not in settled and _plain_fault(e, k) is None:
+        elif k in doubtful and k not in settled and _plain_fault(e, k) is None:
             e.wipe(k)
             changes[k] = None
     e.storm = None

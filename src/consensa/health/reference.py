@@ -23,7 +23,7 @@ class Reference:
     target: np.ndarray  # in standard units, or class indexes; NaN where unknown
     absence: np.ndarray  # the share of all fitting rows that each member left unanswered
     distances: np.ndarray  # mean squared distance between two members
-    patience: np.ndarray  # these two come from `gauge.rehearse`
+    patience: np.ndarray  # these two come from `calibration.rehearse`
     storm: float = 0.0
 
     @classmethod
@@ -54,12 +54,17 @@ class Reference:
         return self.z.shape[1] == 1
 
     @property
+    def middle(self) -> np.ndarray:
+        """The members' average on each row: numbers, or probabilities."""
+        values = self.z if self.numbers else self.z**2
+        return values.sum(0) / np.maximum(self.answered.sum(0), 1)
+
+    @property
     def negligible(self) -> float:
         """A squared distance too small to matter, however closely the members used to agree."""
-        middle = self.z.sum(0) / np.maximum(self.answered.sum(0), 1)
         if not self.numbers:
-            return min(5e-4, 0.02 * float(middle.var(1).sum()))
-        errors = (middle[0] - self.target)[~np.isnan(self.target)]
+            return min(5e-4, 0.02 * float(np.sqrt(self.middle).var(1).sum()))
+        errors = (self.middle[0] - self.target)[~np.isnan(self.target)]
         return 0.02 * float(np.median(errors**2)) if len(errors) else 0.0
 
     def embed(self, block: np.ndarray) -> np.ndarray:
@@ -72,6 +77,12 @@ class Reference:
         used = answered.copy()
         kernels.tame(self.embed(block), used, self.units)
         return used
+
+    def credible(self, block: np.ndarray, answered: np.ndarray) -> np.ndarray:
+        """What may be learnt from. A prediction must use a row's last answer, however absurd."""
+        if not self.numbers:
+            return answered
+        return self.tame(block, answered) & (np.abs(self.embed(block)[:, 0]) < 1e4)
 
     def standard(self, target: np.ndarray) -> np.ndarray:
         """Labels in the members' common units."""

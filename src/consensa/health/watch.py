@@ -68,12 +68,12 @@ class Watch(Evidence):
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         """Hear labels. Yields stretches of the rows, repaired, with the members to learn from."""
         reference, start = self.reference, 0
-        losses = ((reference.embed(raw) - reference.truth(reference.standard(target))) ** 2).sum(1)
+        z, truth = reference.embed(raw), reference.truth(reference.standard(target))
         while start < len(target):
             rows = slice(start, start + audit.STRIDE - self.audit.rows % audit.STRIDE)
             block = self.repaired(raw[..., rows])
-            yield rows, block, reference.tame(block, answered[:, rows] & self.usable[:, None])
-            self.audit = self.audit.add(losses[:, rows], answered[:, rows])
-            if self.audit.rows % audit.STRIDE == 0 and (self.cases or self.storm):
+            yield rows, block, reference.credible(block, answered[:, rows] & self.usable[:, None])
+            self.audit = self.audit.add(z[..., rows], answered[:, rows], truth[:, rows])
+            if self.audit.rows % audit.STRIDE == 0:
                 judge.overrule(self)
             start = rows.stop

@@ -33,9 +33,10 @@ class Auto(Pool):
         self.mix_ = mix / mix.sum()
         freedom, centre = np.where(useful, 1.0, 1e-3), np.zeros(len(self.owner_))
         if width == 1:
-            centre[:members], centre[-1] = self._start_numbers(sample, useful)
+            weights, slope, centre[-1] = self._start_numbers(sample, useful)
+            centre[:members] = slope * weights
             freedom *= 1 / np.maximum(self.spread_ / (2 * np.median(self.spread_) + 1e-300), 1)
-            self._set_prior(centre[:members], freedom)
+            self._set_prior(weights, freedom * max(abs(slope), 0.1))
             coef, curvature = fit_numbers(self, examples, centre, self.prior_)
         else:
             centre[:members] = useful / useful.sum()
@@ -46,8 +47,9 @@ class Auto(Pool):
         self._adopt(coef)
         return self
 
-    def _start_numbers(self, sample: Batch, useful: np.ndarray) -> tuple[np.ndarray, float]:
-        """Set the units; return non-negative weights that add up to one, and their offset."""
+    def _start_numbers(self, sample: Batch, useful: np.ndarray) -> tuple[np.ndarray, float, float]:
+        """Set the units. Returns non-negative weights that add up to one, and the slope and offset
+        of their blend, which are 1 and 0 unless the rows plainly say otherwise."""
         from scipy.optimize import nnls
 
         weight = sample.weight / sample.weight.sum()
@@ -56,8 +58,7 @@ class Auto(Pool):
         self.unit_ = float(np.sqrt((target - self.centre_) ** 2 @ weight)) or 1.0
         answers = fill_gaps(sample.block, sample.used, self.mix_)[useful, 0]
         errors = _tamed((answers - sample.target) / self.unit_)
-        offsets = errors @ weight
-        errors -= offsets[:, None]
+        errors -= (errors @ weight)[:, None]
         covariance = (errors * weight) @ errors.T
         self.variance_ = max(float(covariance.diagonal().min()), 1e-12)
         # Minimising w'Aw over the simplex is this least-squares problem, up to scale.
@@ -66,7 +67,20 @@ class Auto(Pool):
         weights = np.zeros(len(useful))
         weights[useful] = nnls(root.T, np.linalg.solve(root, np.ones(len(root))))[0]
         weights /= weights.sum()
-        return weights, -float(weights[useful] @ offsets)
+        blend = _tamed((weights[useful] @ answers - self.centre_) / self.unit_)
+        target, centred = (target - self.centre_) / self.unit_, blend - blend @ weight
+        spread = centred**2 @ weight + 1e-12
+        slope = (centred * target) @ weight / spread
+        noise = float((target - slope * centred) ** 2 @ weight)
+        doubt = 9 * noise / sample.weight.sum()  # three standard errors, squared
+        slope = 1 + _beyond(slope - 1, doubt / spread)
+        self.variance_ = max(min(self.variance_, 2 * noise), 1e-12)
+        return weights, slope, _beyond(-slope * (blend @ weight), doubt)
+
+
+def _beyond(estimate: float, doubt: float) -> float:
+    """Zero for an estimate whose square is within `doubt`, and nearly all of a far larger one."""
+    return estimate * max(1 - doubt / (estimate**2 + 1e-300), 0)
 
 
 def _tamed(values: np.ndarray) -> np.ndarray:

@@ -113,7 +113,7 @@ class Consensus(Pool):
             logs -= logs.mean(1, keepdims=True)
             said = model.prior @ model.tables
             logs -= np.einsum("kcl,kl->kc", logs, said)[..., None]
-            coef[:members] = model.votes
+            coef[:members] = model.votes * model.reliance()
             self.spread_ = np.sqrt(np.einsum("kcl,kl->k", logs**2, said)) + 1e-6
         if self.owner_[-1] < 0:
             coef[-width:] = np.log(model.prior)

@@ -18,12 +18,23 @@ MOST_ANSWERS = 3_000_000
 class LatentClass(NamedTuple):
     prior: np.ndarray
     accuracy: np.ndarray
+    seen: np.ndarray  # answers
     tables: np.ndarray | None  # (members, true class, label); None where accuracy must do
     likeness: np.ndarray  # how far two members' errors go together, from 0 to 1
 
     @property
     def votes(self) -> np.ndarray:
         return 1 / self.likeness.sum(1)
+
+    def reliance(self) -> np.ndarray:
+        """From 1 down to 0 for a member whose table says no more than chance would put in it."""
+        assert self.tables is not None
+        said = (self.prior @ self.tables)[:, None]
+        statistic = 2 * self.seen * ((self.tables * np.log(self.tables / said)).sum(2) @ self.prior)
+        reliance = np.maximum(1 - 2 * (len(self.prior) - 1) ** 2 / (statistic + 1e-9), 0)
+        return (
+            np.minimum(reliance / reliance.max(), 1) if reliance.max() > 0.5 else np.ones(len(said))
+        )
 
     def strength(self) -> np.ndarray:
         """The log-odds that a label carries, judged by accuracy alone."""
@@ -36,7 +47,9 @@ def fit(examples: Examples, tables: bool, safeguards: bool) -> LatentClass:
     starts, who, what = _answers(examples)
     weight, known = examples.weight, np.flatnonzero(~np.isnan(examples.target))
     shared, agreed = _pairs(starts, who, what, weight, members) if safeguards else (None, None)
-    model = LatentClass(np.full(width, 1 / width), np.full(members, 0.7), None, np.eye(members))
+    model = LatentClass(
+        np.full(width, 1 / width), np.full(members, 0.7), np.zeros(members), None, np.eye(members)
+    )
     belief = np.zeros((len(weight), width))
     for _ in range(100):
         previous, belief = belief, _believe(model, starts, who, what)
@@ -45,7 +58,18 @@ def fit(examples: Examples, tables: bool, safeguards: bool) -> LatentClass:
         model = _estimate(counts, weight @ belief, shared, agreed)
         if np.abs(belief - previous).sum(1).mean() < 1e-4:
             break
-    return model
+    if model.tables is None:
+        return model
+    # Tables estimated without labels lean on independence, and err as far as members copy each
+    # other. To that extent, fall back on accuracy alone.
+    doubt = (1 - model.votes.mean()) ** 2 * (1 - len(known) / len(weight))
+    return model._replace(tables=(1 - doubt) * model.tables + doubt * _even(model.accuracy, width))
+
+
+def _even(accuracy: np.ndarray, width: int) -> np.ndarray:
+    """Tables that spread each member's errors evenly over the wrong labels."""
+    accuracy = accuracy[:, None, None]
+    return np.where(np.eye(width, dtype=bool), accuracy, (1 - accuracy) / (width - 1))
 
 
 def _answers(examples: Examples) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -83,12 +107,10 @@ def _estimate(
     miss = (1 - accuracy) / (width - 1)
     tables = None
     if full:
-        tables = counts.swapaxes(1, 2) + width * (
-            miss[:, None, None] + (accuracy - miss)[:, None, None] * np.eye(width)
-        )
+        tables = counts.swapaxes(1, 2) + width * _even(accuracy, width)
         tables /= tables.sum(2, keepdims=True)
     if shared is None or agreed is None:
-        return LatentClass(prior, accuracy, tables, np.eye(members))
+        return LatentClass(prior, accuracy, seen, tables, np.eye(members))
     if tables is None:
         chance = np.outer(accuracy, accuracy) + (width - 1) * np.outer(miss, miss)
     else:
@@ -100,7 +122,7 @@ def _estimate(
     likeness = (likeness - np.sqrt(shared)) / np.sqrt(np.outer(seen, seen) + 1)
     likeness = likeness.clip(0, 1)
     np.fill_diagonal(likeness, 1)
-    return LatentClass(prior, accuracy, tables, likeness)
+    return LatentClass(prior, accuracy, seen, tables, likeness)
 
 
 @kernel

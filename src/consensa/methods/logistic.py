@@ -79,8 +79,8 @@ def minimise(
         p = part.probabilities(*start)
         bend += scale * curvature(part.features, p.T, part.weight, bias=False)
         doubt = part.weight * (1 - (p**2).sum(1)) / (shape[0] - 1)
-        inputs = np.vstack([np.ones((min(len(scales), 1), len(p))), part.inputs])
-        input_bend += scale * (inputs * doubt) @ inputs.T
+        inputs = np.vstack([np.ones((min(len(scales), 1), len(p)), np.float32), part.inputs])
+        input_bend += scale * (inputs * doubt.astype(np.float32)) @ inputs.T
     left, right = _whiten(bend), _whiten(input_bend)
 
     def unpack(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -54,27 +54,29 @@ class Pool(Quadratic):
         """How far coefficients may stray. `typical` weights add up to one; a member with little
         `freedom` stays at its own. The figures were chosen on the accuracy benchmark's panels."""
         members = len(typical)
-        self.prior_ = np.eye(len(self.owner_)) * (self.variance_ / 10 if self.width_ == 1 else 0.05)
+        self.prior_ = np.eye(len(self.owner_)) * (
+            self.variance_ / 100 if self.width_ == 1 else 0.05
+        )
         own, common = np.diag(freedom**2), np.outer(typical, typical)
         if self.width_ == 1:
             # Weight moves between members far more readily than its total changes.
             trade = np.eye(members) - typical[:, None]
             trade = trade @ own @ trade.T + 1e-9 * own
-            blocks = [(trade + 0.25 * common) / 60, (trade + 1e-3 * common) / 170]
+            blocks = [(trade + 0.05 * common) / 150, (trade + 1e-3 * common) / 400]
         else:
             blocks = [(own + members * common) / 30, (own + members * common) / 2.5]
             blocks += [0.3 * own + 0.1, 0.1 * own] * bool(len(self.tables_))
         for j, block in enumerate(blocks):
             self.prior_[j * members : (j + 1) * members, j * members : (j + 1) * members] = block
 
-    def _features(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
+    def features(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         """What `u` and `v` multiply, (2, members, classes, rows)."""
         if block.shape[1] > 1:
             return kernels.pool_features(self._read(block))
         standard = (block - self.centre_) / self.unit_
         return np.stack([standard, standard * kernels.level(block, used, self.centre_, self.unit_)])
 
-    def _with_tables(self, features: np.ndarray) -> np.ndarray:
+    def with_tables(self, features: np.ndarray) -> np.ndarray:
         """What all the members' coefficients multiply, (coefficients, classes, rows)."""
         if len(self.tables_):
             tables, roots = self.tables_[:, : self.width_, : self.width_], features[1]
@@ -85,7 +87,7 @@ class Pool(Quadratic):
         self, block: np.ndarray, used: np.ndarray, coef: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         _, width, rows = block.shape
-        parts = [self._with_tables(self._features(block, used))]
+        parts = [self.with_tables(self.features(block, used))]
         if self.owner_[-1] < 0:
             parts.append(np.broadcast_to(np.eye(width)[..., None], (width, width, rows)))
         return self._stand_in(np.concatenate(parts), used), np.zeros((width, rows))
@@ -107,6 +109,9 @@ class Pool(Quadratic):
 
     def _influence(self, weights: np.ndarray, height: np.ndarray | float) -> np.ndarray:
         members = len(self.mix_)
-        # A square root moves about an eighth as far as the logarithm does.
-        second = height if self.width_ == 1 else 1 / 8
-        return (weights[:members] + second * weights[members : 2 * members]) * self.spread_[:, None]
+        if self.width_ > 1:  # a square root moves about an eighth as far as the logarithm does
+            return (weights[:members] + weights[members : 2 * members] / 8) * self.spread_[:, None]
+        # Numbers count by their weights, unless they come in plainly different units.
+        units = self.spread_ / (np.median(self.spread_) + 1e-300)
+        units = np.where((units > 0.25) & (units < 4), 1, units)
+        return (weights[:members] + height * weights[members : 2 * members]) * units[:, None]

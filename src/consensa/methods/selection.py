@@ -6,16 +6,17 @@ from typing import Self
 import numpy as np
 
 from consensa.errors import InputError
+from consensa.jit import kernel
 from consensa.methods.base import Method
 from consensa.methods.examples import Batch, Examples, fill_gaps
 
-MEMORY = 2_000  # labelled rows over which a live blend forgets
+MEMORY, SHORT_MEMORY = 2_000, 200  # labelled rows over which a live blend forgets
 
 
 def _outcomes(batch: Batch) -> np.ndarray:
     """(members, rows): the error of a number, or the probability given to the true class."""
     if batch.block.shape[1] == 1:
-        own = batch.block[:, 0] - batch.target
+        own = (batch.block[:, 0] - batch.target).clip(-1e100, 1e100)
     else:
         own = batch.block[:, batch.target.astype(int), np.arange(len(batch.target))]
     return fill_gaps(own[:, None], batch.used)[:, 0]
@@ -25,47 +26,86 @@ def _loss(outcomes: np.ndarray, numbers: bool) -> np.ndarray:
     return outcomes**2 if numbers else -np.log(np.maximum(outcomes, 1e-15))
 
 
-def _blend_in(old: np.ndarray, seen: float, rows: np.ndarray) -> tuple[np.ndarray, float]:
-    """A fading average after more `rows` (the last axis), and the rows that it now stands for."""
-    for row in np.moveaxis(rows, -1, 0):
-        seen = min(seen + 1, MEMORY)
-        # One outlier must not decide the next thousand rows.
-        excess = np.abs(row).max() / (100 * np.abs(old).max() + 1e-300)
-        old = old + (row / max(excess, 1) - old) / seen
-    return old, seen
+@kernel
+def _follow(errors: np.ndarray, gram: np.ndarray, recent: np.ndarray, seen: float) -> float:
+    """Fade `errors`, (members, rows), into a long and a short average of their products. Where the
+    two rank the members differently enough, the past has stopped holding and is dropped."""
+    members, rows = errors.shape
+    for i in range(rows):
+        seen, size, usual = min(seen + 1, MEMORY), 0.0, 1e-300
+        for k in range(members):
+            size, usual = size + errors[k, i] ** 2, usual + recent[k, k]
+        scale = min(1.0, 30 * usual / (size + 1e-300))  # one outlier must not decide
+        low, high = np.inf, 0.0
+        for k in range(members):
+            for j in range(members):
+                product = scale * errors[k, i] * errors[j, i]
+                gram[k, j] += (product - gram[k, j]) / seen
+                recent[k, j] += (product - recent[k, j]) / min(seen, SHORT_MEMORY)
+            change = (recent[k, k] + 1e-300) / (gram[k, k] + 1e-300)
+            low, high = min(low, change), max(high, change)
+        if high > 2 * low:
+            seen = SHORT_MEMORY
+            for k in range(members):
+                for j in range(members):
+                    gram[k, j] = recent[k, j]
+    return seen
 
 
-class Best(Method):
+class _Selection(Method):
+    """Chooses by `gram_`, the mean products of the members' errors."""
+
+    def _errors(self, batch: Batch) -> np.ndarray:
+        raise NotImplementedError
+
+    def _choose(self, subsets: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _measure(self, examples: Examples) -> None:
+        self.seen_ = float(examples.weight.sum())
+        errors = ((self._errors(batch), batch.weight) for batch in examples.batches())
+        self.gram_ = self.recent_ = np.asarray(sum((e * w) @ e.T for e, w in errors)) / self.seen_
+
+    def _choose_among_all(self) -> np.ndarray:
+        return self._choose(np.ones((1, len(self.gram_)), bool))[0]
+
+    def learn(self, batch: Batch) -> None:
+        self.gram_, self.recent_ = self.gram_.copy(), self.recent_.copy()
+        errors = np.ascontiguousarray(self._errors(batch))
+        self.seen_ = _follow(errors, self.gram_, self.recent_, self.seen_)
+        self.weights_ = self._choose_among_all()
+
+    def forget(self, member: int) -> None:
+        self.seen_ = min(self.seen_, SHORT_MEMORY)
+
+    def solve(self, subsets: np.ndarray) -> np.ndarray:
+        weights = np.tile(self.weights_, (len(subsets), 1))
+        short = (~subsets & (self.weights_ > 0)).any(1)
+        if short.any():
+            weights[short] = self._choose(subsets[short])
+        return weights
+
+
+class Best(_Selection):
     """The one member with the lowest log-loss or squared error, among those that answered."""
 
     name = "best"
 
     def fit(self, examples: Examples) -> Self:
-        examples = examples.labelled()
-        total = sum(self._losses(batch) @ batch.weight for batch in examples.batches())
-        self.seen_ = float(examples.weight.sum())
-        self._keep(np.asarray(total) / self.seen_)
+        self._measure(examples.labelled())
+        self.weights_ = self._choose_among_all()
         return self
 
-    def learn(self, batch: Batch) -> None:
-        losses, self.seen_ = _blend_in(self.losses_, self.seen_, self._losses(batch))
-        self._keep(losses)
+    def _errors(self, batch: Batch) -> np.ndarray:
+        losses = _loss(_outcomes(batch), batch.block.shape[1] == 1)
+        return np.sqrt(np.abs(fill_gaps(losses[:, None], batch.used)[:, 0]))
 
-    def solve(self, subsets: np.ndarray) -> np.ndarray:
-        chosen = np.where(subsets, self.losses_, np.inf).argmin(1)
+    def _choose(self, subsets: np.ndarray) -> np.ndarray:
+        chosen = np.where(subsets, self.gram_.diagonal(), np.inf).argmin(1)
         return (chosen[:, None] == np.arange(subsets.shape[1])).astype(float)
 
-    def _keep(self, losses: np.ndarray) -> None:
-        self.losses_ = losses
-        self.weights_ = self.solve(np.ones((1, len(losses)), bool))[0]
 
-    @staticmethod
-    def _losses(batch: Batch) -> np.ndarray:
-        losses = _loss(_outcomes(batch), batch.block.shape[1] == 1)
-        return fill_gaps(losses[:, None], batch.used)[:, 0]
-
-
-class Greedy(Method):
+class Greedy(_Selection):
     """Ensemble selection with replacement (Caruana et al., "Ensemble Selection from Libraries of
     Models"): each round adds the member that lowers the loss most, and the best round is kept.
 
@@ -89,36 +129,20 @@ class Greedy(Method):
             losses = (_loss((counts @ own + own) / size, numbers) @ w for own, w in parts)
             return np.asarray(sum(losses))[None]
 
-        self.seen_ = float(examples.weight.sum())
         self.weights_ = self.anchor_ = _select(everyone, self.rounds, trials)[0]
-        errors = ((self._errors(own, numbers), weight) for own, weight in parts)
-        self.gram_ = np.asarray(sum((e * weight) @ e.T for e, weight in errors)) / self.seen_
+        self._measure(examples)
         return self
 
-    def learn(self, batch: Batch) -> None:
-        errors = self._errors(_outcomes(batch), batch.block.shape[1] == 1)
-        for row in errors.T:
-            self.gram_, self.seen_ = _blend_in(
-                self.gram_, self.seen_, np.outer(row, row)[..., None]
-            )
-        self.weights_ = self._reselect(np.ones((1, len(errors)), bool))[0]
-
-    def solve(self, subsets: np.ndarray) -> np.ndarray:
-        weights = np.tile(self.weights_, (len(subsets), 1))
-        short = (~subsets & (self.weights_ > 0)).any(1)
-        if short.any():
-            weights[short] = self._reselect(subsets[short])
-        return weights
-
-    def _errors(self, outcomes: np.ndarray, numbers: bool) -> np.ndarray:
-        if numbers:
+    def _errors(self, batch: Batch) -> np.ndarray:
+        outcomes = _outcomes(batch)
+        if batch.block.shape[1] == 1:
             return outcomes
         # -log(r) is (r - 2)**2 / 2 plus a constant near r = 1. The mixture that r is measured
         # against leans towards equal weights, since subsets lie away from the fitted one.
         mixture = (0.5 * self.anchor_ + 0.5 / len(outcomes)) @ outcomes
         return (outcomes + 1e-9) / (mixture + 1e-9) - 2
 
-    def _reselect(self, subsets: np.ndarray) -> np.ndarray:
+    def _choose(self, subsets: np.ndarray) -> np.ndarray:
         def trials(counts: np.ndarray, size: int) -> np.ndarray:
             pull = counts @ self.gram_
             return ((pull * counts).sum(1)[:, None] + 2 * pull + self.gram_.diagonal()) / size**2

@@ -10,12 +10,12 @@ from consensa.methods.logistic import Part
 from consensa.methods.pool import Pool
 
 GUIDE_VALUES = 600_000  # the sample on which the search starts and curvature is measured
-TABLE_SCALE = 0.7  # the prior deviation of an entry in a typical member's table
+TABLE_SCALE = 0.8  # the prior deviation of an entry in a typical member's table, given many rows
 HUBER = 3.0  # residuals count in full up to this many deviations
 
 
 def _filled(pool: Pool, batch: Batch, gaps: bool) -> np.ndarray:
-    features = pool._features(batch.block, batch.used)
+    features = pool.features(batch.block, batch.used)
     if gaps:
         return fill_gaps(features, batch.used, pool.mix_)
     return features if batch.used.all() else features * batch.used[:, None]
@@ -54,11 +54,10 @@ def fit_classes(
     """Coefficients and their curvature. Also sets the pool's tables, if it has room for them."""
     members, width, shared = len(pool.mix_), pool.width_, pool.owner_ < 0
     own, offsets, tables = 2 * members, bool(shared.any()), bool(len(pool.tables_))
-    # The inputs are a constant and the square roots; each has a prior deviation for its column.
-    freedom = np.sqrt(prior.diagonal()[:members] / prior.diagonal()[:members].max()) > 0.01
-    scales = np.where(
-        freedom, TABLE_SCALE * pool.mix_**0.125 / np.mean(pool.mix_**0.25) ** 0.5, 1e-3
-    )
+    # A table's prior is tighter for a weaker member, and where few rows could only overfit it.
+    useful = prior.diagonal()[:members] > 1e-4 * prior.diagonal()[:members].max()
+    skill = np.where(useful, pool.mix_**0.125 / np.mean(pool.mix_**0.25) ** 0.5, 1e-3)
+    scales = TABLE_SCALE * skill / (1 + 500 / examples.weight.sum())
     scales = np.r_[np.sqrt(prior.diagonal()[shared][:1]), scales.repeat(width * tables)]
 
     def parts(rows: Examples) -> Iterator[Part]:
@@ -86,7 +85,7 @@ def fit_classes(
         pool.tables_[-1] = pool.tables_.sum(0)
     curvature = np.linalg.inv(prior)
     for part in guide:
-        features = pool._with_tables(part.features.reshape(2, members, width, -1))
+        features = pool.with_tables(part.features.reshape(2, members, width, -1))
         p = logistic.widen(part.probabilities(*found).T)
         curvature += scale * logistic.curvature(features, p, part.weight, bias=offsets)
     return np.r_[

@@ -57,7 +57,7 @@ def write(
             about=_about(live.model),
             survey=survey,
             classify=classify,
-            verdict=words.judge(survey, self_correct=live.model.reference is not None),
+            verdict=words.judge(survey, self_correct=live.model.self_correct),
             members=tables.member_lines(survey),
             episodes=survey.episodes.longest(),
             agreement=gaps,
@@ -88,6 +88,6 @@ def _about(model: Model) -> str:
         words.plural(len(model.members), "member"),
         "numbers" if model.classes is None else words.plural(len(model.classes), "class"),
         f"method {model.method.name}",
-        f"self-correction {'off' if model.reference is None else 'on'}",
+        f"self-correction {'on' if model.self_correct else 'off'}",
     )
     return " · ".join(facts)

@@ -1,0 +1,77 @@
+"""Fit on real data, break a member mid-stream, and show the recovery beside today's tools."""
+
+import os
+
+import numpy as np
+from rich.console import Console
+from rich.markup import escape
+from rich.table import Table
+from sklearn.datasets import load_digits
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import cross_val_predict, train_test_split
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+
+from consensa import report
+from consensa.blend import BlendClassifier
+
+ONSET = 300
+Outputs = dict[str, np.ndarray]
+
+
+def run(report_path: str | os.PathLike[str], console: Console) -> None:
+    with console.status("Training five models on scikit-learn's handwritten digits"):
+        fitted, y, stream, truth = _predictions()
+        blend = BlendClassifier().fit(fitted, y)
+        stacking = LogisticRegression().fit(np.hstack(list(fitted.values())), y)
+    victim = blend.members_[blend.method_.weights_.argmax()]
+    stream[victim][ONSET:] = np.roll(stream[victim][ONSET:], 1, axis=1)
+    console.print(
+        f"Five models predict {len(truth)} digits. At row {ONSET} the one with most weight, "
+        f"[bold]{victim}[/], starts to send its classes in the wrong order. No labels arrive.\n"
+    )
+    live = blend.live(
+        on_change=lambda name, health: console.print(
+            f"  {name} is [bold]{health.status}[/]"
+            + (f" since row {health.since}: {escape(health.reason)}" if health.reason else "")
+        )
+    )
+    outputs = {
+        "consensa": live.predict_proba(stream),
+        "soft voting": np.mean(list(stream.values()), axis=0),
+        "stacking": stacking.predict_proba(np.hstack(list(stream.values()))),
+    }
+    console.print(_scores(outputs, truth))
+    report.write(report_path, blend.live(), stream, truth, title="consensa demo")
+    console.print(f"Report: {escape(os.fspath(report_path))}", highlight=False)
+
+
+def _predictions() -> tuple[Outputs, np.ndarray, Outputs, np.ndarray]:
+    """Out-of-fold predictions and their labels; then the same for rows that no model has seen."""
+    pixels, digits = load_digits(return_X_y=True)
+    X, X_new, y, truth = train_test_split(
+        pixels / 16, digits, test_size=0.5, stratify=digits, random_state=0
+    )
+    members = {
+        "logistic": LogisticRegression(C=10, max_iter=500),
+        "neighbours": KNeighborsClassifier(),
+        "forest": RandomForestClassifier(60, random_state=0),
+        "extra trees": ExtraTreesClassifier(60, random_state=0),
+        "bayes": GaussianNB(var_smoothing=0.05),
+    }
+    fitted = {n: cross_val_predict(m, X, y, method="predict_proba") for n, m in members.items()}
+    return fitted, y, {n: m.fit(X, y).predict_proba(X_new) for n, m in members.items()}, truth
+
+
+def _scores(outputs: Outputs, truth: np.ndarray) -> Table:
+    table = Table("", box=None, title=" ")
+    for heading in ("log-loss before", "log-loss after", "error before", "error after"):
+        table.add_column(heading, justify="right")
+    halves = slice(ONSET), slice(ONSET, None)
+    for name, p in outputs.items():
+        losses = [f"{log_loss(truth[rows], p[rows]):.3f}" for rows in halves]
+        errors = [f"{np.mean(p[rows].argmax(1) != truth[rows]):.1%}" for rows in halves]
+        table.add_row(name, *losses, *errors)
+    return table

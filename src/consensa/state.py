@@ -1,0 +1,85 @@
+"""All that changes while a blend is in service."""
+
+import copy
+from typing import TypeVar
+
+import numpy as np
+
+from consensa.health import Health, Reference, Watch
+from consensa.methods.examples import Batch
+from consensa.model import Model
+from consensa.panel import Panel
+from consensa.trace import precision
+
+RETIRED = "it was retired"
+T = TypeVar("T")
+
+
+def _snapshot(value: T) -> T:
+    """`copy.copy` without its cost, which would show in a one-row call."""
+    twin = object.__new__(type(value))
+    twin.__dict__ = value.__dict__.copy()
+    return twin
+
+
+class State:
+    """A call works on a snapshot, which replaces the state only on success."""
+
+    def __init__(self, model: Model) -> None:
+        self.method, self.rows = model.method, 0
+        self.retired: dict[int, int] = {}  # the member, and the row from which
+        self.watch: Watch | None = None
+        if model.reference is not None and model.self_correct:
+            names = [] if model.classes is None else [repr(c) for c in model.classes.tolist()]
+            self.watch = Watch(model.reference, model.gauge, names)
+            for k in model.misfits:
+                self.watch.bar(k, "it was already out of line with the others at fitting")
+
+    def draft(self) -> "State":
+        draft = _snapshot(self)
+        draft.watch = self.watch and _snapshot(self.watch)
+        return draft
+
+    def health(self, members: int) -> list[Health]:
+        health = [Health()] * members if self.watch is None else self.watch.health()
+        for k, row in self.retired.items():
+            health[k] = Health("excluded", RETIRED, row)
+        return health
+
+    def silence_retired(self, answered: np.ndarray) -> None:
+        for k in self.retired:
+            answered[k] = False
+
+    def learn(self, panel: Panel, target: np.ndarray, reference: Reference | None) -> None:
+        self.method = copy.copy(self.method)
+        for rows, block, answered in panel.blocks(precision(panel, self.method)):
+            self.silence_retired(answered)
+            known = np.flatnonzero(~np.isnan(target[rows]) & answered.any(0))
+            block, answered = block.take(known, 2), answered.take(known, 1)
+            labels = target[rows][known]
+            if self.watch is None:
+                self._teach(
+                    block, reference.credible(block, answered) if reference else answered, labels
+                )
+            else:
+                for part, repaired, used in self.watch.learn(block, answered, labels):
+                    self._teach(repaired, used, labels[part])
+
+    def _teach(self, block: np.ndarray, used: np.ndarray, labels: np.ndarray) -> None:
+        rows = np.flatnonzero(used.any(0))
+        if len(rows):
+            used = used.take(rows, 1)
+            block = np.where(used[:, None], block.take(rows, 2), 0)
+            self.method.learn(Batch(block, used, labels[rows], np.ones(len(rows))))
+
+    def retire(self, member: int) -> None:
+        self.retired = {member: self.rows} | self.retired
+        if self.watch is not None:
+            self.watch.bar(member, RETIRED)
+
+    def reset(self, member: int) -> None:
+        self.retired = {k: row for k, row in self.retired.items() if k != member}
+        self.method = copy.copy(self.method)
+        self.method.forget(member)
+        if self.watch is not None:
+            self.watch.forget(member)

@@ -1,0 +1,99 @@
+"""The saved format."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from simulate import blend, members, predict
+
+import consensa
+
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.fixture
+def path(tmp_path):
+    blend("probabilities").fit(*members("probabilities", 300)).save(tmp_path / "model.consensa")
+    return tmp_path / "model.consensa"
+
+
+@pytest.mark.parametrize("file", sorted(SAVED.glob("*.consensa")), ids=lambda file: file.stem)
+def test_files_of_every_format_version_resume(file):
+    live, kept = consensa.load(file), np.load(file.with_suffix(".npz"))
+    assert {name: each.status for name, each in live.health().items()} == json.loads(
+        str(kept["health"])
+    )
+    outputs = {name: kept[name] for name in live.members_}
+    assert_allclose(predict(live, outputs), kept["first"], rtol=1e-4, atol=1e-5)
+    assert_allclose(
+        predict(live.learn(outputs, kept["y"]), outputs), kept["second"], rtol=1e-3, atol=1e-4
+    )
+
+
+def test_the_present_version_has_a_saved_file(path):
+    with zipfile.ZipFile(path) as archive:
+        version = json.loads(archive.read("header.json"))["version"]
+    assert list(SAVED.glob(f"v{version}-*.consensa"))
+
+
+def test_a_file_is_plain_data(path):
+    with zipfile.ZipFile(path) as archive:
+        for name in set(archive.namelist()) - {"header.json"}:
+            assert np.load(archive.open(name), allow_pickle=False).dtype.kind in "biufU"
+
+
+@pytest.mark.parametrize("method", ["auto", "confidence", "greedy"])
+def test_size_stops_growing_with_the_rows(method, tmp_path):
+    for count in (2_000, 30_000):
+        blend("labels", method).fit(*members("probabilities", count)).save(tmp_path / str(count))
+    assert (tmp_path / "30000").stat().st_size < 1.02 * (tmp_path / "2000").stat().st_size < 500_000
+
+
+def test_damage_is_refused_or_harmless(path):
+    whole, rng = path.read_bytes(), np.random.default_rng(0)
+    new = members("probabilities", 20, seed=1)[0]
+    expected, refused = consensa.load(path).predict_proba(new), 0
+    for place in rng.integers(len(whole), size=60):
+        for damaged in (
+            whole[:place],
+            whole[:place] + bytes([whole[place] ^ 255]) + whole[place + 1 :],
+        ):
+            path.write_bytes(damaged)
+            try:
+                assert_allclose(consensa.load(path).predict_proba(new), expected)
+            except consensa.InputError as error:
+                refused += str(path) in str(error)
+    assert refused > 100
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (('"version": 1', '"version": 99'), "Upgrade"),
+        (('"type": "Auto"', '"type": "eval"'), "damaged"),
+    ],
+)
+def test_a_newer_or_foreign_file_is_refused(path, change, message):
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    parts["header.json"] = parts["header.json"].decode().replace(*change)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    with pytest.raises(consensa.InputError, match=message):
+        consensa.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
+    before, fitted = path.read_bytes(), consensa.load(path)
+
+    def full_disk(*args, **options):
+        raise OSError("no space left")
+
+    monkeypatch.setattr(np.lib.format, "write_array", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        fitted.save(path)
+    assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
