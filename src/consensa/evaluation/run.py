@@ -101,7 +101,7 @@ def compare(
         verdict += (
             f" {len(few)} of the {len(members)} members will do for {blend}, at "
             f"{measure.score(few_loss):.4g} against {measure.score(full_loss):.4g} with all: "
-            f"{', '.join(few)}."
+            f"{', '.join(few[:10])}{f' and {len(few) - 10} more' if few[10:] else ''}."
         )
     elif len(members) > 1:
         verdict += f" No smaller set of members came within {pruning.TOLERANCE:.0%} of them all."
