@@ -90,7 +90,10 @@ def test_hard_labels_give_each_members_error_rate():
     X, truth = votes(accuracies, 6000)
     fitted = BlendClassifier().fit(X)
     assert_allclose(fitted.method_.noise_, 1 - accuracies, atol=0.025)
-    assert fitted.score(X, truth) > BlendClassifier("vote").fit(X).score(X, truth) + 0.03
+    assert (
+        fitted.score(X, truth)
+        > BlendClassifier("vote", self_correct=False).fit(X).score(X, truth) + 0.03
+    )
 
 
 def test_voters_that_copy_each_other_share_one_vote():

@@ -75,7 +75,10 @@ def test_an_outlier_does_not_ruin_the_weights(method, self_correct):
     assert loss(live.predict(new), truth) < 1.03 * loss(fitted.predict(new), truth)
 
 
-@pytest.mark.parametrize(("kind", "fault"), [("numbers", lambda x: x + 15), ("probabilities", "swapped"), ("labels", "swapped")])  # fmt: skip
+@pytest.mark.parametrize(
+    ("kind", "fault"),
+    [("numbers", lambda x: x + 15), ("probabilities", "swapped"), ("labels", "swapped")],
+)
 @pytest.mark.parametrize("method", ["auto", "mean"])
 def test_labels_overrule_a_majority_that_is_wrong_together(kind, fault, method):
     clean, truth = members(kind, 2000, seed=1, noise=NOISE[:5])

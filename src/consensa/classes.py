@@ -74,12 +74,12 @@ class ClassIndex:
             if found == list(range(low, high + 1)):
                 return column.astype(self._dtype, copy=False)
             table = np.array([-1 if c is None else c for c in found], self._dtype)
-            coded = table[np.subtract(column, low, dtype=np.intp)]
-            if coded.min() < 0:
-                self.require(column[coded.argmin()].item(), owner)
-            return coded
-        names, inverse = np.unique(column, return_inverse=True)
-        return self.encode(names.astype(object), owner)[inverse]
+            looked_up = table[np.subtract(column, low, dtype=np.intp)]
+            if looked_up.min() < 0:
+                self.require(column[looked_up.argmin()].item(), owner)
+            return looked_up
+        unique, inverse = np.unique(column, return_inverse=True)
+        return self.encode(unique.astype(object), owner)[inverse]
 
 
 def _spans_few_integers(column: np.ndarray) -> bool:

@@ -140,6 +140,6 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
         return tuple(_decode(value["tuple"], archive))
     if "dict" in value:
         return {key: _decode(each, archive) for key, each in value["dict"]}
-    restored = object.__new__(_BY_NAME[value["type"]])
+    restored: Any = object.__new__(_BY_NAME[value["type"]])
     vars(restored).update({name: _decode(each, archive) for name, each in value["fields"].items()})
     return restored

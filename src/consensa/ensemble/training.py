@@ -18,8 +18,8 @@ from consensa.ensemble.members import tags_of
 from consensa.ensemble.routing import FitParams
 from consensa.ensemble.rows import Rows, count, take
 from consensa.errors import InputError
-from consensa.schema import Schema
 from consensa.panel import Panel
+from consensa.schema import Schema
 
 
 class MemberError(InputError, TypeError):

@@ -36,7 +36,8 @@ class Gauge:
     def read(self, z: np.ndarray, heard: np.ndarray, expectations: bool = True) -> Reading:
         expected = np.empty(z.shape if expectations else (0, 0, 0), np.float32)
         arrays = self.witnesses, self.dials, self.offsets, self.edges
-        return Reading(*kn.measure(z, heard, *arrays, expected), expected)
+        found, stratum = kn.measure(z, heard, *arrays, expected)
+        return Reading(found, stratum, expected)
 
     def grade(
         self, found: np.ndarray, stratum: np.ndarray, answered: np.ndarray, state: np.ndarray
@@ -58,7 +59,7 @@ class Gauge:
     def bear(
         self, bins: np.ndarray, found: np.ndarray, answered: np.ndarray, state: np.ndarray
     ) -> np.ndarray:
-        """Grow more patient until these healthy rows raise no alarm; return the state after them."""
+        """Grow more patient until these healthy rows raise no alarm; return their end state."""
         dials, bands = self.dials.copy(), np.tile([-1.0, np.inf], (len(bins), 1))
         dials[:, [kn.REPEAT, kn.SILENCE]] = 0
         while True:

@@ -51,7 +51,7 @@ class Inquiry:
             out.append(int(rest[worst]))
             rest = np.delete(rest, worst)
             inside = ratios[np.ix_(rest, rest)].max(1)
-            if ratios[np.ix_(out, rest)].max(1).min() > 3 * max(np.median(inside), 1.5):
+            if ratios[np.ix_(np.array(out), rest)].max(1).min() > 3 * max(np.median(inside), 1.5):
                 best = out.copy()
         pairs = ratios[np.ix_(trusted, trusted)][np.triu_indices(trusted.sum(), 1)]
         low, high = np.quantile(pairs, [0.1, 0.7]) if len(pairs) > 2 else (1, 1)
@@ -92,7 +92,7 @@ class Inquiry:
 
     def may_be_right(self, member: int) -> bool:
         """Whether the member or its witnesses could have moved towards the truth, as models do on
-        their own training rows: bolder, unbiased, and no further apart than it is from the truth."""
+        their own training rows: bolder, unbiased, and no further apart than the truth is."""
         reference, (rows, own, expected) = self.reference, self._own(member)
         known = ~np.isnan(reference.target) & reference.answered[member]
         if known.sum() < 20 or own.shape[1] < 8:

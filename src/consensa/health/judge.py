@@ -40,7 +40,7 @@ def _close_cleared(e: Evidence) -> None:
     cleared: dict[int, Case | None] = {}
     for k in np.flatnonzero(e.odds() < e.bands[:, 0]).tolist():
         case = e.cases[k]
-        cleared[k] = case.repair and _repaired(e, replace(case, since=case.repaired_since))
+        cleared[k] = _in_use(e, replace(case, since=case.repaired_since))
     if cleared:
         e.file(cleared)
 
@@ -50,8 +50,10 @@ def _next_review(e: Evidence, since: int) -> int:
     return since + VERDICT if age < VERDICT else e.rows + min(age, LONGEST_WAIT)
 
 
-def _repaired(e: Evidence, case: Case) -> Case:
-    assert case.repair is not None
+def _in_use(e: Evidence, case: Case) -> Case | None:
+    """What is left of a case when its member is used again: the repair, if any."""
+    if case.repair is None:
+        return None
     due = _next_review(e, case.since)
     return Case("repaired", case.since, case.repair.reason, due, case.repair, case.since)
 
@@ -169,7 +171,7 @@ def _review(e: Evidence, k: int) -> None:
             e.file({k: _move(e, k, "benched", DISAGREES)})
         elif passes and (repair or case.repair):
             e.wipe(k)
-            e.file({k: repair and _repaired(e, replace(case, repair=repair))})
+            e.file({k: _in_use(e, replace(case, repair=repair))})
         elif not open_to_doubt:
             e.file({k: replace(case, due=_next_review(e, case.since))})
         else:

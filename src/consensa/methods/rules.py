@@ -31,7 +31,8 @@ class Median(_Rule):
     name = "median"
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
-        middle = sum(_middle_pair(block, used)) / 2
+        low, high = _middle_pair(block, used)
+        middle = (low + high) / 2
         if block.shape[1] > 1:
             # Where no class has half of the members behind it, every median is zero.
             middle = np.where(middle.any(0), middle, (block * used[:, None]).sum(0))

@@ -5,7 +5,7 @@ import numpy as np
 from consensa.jit import kernel
 
 # Variance that the coefficients gain in a row, as a share of their prior's. One Kalman filter runs
-# for each rate. Their mixture with the fitted coefficients is learnt too, and beats any one of them.
+# for each rate. Their mixture with the fitted coefficients is learnt too, and beats any one.
 RATES = np.array([0, 1e-4, 2e-3, 4e-2])
 FIRST_MIX = np.array([0.55, 0.15, 0.06, 0.02, 0.22])  # the fitted coefficients come last
 STRIDE = 16

@@ -1,0 +1,87 @@
+"""Accuracy with healthy members: with labels, with 100 of them, with none, and on subsets."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import consensa
+from benchmarks import peers
+from benchmarks.panels import Panel, load, loss, predict, summary, table
+
+LABELLED = [peers.stacking, peers.greedy, peers.tempered, peers.best_member]
+VOTES = ["crowd_bluebird", "ml_apis_imdb", "cifar10_labels", "dream_s1"]
+
+
+def against(panels: list[Panel], rivals: list, labelled: bool) -> list[str]:
+    ours = [loss(predict(p.fit(labelled), p.Q), p.truth) for p in panels]
+    return [summary(np.divide(ours, [loss(f(p), p.truth) for p in panels])) for f in rivals]
+
+
+def first_hundred(panel: Panel) -> Panel:
+    return replace(panel, P=panel.P[:100], y=panel.y[:100])
+
+
+def subsets(panels: list[Panel], method: str, out: int) -> str:
+    rng, ratios = np.random.default_rng(0), []
+    for panel in (p for p in panels if p.P.shape[1] > out + 1):
+        whole = panel.fit(method=method, self_correct=False)
+        for _ in range(5):
+            gone, gappy = rng.choice(panel.P.shape[1], out, replace=False), panel.Q.copy()
+            rest, gappy[:, gone] = panel.without(gone), np.nan
+            refit = predict(rest.fit(method=method, self_correct=False), rest.Q)
+            ratios.append(loss(predict(whole, gappy), panel.truth) / loss(refit, panel.truth))
+    return summary(ratios)
+
+
+def read_votes(data: Path, name: str) -> tuple[pl.DataFrame, np.ndarray]:
+    frame = pl.read_parquet(data / "predictions" / f"{name}.parquet")
+    if "worker" in frame.columns:
+        frame = frame.pivot("worker", index=["item", "target"], values="answer").drop("item")
+    return frame.drop("target", pl.selectors.ends_with("__confidence")), frame["target"].to_numpy()
+
+
+def dawid_skene(votes: np.ndarray, iterations: int = 100):
+    """crowd-kit's model, as a call that fits and predicts."""
+    import pandas as pd
+    from crowdkit.aggregation import DawidSkene
+
+    task, worker = np.indices(votes.shape).reshape(2, -1)
+    long = pd.DataFrame({"task": task, "worker": worker, "label": votes.ravel()})
+    return lambda: DawidSkene(n_iter=iterations).fit_predict(long).sort_index().to_numpy()
+
+
+def main() -> None:
+    panels, data = load(__doc__)
+    kinds = {kind: [p for p in panels if p.kind == kind] for kind in ("classes", "numbers")}
+    print(*(f"{kind}: {', '.join(p.name for p in each)}\n" for kind, each in kinds.items()))
+    lines = []
+    for kind, each in kinds.items():
+        lines.append([kind, *against(each, LABELLED, True)])
+        lines.append([f"{kind}, 100 rows", *against([*map(first_hundred, each)], LABELLED, True)])
+    table(["auto over", "stacking", "greedy", "greedy, tempered", "best member"], lines)
+    rules = [peers.mean, peers.median]
+    table(
+        ["consensus over", "mean", "median"],
+        [[k, *against(v, rules, False)] for k, v in kinds.items()],
+    )
+    lines = []
+    for method in ("auto", "consensus", "confidence", "greedy"):
+        usable = kinds["classes"] if method == "confidence" else panels
+        lines.append([method, subsets(usable, method, 1), subsets(usable, method, 3)])
+    table(["over a refit", "one member out", "three out"], lines)
+    lines = []
+    for name in VOTES if data else []:
+        votes, truth = read_votes(data, name)
+        labels = [
+            consensa.BlendClassifier(m, self_correct=m == "auto").fit(votes).predict(votes)
+            for m in ("auto", "vote")
+        ]
+        labels.append(dawid_skene(votes.to_numpy(), 10 if votes.width > 100 else 100)())
+        lines.append([name, *(f"{np.mean(each != truth):.4f}" for each in labels)])
+    table(["error", "consensus", "majority vote", "Dawid-Skene"], lines)
+
+
+if __name__ == "__main__":
+    main()
