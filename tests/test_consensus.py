@@ -61,6 +61,14 @@ def test_copies_of_a_weak_member_do_not_capture_the_factor(copies):
     assert guarded < 1.05 * plain < captured
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_close_members_are_not_taken_for_copies_beside_pure_noise(seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.normal(size=1000)
+    X = np.c_[truth[:, None] + 0.1 * rng.normal(size=(1000, 14)), rng.normal(size=(1000, 6))]
+    assert loss(BlendRegressor().fit(X).predict(X), truth) < 0.04
+
+
 def test_two_members_count_equally():
     outputs, _ = members("numbers", 500, noise=(0.5, 0.5))
     mean = (outputs["m0"] + outputs["m1"]) / 2

@@ -146,6 +146,20 @@ def test_a_far_better_member_and_near_copies_are_no_faults(kind):
     assert list(statuses(live)) == ["twin"]
 
 
+@pytest.mark.parametrize("fault", ["noisy", "shuffled", "stuck"])
+def test_with_a_rare_class_a_broken_member_is_not_squeezed_into_a_repair(fault):
+    def rare(seed):
+        rng = np.random.default_rng(seed)
+        score = 2.5 * rng.normal(size=3000) - 6
+        chances = 1 / (1 + np.exp(-score - 0.7 * rng.normal(size=(5, 3000))))
+        outputs = {f"m{k}": np.c_[1 - p, p] for k, p in enumerate(chances)}
+        return outputs, score + rng.logistic(size=3000) > 0
+
+    live = blend("probabilities").fit(*rare(0)).live()
+    table = live.explain(broken(rare(1)[0], "m0", fault, ONSET))
+    assert "repaired" not in table["status"] and statuses(live) == {"m0": "excluded"}
+
+
 def test_errors_that_run_on_in_time_are_no_faults():
     from scipy.signal import lfilter
 

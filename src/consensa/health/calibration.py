@@ -1,5 +1,6 @@
 """Make the gauge for one set of trusted members, from the reference rows."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -40,8 +41,9 @@ def calibrate(reference: Reference, trusted: np.ndarray) -> Gauge:
 
     strata = len(gauge.edges) + 1 if width == 1 else width
     gauge.usual = _fit_scales(gauge, found, stratum, valid, strata)
-    _fit_rare_events(gauge, reference, found, stratum, valid)
-    _fit_tables(gauge, reference, Reading(found, stratum, mixture), valid)
+    reading = Reading(found, stratum, mixture)
+    _fit_rare_events(gauge, reference, reading, valid)
+    _fit_tables(gauge, reference, reading, valid)
     return gauge
 
 
@@ -115,21 +117,26 @@ def _fit_scales(
 
 
 def _fit_rare_events(
-    gauge: Gauge, reference: Reference, found: np.ndarray, stratum: np.ndarray, valid: np.ndarray
+    gauge: Gauge, reference: Reference, reading: Reading, valid: np.ndarray
 ) -> None:
     """What a repeated output, a missing one and an outlying one each say."""
-    dials, distance, digest = gauge.dials, found[0], found[3]
+    (found, stratum, expected), dials = reading, gauge.dials
+    distance, digest = found[0], found[3]
     dials[:, kn.SILENCE] = 1 / np.clip(np.sqrt(reference.absence), 0.2, 1)
     dials[:, kn.STEP] = 0.3 * np.sqrt(gauge.usual)
     # Numbers have `tame`, which needs no gauge.
     outlier = 6 * np.maximum((distance * valid).max(1), 20 * gauge.usual)
     dials[:, kn.OUTLIER] = np.inf if reference.numbers else outlier
-    # The chance of a repeat is highest when like rows come together: in time, or sorted.
+    # The chance of a repeat while the others move on is highest when like rows come together.
     chance = np.zeros(len(valid))
-    for order in (slice(None), np.argsort(stratum, kind="stable")):
-        same = (np.diff(digest[:, order]) == 0) & valid[:, order][:, 1:]
-        chance = np.maximum(chance, (same.sum(1) + 1) / (valid.sum(1) + 1))
-    dials[:, kn.REPEAT] = np.where(chance < 0.2, np.clip(0.2 / chance, 1, 30), 0)
+    for order in (np.arange(len(stratum)), _like_rows_together(reference, stratum)):
+        before, now = order[:-1], order[1:]
+        if_stuck = _distance(reference.z.take(before, 2), expected.take(now, 2))
+        step = np.abs(np.sqrt(if_stuck) - np.sqrt(distance[:, before]))
+        moved = (step > dials[:, kn.STEP, None]) & valid[:, before] & valid[:, now]
+        repeats = (moved & (digest[:, before] == digest[:, now])).sum(1)
+        chance = np.maximum(chance, (repeats + 2) / (moved.sum(1) + 2))
+    gauge.repeats = np.where(chance < 0.5, np.minimum(0.6 / chance, 30), 0)
 
 
 def _fit_tables(gauge: Gauge, reference: Reference, reading: Reading, valid: np.ndarray) -> None:
@@ -156,11 +163,21 @@ def _fit_tables(gauge: Gauge, reference: Reference, reading: Reading, valid: np.
     gauge.set_patience(reference.patience)
 
     # A sorted file brings like rows together, and their errors with them.
-    order = np.argsort(
-        np.nan_to_num(reference.target, nan=0) + stratum * np.isnan(reference.target), kind="stable"
+    lenient = copy.copy(gauge)
+    lenient.set_patience(reference.patience + 1)
+    lenient.bear(
+        bins.take(_like_rows_together(reference, stratum), 1), found, answered, fresh_state(members)
     )
-    for each in (bins, bins.take(order, 1)):
-        gauge.bear(each, found, answered, fresh_state(members))
+    gauge.bear(bins, found, answered, fresh_state(members))
+    gauge.leniency = np.maximum(
+        lenient.patience + 2 * (lenient.patience > reference.patience + 1), gauge.patience
+    )
+
+
+def _like_rows_together(reference: Reference, stratum: np.ndarray) -> np.ndarray:
+    known = not np.isnan(reference.target).any()
+    level = reference.middle[0] if reference.numbers else stratum
+    return np.argsort(reference.target if known else level, kind="stable")
 
 
 def rehearse(reference: Reference, panel: Panel) -> Reference:

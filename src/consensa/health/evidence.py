@@ -29,7 +29,8 @@ class Evidence:
     """Attributes are replaced and never changed, so a shallow copy is a snapshot."""
 
     def __init__(self, reference: Reference, gauge: Gauge, classes: list[str]) -> None:
-        self.reference, self.gauge, self.classes = reference, gauge, classes
+        self.reference, self.strict, self.classes = reference, gauge, classes
+        self.sorted_until = 0  # while rows come sorted: when to look again
         self.size = len(reference.units)
         self.rows, self.state = 0, fresh_state(self.size)
         self.recent: tuple[tuple[np.ndarray, np.ndarray], ...] = ()  # outputs, and who answered
@@ -70,8 +71,10 @@ class Evidence:
         self.bands = np.array([(stage.low, stage.high) for stage in stages], float)
         trusted = np.array([stage.trusted for stage in stages])
         if (trusted != self.trusted).any():
-            self.trusted, self.gauge = trusted, calibrate(self.reference, trusted)
+            self.trusted, self.strict = trusted, calibrate(self.reference, trusted)
+        self.gauge = self.strict.lenient() if self.sorted_until else self.strict
         dues = [case.due for case in self.cases.values()] + [self.storm.due if self.storm else 0]
+        dues.append(self.sorted_until)
         self.due = min((due for due in dues if due > self.rows), default=NEVER)
         # Under four members there is no minority of several to look for.
         self.storm_limit = np.inf if self.storm or trusted.sum() < 4 else self.gauge.storm

@@ -1,5 +1,6 @@
 """The settings of the kernels for one set of trusted members."""
 
+import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -31,6 +32,8 @@ class Gauge:
     shift: np.ndarray = field(init=False)
     novelty: np.ndarray = field(init=False)
     patience: np.ndarray = field(init=False)
+    repeats: np.ndarray = field(init=False)  # what a repeated output says, before patience
+    leniency: np.ndarray = field(init=False)  # the patience for rows that come sorted
     tables: np.ndarray = field(init=False)
 
     def read(self, z: np.ndarray, heard: np.ndarray, expectations: bool = True) -> Reading:
@@ -53,24 +56,30 @@ class Gauge:
         return state
 
     def set_patience(self, patience: np.ndarray) -> None:
-        self.patience = patience
+        self.patience, self.dials = patience, self.dials.copy()
+        self.dials[:, kn.REPEAT] = np.where(self.repeats > 0, self.repeats ** (0.7**patience), 0)
         self.tables = likelihood.tables(self.ratios, self.shift, self.novelty, patience)
+
+    def lenient(self) -> "Gauge":
+        gauge = copy.copy(self)
+        gauge.set_patience(self.leniency)
+        return gauge
 
     def bear(
         self, bins: np.ndarray, found: np.ndarray, answered: np.ndarray, state: np.ndarray
     ) -> np.ndarray:
         """Grow more patient until these healthy rows raise no alarm; return their end state."""
-        dials, bands = self.dials.copy(), np.tile([-1.0, np.inf], (len(bins), 1))
-        dials[:, [kn.REPEAT, kn.SILENCE]] = 0
+        bands = np.tile([-1.0, np.inf], (len(bins), 1))
         while True:
-            after = state.copy()
+            after, dials = state.copy(), self.dials.copy()
+            dials[:, kn.SILENCE] = 0
             kn.weigh(bins, found, answered, dials, self.tables, bands, after, 0)
             alarmed = (after[:, kn.PEAK] > 0.3) & (self.patience < likelihood.MOST_PATIENCE)
             if not alarmed.any():
                 return after
             self.set_patience(self.patience + alarmed * (1 + (after[:, kn.PEAK] > 1e4)))
             state[alarmed, kn.PEAK] = 0
-            state[alarmed, : kn.STUCK] /= 10
+            state[alarmed, : kn.WEATHER] /= 10
 
 
 def fresh_state(members: int, row: int = 0) -> np.ndarray:

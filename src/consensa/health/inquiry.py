@@ -8,7 +8,7 @@ import numpy as np
 from consensa.health import kernels as kn
 from consensa.health import repair as repairs
 from consensa.health.gauge import Gauge, Reading
-from consensa.health.reference import Reference, pair_distances
+from consensa.health.reference import RUN, Reference, pair_distances
 from consensa.health.repair import Repair
 
 
@@ -67,6 +67,16 @@ class Inquiry:
     def _healthy(self, member: int) -> np.ndarray:
         return self.reference.z[member][:, self.reference.answered[member]].astype(float)
 
+    def is_sorted(self) -> bool:
+        """Whether the latest rows are more alike, or more unusual, than chance would make them."""
+        now = _median(self.z, self.answered & self.usable[:, None])
+        before = _median(self.reference.z, self.reference.answered & self.usable[:, None])
+        return before.shape[1] > 1 and any(
+            ((now[:, -rows:].mean(1) - before.mean(1)) ** 2).sum()
+            > 7 * (_wander(before, rows) + _wander(before, before.shape[1]))
+            for rows in {min(32, now.shape[1]), now.shape[1]} - {0}
+        )
+
     def others_moved(self, member: int, sureness: float = 10) -> bool:
         """Whether the member answers much as it did at fitting, and its witnesses do not."""
         judged, _, expected = self._own(member)
@@ -75,10 +85,7 @@ class Inquiry:
         if rows < 8 or before.shape[1] < 2 * rows and before.shape[1] < 40:
             return False
         centre, variance = before.mean(1, keepdims=True), before.var(1).sum()
-        # How far the mean of so many neighbouring rows wandered at fitting.
-        run = min(rows, 50, before.shape[1] // 2)
-        means = before[:, : before.shape[1] // run * run].reshape(len(before), -1, run).mean(2)
-        wander = max(means.var(1).sum() - variance / run, 0) + variance / rows
+        wander = _wander(before, rows)
         shifts = [
             ((values.mean(1, keepdims=True) - centre) ** 2).sum() for values in (own, expected)
         ]
@@ -146,7 +153,7 @@ class Inquiry:
             goal = expected * units[kn.SCALE] + units[kn.CENTRE]
             candidates = repairs.for_numbers(output.clip(-1e100, 1e100), goal, usual)
         else:
-            candidates = repairs.for_classes(output, expected, names)
+            candidates = repairs.for_classes(output, expected, self.gauge.usual[member], names)
         passes, lowest = self._try(member, self.raw[member], rows)
         chosen, margin = None, 0.25 if self.reference.numbers else 0.5
         for candidate in candidates:
@@ -180,3 +187,17 @@ class Inquiry:
         if (own * expected).sum() < 0.4 * (expected**2).sum():
             return "its answers no longer follow the others': noise, other classes or other rows"
         return "it is much noisier than at fitting"
+
+
+def _wander(values: np.ndarray, rows: int) -> float:
+    """How far, squared, the mean of so many neighbouring rows strays among `values`."""
+    run, variance = max(min(rows, RUN, values.shape[1] // 2), 1), values.var(1).sum()
+    means = values[:, : values.shape[1] // run * run].reshape(len(values), -1, run).mean(2)
+    return float(max(means.var(1).sum() - variance / run, 0) + variance / rows)
+
+
+def _median(z: np.ndarray, heard: np.ndarray) -> np.ndarray:
+    """(classes, rows), for the rows on which someone was heard."""
+    rows = np.flatnonzero(heard.any(0))
+    ordered = np.sort(np.where(heard[:, None], z, np.inf), axis=0)
+    return ordered[(heard.sum(0)[rows] - 1) // 2, :, rows].T.astype(float)

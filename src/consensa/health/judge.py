@@ -23,6 +23,8 @@ SILENT, STUCK = "it has stopped answering", "it is stuck on one answer"
 
 def decide(e: Evidence) -> None:
     _close_cleared(e)
+    if e.sorted_until == e.rows or (not e.sorted_until and (e.odds() > e.bands[:, 1]).any()):
+        _check_order(e)
     if e.storm.due == e.rows if e.storm else e.weather() > 0.999 * e.storm_limit:
         _look_into_storm(e)
     for _ in range(2 * e.size):
@@ -33,6 +35,18 @@ def decide(e: Evidence) -> None:
     for k in list(e.cases):
         if k in e.cases and e.cases[k].due == e.rows:
             _review(e, k)
+
+
+def _check_order(e: Evidence) -> None:
+    """In a sorted file a member's weak spots come in runs, so more is needed to accuse it."""
+    was_sorted = e.sorted_until > 0
+    e.sorted_until = e.rows + 2 * WINDOW if e.inquire(WINDOW).is_sorted() else 0
+    e.file({})
+    if e.sorted_until and not was_sorted:
+        again, e.state = e.usable.copy(), e.state.copy()
+        again[e.at("held", "disputed")] = False
+        replayed = e.inquire(WINDOW).replay()[again, : kn.STUCK]
+        e.state[again, : kn.STUCK] = np.minimum(e.state[again, : kn.STUCK], replayed)
 
 
 def _close_cleared(e: Evidence) -> None:
@@ -144,7 +158,11 @@ def _review(e: Evidence, k: int) -> None:
     age = e.rows - case.since
     inquiry = e.inquire(age - min(age // 4, 16))  # the onset may have been put too early
     open_to_doubt = case.stage not in ("convicted", "repaired")
+    incident = any(
+        j != k and abs(e.cases[j].since - case.since) < VERDICT for j in e.at("excluded")
+    )
     distance, hardship = inquiry.standing(k)
+    strange = hardship > (2 if e.sorted_until and e.reference.numbers else 4)
     if plain is not None:
         e.file({k: _move(e, k, "excluded", plain)})
     elif (open_to_doubt and e.trusted.sum() - e.trusted[k] < 2) or (
@@ -153,10 +171,10 @@ def _review(e: Evidence, k: int) -> None:
         if case.repair is not None:
             e.wipe(k, odds=1e3)
         e.file({k: replace(_move(e, k, "disputed", DISPUTE, case.since), repair=None)})
-    elif open_to_doubt and case.repair is None and inquiry.may_be_right(k):
+    elif open_to_doubt and case.repair is None and not incident and inquiry.may_be_right(k):
         reason = "it strays from the others, but may be the one that is right"
         e.file({k: _move(e, k, "held", reason)})
-    elif open_to_doubt and case.stage != "excluded" and hardship > 4 and distance < GROSS:
+    elif open_to_doubt and case.stage != "excluded" and strange and distance < GROSS:
         e.file({k: _move(e, k, "held", f"{DISAGREES}, but on rows unlike those at fitting")})
     elif (
         case.stage == "benched" and distance < GROSS and age * e.gauge.novelty[k] ** 2 < VERDICT / 2

@@ -28,10 +28,8 @@ def for_numbers(output: np.ndarray, expected: np.ndarray, usual: float) -> Itera
     yield Repair(keep, np.ones(1), offset, f"its answers are off by {-offset:.3g}")
     if not own.std() > 0 or not goal.std() > 0:
         return
-    # Sizes are matched, not regressed: regression would shrink an unrelated member to a harmless
-    # constant and call it repaired.
     correlation = np.corrcoef(own, goal)[0, 1]
-    if abs(correlation) < max(0.75 / np.sqrt(1 + usual / goal.var()), 3 / np.sqrt(len(own) + 9)):
+    if not _follows(np.sign(correlation) * output, expected, usual):
         return
     scale = np.sign(correlation) * np.sqrt((np.mean(goal**2) + usual) / np.mean(own**2))
     yield Repair(
@@ -43,7 +41,9 @@ def for_numbers(output: np.ndarray, expected: np.ndarray, usual: float) -> Itera
     yield Repair(keep, np.array([scale]), offset, reason)
 
 
-def for_classes(output: np.ndarray, expected: np.ndarray, names: list[str]) -> Iterator[Repair]:
+def for_classes(
+    output: np.ndarray, expected: np.ndarray, usual: float, names: list[str]
+) -> Iterator[Repair]:
     """Candidates, the simplest first. `expected` holds square roots of probabilities."""
     (width, rows), same = output.shape, np.arange(len(output))
     roots = np.sqrt(output)
@@ -62,7 +62,17 @@ def for_classes(output: np.ndarray, expected: np.ndarray, names: list[str]) -> I
         leaning /= np.linalg.norm(leaning, axis=0)
         scale *= (goal / np.maximum(leaning.mean(1), 1e-9)).clip(0.3, 3) ** 2
         scale /= scale.max()
-    yield Repair(same, scale, 0.0, f"it leans towards class {names[scale.argmin()]}")
+    if expected.var(1).sum() > 2 * usual and _follows(leaning, expected, usual):
+        yield Repair(same, scale, 0.0, f"it leans towards class {names[scale.argmin()]}")
+
+
+def _follows(output: np.ndarray, expected: np.ndarray, usual: float) -> bool:
+    """Whether an output moves with the others about as a healthy one does. Without this check,
+    rescaling would squeeze an unrelated member to a harmless constant and call it repaired."""
+    own, goal = (values - values.mean(1, keepdims=True) for values in (output, expected))
+    correlation = (own * goal).sum() / (np.linalg.norm(own) * np.linalg.norm(goal) + 1e-300)
+    healthy = 1 / np.sqrt(1 + usual / (goal.var(1).sum() + 1e-300))
+    return bool(correlation > max(0.75 * healthy, 3 / np.sqrt(own.shape[1] + 9)))
 
 
 def _match(scores: np.ndarray) -> np.ndarray:

@@ -100,7 +100,9 @@ def _from_covariance(
         chance = 3 * np.median(variances) / np.sqrt(observations)
         distance = 1 - merged.diagonal()
         apart = (np.bincount(groups) > 1) & (distance > 1e-6)
-        apart &= (variances < 3 * distance + chance) | (len(merged) < 3)
+        # That error shows only against two others who follow the same factor.
+        alone = (np.abs(merged) > 0.3).sum(1) < 3
+        apart &= (variances < 3 * distance + chance) | alone
         if not apart.any():
             break
         groups = np.where(apart[groups], len(groups) + np.arange(len(groups)), groups)
