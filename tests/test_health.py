@@ -217,3 +217,17 @@ def test_explain_gives_the_reason_on_each_row():
     new["m1"][2], new["m3"][4] = np.nan, 1e9
     odd = fitted("numbers").explain(new).filter(share=0).select("row", "member", "reason").rows()
     assert odd == [(2, "m1", "it gave no answer"), (4, "m3", "its answer was wild")]
+
+
+@pytest.mark.parametrize("second", ["stuck", "shuffled"])
+def test_a_second_fault_does_not_bring_the_first_culprit_back(second):
+    new = broken(members("numbers", 1500, 1, noise=(0.5,) * 3)[0], "m1", "shuffled", 100)
+    live = blend("numbers").fit(*members("numbers", 500, noise=(0.5,) * 3)).live()
+    table = live.explain(broken(new, "m0", second, 700, seed=1))
+    assert not table["share"].to_numpy().reshape(-1, 3)[130:, 1].any()
+
+
+def test_a_member_that_starts_rounding_its_probabilities_is_left_out():
+    (clean, truth), live = members("probabilities", ROWS, seed=1), fitted("probabilities").live()
+    ours = predict(live, broken(clean, "m0", lambda p: np.eye(4)[p.argmax(1)], ONSET))
+    assert loss(ours, truth) < 1.03 * loss(told("probabilities", clean, "m0"), truth)

@@ -212,3 +212,17 @@ def test_bad_predictions():
     ]:
         with pytest.raises(InputError, match=message):
             fitted.predict(predictions)
+
+
+def test_a_frame_with_one_unnamed_column_is_the_second_classes_probability(library):
+    outputs, y = members("probabilities", 200, classes=2)
+    frames = {name: library.DataFrame(p[:, 1:]) for name, p in outputs.items()}
+    assert_allclose(result(frames, y), result(outputs, y), atol=1e-3)
+
+
+def test_unusual_containers():
+    lists = {name: pl.Series(p.tolist()) for name, p in OUTPUTS.items()}
+    for form in (lists, np.stack(list(OUTPUTS.values()), 1).astype(">f8")):
+        assert_allclose(result(form), result(OUTPUTS))
+    with pytest.raises(InputError, match="neither text nor a number"):
+        BlendClassifier().fit(OUTPUTS, pd.cut(CODES, 4))

@@ -176,3 +176,36 @@ def test_state_does_not_grow(tmp_path):
         live.save(tmp_path / "state")
         sizes.append((tmp_path / "state").stat().st_size)
     assert max(sizes[6:]) < 1.05 * max(sizes[:6])
+
+
+@pytest.mark.parametrize("late", [4, 20])
+def test_labels_from_a_past_fault_do_no_harm(late):
+    fitted, changes = blend("numbers").fit(*members("numbers", 1000)), []
+    new, truth = members("numbers", 4000, seed=1)
+    new = broken(new, "m0", lambda x: x + 15, 500, 2000)
+    ours = serve(fitted.live(lambda name, h: changes.append(h.status)), new, truth, late=late)
+    assert changes == ["suspect", "repaired", "suspect", "healthy"]
+    for span in np.split(np.arange(4000), 8):
+        assert loss(ours[span], truth[span]) < 1.02 * loss(fitted.predict(new)[span], truth[span])
+
+
+def test_labels_bear_out_a_member_that_got_better():
+    noise = (1.5,) * 5
+
+    def shared_error(seed):
+        outputs, y = members("numbers", 1500, seed, noise)
+        error = 12 * np.random.default_rng(seed + 5).normal(size=1500)
+        return outputs, y + error
+
+    (new, truth), live = shared_error(1), blend("numbers").fit(shared_error(0)[0]).live()
+    ours = serve(live, new | {"m0": truth}, truth)
+    assert "m0" not in statuses(live) and loss(ours[-300:], truth[-300:]) < 6
+
+
+@pytest.mark.parametrize("method", ["consensus", "greedy", "mean"])
+def test_a_member_that_was_constant_at_fitting_can_come_good(method):
+    (outputs, y), (new, truth) = members("numbers", 500), members("numbers", 1000, seed=1)
+    fitted = blend("numbers", method).fit(outputs | {"m0": np.full(500, 50.0)}, y)
+    live = fitted.live().reset("m0")
+    assert loss(serve(live, new, truth), truth) < loss(fitted.predict(new), truth)
+    assert statuses(live) == {}

@@ -141,3 +141,32 @@ def test_options_that_do_not_fit_are_refused(estimator, labelled, message):
     outputs, y = members("numbers", 50)
     with pytest.raises(consensa.InputError, match=message):
         estimator.fit(outputs, y if labelled else None)
+
+
+@pytest.mark.parametrize("method", ["auto", "consensus"])
+def test_a_skewed_target_is_not_forecast_too_low(method):
+    rng = np.random.default_rng(0)
+    risk = 0.05 * np.exp(0.5 * rng.normal(size=20_000))
+    claims = (rng.random(20_000) < risk) * rng.exponential(1000, 20_000)
+    X = 1000 * risk[:, None] * np.exp(0.2 * rng.normal(size=(20_000, 4)) - 0.02)
+    live = consensa.BlendRegressor(method).fit(X, claims).live()
+    assert live.predict(X).mean() == pytest.approx(claims.mean(), rel=0.06)
+    assert live.learn(X, claims).predict(X).mean() == pytest.approx(claims.mean(), rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("method", "labelled"), [("auto", True), ("consensus", True), ("auto", False)]
+)
+def test_a_trend_does_not_carry_a_fitted_slope_away(method, labelled):
+    rng = np.random.default_rng(0)
+    trend = 0.1 * np.arange(5000)
+    X, y = trend[:, None] + 2 * rng.normal(size=(5000, 5)), trend + 2 * rng.normal(size=5000)
+    fitted = consensa.BlendRegressor(method).fit(X[:200], y[:200] if labelled else None)
+    assert loss(fitted.predict(X[200:]), y[200:]) < 1.1 * loss(X[200:].mean(1), y[200:])
+
+
+@pytest.mark.parametrize("method", ["auto", "consensus", "greedy"])
+def test_a_member_unseen_at_fitting_can_answer_alone(method):
+    outputs, y = members("numbers", 500)
+    fitted = blend("numbers", method).fit(outputs | {"m0": None}, y)
+    assert_allclose(fitted.predict({"m0": [40.0, 60.0]}), [40, 60], atol=1.5)

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -61,7 +62,7 @@ class _Blend(BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the blend, without its members, for `consensa.load`."""
         check_is_fitted(self)
-        store.write(path, self.model_)
+        store.write(path, replace(self.model_, on_empty=self.on_empty))
 
     def report(
         self, predictions: Any, y: Any = None, path: str | os.PathLike[str] = "report.html"

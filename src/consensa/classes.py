@@ -84,7 +84,7 @@ class ClassIndex:
 
 def _spans_few_integers(column: np.ndarray) -> bool:
     """Whether a table lookup can stand in for sorting."""
-    if column.dtype.kind not in "iu" or not len(column):
+    if column.dtype.kind not in "iu" or not len(column) or int(column.max()) >= 2**62:
         return False
     return int(column.max()) - int(column.min()) < min(len(column), MAX_CLASSES)
 
@@ -137,6 +137,11 @@ def choose_classes(
         )
     if len({isinstance(name, str) for name in classes}) > 1:
         classes = [str(name) for name in classes]
+    for name in classes:
+        if np.array(name).dtype.kind not in "biufU":
+            raise InputError(
+                f"the class {name!r} is neither text nor a number; convert the labels to text."
+            )
     return np.array(sorted(classes))
 
 

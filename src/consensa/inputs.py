@@ -55,11 +55,8 @@ def read_fit(
     else:
         schema, panel = _read_new(predictions, y, classify)
     target = None if y is None else schema.read_target(y, len(panel))
-    if panel.classes is not None:
-        seen = panel.classes if target is None else np.unique(target[~np.isnan(target)])
-        if len(seen) < 2:
-            source = "the members give" if target is None else "y has"
-            raise InputError(f"{source} one class only; a classifier needs at least two.")
+    if classify and target is not None and len(np.unique(target[~np.isnan(target)])) < 2:
+        raise InputError("y has one class only; a classifier needs at least two.")
     return panel, target, _read_weights(sample_weight, len(panel))
 
 
@@ -78,6 +75,11 @@ def _read_new(predictions: Any, y: Any, classify: bool) -> tuple[Schema, Panel]:
     count_rows(outputs)
     if classify:
         schema = _survey(outputs, labelled)
+        if schema.width < 2:
+            raise InputError(
+                f"the members give one class only, {np.asarray(schema.classes).tolist()}; a "
+                "classifier needs two. In a column's name, what follows `__` is read as a class."
+            )
     else:
         schema = Schema(tuple(outputs), None, (False,) * len(outputs))
     panel = schema.assemble(outputs) if array is None else schema.read(array)

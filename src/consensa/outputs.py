@@ -69,6 +69,8 @@ def _columns(frame: Any) -> dict[Any, Column]:
 
 def _column(series: nw.Series) -> Column:
     dtype = series.dtype
+    if dtype in (nw.List, nw.Array):
+        return _from_sequence(series.to_list(), f"column {series.name!r}")
     if dtype == nw.Categorical and nw.dependencies.is_pandas_like_series(series.to_native()):
         return np.asarray(series.to_native())  # its categories need not be text
     if dtype in (nw.String, nw.Categorical, nw.Enum):
@@ -87,7 +89,9 @@ def plain(output: Any, owner: str) -> Output:
     if isinstance(output, Mapping):
         return {name: vector(column, owner) for name, column in output.items()}
     if is_frame(output):
-        return _columns(output)
+        columns = _columns(output)
+        # The name that pandas or Polars gives to a lone column is not class 0.
+        return columns.popitem()[1] if list(columns) in ([0], ["column_0"]) else columns
     if nw.dependencies.is_into_series(output):
         return _column(nw.from_native(output, series_only=True))
     if isinstance(output, np.ma.MaskedArray):

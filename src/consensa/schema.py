@@ -1,16 +1,19 @@
 """Lay predictions out as a panel, for the members and classes that a blend knows."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from consensa import gather
-from consensa.classes import ClassIndex
+from consensa.classes import ClassIndex, is_missing
 from consensa.errors import InputError
 from consensa.gather import Cells, Labels, Values
 from consensa.outputs import Output, check_indexes, is_frame, numbers, plain, split, vector
 from consensa.panel import Panel, Sparse
+
+FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
 class Schema:
@@ -40,7 +43,7 @@ class Schema:
                     f"the array has {array.shape[1]} members, but the blend has "
                     f"{len(self.members)}. Pass a mapping from name to output to leave some out."
                 )
-            plain_floats = array.shape[2:] == self._row and array.dtype.char in "fd"
+            plain_floats = array.shape[2:] == self._row and array.dtype in FLOATS
             if plain_floats and (array.ndim == 2 or array.flags.c_contiguous):
                 return self._whole_array(array)
             predictions = dict(zip(self.members, array.swapaxes(0, 1), strict=True))
@@ -69,7 +72,7 @@ class Schema:
             stacked = np.array(values)
         except ValueError:
             return None
-        if stacked.dtype.char not in "fd" or stacked.shape[2:] != self._row or not stacked.size:
+        if stacked.dtype not in FLOATS or stacked.shape[2:] != self._row or not stacked.size:
             return None
         return stacked.swapaxes(0, 1)
 
@@ -220,7 +223,7 @@ def as_floats(column: Any) -> np.ndarray | None:
     """The column as floats, if that is what it holds."""
     if not isinstance(column, np.ndarray):
         return None
-    if column.dtype == object and not any(isinstance(value, str) for value in column):
+    if column.dtype == object and all(isinstance(v, Real) or is_missing(v) for v in column):
         return numbers(column, "a member")
     return column if column.dtype.kind == "f" else None
 

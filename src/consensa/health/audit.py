@@ -12,22 +12,42 @@ FADES = np.array([0.7, 0.97])  # in a stride: a short memory for gross faults, a
 
 @dataclass(frozen=True)
 class Audit:
-    sums: np.ndarray  # (memories, 3, members): labelled answers, their losses and the squares
+    sums: np.ndarray  # (memories, 4, members): answers, their losses, the squares, their distances
     truths: np.ndarray  # the recent mean label
     rows: int = 0
 
     @classmethod
     def empty(cls, reference: Reference) -> "Audit":
         members, width, _ = reference.z.shape
-        return cls(np.zeros((len(FADES), 3, members)), np.zeros(width))
+        return cls(np.zeros((len(FADES), 4, members)), np.zeros(width))
 
-    def add(self, z: np.ndarray, answered: np.ndarray, truth: np.ndarray) -> "Audit":
+    def add(
+        self, z: np.ndarray, answered: np.ndarray, truth: np.ndarray, expected: np.ndarray
+    ) -> "Audit":
         """Take rows up to the end of the present stride."""
         fades = FADES ** (self.rows % STRIDE == 0)
-        losses = np.minimum(((z - truth) ** 2).sum(1), 100) * answered
-        sums = fades[:, None, None] * self.sums + np.stack([answered, losses, losses**2]).sum(2)
+        losses, distances = (
+            np.minimum(((z - goal) ** 2).sum(1), 100) * answered for goal in (truth, expected)
+        )
+        sums = fades[:, None, None] * self.sums + np.stack(
+            [answered, losses, losses**2, distances]
+        ).sum(2)
         truths = fades[0] * self.truths + truth.clip(-10, 10).sum(1) * (1 - FADES[0]) / STRIDE
         return Audit(sums, truths, self.rows + losses.shape[1])
+
+    @property
+    def losses(self) -> np.ndarray:
+        """Each member's, lately."""
+        return self.sums[0, 1] / np.maximum(self.sums[0, 0], 1e-9)
+
+    def bears_out(self, usual: np.ndarray, trusted: np.ndarray) -> np.ndarray:
+        """Who strayed from its witnesses on the labelled rows, and was none the worse for it."""
+        counts, distances = self.sums[0, 0], self.sums[0, 3]
+        judged = counts >= STRIDE
+        if not (judged & trusted).any():
+            return judged & trusted
+        level = np.median(self.losses[judged & trusted])
+        return judged & (distances > 2.5 * usual * counts) & (self.losses < 0.9 * level)
 
     def is_typical(self, reference: Reference) -> bool:
         """Whether the recent labels are a mix like that at fitting. In a run of one class, say,

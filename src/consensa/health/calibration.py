@@ -156,7 +156,8 @@ def _fit_tables(gauge: Gauge, reference: Reference, reading: Reading, valid: np.
     sizes = rng.chisquare(3, rows) / 3 * rng.choice([6, 40], rows)
     far = graded(found[0] + gauge.usual[:, None] * sizes, answered)[0]
     gauge.ratios = likelihood.ratios(bins, unrelated, far)
-    gauge.ratios[valid.sum(1) < 20] = 0.5  # too few rows to say what is healthy
+    # Too few rows, or no link to the others, leave nothing to hold a member to.
+    gauge.ratios[(valid.sum(1) < 20) | (np.abs(gauge.dials[:, kn.SLOPE]) < 0.05)] = 0.5
     gauge.shift = np.round(2 * np.log2(1 + reference.negligible / gauge.usual)).astype(int)
     gauge.novelty = likelihood.novelty((z - expected) * valid[:, None])
     gauge.storm = max(1.5 * float(storm.max()), 3.0, reference.storm)

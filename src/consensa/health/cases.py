@@ -33,6 +33,7 @@ STAGES = {
     "benched": Stage("suspect", False, False, 0.03, np.inf),
     "held": Stage("suspect", True, True, 0.01, np.inf),  # it may be the one who is right
     "disputed": Stage("suspect", True, True, 0.01, np.inf),  # held, and the rest are suspect too
+    "vouched": Stage("healthy", True, True, -1, np.inf),  # labels bear it out, for a while
     "excluded": Stage("excluded", False, False, 0.003, np.inf),
     "convicted": Stage("excluded", False, False, 0.003, np.inf),  # by labels
     "repaired": Stage("repaired", True, True, -1, 1),

@@ -35,6 +35,7 @@ class Evidence:
         self.rows, self.state = 0, fresh_state(self.size)
         self.recent: tuple[tuple[np.ndarray, np.ndarray], ...] = ()  # outputs, and who answered
         self.audit = Audit.empty(reference)
+        self.late, self.outdated = self.state, False  # the same filter, over labelled rows
         self.storm: Storm | None = None
         self.cases: dict[int, Case] = {}
         self.trusted = np.ones(self.size, bool)
@@ -46,7 +47,8 @@ class Evidence:
             disputes.append(self.storm.since)
         found = [Health("suspect", DISPUTE, min(disputes)) if disputes else Health()] * self.size
         for k, case in self.cases.items():
-            found[k] = Health(STAGES[case.stage].status, case.reason, case.since)
+            if case.stage != "vouched":
+                found[k] = Health(STAGES[case.stage].status, case.reason, case.since)
         return found
 
     def odds(self) -> np.ndarray:

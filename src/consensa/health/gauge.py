@@ -47,9 +47,15 @@ class Gauge:
     ) -> tuple[np.ndarray, np.ndarray]:
         return kn.grade(found, stratum, answered, self.dials, self.scales, state)
 
-    def replay(self, reading: Reading, answered: np.ndarray, first_row: int = 0) -> np.ndarray:
-        """The state after these rows, had everyone been well before them."""
-        state = fresh_state(len(answered), first_row)
+    def replay(
+        self,
+        reading: Reading,
+        answered: np.ndarray,
+        first_row: int = 0,
+        state: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """The state after these rows; by default, had everyone been well before them."""
+        state = fresh_state(len(answered), first_row) if state is None else state.copy()
         bins = self.grade(reading.found, reading.stratum, answered, state)[0]
         bands = np.tile([-1.0, np.inf], (len(bins), 1))
         kn.weigh(bins, reading.found, answered, self.dials, self.tables, bands, state, first_row)

@@ -125,10 +125,15 @@ class Inquiry:
             weights @ then[self.gauge.witnesses[member]],
         )
         gain = others[0].mean() - others[1].mean()
-        return bool(
-            (slope > 0.85 and now[member].mean() > then[member].mean())
-            or (slope > 0.4 and gain > max(0.03, 2 * others[1].std() / np.sqrt(len(distances))))
-        )
+        # Merely sharper outputs contradict the others no more often than they used to.
+        crowd = reference.middle[:, known].argmax(0)
+        usual, wrong = (np.mean(each.argmax(0) != crowd) for each in (before[member], truth))
+        contrary = np.mean(own.argmax(0) != expected.argmax(0))
+        rounded = np.mean(now[member] == 1) > 0.99 and np.mean(then[member] == 1) < 0.01
+        contrary += -0.03 if rounded else np.sqrt(wrong * (1 - wrong) / len(distances))
+        bolder = now[member].mean() > then[member].mean() and contrary > (usual + wrong) / 2
+        sure = max(0.03, 2 * others[1].std() / np.sqrt(len(distances)))
+        return bool((slope > 0.85 and bolder) or (slope > 0.4 and gain > sure))
 
     def standing(self, member: int) -> tuple[float, float]:
         """The member's distance over what is excused; and how hard or new the rows are, as the

@@ -13,6 +13,7 @@ from consensa.health import kernels as kn
 from consensa.health.calibration import calibrate
 from consensa.health.cases import DISPUTE, STAGES, Case
 from consensa.health.evidence import WINDOW, Evidence, Storm
+from consensa.health.reference import pair_distances
 
 VERDICT = 20
 LONGEST_WAIT = 4_096  # rows between two reviews
@@ -44,7 +45,7 @@ def _check_order(e: Evidence) -> None:
     e.file({})
     if e.sorted_until and not was_sorted:
         again, e.state = e.usable.copy(), e.state.copy()
-        again[e.at("held", "disputed")] = False
+        again[e.at("held", "disputed", "vouched")] = False
         replayed = e.inquire(WINDOW).replay()[again, : kn.STUCK]
         e.state[again, : kn.STUCK] = np.minimum(e.state[again, : kn.STUCK], replayed)
 
@@ -54,7 +55,12 @@ def _close_cleared(e: Evidence) -> None:
     cleared: dict[int, Case | None] = {}
     for k in np.flatnonzero(e.odds() < e.bands[:, 0]).tolist():
         case = e.cases[k]
-        cleared[k] = _in_use(e, replace(case, since=case.repaired_since))
+        by_distance = case.stage in ("excluded", "convicted") and case.reason != SILENT
+        if by_distance and e.state[k, kn.WEATHER] > 6:  # its witnesses are in no state to clear it
+            e.state = e.state.copy()
+            e.state[k, kn.FLAKY] = 1
+        else:
+            cleared[k] = _in_use(e, replace(case, since=case.repaired_since))
     if cleared:
         e.file(cleared)
 
@@ -111,7 +117,7 @@ def _bench(e: Evidence, cases: dict[int, Case]) -> None:
     since = min(e.cases[k].since for k in e.at("benched", "doubted"))
     replayed, state = e.inquire(e.rows - since + 8).replay(), e.state.copy()
     again = e.trusted.copy()
-    again[e.at("held", "disputed")] = False
+    again[e.at("held", "disputed", "vouched")] = False
     again[[k for k in e.at("benched") if k not in cases]] = True
     state[again, : kn.STUCK] = replayed[again, : kn.STUCK]
     fresh = again & ~state[:, kn.STUCK : kn.WEATHER].any(1)
@@ -119,6 +125,8 @@ def _bench(e: Evidence, cases: dict[int, Case]) -> None:
     state[:, kn.WEATHER] = replayed[:, kn.WEATHER]
     for k in cases:
         state[k, : kn.STUCK] = np.maximum(state[k, : kn.STUCK], replayed[k, : kn.STUCK])
+    if e.trusted.sum() < 2:  # nobody is left to dispute with
+        state[e.at("disputed"), : kn.STUCK] = 0
     e.state, e.storm = state, None
     _close_cleared(e)
     e.file({})
@@ -155,6 +163,9 @@ def _look_into_storm(e: Evidence) -> None:
 
 def _review(e: Evidence, k: int) -> None:
     case, plain = e.cases[k], _plain_fault(e, k)
+    if case.stage == "vouched":  # no label has renewed it
+        e.wipe(k)
+        return e.file({k: None})
     age = e.rows - case.since
     inquiry = e.inquire(age - min(age // 4, 16))  # the onset may have been put too early
     open_to_doubt = case.stage not in ("convicted", "repaired")
@@ -165,7 +176,7 @@ def _review(e: Evidence, k: int) -> None:
     strange = hardship > (2 if e.sorted_until and e.reference.numbers else 4)
     if plain is not None:
         e.file({k: _move(e, k, "excluded", plain)})
-    elif (open_to_doubt and e.trusted.sum() - e.trusted[k] < 2) or (
+    elif (open_to_doubt and case.stage != "excluded" and e.trusted.sum() - e.trusted[k] < 2) or (
         case.stage != "convicted" and inquiry.others_moved(k)
     ):
         if case.repair is not None:
@@ -198,15 +209,22 @@ def _review(e: Evidence, k: int) -> None:
 
 def overrule(e: Evidence) -> None:
     """Let labels settle what the members' agreement could not, or got the wrong way round."""
-    free = ~np.isin(np.arange(e.size), e.at("barred"))
+    audit, free = e.audit, ~np.isin(np.arange(e.size), e.at("barred"))
     suspects = [each.since or 0 for each in e.health() if each.status == "suspect"]
-    best, wrong = e.audit.verdict(e.reference, free, 2.5 if e.cases or suspects else 4)
+    best, wrong = audit.verdict(e.reference, free, 2.5 if e.cases or suspects else 4)
     # Labels judge raw outputs, so a member under repair is expected to look wrong.
     settled = e.at("convicted") + ([] if best in e.cases else e.at("repaired"))
     wrong[settled] = False
+    if not (wrong & e.trusted).any() or not e.recent:
+        return
+    # Labels may be old news: the two must still be at odds now.
+    gap = np.maximum(1.5 * e.reference.distances[best], 0.6 * (audit.losses - audit.losses[best]))
+    for rows in (16, 64):
+        raw, answered = e.window(rows)
+        wrong &= pair_distances(e.reference.embed(raw), answered)[0][best] > gap
     if not (wrong & e.trusted).any():
         return
-    if not (best in e.cases or suspects or e.audit.is_typical(e.reference)):
+    if not (best in e.cases or suspects or audit.is_typical(e.reference)):
         return
     since = e.cases[best].since if best in e.cases else min(suspects, default=e.rows)
     reason = "labels show that its answers have gone wrong"
@@ -216,9 +234,30 @@ def overrule(e: Evidence) -> None:
     for k in np.flatnonzero(free).tolist():
         if wrong[k]:
             e.wipe(k, odds=1e3)
-            changes[k] = Case("convicted", since, reason, e.rows + VERDICT)
+            # A repair that labels have rejected is not tried again.
+            due = -1 if k in e.repairs else e.rows + VERDICT
+            changes[k] = Case("convicted", since, reason, due)
         elif k in doubtful and k not in settled and _plain_fault(e, k) is None:
             e.wipe(k)
             changes[k] = None
     e.storm = None
     e.file(changes)
+
+
+def vouch(e: Evidence) -> None:
+    """Stop holding its disagreement against a member that labels show to be right."""
+    if not e.cases or not e.trusted.any():
+        return
+    right = e.audit.bears_out(e.gauge.usual, e.trusted)
+    accused = e.at("doubted", "benched", "held", "excluded", "repaired", "vouched")
+    case = Case("vouched", e.rows, "", e.rows + 4 * WINDOW)
+    changes: dict[int, Case | None] = {
+        k: case for k in accused if right[k] and _plain_fault(e, k) is None
+    }
+    _, wrong = e.audit.verdict(e.reference, np.ones(e.size, bool), 0)
+    for k in e.at("convicted"):  # what labels decided, labels can undo
+        if not wrong[k] and e.audit.losses[k] < 1.2 * np.median(e.audit.losses[e.trusted]):
+            e.wipe(k)
+            changes[k] = None
+    if changes:
+        e.file(changes)

@@ -66,14 +66,23 @@ class Watch(Evidence):
     def learn(
         self, raw: np.ndarray, answered: np.ndarray, target: np.ndarray
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Hear labels. Yields stretches of the rows, repaired, with the members to learn from."""
+        """Hear labels. Yields stretches of the rows, treated as rows are now, with the members to
+        learn from. It skips stretches on which a member now in use looks broken: they date from a
+        fault that has since ended, or from before a repair."""
         reference, start = self.reference, 0
         z, truth = reference.embed(raw), reference.truth(reference.standard(target))
         while start < len(target):
             rows = slice(start, start + audit.STRIDE - self.audit.rows % audit.STRIDE)
-            block = self.repaired(raw[..., rows])
-            yield rows, block, reference.credible(block, answered[:, rows] & self.usable[:, None])
-            self.audit = self.audit.add(z[..., rows], answered[:, rows], truth[:, rows])
+            block, given = self.repaired(raw[..., rows]), answered[:, rows].copy()
+            used = reference.credible(block, given & self.usable[:, None])
+            if not self.outdated:
+                yield rows, block, used
+            reading = self.gauge.read(reference.embed(block), used)
+            self.late = self.gauge.replay(reading, given, state=self.late)
+            self.audit = self.audit.add(z[..., rows], given, truth[:, rows], reading.expected)
             if self.audit.rows % audit.STRIDE == 0:
                 judge.overrule(self)
+                judge.vouch(self)
+                doubted = self.late[:, : kn.SILENT].sum(1) > self.bands[:, 1]
+                self.outdated = bool(self.recent) and bool((doubted & self.usable).any())
             start = rows.stop

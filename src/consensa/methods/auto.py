@@ -6,7 +6,7 @@ import numpy as np
 
 from consensa.methods.examples import Batch, Examples, fill_gaps
 from consensa.methods.pool import Pool
-from consensa.methods.supervised import fit_classes, fit_numbers
+from consensa.methods.supervised import fit_classes, fit_numbers, tamed
 
 MOST_ENTRIES = 40_000  # in all tables; more would cost much time, and rows seldom support them
 
@@ -31,18 +31,25 @@ class Auto(Pool):
         useful, errors, self.spread_ = _skill(sample)
         mix = (errors.min() / errors) ** 4 * np.where(useful, 1, 1e-6) + 1e-9
         self.mix_ = mix / mix.sum()
-        freedom, centre = np.where(useful, 1.0, 1e-3), np.zeros(len(self.owner_))
+        held, freedom = np.where(useful, 1.0, 1e-3), np.ones(members)
+        centre = np.zeros(len(self.owner_))
         if width == 1:
-            weights, slope, centre[-1] = self._start_numbers(sample, useful)
-            centre[:members] = slope * weights
-            freedom *= 1 / np.maximum(self.spread_ / (2 * np.median(self.spread_) + 1e-300), 1)
-            self._set_prior(weights, freedom * max(abs(slope), 0.1))
-            coef, curvature = fit_numbers(self, examples, centre, self.prior_)
+            worth = self.worth_ = _worth(sample, self.mix_)
+            scaled = sample._replace(weight=sample.weight * worth)
+            typical, slope, centre[-1] = self._start_numbers(scaled, useful)
+            centre[:members] = slope * typical
+            oversize = self.spread_ / (2 * np.median(self.spread_) + 1e-300)
+            freedom = max(abs(slope), 0.1) / np.maximum(oversize, 1)
+            self._set_prior(typical, held * freedom)
+            coef, curvature = fit_numbers(self, examples, centre, self.prior_, worth)
+            self._set_range(examples, coef)
         else:
-            centre[:members] = useful / useful.sum()
-            self._set_prior(centre[:members], freedom)
+            typical = centre[:members] = useful / useful.sum()
+            self._set_prior(typical, held)
             coef, curvature = fit_classes(self, examples, centre, self.prior_)
-        self._bend(curvature)
+        # A member held at zero may yet be a row's only answer, or be retrained.
+        self._set_prior(typical, freedom)
+        self._bend(curvature + np.linalg.inv(self.prior_))
         self.uncertainty_ = self.inverse_
         self._adopt(coef)
         return self
@@ -53,11 +60,11 @@ class Auto(Pool):
         from scipy.optimize import nnls
 
         weight = sample.weight / sample.weight.sum()
-        target = _tamed(sample.target)
+        target = tamed(sample.target)
         self.centre_ = float(target @ weight)
         self.unit_ = float(np.sqrt((target - self.centre_) ** 2 @ weight)) or 1.0
         answers = fill_gaps(sample.block, sample.used, self.mix_)[useful, 0]
-        errors = _tamed((answers - sample.target) / self.unit_)
+        errors = tamed((answers - sample.target) / self.unit_)
         errors -= (errors @ weight)[:, None]
         covariance = (errors * weight) @ errors.T
         self.variance_ = max(float(covariance.diagonal().min()), 1e-12)
@@ -67,7 +74,7 @@ class Auto(Pool):
         weights = np.zeros(len(useful))
         weights[useful] = nnls(root.T, np.linalg.solve(root, np.ones(len(root))))[0]
         weights /= weights.sum()
-        blend = _tamed((weights[useful] @ answers - self.centre_) / self.unit_)
+        blend = tamed((weights[useful] @ answers - self.centre_) / self.unit_)
         target, centred = (target - self.centre_) / self.unit_, blend - blend @ weight
         spread = centred**2 @ weight + 1e-12
         slope = (centred * target) @ weight / spread
@@ -78,21 +85,25 @@ class Auto(Pool):
         return weights, slope, _beyond(-slope * (blend @ weight), doubt)
 
 
+def _worth(sample: Batch, mix: np.ndarray) -> float:
+    """What a row is worth beside an independent one, where errors run on from row to row."""
+    answers = fill_gaps(sample.block, sample.used, mix)[:, 0]
+    blend, carried = mix @ answers, 1.0
+    for series in (tamed(blend - sample.target)[None], tamed(answers - blend)):
+        series = series - series.mean(1, keepdims=True)
+        lagged = (series[:, 1:] * series[:, :-1]).sum(1) / ((series**2).sum(1) + 1e-300)
+        carried *= max(float(np.median(lagged)), 0)
+    return max((1 - carried) / (1 + carried), 0.05) if carried > 0.2 else 1.0
+
+
 def _beyond(estimate: float, doubt: float) -> float:
     """Zero for an estimate whose square is within `doubt`, and nearly all of a far larger one."""
     return estimate * max(1 - doubt / (estimate**2 + 1e-300), 0)
 
 
-def _tamed(values: np.ndarray) -> np.ndarray:
-    """Pull in the few values that would otherwise decide a variance."""
-    low, high = np.quantile(values, [0.02, 0.98], axis=-1, keepdims=True)
-    reach = np.where(high > low, 2 * (high - low), np.inf)
-    return np.clip(values, low - reach, high + reach)
-
-
 def _skill(sample: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Who is related to the target at all, and each member's squared error and spread."""
-    truth = sample.truth if sample.block.shape[1] > 1 else _tamed(sample.truth)
+    truth = sample.truth if sample.block.shape[1] > 1 else tamed(sample.truth)
     evidence, errors, spread, counts = np.zeros((4, len(sample.block)))
     for k, (block, used) in enumerate(zip(sample.block, sample.used, strict=True)):
         if used.any():

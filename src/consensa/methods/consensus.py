@@ -8,7 +8,7 @@ import numpy as np
 from consensa.methods import factor, kernels, latent_class
 from consensa.methods.examples import Examples
 from consensa.methods.pool import Pool
-from consensa.methods.supervised import fit_classes, fit_numbers, residuals
+from consensa.methods.supervised import fit_classes, fit_numbers, residuals, tamed
 
 LOG_RANGE = -np.log(kernels.FLOOR)  # between the logarithms of a hard label's one and zeros
 
@@ -54,7 +54,10 @@ class Consensus(Pool):
         self._bend(curvature)
 
         labelled = examples.labelled()
-        self._adopt(self._anchor(labelled, coef, hard) if len(labelled) else coef)
+        coef = self._anchor(labelled, coef, hard) if len(labelled) else coef
+        if width == 1:
+            self._set_range(examples, coef)
+        self._adopt(coef)
         return self
 
     def _read(self, block: np.ndarray) -> np.ndarray:
@@ -131,7 +134,7 @@ class Consensus(Pool):
         # The members' noise says little about their distance from the truth, so measure that.
         for _ in range(2):
             errors = [residuals(self, batch, coef)[1] for batch in labelled.batches()]
-            self.variance_ = max(float(np.quantile(np.concatenate(errors) ** 2, 0.8)), 1e-12)
+            self.variance_ = max(float(np.mean(tamed(np.concatenate(errors)) ** 2)), 1e-12)
             prior[-1, -1] = 100 * self.variance_
             coef = fit_numbers(self, labelled, coef, prior)[0]
         return coef

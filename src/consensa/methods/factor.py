@@ -52,7 +52,13 @@ def fit(source: Source, safeguards: bool, complete: bool) -> Factor:
         if previous is not None and np.allclose(previous.variances, factor.variances, 3e-3, 0):
             break
     assert factor is not None
-    return factor._replace(loadings=np.where(np.asarray(counts) > 0, factor.loadings, 0))
+    # A member that never answered is taken to be like the rest, but far noisier.
+    seen = np.asarray(counts) > 0
+    factor.means[~seen] = np.median(factor.means[seen], axis=0)
+    factor.loadings[~seen] = np.median(factor.loadings[seen])
+    factor.variances[~seen] = 30 * np.median(factor.variances[seen])
+    factor.groups[~seen] = len(seen) + np.flatnonzero(~seen)
+    return factor
 
 
 def _moments(

@@ -157,18 +157,23 @@ def pool(block: np.ndarray, weights: np.ndarray, tables: np.ndarray, out: np.nda
 
 
 @kernel
-def level(block: np.ndarray, used: np.ndarray, centre: float, unit: float) -> np.ndarray:
-    """How high each row is: its members' average in standard units, kept within two."""
+def levels(
+    block: np.ndarray, used: np.ndarray, centre: float, unit: float, low: float, high: float
+) -> np.ndarray:
+    """From each row's average in standard units: its height, which is kept within two, and how far
+    it lies outside `low` to `high`."""
     members, _, rows = block.shape
-    total, count = np.zeros(rows), np.zeros(rows)
+    result = np.zeros((2, rows))
+    total, count = result[0], result[1]
     for k in range(members):
         own, answered = block[k, 0], used[k]
         for i in range(rows):
             total[i] += own[i] if answered[i] else 0.0
             count[i] += answered[i]
     for i in range(rows):
-        total[i] = min(max((total[i] / count[i] - centre) / unit, -2.0), 2.0)
-    return total
+        average = (total[i] / count[i] - centre) / unit
+        total[i], count[i] = min(max(average, -2.0), 2.0), average - min(max(average, low), high)
+    return result
 
 
 @kernel
@@ -178,21 +183,25 @@ def pool_numbers(
     weights: np.ndarray,
     centre: float,
     unit: float,
+    low: float,
+    high: float,
     out: np.ndarray,
 ) -> None:
     """The formula of `Pool` for numbers."""
     members, _, rows = block.shape
-    height, work = level(block, used, centre, unit), np.zeros((3, rows))
-    u, v, total = work[0], work[1], work[2]
+    found, work = levels(block, used, centre, unit, low, high), np.zeros((3, rows))
+    height, base, u, v, total = found[0], found[1], work[0], work[1], work[2]
+    for i in range(rows):
+        base[i] = centre + unit * base[i]
     for k in range(members):
         _spread(weights[k], u)
         _spread(weights[members + k], v)
         own = block[k, 0]
         for i in range(rows):
-            total[i] += (u[i] + v[i] * height[i]) * (own[i] - centre)
+            total[i] += (u[i] + v[i] * height[i]) * (own[i] - base[i])
     _spread(weights[2 * members], u)
     for i in range(rows):
-        out[i, 0] = centre + unit * u[i] + total[i]
+        out[i, 0] = base[i] + unit * u[i] + total[i]
 
 
 @kernel

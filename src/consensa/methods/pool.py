@@ -3,7 +3,7 @@
 import numpy as np
 
 from consensa.methods import kernels
-from consensa.methods.examples import Batch
+from consensa.methods.examples import Batch, Examples
 from consensa.methods.quadratic import Quadratic
 
 MOST_OFFSETS = 100  # past this many classes, too few rows stand behind each class's offset
@@ -20,6 +20,9 @@ class Pool(Quadratic):
 
         b + sum_k (u_k + v_k h) x_k
 
+    Past the range seen at fitting, the result moves one for one with the members, since a fitted
+    slope would carry its error ever further along a trend.
+
     `coef_` holds `u`, `v`, then `s`, `t` and `b` where they exist.
     """
 
@@ -27,6 +30,7 @@ class Pool(Quadratic):
 
     centre_: float = 0.0
     unit_: float = 1.0
+    range_: tuple[float, float] = (-np.inf, np.inf)  # of the rows at fitting, in standard units
     tables_: np.ndarray  # `T` comes last; empty if there are none
     mix_: np.ndarray  # how members stand in for one that is missing at fitting
     spread_: np.ndarray  # of each member's output, which turns coefficients into shares
@@ -34,7 +38,7 @@ class Pool(Quadratic):
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         weights = self.row_weights(used)
         if block.shape[1] == 1:
-            kernels.pool_numbers(block, used, weights, self.centre_, self.unit_, out)
+            kernels.pool_numbers(block, used, weights, self.centre_, self.unit_, *self.range_, out)
         else:
             kernels.pool(self._read(block), weights, self.tables_, out)
 
@@ -73,8 +77,22 @@ class Pool(Quadratic):
         """What `u` and `v` multiply, (2, members, classes, rows)."""
         if block.shape[1] > 1:
             return kernels.pool_features(self._read(block))
-        standard = (block - self.centre_) / self.unit_
-        return np.stack([standard, standard * kernels.level(block, used, self.centre_, self.unit_)])
+        height, excess = self._levels(block, used)
+        standard = (block - self.centre_) / self.unit_ - excess
+        return np.stack([standard, standard * height])
+
+    def _levels(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
+        return kernels.levels(block, used, self.centre_, self.unit_, *self.range_)
+
+    def _set_range(self, examples: Examples, coef: np.ndarray) -> None:
+        """Unless members come in units of their own, or the target in other units than theirs."""
+        spread = self.spread_[self.spread_ > 0]
+        alike = len(spread) and spread.max() < 4 * spread.min()
+        if alike and abs(coef[: len(self.mix_)].sum() - 1) < 0.25:
+            sample = examples.sample(2e5).batches()
+            means = np.concatenate([b.block[:, 0].sum(0) / b.used.sum(0) for b in sample])
+            low, high = (np.array([means.min(), means.max()]) - self.centre_) / self.unit_
+            self.range_ = float(low), float(high)
 
     def with_tables(self, features: np.ndarray) -> np.ndarray:
         """What all the members' coefficients multiply, (coefficients, classes, rows)."""
@@ -87,10 +105,11 @@ class Pool(Quadratic):
         self, block: np.ndarray, used: np.ndarray, coef: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         _, width, rows = block.shape
+        offset = self._levels(block, used)[1:] if width == 1 else np.zeros((width, rows))
         parts = [self.with_tables(self.features(block, used))]
         if self.owner_[-1] < 0:
             parts.append(np.broadcast_to(np.eye(width)[..., None], (width, width, rows)))
-        return self._stand_in(np.concatenate(parts), used), np.zeros((width, rows))
+        return self._stand_in(np.concatenate(parts), used), offset
 
     def learn(self, batch: Batch) -> None:
         if self.width_ == 1:
@@ -104,7 +123,7 @@ class Pool(Quadratic):
 
     def _parts(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         numbers = block.shape[1] == 1
-        height = kernels.level(block, used, self.centre_, self.unit_) if numbers else 0.0
+        height = self._levels(block, used)[0] if numbers else 0.0
         return self._influence(self.row_weights(used), height)
 
     def _influence(self, weights: np.ndarray, height: np.ndarray | float) -> np.ndarray:

@@ -22,6 +22,7 @@ class Quadratic(Method):
     prior_: np.ndarray  # covariance before any labels, and the shape of drift
     uncertainty_: np.ndarray  # covariance after the fit
     variance_: float = 1.0  # of a residual in the scores' units, for numbers
+    worth_: float = 1.0  # of a row, beside an independent one
     tracker_: Tracker | None = None
 
     def solve(self, subsets: np.ndarray) -> np.ndarray:
@@ -69,7 +70,9 @@ class Quadratic(Method):
 
     def _own_tracker(self) -> Tracker:
         if self.tracker_ is None:
-            self.tracker_ = Tracker(self.coef_, self.uncertainty_, self.prior_, self.variance_)
+            self.tracker_ = Tracker(
+                self.coef_, self.uncertainty_, self.prior_, self.variance_, self.worth_
+            )
         else:
             self.tracker_ = copy.copy(self.tracker_)
         return self.tracker_

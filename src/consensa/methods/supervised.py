@@ -28,30 +28,52 @@ def residuals(pool: Pool, batch: Batch, coef: np.ndarray) -> tuple[np.ndarray, n
     return features, (batch.target - pool.centre_) / pool.unit_ - coef @ features
 
 
+def tamed(values: np.ndarray) -> np.ndarray:
+    """Pull in the few values that would otherwise decide a variance."""
+    low, high = np.quantile(values, [0.02, 0.98], axis=-1, keepdims=True)
+    reach = np.where(high > low, 2 * (high - low), np.inf)
+    return np.clip(values, low - reach, high + reach)
+
+
 def fit_numbers(
-    pool: Pool, examples: Examples, centre: np.ndarray, prior: np.ndarray
+    pool: Pool, examples: Examples, centre: np.ndarray, prior: np.ndarray, worth: float = 1.0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Coefficients and their curvature, by ridge regression with Huber's loss."""
-    precision, coef = np.linalg.inv(prior), centre
-    for robust in (False, True, True, True):
+    """Coefficients by ridge regression, and the rows' curvature. A row counts as `worth` rows.
+
+    Huber's loss keeps a few hard rows from choosing between members. It would also pull a skewed
+    target's forecast down, so the last pass sets the scale and offset by all but absurd rows.
+    """
+    precision, coef, deviation = np.linalg.inv(prior), centre, np.sqrt(pool.variance_)
+    sizes = np.concatenate([residuals(pool, b, coef)[1] for b in examples.sample(2e5).batches()])
+    absurd = max(30 * deviation, 5 * np.quantile(np.abs(sizes), 0.995, method="lower"))
+    for cap, last in (
+        (absurd, False),
+        (HUBER * deviation, False),
+        (HUBER * deviation, False),
+        (absurd, True),
+    ):
         gram, pull = np.zeros_like(prior), np.zeros_like(centre)
         for batch in examples.batches():
             features, residual = residuals(pool, batch, coef)
-            # The first pass must get past a shared offset, so it caps only what is absurd.
-            cap = (HUBER if robust else 30 * HUBER) * np.sqrt(pool.variance_)
             weighted = features * (batch.weight * cap / np.maximum(np.abs(residual), cap))
             gram += weighted @ features.T
             pull += weighted @ residual
-        curvature = gram / pool.variance_ + precision
-        slope = pull / pool.variance_ - precision @ (coef - centre)
-        coef = coef + np.linalg.solve(curvature, slope)
-    return coef, curvature
+        gram, pull = gram * worth / pool.variance_, pull * worth / pool.variance_
+        if last:
+            moves = np.c_[centre * (pool.owner_ >= 0), pool.owner_ < 0]
+            bend = moves.T @ gram @ moves
+            step = np.linalg.solve(bend + 1e-9 * np.eye(2), moves.T @ pull)
+            # Only as much of it as chance does not explain.
+            coef = coef + moves @ step * max(1 - 4 / (step @ bend @ step + 1e-300), 0)
+        else:
+            coef = coef + np.linalg.solve(gram + precision, pull - precision @ (coef - centre))
+    return coef, gram
 
 
 def fit_classes(
     pool: Pool, examples: Examples, centre: np.ndarray, prior: np.ndarray, gaps: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Coefficients and their curvature. Also sets the pool's tables, if it has room for them."""
+    """Coefficients and the rows' curvature. Also sets the pool's tables, if it has room for them."""
     members, width, shared = len(pool.mix_), pool.width_, pool.owner_ < 0
     own, offsets, tables = 2 * members, bool(shared.any()), bool(len(pool.tables_))
     # A table's prior is tighter for a weaker member, and where few rows could only overfit it.
@@ -83,7 +105,7 @@ def fit_classes(
             table[:, 1:].reshape(width, members, width).swapaxes(0, 1)
         )
         pool.tables_[-1] = pool.tables_.sum(0)
-    curvature = np.linalg.inv(prior)
+    curvature = np.zeros_like(prior)
     for part in guide:
         features = pool.with_tables(part.features.reshape(2, members, width, -1))
         p = logistic.widen(part.probabilities(*found).T)

@@ -9,6 +9,7 @@ from consensa.jit import kernel
 RATES = np.array([0, 1e-4, 2e-3, 4e-2])
 FIRST_MIX = np.array([0.55, 0.15, 0.06, 0.02, 0.22])  # the fitted coefficients come last
 STRIDE = 16
+CAP = 10.0  # deviations at which an error stops counting; fewer would bias a skewed target
 STEP = 0.15  # of the mixture
 FADE = 0.998  # of the memory of its gradients, in a stride
 SHARE = 1e-3  # of the first mixture, kept so that no filter is lost for good
@@ -18,10 +19,15 @@ class Tracker:
     """A bank of Kalman filters. Updates replace its arrays, so a shallow copy is independent."""
 
     def __init__(
-        self, coef: np.ndarray, uncertainty: np.ndarray, prior: np.ndarray, variance: float
+        self,
+        coef: np.ndarray,
+        uncertainty: np.ndarray,
+        prior: np.ndarray,
+        variance: float,
+        worth: float,
     ) -> None:
         self.means = np.tile(coef, (len(FIRST_MIX), 1))
-        self.covariances = np.tile(uncertainty, (len(RATES), 1, 1))
+        self.covariances = np.tile(uncertainty * worth, (len(RATES), 1, 1))
         self.prior, self.variance, self.rows = prior, variance, 0
         # Labels come late, so the mixture is judged on the means of one to two strides ago. Fresh
         # ones would win on errors that neighbouring rows share, which is no use in service.
@@ -108,9 +114,9 @@ def _filter(
     for i in range(rows):
         error = _residual(features[i], offset[i], target[i], served, residual)
         if classes == 1:
-            error = min(max(error, -6 * np.sqrt(variance)), 6 * np.sqrt(variance))
+            error = min(max(error, -CAP * np.sqrt(variance)), CAP * np.sqrt(variance))
             residual[0] = error / variance
-            variance = max(variance + (error**2 - variance) / min(seen + i + 300, 5000), 1e-14)
+            variance = max(variance + (error**2 - variance) / min(seen + i + 100, 5000), 1e-14)
         for c in range(classes):
             for d in range(size):
                 served_pull[d] += residual[c] * features[i, c, d]
@@ -120,7 +126,7 @@ def _filter(
             # The row's curvature is `bend` times the gradient's outer product, and `pull` scales
             # its step. An outlier's pull is bounded: by Huber's weight, or by the log-loss itself.
             if classes == 1:
-                bend = min(1.0, 3 * np.sqrt(variance) / (abs(result) + 1e-300)) / variance
+                bend = min(1.0, CAP * np.sqrt(variance) / (abs(result) + 1e-300)) / variance
                 pull, residual[0] = bend * result, 1.0
             else:
                 bend, pull = max(result, 0.05) / max(1 - result, 1e-9), 1.0
