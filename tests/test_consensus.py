@@ -112,13 +112,24 @@ def test_voters_that_copy_each_other_share_one_vote():
 
 
 @pytest.mark.parametrize("labelled", [True, False])
-def test_a_sparse_crowd(labelled):
+@pytest.mark.parametrize("size", [12, 40, 300])
+def test_a_sparse_crowd(labelled, size):
     rng = np.random.default_rng(0)
-    X, truth = votes(rng.choice([0.4, 0.9], 40), 3000)
+    X, truth = votes(np.resize([0.4, 0.9], size), 3000)
     asked = rng.random(X.shape).argsort(1) < 5
-    crowd = {k: Sparse(np.flatnonzero(asked[:, k]), X[asked[:, k], k], 3000) for k in range(40)}
+    crowd = {k: Sparse(np.flatnonzero(asked[:, k]), X[asked[:, k], k], 3000) for k in range(size)}
     fitted = BlendClassifier().fit(crowd, truth if labelled else None)
     assert (
         fitted.score(crowd, truth) > BlendClassifier("vote").fit(crowd).score(crowd, truth) + 0.04
     )
     assert_allclose(fitted.predict_proba(crowd), fitted.predict_proba(np.where(asked, X, np.nan)))
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_sparse_crowd_of_numbers(labelled):
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=3000)
+    X = truth[:, None] + np.resize([0.2, 1.0], 100) * rng.normal(size=(3000, 100))
+    X[rng.random(X.shape).argsort(1) >= 6] = np.nan
+    fitted = BlendRegressor().fit(X, truth if labelled else None)
+    assert loss(fitted.predict(X), truth) < 0.75 * loss(np.nanmean(X, 1), truth)

@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,14 +84,9 @@ class Live:
         with self._lock:
             before = self.state
             state = before.draft()
-            run, watch = Pass(panel, state.method, self.on_empty, traced), state.watch
-            for rows, block, answered in run.blocks():
-                state.silence_retired(answered)
-                if watch is None:
-                    used, whole = answered, bool(answered.all())
-                else:
-                    block, used, whole = watch.step(block, answered, log)
-                run.combine(rows, block, answered, used, whole)
+            run = Pass(panel, state.method, self.on_empty, traced)
+            if state.watch is not None or state.retired or not run.average_plainly():
+                run.run(partial(state.judge, log))
             state.rows += panel.length
             self.state = state
         if log:

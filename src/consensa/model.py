@@ -55,6 +55,8 @@ class Model:
             # One wild value would decide a least-squares fit, so no method sees it.
             examples.panel = replace(examples.panel, censor=reference.tame)
             examples.answers = _coverage(examples.panel)[1].mean()
+        if isinstance(chosen, methods.Auto) and not chosen.suits(examples):
+            chosen = methods.Consensus()
         chosen.fit(examples)
         options = {
             "method": method if isinstance(method, str) else None,
@@ -102,15 +104,15 @@ class Model:
         return self._each_row(predictions, traced=True).trace()
 
     def _each_row(self, predictions: Any, traced: bool) -> Pass:
-        run = Pass(self.schema.read(predictions), self.method, self.on_empty, traced)
-        for rows, block, answered in run.blocks():
+        def judge(block: np.ndarray, answered: np.ndarray) -> Any:
             used = (
                 self.reference.tame(block, answered)
                 if self.reference and self.self_correct
                 else answered
             )
-            run.combine(rows, block, answered, used, bool(used.all()))
-        return run
+            return block, answered, used, bool(used.all())
+
+        return Pass(self.schema.read(predictions), self.method, self.on_empty, traced).run(judge)
 
 
 def check_on_empty(on_empty: str) -> None:

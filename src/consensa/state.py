@@ -9,7 +9,7 @@ from consensa.health import Health, Reference, Watch
 from consensa.methods.examples import Batch
 from consensa.model import Model
 from consensa.panel import Panel
-from consensa.trace import precision
+from consensa.trace import Log, precision
 
 RETIRED = "it was retired"
 T = TypeVar("T")
@@ -49,6 +49,15 @@ class State:
     def silence_retired(self, answered: np.ndarray) -> None:
         for k in self.retired:
             answered[k] = False
+
+    def judge(
+        self, log: Log, block: np.ndarray, answered: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+        self.silence_retired(answered)
+        if self.watch is None:
+            return block, answered, answered, bool(answered.all())
+        block, used, whole = self.watch.step(block, answered, log)
+        return block, answered, used, whole
 
     def learn(self, panel: Panel, target: np.ndarray, reference: Reference | None) -> None:
         self.method = copy.copy(self.method)

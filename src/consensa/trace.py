@@ -1,6 +1,10 @@
 """One pass of a method over a panel, and the record of who counted on each row."""
 
-from collections.abc import Iterator
+import os
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import zip_longest
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +12,14 @@ import narwhals as nw
 import numpy as np
 
 from consensa.errors import InputError
+from consensa.gather import plain_mean
 from consensa.health import STATUSES, Health
 from consensa.health.watch import Log
 from consensa.methods import Method
 from consensa.panel import Panel
 
 NO_ANSWER, WILD = "it gave no answer", "its answer was wild"
+Judge = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray, bool]]
 
 
 @dataclass
@@ -82,8 +88,29 @@ class Pass:
         self.missed: Any = 0  # by member: rows without an answer, and answers left out
         self.parts: list[tuple[np.ndarray, ...]] | None = [] if traced else None
 
-    def blocks(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        return self.panel.blocks(precision(self.panel, self.method))
+    def run(self, judge: Judge) -> "Pass":
+        """`judge` gets each block and who answered, in order, and returns what `combine` needs."""
+        spans, dtype = self.panel.spans(), precision(self.panel, self.method)
+        if len(spans) < 8 or os.environ.get("OMP_NUM_THREADS") == "1" or os.cpu_count() == 1:
+            for rows in spans:
+                self.combine(rows, *judge(*self.panel.block(rows, dtype)))
+            return self
+        # Judging must go row by row. A second thread reads ahead of it and combines behind it.
+        with ThreadPoolExecutor(1) as helper:
+            reads = deque(helper.submit(self.panel.block, rows, dtype) for rows in spans[:3])
+            writes: deque[Future[None]] = deque()
+            for rows, ahead in zip_longest(spans, spans[3:]):
+                writes.append(helper.submit(self.combine, rows, *judge(*reads.popleft().result())))
+                if ahead is not None:
+                    reads.append(helper.submit(self.panel.block, ahead, dtype))
+                while len(writes) > (0 if rows is spans[-1] else 4):
+                    writes.popleft().result()
+        return self
+
+    def average_plainly(self) -> bool:
+        """Take the method's short way, if it has one for this panel."""
+        arrays = self.panel.plain_arrays() if self.parts is None and self.method.averages else None
+        return arrays is not None and plain_mean(arrays, self.output)
 
     def combine(
         self, rows: slice, block: np.ndarray, answered: np.ndarray, used: np.ndarray, whole: bool

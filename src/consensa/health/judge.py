@@ -16,7 +16,7 @@ from consensa.health.evidence import WINDOW, Evidence, Storm
 from consensa.health.reference import pair_distances
 
 VERDICT = 20
-LONGEST_WAIT = 4_096  # rows between two reviews
+LONGEST_WAIT = 16_384  # rows between two reviews
 GROSS = 30  # times the excused distance
 DISAGREES = "it disagrees with the others"
 SILENT, STUCK = "it has stopped answering", "it is stuck on one answer"

@@ -8,6 +8,7 @@ broken. Nothing here decides: `scan` stops where some odds leave the band that t
 import numpy as np
 
 from consensa.jit import kernel
+from consensa.lanes import WIDTH, fill, if_above, larger, load, smaller, store
 
 f32 = np.float32
 
@@ -23,6 +24,7 @@ BINS = 40  # half an octave each; bin 0 stands for no evidence
 FIRST_BIN = 2 * (127 - 7)  # the float32 exponent of 2**-7, in half octaves
 FLOOR = 0.1  # distances under this share of the usual one are all alike
 ONSET_RATE = 3e-6  # the chance on any row that a fault of one kind begins
+QUIET = 40 * ONSET_RATE  # a fault is dated from the last row with lower odds
 RECOVERY_RATE = 1e-4
 FLAKY_RECOVERY_RATE = 1e-7  # lower, since a flaky member looks well for long stretches
 
@@ -121,72 +123,62 @@ def measure(
     `expected`, unless that is empty.
     """
     members, classes, rows = z.shape
-    found = np.zeros((4, members, rows), f32)
-    crowd, work = np.zeros((classes, rows), f32), np.zeros((9, rows), f32)
-    w0, w1, w2, w3, rest, own_part, voices, top, implied = (
-        work[0], work[1], work[2], work[3], work[4], work[5], work[6], work[7], work[8],
-    )  # fmt: skip
-    for k in range(members):
-        on, voice = heard[k], dials[k, VOICE]
-        for i in range(rows):
-            w0[i] = voice if on[i] else f32(0)
-            voices[i] += w0[i]
+    found, strata = np.empty((4, members, rows), f32), np.empty(rows, f32)
+    crowd, plane = np.empty(classes * WIDTH, f32), classes * rows
+    for i in range(0, rows, WIDTH):
+        n, voices, top, stratum = rows - i, fill(0), fill(0), fill(0)
         for c in range(classes):
-            line, own = crowd[c], z[k, c]
-            for i in range(rows):
-                line[i] += w0[i] * own[i]
-    stratum = np.zeros(rows, np.uint32)
-    for c in range(classes):
-        line = crowd[c]
-        for i in range(rows):
-            stratum[i] = np.uint32(c) if line[i] > top[i] else stratum[i]
-            top[i] = max(top[i], line[i])
-    for edge in edges:
-        line = crowd[0]
-        for i in range(rows):
-            stratum[i] += np.uint32(line[i] > edge * voices[i])
-    for k in range(members):
-        distance, spread, cover, digest = found[0, k], found[1, k], found[2, k], found[3, k]
-        for j in range(WITNESSES):
-            line, on, weight = work[j], heard[witnesses[k, j]], dials[k, j]
-            for i in range(rows):
-                line[i] = weight if on[i] else f32(0)
-                cover[i] += line[i]
-        # Everyone else is a last witness, who takes over where the others gave no answer.
-        on, voice, weight = heard[k], dials[k, VOICE], dials[k, CROWD]
-        for i in range(rows):
-            mine = voice if on[i] else f32(0)
-            others = voices[i] - mine
-            share = weight if others > f32(1e-6) else f32(0)
-            cover[i] += share
-            rest[i] = share / (max(others, f32(1e-6)) * max(cover[i], f32(1e-9)))
-            own_part[i] = rest[i] * mine
-        for j in range(WITNESSES):
-            line = work[j]
-            for i in range(rows):
-                line[i] /= max(cover[i], f32(1e-9))
-        bend, low, high = dials[k, SLOPE] - f32(1), dials[k, LOW], dials[k, HIGH]
+            store(crowd, c * WIDTH, WIDTH, fill(0))
+        for k in range(members):
+            voice = load(heard, k * rows + i, n) * dials[k, VOICE]
+            voices += voice
+            for c in range(classes):
+                part = voice * load(z, k * plane + c * rows + i, n)
+                store(crowd, c * WIDTH, WIDTH, load(crowd, c * WIDTH, WIDTH) + part)
         for c in range(classes):
-            z0, z1 = z[witnesses[k, 0], c], z[witnesses[k, 1], c]
-            z2, z3 = z[witnesses[k, 2], c], z[witnesses[k, 3], c]
-            own, line, offset, salt = z[k, c], crowd[c], offsets[k, c], f32(c + 1)
-            for i in range(rows):
-                m = rest[i] * line[i] - own_part[i] * own[i]
-                implied[i] = m + w0[i] * z0[i] + w1[i] * z1[i] + w2[i] * z2[i] + w3[i] * z3[i]
-            for i in range(rows):
-                m = implied[i]
-                a, b, d, e = z0[i] - m, z1[i] - m, z2[i] - m, z3[i] - m
-                spread[i] += w0[i] * a * a + w1[i] * b * b + w2[i] * d * d + w3[i] * e * e
-            for i in range(rows):
+            total = load(crowd, c * WIDTH, WIDTH)
+            stratum, top = if_above(total, top, c, stratum), larger(total, top)
+        for edge in edges:
+            stratum += if_above(load(crowd, 0, WIDTH), edge * voices, 1, 0)
+        store(strata, i, n, stratum)
+        for k in range(members):
+            j0, j1, j2, j3 = witnesses[k, 0], witnesses[k, 1], witnesses[k, 2], witnesses[k, 3]
+            w0 = load(heard, j0 * rows + i, n) * dials[k, 0]
+            w1 = load(heard, j1 * rows + i, n) * dials[k, 1]
+            w2 = load(heard, j2 * rows + i, n) * dials[k, 2]
+            w3 = load(heard, j3 * rows + i, n) * dials[k, 3]
+            # Everyone else is a last witness, who takes over where the others gave no answer.
+            voice = load(heard, k * rows + i, n) * dials[k, VOICE]
+            rest = if_above(voices - voice, 1e-6, dials[k, CROWD], 0)
+            cover = w0 + w1 + w2 + w3 + rest
+            whole = 1 / larger(cover, 1e-9)
+            w0, w1, w2, w3 = w0 * whole, w1 * whole, w2 * whole, w3 * whole
+            rest = rest * whole / larger(voices - voice, 1e-6)
+            bend, low, high = dials[k, SLOPE] - f32(1), dials[k, LOW], dials[k, HIGH]
+            distance, spread, digest = fill(0), fill(0), fill(0)
+            for c in range(classes):
+                at = c * rows + i
+                own, z0, z1 = (
+                    load(z, k * plane + at, n),
+                    load(z, j0 * plane + at, n),
+                    load(z, j1 * plane + at, n),
+                )
+                z2, z3 = load(z, j2 * plane + at, n), load(z, j3 * plane + at, n)
+                m = rest * (load(crowd, c * WIDTH, WIDTH) - voice * own) + w0 * z0 + w1 * z1
+                m += w2 * z2 + w3 * z3
+                z0, z1, z2, z3 = z0 - m, z1 - m, z2 - m, z3 - m
+                spread += w0 * z0 * z0 + w1 * z1 * z1 + (w2 * z2 * z2 + w3 * z3 * z3)
                 # The member's slope holds in the fitted range; past it, members move together.
-                implied[i] += offset + bend * min(max(implied[i], low), high)
-                distance[i] += (own[i] - implied[i]) * (own[i] - implied[i])
-                digest[i] += salt * own[i]
-            if expected.size:
-                line = expected[k, c]
-                for i in range(rows):
-                    line[i] = implied[i]
-    return found, stratum
+                m += offsets[k, c] + bend * smaller(larger(m, low), high)
+                distance += (own - m) * (own - m)
+                digest += own * (c + 1)
+                if expected.size:
+                    store(expected, k * plane + at, n, m)
+            store(found, k * rows + i, n, distance)
+            store(found, (members + k) * rows + i, n, spread)
+            store(found, (2 * members + k) * rows + i, n, cover)
+            store(found, (3 * members + k) * rows + i, n, digest)
+    return found, strata.astype(np.uint32)
 
 
 @kernel
@@ -212,15 +204,14 @@ def grade(
     for k in range(members):
         distance, spread, cover, on = found[0, k], found[1, k], found[2, k], answered[k]
         per_distance, per_spread = scales[k, 0], scales[k, 1]
+        recent = f32(state[k, WEATHER])
         for i in range(rows):
             ratio[i] = distance[i] * per_distance[stratum[i]] + f32(FLOOR)
             unrest[i] = spread[i] * per_spread[stratum[i]]
-        for i in range(rows):
-            weather[i] = min(unrest[i], f32(100)) * f32(1 / 8)
-        recent = f32(state[k, WEATHER])
-        for i in range(rows):
-            recent = weather[i] = recent * f32(7 / 8) + weather[i] + f32(0)
-        state[k, WEATHER] = max(recent, 1e-20) if recent < 1e-30 else recent
+            # The small constant keeps calm weather clear of subnormal numbers, which are slow.
+            gust = min(unrest[i], f32(100)) * f32(1 / 8) + f32(1e-12)
+            recent = weather[i] = recent * f32(7 / 8) + gust
+        state[k, WEATHER] = recent
         steady, least, line = dials[k, STEADY], dials[k, COVER], bins[k]
         share = f32(1 / trusted if dials[k, VOICE] > 0 else 0)
         for i in range(rows):
@@ -230,6 +221,41 @@ def grade(
             line[i] = place if on[i] & (cover[i] > least) else 0
             storm[i] += share * weather[i]
     return bins, storm
+
+
+@kernel
+def _weigh_own_faults(
+    bins: np.ndarray,
+    distance: np.ndarray,
+    digest: np.ndarray,
+    answered: np.ndarray,
+    anyone: np.ndarray,
+    dials: np.ndarray,
+    state: np.ndarray,
+    odds: np.ndarray,
+) -> None:
+    """Write each row's odds that one member is silent or stuck."""
+    rows, output, before = len(bins), f32(state[OUTPUT]), f32(state[DISTANCE])
+    stuck, silent, gaps, repeats = state[STUCK], state[SILENT], 0, int(digest[0] == output)
+    later = digest[1:]
+    for i in range(rows):
+        odds[i], gaps = 0, gaps + (not answered[i])
+    for i in range(rows - 1):
+        repeats += later[i] == digest[i]
+    if not gaps and not (repeats and dials[REPEAT] > 0):
+        stuck, silent, output, before = 0.0, 0.0, digest[rows - 1], distance[rows - 1]
+        rows = 0
+    for i in range(rows):
+        if answered[i]:
+            if digest[i] != output or dials[REPEAT] == 0:
+                stuck = 0.0
+            elif bins[i] and abs(np.sqrt(distance[i]) - np.sqrt(before)) > dials[STEP]:
+                stuck = min((stuck + ONSET_RATE) * dials[REPEAT], 1e12)
+            silent, output, before = 0.0, digest[i], distance[i]
+        elif anyone[i]:
+            silent = min((silent + ONSET_RATE) * dials[SILENCE], 1e12)
+        odds[i] = stuck + silent
+    state[STUCK], state[SILENT], state[OUTPUT], state[DISTANCE] = stuck, silent, output, before
 
 
 @kernel
@@ -245,47 +271,38 @@ def weigh(
 ) -> int:
     """Run each member's hidden Markov filter; return the first row that leaves a band, or -1."""
     members, rows = bins.shape
-    anyone, event = np.zeros(rows, np.bool_), rows
+    anyone, own_odds, event = np.zeros(rows, np.bool_), np.empty(rows), rows
     for k in range(members):
         on = answered[k]
         for i in range(rows):
             anyone[i] |= on[i]
     for k in range(members):
-        own, table, line, on = state[k], tables[k], bins[k], answered[k]
-        distance, digest, low, high = found[0, k], found[3, k], bands[k, 0], bands[k, 1]
-        flaky, unrelated, far = own[FLAKY], own[UNRELATED], own[FAR]
-        stuck, silent, onset, peak = own[STUCK], own[SILENT], own[ONSET], own[PEAK]
-        output, before = f32(own[OUTPUT]), f32(own[DISTANCE])
+        own, table, line = state[k], tables[k], bins[k]
+        _weigh_own_faults(
+            line, found[0, k], found[3, k], answered[k], anyone, dials[k], own, own_odds
+        )
+        flaky, unrelated, far, peak, quiet = own[FLAKY], own[UNRELATED], own[FAR], own[PEAK], -1
+        low, high = bands[k, 0], bands[k, 1]
         for i in range(min(event + 1, rows)):
-            if on[i]:
-                silent = 0.0
-                if digest[i] != output:
-                    stuck = 0.0
-                elif line[i] and abs(np.sqrt(distance[i]) - np.sqrt(before)) > dials[k, STEP]:
-                    stuck = min((stuck + ONSET_RATE) * dials[k, REPEAT], 1e12)
-                repeated, output, before = digest[i] == output, digest[i], distance[i]
-            else:
-                repeated = False
-                if anyone[i]:
-                    silent = min((silent + ONSET_RATE) * dials[k, SILENCE], 1e12)
             if line[i]:
-                flaky = (flaky + ONSET_RATE) * table[line[i], FLAKY]
-                unrelated = (unrelated + ONSET_RATE) * table[line[i], UNRELATED]
-                far = (far + ONSET_RATE) * table[line[i], FAR]
-                if flaky + unrelated + far > 1:
-                    broken = RECOVERY_RATE * (unrelated + far)
-                    share = 1 / (1 + broken + FLAKY_RECOVERY_RATE * flaky)
-                    flaky, unrelated, far = (flaky + broken) * share, unrelated * share, far * share
-            odds = flaky + unrelated + far + stuck + silent
+                a, b, c = table[line[i], FLAKY], table[line[i], UNRELATED], table[line[i], FAR]
+                flaky, unrelated = flaky * a + ONSET_RATE * a, unrelated * b + ONSET_RATE * b
+                far = far * c + ONSET_RATE * c
+            if flaky + unrelated + far < QUIET and own_odds[i] == 0 and low < 0:
+                quiet = i
+                continue
+            if line[i] and flaky + unrelated + far > 1:
+                broken = RECOVERY_RATE * (unrelated + far)
+                share = 1 / (1 + broken + FLAKY_RECOVERY_RATE * flaky)
+                flaky, unrelated, far = (flaky + broken) * share, unrelated * share, far * share
+            odds = flaky + unrelated + far + own_odds[i]
             peak = max(peak, odds)
-            if odds < 40 * ONSET_RATE and silent == 0 and not (repeated and stuck > 0):
-                onset = first_row + i + 1
             if odds < low or odds > high:
                 event = i
                 break
-        own[FLAKY], own[UNRELATED], own[FAR] = flaky, unrelated, far
-        own[STUCK], own[SILENT], own[ONSET], own[PEAK] = stuck, silent, onset, peak
-        own[OUTPUT], own[DISTANCE] = output, before
+        own[FLAKY], own[UNRELATED], own[FAR], own[PEAK] = flaky, unrelated, far, peak
+        if quiet >= 0:
+            own[ONSET] = first_row + quiet + 1
     return event if event < rows else -1
 
 

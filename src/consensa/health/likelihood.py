@@ -63,4 +63,4 @@ def tables(
     flaky = 1 - FLAKY_SHARE + FLAKY_SHARE * ratios.mean(2, keepdims=True).clip(0, MOST_EVIDENCE)
     ratios = (0.98 * np.concatenate([flaky, ratios], 2)).clip(0.02, MOST_EVIDENCE)
     power = novelty * 0.7 ** np.maximum(patience - 4, 0)
-    return np.minimum(ratios, ratios ** power[:, None, None]).astype(np.float32)
+    return np.minimum(ratios, ratios ** power[:, None, None])

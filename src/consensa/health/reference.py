@@ -138,7 +138,11 @@ def _units(values: np.ndarray, answered: np.ndarray) -> tuple[np.ndarray, float,
     units[:, CENTRE] = np.where(other, middle, centre)
     units[:, SCALE] = np.where(other, spread, scale)
     z = ((values - units[:, CENTRE, None]) / units[:, SCALE, None])[seen]
-    usual, rare = np.nanquantile(np.abs(z - np.nanmedian(z, axis=0)), [0.5, 0.99], axis=1)
+    strays = np.abs(z - np.nanmedian(z, axis=0))
+    usual, rare = np.nanquantile(strays, [0.5, 0.99], axis=1)
+    rare = np.where(
+        answered[seen].sum(1) < 50, np.maximum(rare, np.nanquantile(strays, 0.99)), rare
+    )
     # The cap holds when wild rows are common enough to show in the quantile.
     limit = np.minimum(5 * np.maximum(rare, np.median(rare)), 10 + 20 * usual)
     units[:, LIMIT] = np.median(limit)

@@ -57,7 +57,7 @@ def for_classes(
     if rows < 8 * width or np.isin(output, (0, 1)).all():
         return
     scale, goal = np.ones(width), np.maximum(expected.mean(1), 1e-4)
-    for _ in range(30):
+    for _ in range(15):
         leaning = roots * np.sqrt(scale)[:, None]
         leaning /= np.linalg.norm(leaning, axis=0)
         scale *= (goal / np.maximum(leaning.mean(1), 1e-9)).clip(0.3, 3) ** 2

@@ -8,7 +8,7 @@ from consensa.methods.examples import Batch, Examples, fill_gaps
 from consensa.methods.pool import Pool
 from consensa.methods.supervised import fit_classes, fit_numbers, tamed
 
-MOST_ENTRIES = 40_000  # in all tables; more would cost much time, and rows seldom support them
+MOST_TABLES, MOST_ENTRIES = 200, 40_000  # more would cost much time, and rows seldom support them
 
 
 class Auto(Pool):
@@ -21,11 +21,19 @@ class Auto(Pool):
     name = "auto"
     needs_labels = False  # without them, `Consensus` takes its place
 
+    @staticmethod
+    def suits(examples: Examples) -> bool:
+        """Free weights need members that answer together, and more rows than a crowd has voters.
+        Where that fails, `Consensus` with the labels does better."""
+        crowd = all(examples.panel.hard) and len(examples.labelled()) < 4 * len(examples.panel.hard)
+        return examples.answers > 0.35 and not crowd
+
     def fit(self, examples: Examples) -> Self:
         examples = examples.labelled()
         members, width = len(examples.panel.members), examples.panel.width
-        self._lay_out(members, width, tables=width > 1 and members * width**2 <= MOST_ENTRIES)
-        batches = list(examples.sample(400_000).batches())
+        affordable = members * width**2 <= MOST_ENTRIES and members <= MOST_TABLES
+        self._lay_out(members, width, tables=width > 1 and affordable)
+        batches = list(examples.sample(150_000, least=3_000).batches())
         sample = Batch(*(np.concatenate(arrays, -1) for arrays in zip(*batches, strict=True)))
         del batches
         useful, errors, self.spread_ = _skill(sample)

@@ -21,6 +21,7 @@ class Method:
     needs_labels: ClassVar[bool] = True
     takes_numbers: ClassVar[bool] = True
     weighs_members: ClassVar[bool] = True  # whether the fit itself sets a useless member aside
+    averages: ClassVar[bool] = False  # whether the result is always the plain mean
     precision: ClassVar[Any] = np.float64  # of probabilities; numbers always get float64
 
     weights_: np.ndarray  # each member's overall share

@@ -1,22 +1,14 @@
 """The methods' row loops. Rows are the last axis, and `weights` has one column or one per row."""
 
+from typing import Any
+
 import numpy as np
 
 from consensa.jit import kernel
+from consensa.lanes import WIDTH, exponent, fill, load, mantissa, sqrt, store
 
 f32 = np.float32
 FLOOR = 1e-4  # added to a probability before its logarithm, so that no member has a veto
-
-
-@kernel
-def _log(x: np.float32) -> np.float32:
-    """A logarithm good to 1e-6 that, unlike the library's, runs on vector instructions."""
-    bits = np.int32(f32(x).view(np.int32) - 0x3F3504F3)
-    exponent = np.int32(bits >> 23)
-    mantissa = np.int32((bits & 0x7FFFFF) + 0x3F3504F3).view(f32)
-    t = (mantissa - f32(1)) / (mantissa + f32(1))
-    series = f32(2) + t * t * (f32(0.66655850) + t * t * f32(0.41199458))
-    return f32(exponent) * f32(0.69314718) + t * series
 
 
 @kernel
@@ -92,68 +84,73 @@ def softmax(scores: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def _views(p: np.float32) -> tuple[np.float32, np.float32]:
-    """The two forms in which a pool reads a probability."""
-    return _log(p + f32(FLOOR)), np.sqrt(p)
+def _log(p: Any) -> Any:
+    """`log(p + FLOOR)` on lanes, good to 2e-5."""
+    t = mantissa(p + FLOOR) - 1
+    tail = -0.49190896 + t * (0.28947478 + t * (-0.13606275 + t * 0.03215845))
+    return exponent(p + FLOOR) * 0.69314718 + t * (0.99949556 + t * tail)
 
 
 @kernel
 def pool_features(block: np.ndarray) -> np.ndarray:
     """(2, members, classes, rows): logarithms and square roots."""
-    features = np.empty((2, block.size), f32)
-    flat, logs, roots = block.ravel(), features[0], features[1]
-    for i in range(len(flat)):
-        logs[i], roots[i] = _views(flat[i])
-    return features.reshape((2, *block.shape))
+    members, classes, rows = block.shape
+    features = np.empty((2, members, classes, rows), f32)
+    for i in range(0, block.size, WIDTH):
+        n = min(block.size - i, WIDTH)
+        p = load(block, i, n)
+        store(features, i, n, _log(p))
+        store(features, block.size + i, n, sqrt(p))
+    return features
 
 
 @kernel
-def _add_product(table: np.ndarray, roots: np.ndarray, scores: np.ndarray) -> None:
-    """`scores += table @ roots`, in pieces of two by four that stay in registers. Unlike BLAS, it
-    rounds a row the same way wherever that row stands."""
-    for c in range(0, len(table), 2):
-        first, second = scores[c], scores[c + 1]
-        for d in range(0, table.shape[1], 4):
-            a0, a1, a2, a3 = table[c, d], table[c, d + 1], table[c, d + 2], table[c, d + 3]
-            b0, b1 = table[c + 1, d], table[c + 1, d + 1]
-            b2, b3 = table[c + 1, d + 2], table[c + 1, d + 3]
-            r0, r1, r2, r3 = roots[d], roots[d + 1], roots[d + 2], roots[d + 3]
-            for i in range(len(first)):
-                x0, x1, x2, x3 = r0[i], r1[i], r2[i], r3[i]
-                first[i] = first[i] + a0 * x0 + a1 * x1 + a2 * x2 + a3 * x3
-                second[i] = second[i] + b0 * x0 + b1 * x1 + b2 * x2 + b3 * x3
+def _weight(weights: np.ndarray, d: int, i: int, n: int) -> Any:
+    return (
+        fill(weights[d, 0]) if weights.shape[1] == 1 else load(weights, d * weights.shape[1] + i, n)
+    )
 
 
 @kernel
 def pool(block: np.ndarray, weights: np.ndarray, tables: np.ndarray, out: np.ndarray) -> None:
-    """The class formula of `Pool`. `tables` are padded with zeros to multiples of two by four."""
+    """The class formula of `Pool`. `tables` are (members + 1, class, class padded to a multiple of
+    five), transposed. Unlike BLAS, this rounds a row the same way wherever the row stands."""
     members, classes, rows = block.shape
-    scores, roots = np.zeros((classes + 1, rows), f32), np.zeros((2, classes + 3, rows), f32)
-    work, views = np.zeros((4, rows), f32), 4 if len(tables) else 2
-    u, v, s, t = work[0], work[1], work[2], work[3]
-    for c in range(len(weights) - views * members):
-        _spread(weights[views * members + c], scores[c])
-    lent = False
-    for k in range(members):
-        for j in range(views):
-            _spread(weights[j * members + k], work[j])
+    scores, views = np.empty((classes, rows), f32), 4 if len(tables) else 2
+    sums, roots = (
+        np.zeros((classes + 4) * WIDTH, f32),
+        np.empty((members + 1) * classes * WIDTH, f32),
+    )
+    entries = tables.reshape(len(tables) * classes, tables.shape[2])
+    last, offsets = members * classes, len(weights) > views * members
+    for i in range(0, rows, WIDTH):
+        n = rows - i
         for c in range(classes):
-            score, scaled, own = scores[c], roots[0, c], block[k, c]
-            for i in range(rows):
-                log, root = _views(own[i])
-                score[i] += u[i] * log + v[i] * root
-                scaled[i] = s[i] * root
-        if len(tables):
-            _add_product(tables[k], roots[0], scores)
-            if weights.shape[1] > 1 or t[0] != 0:
-                lent = True
-                for c in range(classes):
-                    mixed, own = roots[1, c], block[k, c]
-                    for i in range(rows):
-                        mixed[i] += t[i] * np.sqrt(own[i])
-    if lent:
-        _add_product(tables[members], roots[1], scores)
-    softmax(scores[:classes], out)
+            start = _weight(weights, views * members + c, i, n) if offsets else fill(0)
+            store(sums, c * WIDTH, WIDTH, start)
+            store(roots, (last + c) * WIDTH, WIDTH, fill(0))
+        for k in range(members):
+            u, v = _weight(weights, k, i, n), _weight(weights, members + k, i, n)
+            s = _weight(weights, 2 * members + k, i, n) if len(tables) else fill(0)
+            t = _weight(weights, 3 * members + k, i, n) if len(tables) else fill(0)
+            for c in range(classes):
+                p, at = load(block, (k * classes + c) * rows + i, n), (last + c) * WIDTH
+                root = sqrt(p)
+                store(sums, c * WIDTH, WIDTH, load(sums, c * WIDTH, WIDTH) + u * _log(p) + v * root)
+                store(roots, (k * classes + c) * WIDTH, WIDTH, s * root)
+                store(roots, at, WIDTH, load(roots, at, WIDTH) + t * root)
+        for c in range(0, classes if len(tables) else 0, 5):  # five sums hide each other's latency
+            a0, a1, a2, a3, a4 = fill(0), fill(0), fill(0), fill(0), fill(0)
+            for d in range(len(entries)):
+                root, e = load(roots, d * WIDTH, WIDTH), entries[d, c:]
+                a0, a1 = a0 + e[0] * root, a1 + e[1] * root
+                a2, a3 = a2 + e[2] * root, a3 + e[3] * root
+                a4 += e[4] * root
+            for j, total in enumerate((a0, a1, a2, a3, a4)):
+                store(sums, (c + j) * WIDTH, WIDTH, load(sums, (c + j) * WIDTH, WIDTH) + total)
+        for c in range(classes):
+            store(scores, c * rows + i, n, load(sums, c * WIDTH, WIDTH))
+    softmax(scores, out)
 
 
 @kernel

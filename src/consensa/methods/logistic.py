@@ -64,6 +64,7 @@ def minimise(
     scales: np.ndarray,
     start: tuple[np.ndarray, np.ndarray],
     rounds: int,
+    tolerance: float = 2e-5,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The coefficients and the table under Gaussian priors: one with the given centre and
     precision, and one with a deviation in `scales` for each column.
@@ -101,7 +102,7 @@ def minimise(
             table_slope[:, 1:] += error @ part.inputs.T
         return loss, np.r_[left @ slope, (table_slope @ right.T).ravel()]
 
-    options = {"maxiter": rounds, "ftol": 2e-5, "gtol": 0.02, "maxcor": 20}
+    options = {"maxiter": rounds, "ftol": tolerance, "gtol": 0.02, "maxcor": 20}
     zero = np.zeros(size + start[1].size)
     return unpack(minimize(objective, zero, jac=True, method="L-BFGS-B", options=options).x)
 

@@ -31,7 +31,7 @@ class Pool(Quadratic):
     centre_: float = 0.0
     unit_: float = 1.0
     range_: tuple[float, float] = (-np.inf, np.inf)  # of the rows at fitting, in standard units
-    tables_: np.ndarray  # `T` comes last; empty if there are none
+    tables_: np.ndarray  # laid out for `kernels.pool`, with `T` last; empty if there are none
     mix_: np.ndarray  # how members stand in for one that is missing at fitting
     spread_: np.ndarray  # of each member's output, which turns coefficients into shares
 
@@ -49,9 +49,7 @@ class Pool(Quadratic):
     def _lay_out(self, members: int, width: int, tables: bool = False) -> None:
         offsets = np.full(width if width <= MOST_OFFSETS else 0, -1)
         self.owner_ = np.r_[np.tile(np.arange(members), 2 + 2 * tables), offsets]
-        self.tables_ = np.zeros(
-            ((members + 1) * tables, width + width % 2, width + -width % 4), "f4"
-        )
+        self.tables_ = np.zeros(((members + 1) * tables, width, width + -width % 5), "f4")
         self.width_, self.mix_ = width, np.full(members, 1 / members)
 
     def _set_prior(self, typical: np.ndarray, freedom: np.ndarray) -> None:
@@ -97,7 +95,7 @@ class Pool(Quadratic):
     def with_tables(self, features: np.ndarray) -> np.ndarray:
         """What all the members' coefficients multiply, (coefficients, classes, rows)."""
         if len(self.tables_):
-            tables, roots = self.tables_[:, : self.width_, : self.width_], features[1]
+            tables, roots = self.tables_[..., : self.width_].swapaxes(1, 2), features[1]
             features = np.concatenate([features, [tables[:-1] @ roots, tables[-1] @ roots]])
         return features.reshape(-1, *features.shape[2:])
 

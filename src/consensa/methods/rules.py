@@ -23,6 +23,7 @@ class Mean(_Rule):
     """The average of the answers; for probabilities, the sum rule."""
 
     name = "mean"
+    averages = True
 
 
 class Median(_Rule):

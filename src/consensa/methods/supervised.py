@@ -9,7 +9,7 @@ from consensa.methods.examples import Batch, Examples, fill_gaps
 from consensa.methods.logistic import Part
 from consensa.methods.pool import Pool
 
-GUIDE_VALUES = 600_000  # the sample on which the search starts and curvature is measured
+GUIDE_VALUES, GUIDE_ROWS = 600_000, 40_000  # the sample that starts the search and gives curvature
 TABLE_SCALE = 0.8  # the prior deviation of an entry in a typical member's table, given many rows
 HUBER = 3.0  # residuals count in full up to this many deviations
 
@@ -44,7 +44,7 @@ def fit_numbers(
     target's forecast down, so the last pass sets the scale and offset by all but absurd rows.
     """
     precision, coef, deviation = np.linalg.inv(prior), centre, np.sqrt(pool.variance_)
-    sizes = np.concatenate([residuals(pool, b, coef)[1] for b in examples.sample(2e5).batches()])
+    sizes = np.concatenate([residuals(pool, b, coef)[1] for b in examples.sample(1e5).batches()])
     absurd = max(30 * deviation, 5 * np.quantile(np.abs(sizes), 0.995, method="lower"))
     for cap, last in (
         (absurd, False),
@@ -89,7 +89,9 @@ def fit_classes(
             labels = batch.target.astype(np.intp)
             yield Part(features.reshape(own, width, count), inputs, labels, batch.weight)
 
-    sample = examples.sample(GUIDE_VALUES)
+    sample = examples.sample(
+        min(GUIDE_VALUES, GUIDE_ROWS * members * width), min(max(500, 40 * members), 4_000)
+    )
     guide, scale = list(parts(sample)), examples.weight.sum() / sample.weight.sum()
     belief = centre[:own], np.linalg.inv(prior[:own, :own]), scales
     found = centre[:own], np.zeros((width, len(scales)))
@@ -97,13 +99,11 @@ def fit_classes(
     for rounds in (5, 100):  # the curvature at the start is a poor guide, so measure it again
         found = logistic.minimise(lambda: guide, guide, 1.0, *belief, found, rounds)
     if sample is not examples:
-        found = logistic.minimise(lambda: parts(examples), guide, scale, *belief, found, 40)
+        found = logistic.minimise(lambda: parts(examples), guide, scale, *belief, found, 40, 1.5e-4)
 
     coef, table = found
     if tables:
-        pool.tables_[:-1, :width, :width] = (
-            table[:, 1:].reshape(width, members, width).swapaxes(0, 1)
-        )
+        pool.tables_[:-1, :, :width] = table[:, 1:].T.reshape(members, width, width)
         pool.tables_[-1] = pool.tables_.sum(0)
     curvature = np.zeros_like(prior)
     for part in guide:

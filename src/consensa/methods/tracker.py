@@ -113,6 +113,8 @@ def _filter(
     residual, gradient, gain = np.empty(classes), np.empty(size), np.empty(size)
     for i in range(rows):
         error = _residual(features[i], offset[i], target[i], served, residual)
+        if classes == 1 and error**2 > 1e6 * variance:
+            continue  # a label this far off is a mistake
         if classes == 1:
             error = min(max(error, -CAP * np.sqrt(variance)), CAP * np.sqrt(variance))
             residual[0] = error / variance

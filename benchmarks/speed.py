@@ -1,0 +1,223 @@
+"""Time consensa beside its peers, on the same data and with the same number of threads."""
+
+import argparse
+import os
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from scipy.special import softmax
+from sklearn import datasets, ensemble, linear_model, naive_bayes, tree
+from sklearn.model_selection import StratifiedKFold
+from threadpoolctl import threadpool_limits
+
+import consensa
+from benchmarks import commands
+from benchmarks.accuracy import dawid_skene, read_votes
+from benchmarks.panels import predict, table
+
+Call = Callable[[], object]
+SHAPES = [  # rows, members, classes (0 for numbers), hard labels
+    (1_000, 3, 2, False),
+    (100_000, 3, 2, False),
+    (1_000_000, 5, 3, False),
+    (30_000, 124, 2, False),
+    (100_000, 30, 10, True),
+    (10_000, 5, 100, False),
+    (3_000, 3, 1_000, False),
+    (1_000, 5, 0, False),
+    (100_000, 10, 0, False),
+    (10_000_000, 3, 0, False),
+]
+
+
+def simulate(rows: int, members: int, classes: int, hard: bool = False, seed: int = 0):
+    """Members of differing quality that share part of their error."""
+    rng, noise = np.random.default_rng(seed), np.linspace(0.5, 2, members)
+    if not classes:
+        y = rng.normal(size=rows)
+        shared = y + 0.3 * rng.normal(size=rows)
+        return {f"m{k}": shared + 0.2 * s * rng.normal(size=rows) for k, s in enumerate(noise)}, y
+    y, shared = rng.permutation(rows) % classes, rng.normal(size=(rows, classes))
+    shared[np.arange(rows), y] += 1.5 + np.log(classes) / 2
+    outputs = (softmax(shared + s * rng.normal(size=shared.shape), 1) for s in noise)
+    return {f"m{k}": p.argmax(1) if hard else p for k, p in enumerate(outputs)}, y
+
+
+def race(ours: Call, peer: Call, budget: float = 1.5) -> list[str]:
+    """The best of alternating runs, after one of ours to load its kernels."""
+    ours()
+    best, began = [np.inf, np.inf], time.perf_counter()
+    while time.perf_counter() - began < budget:
+        for side, call in enumerate((ours, peer)):
+            start = time.perf_counter()
+            call()
+            best[side] = min(best[side], time.perf_counter() - start)
+    return [
+        *map(duration, best),
+        f"{best[1] / best[0]:.2g}x" if best[1] < 10 * best[0] else f"{best[1] / best[0]:.0f}x",
+    ]
+
+
+def duration(seconds: float) -> str:
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{seconds * scale:.3g} {unit}"
+
+
+class Stacking:
+    """What scikit-learn's stacking does once its members have answered."""
+
+    def __init__(self, outputs: dict, y: np.ndarray, classes: int) -> None:
+        self.classes = classes
+        self.model = linear_model.LogisticRegression() if classes else linear_model.RidgeCV()
+        self.model.fit(self.join(outputs), y)
+
+    def join(self, outputs: dict) -> np.ndarray:
+        parts = list(outputs.values())
+        if self.classes and parts[0].ndim == 1:
+            parts = [np.eye(self.classes)[labels] for labels in parts]
+        return np.column_stack([p[:, 1] for p in parts] if self.classes == 2 else parts)
+
+    def predict(self, outputs: dict) -> np.ndarray:
+        return predict(self.model, self.join(outputs))
+
+
+def selection(outputs: dict, y: np.ndarray) -> Call:
+    from autogluon.core.metrics import get_metric
+    from autogluon.core.models.greedy_ensemble.ensemble_selection import EnsembleSelection
+
+    options = {"problem_type": "multiclass", "metric": get_metric("log_loss", "multiclass")}
+    return lambda: EnsembleSelection(25, **options).fit(list(outputs.values()), y)
+
+
+def slowest_call_in_an_outage(blend: consensa.BlendClassifier, new: dict) -> float:
+    live, slowest = blend.live(), 0.0
+    for i in range(600):
+        row = {name: p[i : i + 1] for name, p in new.items() if i < 100 or name != "m0"}
+        start = time.perf_counter()
+        live.predict_proba(row)
+        slowest = max(slowest, time.perf_counter() - start)
+    return slowest
+
+
+def targets(data: Path | None) -> None:
+    (outputs, y), (new, _) = simulate(100_000, 10, 10), simulate(100_000, 10, 10, seed=1)
+    blend, stack = consensa.BlendClassifier().fit(outputs, y), Stacking(outputs, y, 10)
+    mean = consensa.BlendClassifier("mean", self_correct=False).fit(outputs)
+    array, live = np.stack(list(new.values()), 1), blend.live()
+    flat, rows = array.reshape(len(array), -1), iter(range(10**9))
+    names = [f"{name}__{c}" for name in new for c in range(10)]
+    frames = pd.DataFrame(flat, columns=names), pl.DataFrame(flat, schema=names)
+    named = linear_model.LogisticRegression(max_iter=1).fit(frames[0][:100], y[:100])
+    singles = [{name: p[i : i + 1] for name, p in new.items()} for i in range(2_000)]
+
+    def fit() -> None:
+        consensa.BlendClassifier().fit(outputs, y)
+
+    def hundred(call: Callable) -> Call:
+        return lambda: [call(singles[next(rows) % 2_000]) for _ in range(100)]
+
+    jobs: dict[str, tuple[Call, Call]] = {
+        "fit | stacking": (fit, lambda: Stacking(outputs, y, 10)),
+        "fit | AutoGluon's selection": (fit, selection(outputs, y)),
+        "predict, mapping | stacking": (
+            lambda: blend.predict_proba(new),
+            lambda: stack.predict(new),
+        ),
+        "predict, array | stacking, already joined": (
+            lambda: blend.predict_proba(array),
+            lambda: stack.model.predict_proba(flat),
+        ),
+        "predict, pandas | stacking, already joined": (
+            lambda: blend.predict_proba(frames[0]),
+            lambda: named.predict_proba(frames[0]),
+        ),
+        "predict, Polars | stacking, already joined": (
+            lambda: blend.predict_proba(frames[1]),
+            lambda: named.predict_proba(frames[1]),
+        ),
+        "`mean`, no self-correction | soft voting": (
+            lambda: mean.predict_proba(new),
+            lambda: np.average(np.asarray(list(new.values())), axis=0),
+        ),
+        "100 live calls of one row | stacking": (
+            hundred(live.predict_proba),
+            hundred(stack.predict),
+        ),
+    }
+    if data is not None:
+        votes = read_votes(data, "dream_s1")[0]
+        jobs["dream_s1 without labels | Dawid-Skene, 10 rounds"] = (
+            lambda: consensa.BlendClassifier().fit(votes).predict(votes),
+            dawid_skene(votes.to_numpy(), 10),
+        )
+    jobs |= ensembles()
+    table(
+        ["work", "peer", "consensa", "peer's time", "faster by"],
+        [[name, *race(*job)] for name, job in jobs.items()],
+    )
+    print(
+        f"Slowest live call as a member drops out: {duration(slowest_call_in_an_outage(blend, new))}\n"
+    )
+
+
+def ensembles() -> dict[str, tuple[Call, Call]]:
+    X, y = datasets.make_classification(20_000, n_informative=10, n_classes=5, random_state=0)
+    members = [
+        ("linear", linear_model.LogisticRegression()),
+        ("bayes", naive_bayes.GaussianNB()),
+        ("tree", tree.DecisionTreeClassifier(max_depth=8, random_state=0)),
+    ]
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    ours, peer = (
+        kind(members, cv=folds)
+        for kind in (consensa.EnsembleClassifier, ensemble.StackingClassifier)
+    )
+    return {
+        "`EnsembleClassifier.fit` | `StackingClassifier`": (
+            lambda: ours.fit(X, y),
+            lambda: peer.fit(X, y),
+        ),
+        "`EnsembleClassifier.predict` | `StackingClassifier`": (
+            lambda: ours.predict(X),
+            lambda: peer.predict(X),
+        ),
+    }
+
+
+def shape(rows: int, members: int, classes: int, hard: bool) -> list[str]:
+    (outputs, y), (new, _) = (simulate(rows, members, classes, hard, seed) for seed in (0, 1))
+    kind = consensa.BlendClassifier if classes else consensa.BlendRegressor
+    blend, stack = kind().fit(outputs, y), Stacking(outputs, y, classes)
+    fit = race(lambda: kind().fit(outputs, y), lambda: Stacking(outputs, y, classes), 0.5)
+    bulk = race(lambda: predict(blend, new), lambda: stack.predict(new), 0.5)
+    what = f"{classes:,} classes" + ", hard labels" * hard if classes else "numbers"
+    return [f"{rows:,}", str(members), what, f"{fit[0]}, {fit[2]}", f"{bulk[0]}, {bulk[2]}"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="public data, for dream_s1")
+    parser.add_argument("--only", choices=["targets", "shapes", "commands"])
+    parser.add_argument("--threads", type=int, default=1, help="for both sides; commands use all")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", UserWarning)
+    with (
+        threadpool_limits(options.threads),
+        patch.dict(os.environ, OMP_NUM_THREADS=str(options.threads)),
+    ):
+        if options.only in (None, "targets"):
+            targets(options.data)
+        if options.only in (None, "shapes"):
+            table(["rows", "members", "output", "fit", "predict"], [shape(*s) for s in SHAPES])
+    if options.only in (None, "commands"):
+        commands.main()
+
+
+if __name__ == "__main__":
+    main()
