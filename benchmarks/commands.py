@@ -98,7 +98,7 @@ def predicting(folder: Path, rows: int, members: int, classes: int) -> list[str]
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        cases = [(10_000_000, 10, 0), (1_000_000, 10, 10), (10_000_000, 10, 10)]
+        cases = [(10_000_000, 10, 0), (10_000_000, 10, 3), (400_000, 10, 10), (4_000_000, 10, 10)]
         lines = [predicting(folder, *case) for case in cases]
         table(["`consensa predict` on Parquet", "consensa", "pandas script", "faster by"], lines)
         print(f"`consensa --help`: {run('-m', 'consensa', '--help')[0]:.2f} s")

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import pickle
 import time
 import warnings
 from collections.abc import Callable
@@ -190,6 +191,23 @@ def ensembles() -> dict[str, tuple[Call, Call]]:
     }
 
 
+def endurance() -> None:
+    """Ten million live rows in batches of 1,000, with faults that come and go and 1% labelled."""
+    outputs, y = simulate(100_000, 10, 0)
+    live, marks = consensa.BlendRegressor().fit(outputs, y).live(), []
+    outputs["m0"][40_000:50_000] *= 1000
+    for _ in range(10):
+        start = time.perf_counter()
+        for first in np.arange(0, 1_000_000, 1_000) % 100_000:
+            live.predict({name: x[first : first + 1_000] for name, x in outputs.items()})
+            labelled = slice(first, first + 10)
+            live.learn({name: x[labelled] for name, x in outputs.items()}, y[labelled])
+        marks.append(
+            f"{time.perf_counter() - start:.2f} s and {len(pickle.dumps(live)) / 1e3:.0f} kB"
+        )
+    print(f"A live blend's first million rows: {marks[0]}; its tenth: {marks[-1]}\n")
+
+
 def shape(rows: int, members: int, classes: int, hard: bool) -> list[str]:
     (outputs, y), (new, _) = (simulate(rows, members, classes, hard, seed) for seed in (0, 1))
     kind = consensa.BlendClassifier if classes else consensa.BlendRegressor
@@ -213,6 +231,7 @@ def main() -> None:
     ):
         if options.only in (None, "targets"):
             targets(options.data)
+            endurance()
         if options.only in (None, "shapes"):
             table(["rows", "members", "output", "fit", "predict"], [shape(*s) for s in SHAPES])
     if options.only in (None, "commands"):

@@ -27,6 +27,7 @@ class Schema:
         self.width = 1 if classes is None else len(classes)
         self._row = () if classes is None else (self.width,)
         self._channels = np.arange(len(members) * self.width)
+        self._places = {name: k for k, name in enumerate(members)}
         self._whole = np.zeros(len(members), np.int8)
 
     def read(self, predictions: Any) -> Panel:
@@ -63,10 +64,10 @@ class Schema:
 
     def _stack(self, outputs: dict[Any, Any]) -> np.ndarray | None:
         """A few rows of plain floats as one array: in serving, a call per member would dominate."""
-        if tuple(outputs) != self.members:
+        values = [value for value in outputs.values() if value is not None]
+        if not values or not set(map(type, values)) <= {np.ndarray, list}:
             return None
-        values = list(outputs.values())
-        if not set(map(type, values)) <= {np.ndarray, list} or not _is_short(values[0]):
+        if not _is_short(values[0]):
             return None
         try:
             stacked = np.array(values)
@@ -74,6 +75,15 @@ class Schema:
             return None
         if stacked.dtype not in FLOATS or stacked.shape[2:] != self._row or not stacked.size:
             return None
+        if len(values) < len(self.members) or tuple(outputs) != self.members:
+            # An outage keeps to this path, or its first call would wait for another kernel.
+            if not outputs.keys() <= self._places.keys():
+                return None
+            given, stacked = (
+                stacked,
+                np.full((len(self.members), *stacked.shape[1:]), np.nan, stacked.dtype),
+            )
+            stacked[[self._places[name] for name, v in outputs.items() if v is not None]] = given
         return stacked.swapaxes(0, 1)
 
     def _whole_array(self, array: np.ndarray) -> Panel:
@@ -90,7 +100,7 @@ class Schema:
         return self.assemble(dict(zip(panel.members, outputs, strict=True)))
 
     def assemble(self, outputs: dict[str, Output]) -> Panel:
-        for name in sorted(outputs.keys() - set(self.members)):
+        for name in sorted(outputs.keys() - self._places.keys()):
             known = ", ".join(map(repr, self.members[:10])) + ", ..." * (len(self.members) > 10)
             raise InputError(
                 f"member {name!r} is unknown: the blend was fitted on {known}. "

@@ -1,5 +1,7 @@
 """The consensa command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -14,6 +16,11 @@ from consensa.errors import CorrectionWarning, InputError
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and give its exit status: 1 for bad input, 2 for bad usage."""
     given = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:
+        # The process is ours. Searching the libraries' objects for cycles, as they load and again
+        # at exit, would be a third of a short run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has every letter
     try:

@@ -39,6 +39,8 @@ class Duplicates:
     def refuse(self, again: Callable[[], Iterable[list[Column]]]) -> None:
         """Equal hashes prove nothing, so `again` reads the id columns once more to be sure."""
         hashes = np.frombuffer(self._hashes, np.uint64)
+        if (hashes[1:] > hashes[:-1]).all():  # ids that count upwards need no sorting
+            return
         hashes.sort()
         repeated = hashes[1:][hashes[1:] == hashes[:-1]][:1000]
         if not len(repeated):
@@ -59,6 +61,8 @@ class Duplicates:
 
 
 def _hashed(ids: list[pl.Series]) -> np.ndarray:
+    if len(ids) == 1 and ids[0].dtype in (pl.Int32, pl.Int64, pl.UInt32, pl.UInt64):
+        return ids[0].to_numpy().astype(np.uint64)
     return (ids[0].hash() if len(ids) == 1 else pl.DataFrame(ids).hash_rows()).to_numpy()
 
 

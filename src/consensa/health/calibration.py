@@ -126,6 +126,7 @@ def _fit_rare_events(
     dials[:, kn.STEP] = 0.3 * np.sqrt(gauge.usual)
     # Numbers have `tame`, which needs no gauge.
     outlier = 6 * np.maximum((distance * valid).max(1), 20 * gauge.usual)
+    outlier = np.maximum(outlier, np.median(outlier))
     dials[:, kn.OUTLIER] = np.where(reference.numbers | (valid.sum(1) < 50), np.inf, outlier)
     # The chance of a repeat while the others move on is highest when like rows come together.
     chance = np.zeros(len(valid))
