@@ -56,6 +56,8 @@ def race(ours: Call, peer: Call, budget: float = 1.5) -> list[str]:
     best, began = [np.inf, np.inf], time.perf_counter()
     while time.perf_counter() - began < budget:
         for side, call in enumerate((ours, peer)):
+            if os.environ["OMP_NUM_THREADS"] != "1":
+                time.sleep(0.15)  # BLAS threads spin on after a call, and would slow the next
             start = time.perf_counter()
             call()
             best[side] = min(best[side], time.perf_counter() - start)

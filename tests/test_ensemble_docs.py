@@ -1,16 +1,6 @@
 """The examples on the pages about ensembles and the report run, and do what the pages say."""
 
-import re
-from pathlib import Path
-
-DOCS = Path(__file__).parents[1] / "docs"
-
-
-def run(page):
-    names = {}
-    for block in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL):
-        exec(block, names)
-    return names
+from pages import run
 
 
 def test_the_ensembles_page(tmp_path, monkeypatch):

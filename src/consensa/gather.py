@@ -47,20 +47,15 @@ class Cells(NamedTuple):
 @kernel
 def _transpose(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
     rows, columns = data.shape
-    tiled = rows // 8 * 8 if columns > 1 else 0
-    for i in range(
-        0, tiled, 8
-    ):  # eight rows are read while they share the cache, and stored as one
-        t = data[i : i + 8]
-        for j in range(columns):
-            values = t[0, j], t[1, j], t[2, j], t[3, j], t[4, j], t[5, j], t[6, j], t[7, j]
-            line = flat[np.uint64(channels[j]), i:]
-            line[0], line[1], line[2], line[3], line[4], line[5], line[6], line[7] = values
-    rest = data[tiled:]
-    for j in range(columns if len(rest) else 0):
-        line = flat[channels[j], tiled:]
-        for i in range(len(rest)):
-            line[i] = rest[i, j]
+    if columns > 4:  # read in memory order
+        for i in range(rows):
+            for j in range(columns):
+                flat[np.uint64(channels[j]), i] = data[i, j]
+        return
+    for j in range(columns):  # so short an inner loop would cost more than the strides
+        line = flat[channels[j]]
+        for i in range(rows):
+            line[i] = data[i, j]
 
 
 @kernel

@@ -11,7 +11,7 @@ from consensa.gather import Cells, Labels, Rows, Values, settle
 
 MAX_MEMBERS = 2_000
 MAX_CLASSES = 5_000
-BLOCK_VALUES = 150_000  # a block and its working copies stay in a core's cache
+BLOCK_VALUES = 400_000  # a block stays in cache, yet dwarfs the cost of a call for each column
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Minimise the log-loss of a softmax whose scores are linear in its coefficients."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -72,8 +73,6 @@ def minimise(
     L-BFGS runs in coordinates whitened by the curvature on `guide`, a sample that is `scale` times
     smaller than the data, so that it needs few passes.
     """
-    from scipy.optimize import minimize
-
     size, shape = len(centre), start[1].shape
     bend, input_bend = precision.copy(), np.diag(scales**-2.0)
     for part in guide:
@@ -104,7 +103,24 @@ def minimise(
 
     options = {"maxiter": rounds, "ftol": tolerance, "gtol": 0.02, "maxcor": 20}
     zero = np.zeros(size + start[1].size)
-    return unpack(minimize(objective, zero, jac=True, method="L-BFGS-B", options=options).x)
+    return unpack(descend(objective, zero, options))
+
+
+def descend(objective: Callable[[np.ndarray], Any], start: np.ndarray, options: Any) -> np.ndarray:
+    """L-BFGS, for an objective that returns its gradient too."""
+    from scipy.optimize import minimize
+
+    # NumPy and SciPy each bring a pool of spinning threads. Taking turns between them on such
+    # small products is three times slower than one thread.
+    with _pools().limit(limits=1, user_api="blas"):
+        return minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
+
+
+@cache
+def _pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def _whiten(matrix: np.ndarray) -> np.ndarray:

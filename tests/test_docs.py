@@ -1,0 +1,29 @@
+"""The examples in the README and on the pages about blends and serving."""
+
+import numpy as np
+import pytest
+from pages import run
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::consensa.CorrectionWarning")
+def test_the_readme():
+    names = run("../README.md")
+    assert names["live"].health()["b"].status == "repaired"
+    assert np.abs(names["forecast"] - names["truth"]).max() < 3
+
+
+def test_the_page_on_blends():
+    names = run("blends.md")
+    assert names["blend"].score(names["predictions"], names["y"]) > 0.93
+
+
+def test_the_page_on_serving():
+    names = run("serving.md")
+    assert names["alerts"] == [("vendor", "suspect"), ("vendor", "repaired")]
+    assert names["live"].health()["vendor"].since == 200 and names["live"].rows == 600
+    assert np.abs(names["forecast"] - names["truth"]).max() < 10
