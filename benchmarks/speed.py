@@ -164,9 +164,8 @@ def targets(data: Path | None) -> None:
         ["work", "peer", "consensa", "peer's time", "faster by"],
         [[name, *race(*job)] for name, job in jobs.items()],
     )
-    print(
-        f"Slowest live call as a member drops out: {duration(slowest_call_in_an_outage(blend, new))}\n"
-    )
+    slowest = duration(slowest_call_in_an_outage(blend, new))
+    print(f"Slowest live call as a member drops out: {slowest}\n")
 
 
 def ensembles() -> dict[str, tuple[Call, Call]]:

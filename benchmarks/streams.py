@@ -29,7 +29,7 @@ def live(panel: Panel, labelled: bool = True) -> Learner:
     return lambda batch: predict(stream, batch), stream.learn
 
 
-def ml_poly(panel: Panel) -> Learner:
+def ml_poly(panel: Panel, warm: bool) -> Learner:
     """Gaillard, Stoltz and van Erven, "A second-order bound with excess losses", on gradients."""
     regret, squares = np.zeros((2, panel.P.shape[1]))
 
@@ -38,12 +38,12 @@ def ml_poly(panel: Panel) -> Learner:
         return raw / raw.sum() if raw.any() else np.full(len(raw), 1 / len(raw))
 
     def learn(batch: np.ndarray, y: np.ndarray) -> None:
-        for row, truth in zip(batch, y, strict=True):
-            guess = weights() @ row
-            excess = 2 * (guess - truth) * (guess - row)
-            regret[:], squares[:] = regret + excess, squares + excess**2
+        guess = (batch @ weights())[:, None]  # what was served
+        excess = (2 * (guess - y[:, None]) * (guess - batch)).sum(0)
+        regret[:], squares[:] = regret + excess, squares + excess**2
 
-    learn(panel.P, panel.y)
+    for start in range(0, len(panel.P) * warm, 24):
+        learn(panel.P[start : start + 24], panel.y[start : start + 24])
     return lambda batch: batch @ weights(), learn
 
 
@@ -92,7 +92,7 @@ def in_time_order(path: Path) -> Panel:
 
 
 def compare(panel: Panel, size: int, late: int, rivals: list[list[Learner]]) -> list[str]:
-    """A rival with a rate to tune gets its best one, in hindsight."""
+    """A rival with a setting to tune gets its best one, in hindsight."""
     losses = [serve(panel, live(panel, labelled), size, late) for labelled in (True, False)]
     losses.append(loss(predict(panel.fit(), panel.Q), panel.truth))
     losses.append(min(loss(panel.Q[:, k], panel.truth) for k in range(panel.Q.shape[1])))
@@ -104,7 +104,10 @@ def main() -> None:
     panels, data = load(__doc__)
     ours = ["learning", "learning, fitted without labels", "frozen", "best member"]
     for panel in (p for p in panels if p.name == "epf_germany"):
-        rivals = [[ml_poly(panel)], [river_ewa(panel, 10.0**-power) for power in range(2, 8)]]
+        rivals = [
+            [ml_poly(panel, warm) for warm in (True, False)],
+            [river_ewa(panel, 10.0**-power) for power in range(2, 8)],
+        ]
         table(["RMSE", *ours, "ML-Poly", "river's EWARegressor"], [compare(panel, 24, 0, rivals)])
     lines = []
     for name in ("paper/electricity", "tables/noaa_weather") if data else ():

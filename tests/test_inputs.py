@@ -226,3 +226,24 @@ def test_unusual_containers():
         assert_allclose(result(form), result(OUTPUTS))
     with pytest.raises(InputError, match="neither text nor a number"):
         BlendClassifier().fit(OUTPUTS, pd.cut(CODES, 4))
+
+
+@pytest.mark.parametrize("form", ["frame", "labels", "chances"])
+def test_a_few_rows_give_what_many_do(library, form):
+    outputs, codes = members("probabilities", 1100, classes=2 if form == "chances" else 4)
+    y = NAMES[codes]
+    if form == "labels":
+        outputs = {name: NAMES[p.argmax(1)].astype(object) for name, p in outputs.items()}
+        outputs["m1"][1], outputs["m2"][2] = None, np.nan
+    elif form == "chances":
+        outputs = {name: p[:, 1] for name, p in outputs.items() if name != "m3"}
+
+    def given(span):
+        part = rows(outputs, span)
+        if form == "frame":
+            return library.DataFrame(wide(dict(reversed(part.items())), (2, 0, 3, 1)))
+        return {name: output.tolist() for name, output in part.items() if name != "m0"}
+
+    fitted = BlendClassifier(self_correct=False).fit(outputs, y)
+    singly = [fitted.predict_proba(given(slice(i, i + 1)))[0] for i in range(5)]
+    assert_allclose(singly, fitted.predict_proba(given(slice(None)))[:5], atol=1e-6)

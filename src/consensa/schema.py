@@ -12,8 +12,7 @@ from consensa.errors import InputError
 from consensa.gather import Cells, Labels, Values
 from consensa.outputs import Output, check_indexes, is_frame, numbers, plain, split, vector
 from consensa.panel import Panel, Sparse
-
-FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+from consensa.stacking import FLOATS, Stacker
 
 
 class Schema:
@@ -25,16 +24,16 @@ class Schema:
         self.members, self.classes, self.hard = members, classes, hard
         self.index = None if classes is None else ClassIndex(classes)
         self.width = 1 if classes is None else len(classes)
-        self._row = () if classes is None else (self.width,)
         self._channels = np.arange(len(members) * self.width)
-        self._places = {name: k for k, name in enumerate(members)}
+        self._stacker = Stacker(members, self.index, hard)
         self._whole = np.zeros(len(members), np.int8)
 
     def read(self, predictions: Any) -> Panel:
         if isinstance(predictions, Panel):
             return self._adopt(predictions)
-        if type(predictions) is dict:
-            stacked = self._stack(predictions)
+        if type(predictions) is dict or is_frame(predictions):
+            stack = self._stacker.mapping if type(predictions) is dict else self._stacker.frame
+            stacked = stack(predictions)
             if stacked is not None:
                 return self._whole_array(stacked)
         elif is_array(predictions):
@@ -44,7 +43,7 @@ class Schema:
                     f"the array has {array.shape[1]} members, but the blend has "
                     f"{len(self.members)}. Pass a mapping from name to output to leave some out."
                 )
-            plain_floats = array.shape[2:] == self._row and array.dtype in FLOATS
+            plain_floats = array.shape[2:] == self._stacker.row and array.dtype in FLOATS
             if plain_floats and (array.ndim == 2 or array.flags.c_contiguous):
                 return self._whole_array(array)
             predictions = dict(zip(self.members, array.swapaxes(0, 1), strict=True))
@@ -62,33 +61,12 @@ class Schema:
         codes = self.index.encode(column, "y")
         return np.where(codes < 0, np.nan, codes)
 
-    def _stack(self, outputs: dict[Any, Any]) -> np.ndarray | None:
-        """A few rows of plain floats as one array: in serving, a call per member would dominate."""
-        values = [value for value in outputs.values() if value is not None]
-        if not values or not set(map(type, values)) <= {np.ndarray, list}:
-            return None
-        if not _is_short(values[0]):
-            return None
-        try:
-            stacked = np.array(values)
-        except ValueError:
-            return None
-        if stacked.dtype not in FLOATS or stacked.shape[2:] != self._row or not stacked.size:
-            return None
-        if len(values) < len(self.members) or tuple(outputs) != self.members:
-            # An outage keeps to this path, or its first call would wait for another kernel.
-            if not outputs.keys() <= self._places.keys():
-                return None
-            given, stacked = (
-                stacked,
-                np.full((len(self.members), *stacked.shape[1:]), np.nan, stacked.dtype),
-            )
-            stacked[[self._places[name] for name, v in outputs.items() if v is not None]] = given
-        return stacked.swapaxes(0, 1)
-
     def _whole_array(self, array: np.ndarray) -> Panel:
-        piece = Values(array.reshape(len(array), len(self._channels)), self._channels)
-        return Panel(self.members, self.classes, self.hard, len(array), (piece,), self._whole, None)
+        channels, forms, blank = self._channels, self._whole, None
+        if array.ndim == 2 and self.width == 2:  # the second class's probabilities
+            channels, forms, blank = channels[1::2].copy(), forms + gather.FIRST_IMPLIED, 0.0
+        piece = Values(array.reshape(len(array), len(channels)), channels)
+        return Panel(self.members, self.classes, self.hard, len(array), (piece,), forms, blank)
 
     def _adopt(self, panel: Panel) -> Panel:
         same_classes = np.array_equal(np.asarray(panel.classes), np.asarray(self.classes))
@@ -100,7 +78,7 @@ class Schema:
         return self.assemble(dict(zip(panel.members, outputs, strict=True)))
 
     def assemble(self, outputs: dict[str, Output]) -> Panel:
-        for name in sorted(outputs.keys() - self._places.keys()):
+        for name in sorted(outputs.keys() - set(self.members)):
             known = ", ".join(map(repr, self.members[:10])) + ", ..." * (len(self.members) > 10)
             raise InputError(
                 f"member {name!r} is unknown: the blend was fitted on {known}. "
@@ -169,10 +147,6 @@ class Schema:
         assert self.index is not None
         numbered = list(columns) == list(range(self.width))
         return numbered and all(self.index.find(c) is None for c in columns)
-
-
-def _is_short(output: Any) -> bool:
-    return (type(output) is list or output.ndim > 0) and len(output) <= 64
 
 
 def is_array(predictions: Any) -> bool:

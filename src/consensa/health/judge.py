@@ -13,7 +13,7 @@ from consensa.health import kernels as kn
 from consensa.health.calibration import calibrate
 from consensa.health.cases import DISPUTE, STAGES, Case
 from consensa.health.evidence import WINDOW, Evidence, Storm
-from consensa.health.reference import pair_distances
+from consensa.health.inquiry import Inquiry
 
 VERDICT = 20
 LONGEST_WAIT = 16_384  # rows between two reviews
@@ -90,13 +90,13 @@ def _move(e: Evidence, k: int, stage: str, reason: str, since: int | None = None
     return replace(case, stage=stage, since=since, reason=reason, due=due)
 
 
-def _plain_fault(e: Evidence, k: int) -> str | None:
+def plain_fault(e: Evidence, k: int) -> str | None:
     """A fault that shows in the member's own output, and needs no majority."""
     return SILENT if e.state[k, kn.SILENT] > 1 else STUCK if e.state[k, kn.STUCK] > 1 else None
 
 
 def _accuse(e: Evidence, k: int) -> None:
-    plain, doubted = _plain_fault(e, k), e.at("doubted")
+    plain, doubted = plain_fault(e, k), e.at("doubted")
     if plain is None and (
         e.trusted.sum() < 3 or (e.at("disputed") and e.inquire(WINDOW // 4).others_moved(k))
     ):
@@ -107,8 +107,8 @@ def _accuse(e: Evidence, k: int) -> None:
         e.file({k: _move(e, k, "excluded", SILENT)})
     else:
         # One fault makes its neighbours look bad too, so the worst goes first.
-        k = max([k, *doubted], key=lambda j: (_plain_fault(e, j) == STUCK, e.odds()[j]))
-        _bench(e, {k: _move(e, k, "benched", _plain_fault(e, k) or DISAGREES)})
+        k = max([k, *doubted], key=lambda j: (plain_fault(e, j) == STUCK, e.odds()[j]))
+        _bench(e, {k: _move(e, k, "benched", plain_fault(e, k) or DISAGREES)})
 
 
 def _bench(e: Evidence, cases: dict[int, Case]) -> None:
@@ -162,102 +162,51 @@ def _look_into_storm(e: Evidence) -> None:
 
 
 def _review(e: Evidence, k: int) -> None:
-    case, plain = e.cases[k], _plain_fault(e, k)
+    case, plain = e.cases[k], plain_fault(e, k)
     if case.stage == "vouched":  # no label has renewed it
         e.wipe(k)
         return e.file({k: None})
+    if plain is not None:
+        return e.file({k: _move(e, k, "excluded", plain)})
     age = e.rows - case.since
     inquiry = e.inquire(age - min(age // 4, 16))  # the onset may have been put too early
-    open_to_doubt = case.stage not in ("convicted", "repaired")
-    incident = any(
-        j != k and abs(e.cases[j].since - case.since) < VERDICT for j in e.at("excluded")
-    )
-    distance, hardship = inquiry.standing(k)
-    strange = hardship > (2 if e.sorted_until and e.reference.numbers else 4)
-    if plain is not None:
-        e.file({k: _move(e, k, "excluded", plain)})
-    elif (open_to_doubt and case.stage != "excluded" and e.trusted.sum() - e.trusted[k] < 2) or (
-        case.stage != "convicted" and inquiry.others_moved(k)
-    ):
+    settled = case.stage in ("convicted", "repaired")
+    outnumbered = not settled and case.stage != "excluded" and e.trusted.sum() - e.trusted[k] < 2
+    if outnumbered or (case.stage != "convicted" and inquiry.others_moved(k)):
         if case.repair is not None:
             e.wipe(k, odds=1e3)
-        e.file({k: replace(_move(e, k, "disputed", DISPUTE, case.since), repair=None)})
-    elif open_to_doubt and case.repair is None and not incident and inquiry.may_be_right(k):
-        reason = "it strays from the others, but may be the one that is right"
-        e.file({k: _move(e, k, "held", reason)})
-    elif open_to_doubt and case.stage != "excluded" and strange and distance < GROSS:
-        e.file({k: _move(e, k, "held", f"{DISAGREES}, but on rows unlike those at fitting")})
-    elif (
-        case.stage == "benched" and distance < GROSS and age * e.gauge.novelty[k] ** 2 < VERDICT / 2
-    ):
-        e.file({k: _move(e, k, "benched", DISAGREES)})  # a forecaster's bad day is no fault
+        return e.file({k: replace(_move(e, k, "disputed", DISPUTE, case.since), repair=None)})
+    doubt = None if settled else _benefit_of_doubt(e, k, inquiry)
+    if doubt is not None:
+        return e.file({k: _move(e, k, *doubt)})
+
+    passes, repair = inquiry.find_repair(k, e.classes)
+    # A repair must hold on more rows after one has failed, or if the others may have moved.
+    failed_before = case.repair is not None and not settled and age < WINDOW / 2
+    if repair and (failed_before or (case.stage == "benched" and inquiry.others_moved(k, 3))):
+        e.file({k: _move(e, k, "benched", DISAGREES)})
+    elif passes and (repair or case.repair):
+        e.wipe(k)
+        e.file({k: _in_use(e, replace(case, repair=repair))})
+    elif settled:
+        e.file({k: replace(case, due=_next_review(e, case.since))})
     else:
-        passes, repair = inquiry.find_repair(k, e.classes)
-        # After a repair has failed, another must hold on more rows.
-        hasty = repair and case.repair and open_to_doubt and age < WINDOW / 2
-        hasty = hasty or (repair and case.stage == "benched" and inquiry.others_moved(k, 3))
-        if hasty:
-            e.file({k: _move(e, k, "benched", DISAGREES)})
-        elif passes and (repair or case.repair):
-            e.wipe(k)
-            e.file({k: _in_use(e, replace(case, repair=repair))})
-        elif not open_to_doubt:
-            e.file({k: replace(case, due=_next_review(e, case.since))})
-        else:
-            e.file({k: replace(_move(e, k, "excluded", inquiry.describe(k)), repair=None)})
+        e.file({k: replace(_move(e, k, "excluded", inquiry.describe(k)), repair=None)})
 
 
-def overrule(e: Evidence) -> None:
-    """Let labels settle what the members' agreement could not, or got the wrong way round."""
-    audit, free = e.audit, ~np.isin(np.arange(e.size), e.at("barred"))
-    suspects = [each.since or 0 for each in e.health() if each.status == "suspect"]
-    best, wrong = audit.verdict(e.reference, free, 2.5 if e.cases or suspects else 4)
-    # Labels judge raw outputs, so a member under repair is expected to look wrong.
-    settled = e.at("convicted") + ([] if best in e.cases else e.at("repaired"))
-    wrong[settled] = False
-    if not (wrong & e.trusted).any() or not e.recent:
-        return
-    # Labels may be old news: the two must still be at odds now.
-    gap = np.maximum(1.5 * e.reference.distances[best], 0.6 * (audit.losses - audit.losses[best]))
-    for rows in (16, 64):
-        raw, answered = e.window(rows)
-        wrong &= pair_distances(e.reference.embed(raw), answered)[0][best] > gap
-    if not (wrong & e.trusted).any():
-        return
-    if not (best in e.cases or suspects or audit.is_typical(e.reference)):
-        return
-    since = e.cases[best].since if best in e.cases else min(suspects, default=e.rows)
-    reason = "labels show that its answers have gone wrong"
-    # Verdicts that the guilty helped to reach no longer stand.
-    doubtful = list(e.cases) if best in e.cases else e.at("disputed")
-    changes: dict[int, Case | None] = {}
-    for k in np.flatnonzero(free).tolist():
-        if wrong[k]:
-            e.wipe(k, odds=1e3)
-            # A repair that labels have rejected is not tried again.
-            due = -1 if k in e.repairs else e.rows + VERDICT
-            changes[k] = Case("convicted", since, reason, due)
-        elif k in doubtful and k not in settled and _plain_fault(e, k) is None:
-            e.wipe(k)
-            changes[k] = None
-    e.storm = None
-    e.file(changes)
-
-
-def vouch(e: Evidence) -> None:
-    """Stop holding its disagreement against a member that labels show to be right."""
-    if not e.cases or not e.trusted.any():
-        return
-    right = e.audit.bears_out(e.gauge.usual, e.trusted)
-    accused = e.at("doubted", "benched", "held", "excluded", "repaired", "vouched")
-    case = Case("vouched", e.rows, "", e.rows + 4 * WINDOW)
-    changes: dict[int, Case | None] = {
-        k: case for k in accused if right[k] and _plain_fault(e, k) is None
-    }
-    _, wrong = e.audit.verdict(e.reference, np.ones(e.size, bool), 0)
-    for k in e.at("convicted"):  # what labels decided, labels can undo
-        if not wrong[k] and e.audit.losses[k] < 1.2 * np.median(e.audit.losses[e.trusted]):
-            e.wipe(k)
-            changes[k] = None
-    if changes:
-        e.file(changes)
+def _benefit_of_doubt(e: Evidence, k: int, inquiry: Inquiry) -> tuple[str, str] | None:
+    """The stage and reason for a member that disagrees, but perhaps through no fault of its own."""
+    case = e.cases[k]
+    onsets = [e.cases[j].since for j in e.at("excluded") if j != k]
+    incident = any(abs(onset - case.since) < VERDICT for onset in onsets)
+    if case.repair is None and not incident and inquiry.may_be_right(k):
+        return "held", "it strays from the others, but may be the one that is right"
+    distance, hardship = inquiry.standing(k)
+    if distance >= GROSS or case.stage == "excluded":
+        return None
+    if hardship > (2 if e.sorted_until and e.reference.numbers else 4):
+        return "held", f"{DISAGREES}, but on rows unlike those at fitting"
+    independent_rows = (e.rows - case.since) * e.gauge.novelty[k] ** 2
+    if case.stage == "benched" and independent_rows < VERDICT / 2:  # a forecaster's bad day
+        return "benched", DISAGREES
+    return None

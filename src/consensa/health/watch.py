@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from consensa.health import audit, judge
+from consensa.health import appeal, audit, judge
 from consensa.health import kernels as kn
 from consensa.health.cases import Case, Health
 from consensa.health.evidence import Evidence
@@ -81,8 +81,8 @@ class Watch(Evidence):
             self.late = self.gauge.replay(reading, given, state=self.late)
             self.audit = self.audit.add(z[..., rows], given, truth[:, rows], reading.expected)
             if self.audit.rows % audit.STRIDE == 0:
-                judge.overrule(self)
-                judge.vouch(self)
+                appeal.overrule(self)
+                appeal.vouch(self)
                 doubted = self.late[:, : kn.SILENT].sum(1) > self.bands[:, 1]
                 self.outdated = bool(self.recent) and bool((doubted & self.usable).any())
             start = rows.stop

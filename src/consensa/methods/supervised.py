@@ -73,7 +73,7 @@ def fit_numbers(
 def fit_classes(
     pool: Pool, examples: Examples, centre: np.ndarray, prior: np.ndarray, gaps: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Coefficients and the rows' curvature. Also sets the pool's tables, if it has room for them."""
+    """Coefficients and the rows' curvature. Also sets the pool's tables, if it has any."""
     members, width, shared = len(pool.mix_), pool.width_, pool.owner_ < 0
     own, offsets, tables = 2 * members, bool(shared.any()), bool(len(pool.tables_))
     # A table's prior is tighter for a weaker member, and where few rows could only overfit it.

@@ -27,6 +27,7 @@ class Tracker:
         worth: float,
     ) -> None:
         self.means = np.tile(coef, (len(FIRST_MIX), 1))
+        # The filters count each row in full, so the fit's rows are put on the same footing.
         self.covariances = np.tile(uncertainty * worth, (len(RATES), 1, 1))
         self.prior, self.variance, self.rows = prior, variance, 0
         # Labels come late, so the mixture is judged on the means of one to two strides ago. Fresh

@@ -1,0 +1,77 @@
+"""A few rows of plain input as one array. In serving, a call for each column would dominate.
+
+Whatever is not plain gives None, and takes the general way, which has the checks and the errors.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from consensa.classes import ClassIndex
+from consensa.errors import InputError
+
+FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+FEW_ROWS = 64
+
+
+class Stacker:
+    """Results are (rows, members[, classes]); two classes may be the second's probability alone."""
+
+    def __init__(
+        self, members: tuple[str, ...], index: ClassIndex | None, hard: tuple[bool, ...]
+    ) -> None:
+        self.members, self.index, self.hard = members, index, hard
+        self.row = () if index is None else (len(index.classes),)
+        self.places = {name: k for k, name in enumerate(members)}
+        self._headers: dict[str, int] | None = None
+
+    def mapping(self, outputs: dict[Any, Any]) -> np.ndarray | None:
+        values = [value for value in outputs.values() if value is not None]
+        if not values or not set(map(type, values)) <= {np.ndarray, list}:
+            return None
+        try:
+            stacked = self._as_floats(np.array(values)) if len(values[0]) <= FEW_ROWS else None
+        except (TypeError, ValueError):
+            return None
+        if stacked is None or not stacked.size:
+            return None
+        if len(values) < len(self.members) or tuple(outputs) != self.members:
+            # An outage keeps to this way, or its first call would wait for another kernel.
+            if not outputs.keys() <= self.places.keys():
+                return None
+            whole = np.full((len(self.members), *stacked.shape[1:]), np.nan, stacked.dtype)
+            whole[[self.places[name] for name, v in outputs.items() if v is not None]] = stacked
+            stacked = whole
+        return stacked.swapaxes(0, 1)
+
+    def _as_floats(self, stacked: np.ndarray) -> np.ndarray | None:
+        if stacked.dtype in FLOATS and stacked.shape[2:] == self.row:
+            return stacked
+        if stacked.ndim != 2 or self.index is None:
+            return None
+        if stacked.dtype in FLOATS and self.row == (2,) and not any(self.hard):
+            return stacked
+        # Among text NumPy writes a missing value as "nan", which must not pass for a class.
+        if not all(self.hard) or self.index.find("nan") is not None:
+            return None
+        try:
+            codes = self.index.encode(stacked.ravel(), "a member").reshape(*stacked.shape, 1)
+        except InputError:
+            return None
+        return np.where(codes < 0, np.nan, codes == np.arange(len(self.index.classes)))
+
+    def frame(self, frame: Any) -> np.ndarray | None:
+        """Only for a column of floats for each member and class, under the usual names."""
+        if not hasattr(frame, "to_numpy") or not 0 < len(frame) <= 16 * FEW_ROWS:
+            return None
+        if self._headers is None:
+            suffixes = [""] if self.index is None else [f"__{c}" for c in self.index.classes]
+            names = [member + suffix for member in self.members for suffix in suffixes]
+            self._headers = {name: place for place, name in enumerate(names)}
+        places = [self._headers.get(name, -1) for name in list(frame.columns)]
+        if sorted(places) != list(range(len(self.members) * max(self.row, default=1))):
+            return None
+        values = frame.to_numpy()
+        if values.dtype not in FLOATS:
+            return None
+        return values.take(np.argsort(places), 1).reshape(len(values), -1, *self.row)
