@@ -26,10 +26,10 @@ def run(report_path: str | os.PathLike[str], console: Console) -> None:
         fitted, y, stream, truth = _predictions()
         blend = BlendClassifier().fit(fitted, y)
         stacking = LogisticRegression().fit(np.hstack(list(fitted.values())), y)
-    victim = blend.members_[blend.method_.weights_.argmax()]
+    victim = min(fitted, key=lambda name: log_loss(y, fitted[name]))
     stream[victim][ONSET:] = np.roll(stream[victim][ONSET:], 1, axis=1)
     console.print(
-        f"Five models predict {len(truth)} digits. At row {ONSET} the one with most weight, "
+        f"Five models predict {len(truth)} digits. At row {ONSET} the best of them, "
         f"[bold]{victim}[/], starts to send its classes in the wrong order. No labels arrive.\n"
     )
     live = blend.live(
