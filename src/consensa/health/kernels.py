@@ -21,7 +21,8 @@ CENTRE, SCALE, LIMIT, REACH, UNITS = range(5)
 FLAKY, UNRELATED, FAR, STUCK, SILENT, WEATHER, OUTPUT, DISTANCE, ONSET, PEAK, STATE = range(11)
 
 BINS = 40  # half an octave each; bin 0 stands for no evidence
-FIRST_BIN = 2 * (127 - 7)  # the float32 exponent of 2**-7, in half octaves
+USUAL_BIN = 14  # where a distance is just what is excused
+FIRST_BIN = 2 * 127 - USUAL_BIN  # as a float32 exponent, in half octaves
 FLOOR = 0.1  # distances under this share of the usual one are all alike
 ONSET_RATE = 3e-6  # the chance on any row that a fault of one kind begins
 QUIET = 40 * ONSET_RATE  # a fault is dated from the last row with lower odds
@@ -237,7 +238,8 @@ def _weigh_own_faults(
     """Write each row's odds that one member is silent or stuck."""
     rows, output, before = len(bins), f32(state[OUTPUT]), f32(state[DISTANCE])
     stuck, silent, gaps, repeats = state[STUCK], state[SILENT], 0, int(digest[0] == output)
-    later = digest[1:]
+    # Where repeats are common, one counts only if the member is also further off than usual.
+    later, least = digest[1:], 1 if dials[REPEAT] > 10 else USUAL_BIN + 2
     for i in range(rows):
         odds[i], gaps = 0, gaps + (not answered[i])
     for i in range(rows - 1):
@@ -249,7 +251,7 @@ def _weigh_own_faults(
         if answered[i]:
             if digest[i] != output or dials[REPEAT] == 0:
                 stuck = 0.0
-            elif bins[i] and abs(np.sqrt(distance[i]) - np.sqrt(before)) > dials[STEP]:
+            elif bins[i] >= least and abs(np.sqrt(distance[i]) - np.sqrt(before)) > dials[STEP]:
                 stuck = min((stuck + ONSET_RATE) * dials[REPEAT], 1e12)
             silent, output, before = 0.0, digest[i], distance[i]
         elif anyone[i]:
@@ -350,6 +352,6 @@ def scan(
         line, on, graded, distance = used[k, start:], heard[k], bins[k], found[0, k]
         limit = dials[k, OUTLIER]
         for i in range(rows):
-            line[i] = on[i] & ((distance[i] < limit) | (graded[i] < 22))
+            line[i] = on[i] & ((distance[i] < limit) | (graded[i] < USUAL_BIN + 8))
             gaps += not line[i]
     return event, gaps

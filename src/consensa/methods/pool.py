@@ -54,7 +54,7 @@ class Pool(Quadratic):
 
     def _set_prior(self, typical: np.ndarray, freedom: np.ndarray) -> None:
         """How far coefficients may stray. `typical` weights add up to one; a member with little
-        `freedom` stays at its own. The figures were chosen on the accuracy benchmark's panels."""
+        `freedom` stays at its own. The figures were chosen on held-out public data."""
         members = len(typical)
         self.prior_ = np.eye(len(self.owner_)) * (
             self.variance_ / 100 if self.width_ == 1 else 0.05

@@ -77,9 +77,10 @@ def fit_classes(
     members, width, shared = len(pool.mix_), pool.width_, pool.owner_ < 0
     own, offsets, tables = 2 * members, bool(shared.any()), bool(len(pool.tables_))
     # A table's prior is tighter for a weaker member, and where few rows could only overfit it.
+    # The freedom of many tables adds up, so past seven they share it out.
     useful = prior.diagonal()[:members] > 1e-4 * prior.diagonal()[:members].max()
     skill = np.where(useful, pool.mix_**0.125 / np.mean(pool.mix_**0.25) ** 0.5, 1e-3)
-    scales = TABLE_SCALE * skill / (1 + 500 / examples.weight.sum())
+    scales = TABLE_SCALE * skill * min(1, 7 / members) / (1 + 500 / examples.weight.sum())
     scales = np.r_[np.sqrt(prior.diagonal()[shared][:1]), scales.repeat(width * tables)]
 
     def parts(rows: Examples) -> Iterator[Part]:
