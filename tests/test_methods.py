@@ -170,3 +170,14 @@ def test_a_member_unseen_at_fitting_can_answer_alone(method):
     outputs, y = members("numbers", 500)
     fitted = blend("numbers", method).fit(outputs | {"m0": None}, y)
     assert_allclose(fitted.predict({"m0": [40.0, 60.0]}), [40, 60], atol=1.5)
+
+
+def test_many_members_do_not_overfit_their_tables():
+    (outputs, y), (new, truth) = (
+        members("probabilities", 2000, seed, noise=(1.0,) * 30, classes=10) for seed in (0, 1)
+    )
+    auto, few_weights = (
+        loss(predict(blend("probabilities", method).fit(outputs, y), new), truth)
+        for method in ("auto", "consensus")
+    )
+    assert auto < 1.04 * few_weights
