@@ -1,6 +1,5 @@
 """Check what users pass to `fit`, and find its members and classes."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,11 @@ from consensa.panel import MAX_MEMBERS, Panel, Sparse
 from consensa.schema import Schema, as_array, as_floats, count_rows, has_fractions, is_array
 
 
-def _survey(outputs: dict[str, Output], labelled: list[Any] | None) -> Schema:
+def _survey(
+    outputs: dict[str, Output], labelled: list[Any] | None, known: ClassIndex | None
+) -> Schema:
     """The classes, and which members give hard labels."""
     named, widths, hard = [], [], []
-    known = ClassIndex(np.array(labelled, dtype=object)) if labelled else None
     for name, output in outputs.items():
         output = output.values if isinstance(output, Sparse) else output
         hard.append(False)
@@ -74,7 +74,7 @@ def _read_new(predictions: Any, y: Any, classify: bool) -> tuple[Schema, Panel]:
         raise InputError(f"there are {len(outputs):,} members, and the limit is {MAX_MEMBERS:,}.")
     count_rows(outputs)
     if classify:
-        schema = _survey(outputs, labelled)
+        schema = _survey(outputs, labelled, known)
         if schema.width < 2:
             raise InputError(
                 f"the members give one class only, {np.asarray(schema.classes).tolist()}; a "
@@ -82,8 +82,7 @@ def _read_new(predictions: Any, y: Any, classify: bool) -> tuple[Schema, Panel]:
             )
     else:
         schema = Schema(tuple(outputs), None, (False,) * len(outputs))
-    panel = schema.assemble(outputs) if array is None else schema.read(array)
-    return schema, replace(panel, hard=schema.hard)
+    return schema, schema.assemble(outputs) if array is None else schema.read(array)
 
 
 def _read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:

@@ -147,7 +147,7 @@ def _seed(random_state: Any) -> int | None:
 def _coverage(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
     """Which rows have an answer, and the share of those that each member answered."""
     anyone, counts = np.empty(len(panel), bool), np.zeros(len(panel.members))
-    for rows, _, answered in panel.blocks(np.float64 if panel.classes is None else np.float32):
+    for rows, _, answered in panel.blocks(np.float32):
         anyone[rows] = answered.any(0)
         counts += np.count_nonzero(answered, axis=1)
     return anyone, counts / max(anyone.sum(), 1)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from consensa.errors import InputError
-from consensa.gather import Cells, Labels, Rows, Values, settle
+from consensa.gather import FIRST_IMPLIED, SECOND_IMPLIED, Cells, Labels, Rows, Values, settle
 
 MAX_MEMBERS = 2_000
 MAX_CLASSES = 5_000
@@ -63,9 +63,12 @@ class Panel:
         )
 
     def block(self, rows: slice, dtype: Any = np.float64) -> tuple[np.ndarray, np.ndarray]:
-        """A fresh (members, classes, rows) array, zero where unanswered, and who answered."""
+        """A fresh (members, classes, rows) array, zero where unanswered, and who answered.
+
+        `dtype` is for probabilities. Numbers can be of any size, so they always get float64.
+        """
         count, members, width = rows.stop - rows.start, len(self.forms), self.width
-        flat = np.empty((members * width, count), dtype)
+        flat = np.empty((members * width, count), np.float64 if self.classes is None else dtype)
         if self.blank is not None:
             flat.fill(self.blank)
         source = rows if self.index is None else self.index[rows]
@@ -124,7 +127,8 @@ class Panel:
     def _no_probabilities(self, member: int, row: int, output: np.ndarray) -> str:
         names = range(len(self.members)) if self.chosen is None else self.chosen.tolist()
         name = dict(zip(names, self.members, strict=True)).get(member, member)
-        shown = output if self.forms[member] % 4 == 0 else output[[2 - self.forms[member] % 4]]
+        given = {FIRST_IMPLIED: slice(1, 2), SECOND_IMPLIED: slice(0, 1)}
+        shown = output[given.get(self.forms[member], slice(None))]
         if shown.min() < 0:
             advice = "If these are logits or scores, apply a softmax or a sigmoid"
         elif shown.sum() > 1.5:

@@ -9,7 +9,7 @@ from consensa.health import Health, Reference, Watch
 from consensa.methods.examples import Batch
 from consensa.model import Model
 from consensa.panel import Panel
-from consensa.trace import Log, precision
+from consensa.trace import Log
 
 RETIRED = "it was retired"
 T = TypeVar("T")
@@ -61,7 +61,7 @@ class State:
 
     def learn(self, panel: Panel, target: np.ndarray, reference: Reference | None) -> None:
         self.method = copy.copy(self.method)
-        for rows, block, answered in panel.blocks(precision(panel, self.method)):
+        for rows, block, answered in panel.blocks(self.method.precision):
             self.silence_retired(answered)
             known = np.flatnonzero(~np.isnan(target[rows]) & answered.any(0))
             block, answered = block.take(known, 2), answered.take(known, 1)

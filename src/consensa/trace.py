@@ -75,10 +75,6 @@ class Trace:
         return nw.from_dict(fresh, backend=backend).to_native()
 
 
-def precision(panel: Panel, method: Method) -> Any:
-    return np.float64 if panel.classes is None else method.precision
-
-
 class Pass:
     """Collects the predictions for a panel, block by block."""
 
@@ -90,7 +86,7 @@ class Pass:
 
     def run(self, judge: Judge) -> "Pass":
         """`judge` gets each block and who answered, in order, and returns what `combine` needs."""
-        spans, dtype = self.panel.spans(), precision(self.panel, self.method)
+        spans, dtype = self.panel.spans(), self.method.precision
         if len(spans) < 8 or os.environ.get("OMP_NUM_THREADS") == "1" or os.cpu_count() == 1:
             for rows in spans:
                 self.combine(rows, *judge(*self.panel.block(rows, dtype)))

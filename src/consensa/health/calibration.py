@@ -191,7 +191,7 @@ def rehearse(reference: Reference, panel: Panel) -> Reference:
     gauge, state, storm = calibrate(reference, np.ones(members, bool)), fresh_state(members), 0.0
     spans = panel.spans()
     for rows in spans[-(1 + MOST_REHEARSED * len(spans) // len(panel)) :]:
-        block, answered = panel.block(rows, np.float64 if reference.numbers else np.float32)
+        block, answered = panel.block(rows, np.float32)
         heard = reference.tame(block, answered)
         found, stratum, _ = gauge.read(reference.embed(block), heard, expectations=False)
         bins, weather = gauge.grade(found, stratum, heard, state)

@@ -57,7 +57,7 @@ class Gauge:
         """The state after these rows; by default, had everyone been well before them."""
         state = fresh_state(len(answered), first_row) if state is None else state.copy()
         bins = self.grade(reading.found, reading.stratum, answered, state)[0]
-        bands = np.tile([-1.0, np.inf], (len(bins), 1))
+        bands = _open_bands(len(bins))
         kn.weigh(bins, reading.found, answered, self.dials, self.tables, bands, state, first_row)
         return state
 
@@ -75,7 +75,7 @@ class Gauge:
         self, bins: np.ndarray, found: np.ndarray, answered: np.ndarray, state: np.ndarray
     ) -> np.ndarray:
         """Grow more patient until these healthy rows raise no alarm; return their end state."""
-        bands = np.tile([-1.0, np.inf], (len(bins), 1))
+        bands = _open_bands(len(bins))
         while True:
             after, dials = state.copy(), self.dials.copy()
             dials[:, kn.SILENCE] = 0
@@ -86,6 +86,11 @@ class Gauge:
             self.set_patience(self.patience + alarmed * (1 + (after[:, kn.PEAK] > 1e4)))
             state[alarmed, kn.PEAK] = 0
             state[alarmed, : kn.WEATHER] /= 10
+
+
+def _open_bands(members: int) -> np.ndarray:
+    """Bands that no odds leave, so that the filter runs to the last row."""
+    return np.tile([-1.0, np.inf], (members, 1))
 
 
 def fresh_state(members: int, row: int = 0) -> np.ndarray:

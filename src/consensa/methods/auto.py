@@ -46,8 +46,7 @@ class Auto(Pool):
             scaled = sample._replace(weight=sample.weight * worth)
             typical, slope, centre[-1] = self._start_numbers(scaled, useful)
             centre[:members] = slope * typical
-            oversize = self.spread_ / (2 * np.median(self.spread_) + 1e-300)
-            freedom = max(abs(slope), 0.1) / np.maximum(oversize, 1)
+            freedom = max(abs(slope), 0.1) / self._oversize()
             self._set_prior(typical, held * freedom)
             coef, curvature = fit_numbers(self, examples, centre, self.prior_, worth)
             self._set_range(examples, coef)

@@ -41,8 +41,7 @@ class Consensus(Pool):
         weights = coef[:members]
         typical = np.abs(weights) / np.abs(weights).sum()
         self.mix_ = typical + 1e-9
-        scale = np.maximum(self.spread_ / (2 * np.median(self.spread_) + 1e-300), 1)
-        self._set_prior(typical, 1 / scale)
+        self._set_prior(typical, 1 / self._oversize())
         self.uncertainty_ = self.prior_
 
         curvature = np.eye(len(coef))
@@ -68,7 +67,7 @@ class Consensus(Pool):
         rows = examples if complete else examples.sample(1e6 / max(examples.answers, 0.1))
 
         def source() -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-            for batch in rows.batches(np.float64 if self.width_ == 1 else np.float32):
+            for batch in rows.batches(np.float32):
                 values = batch.block
                 if self.width_ > 1:
                     values = kernels.pool_features(values)[0]

@@ -71,6 +71,10 @@ class Pool(Quadratic):
         for j, block in enumerate(blocks):
             self.prior_[j * members : (j + 1) * members, j * members : (j + 1) * members] = block
 
+    def _oversize(self) -> np.ndarray:
+        """How many times too wide a member's output is for the usual prior; at least 1."""
+        return np.maximum(self.spread_ / (2 * np.median(self.spread_) + 1e-300), 1)
+
     def features(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         """What `u` and `v` multiply, (2, members, classes, rows)."""
         if block.shape[1] > 1:
