@@ -9,8 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from consensa.jit import kernel
+from consensa.lanes import WIDTH, any_above, larger, smaller
+from consensa.tiles import get, load, put, shelf, store, take, turn
 
 Rows = slice | np.ndarray
+_ONES, _COUNT = np.ones(WIDTH, np.float32), np.arange(WIDTH, dtype=np.float32)
 
 
 class Values(NamedTuple):
@@ -20,7 +23,15 @@ class Values(NamedTuple):
     channels: np.ndarray
 
     def fill(self, flat: np.ndarray, rows: Rows) -> None:
-        _transpose(self.data[rows], self.channels, flat)
+        data = self.data[rows]
+        count, columns = data.shape
+        tiled = count > WIDTH and flat.itemsize == 4 and data.flags.c_contiguous
+        if count > WIDTH and data.strides[0] == data.itemsize:  # stored column by column
+            _copy_columns(data.T, self.channels, flat)
+        elif tiled and not 5 < columns <= WIDTH:
+            (_deal_tiles if columns <= 5 else _turn_tiles)(data, self.channels, flat)
+        else:
+            _transpose(data, self.channels, flat)
 
 
 class Labels(NamedTuple):
@@ -46,16 +57,43 @@ class Cells(NamedTuple):
 
 @kernel
 def _transpose(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
+    for i in range(data.shape[0]):
+        for j in range(data.shape[1]):
+            flat[np.uint64(channels[j]), i] = data[i, j]
+
+
+@kernel
+def _deal_tiles(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
+    """`_transpose` for short rows, whose inner loop would cost more than its work."""
     rows, columns = data.shape
-    if columns > 4:  # read in memory order
-        for i in range(rows):
-            for j in range(columns):
-                flat[np.uint64(channels[j]), i] = data[i, j]
-        return
-    for j in range(columns):  # so short an inner loop would cost more than the strides
-        line = flat[channels[j]]
-        for i in range(rows):
-            line[i] = data[i, j]
+    places = load(_COUNT, 0, WIDTH) * columns
+    for i in range(0, rows, WIDTH):
+        size = min(rows - i, WIDTH) * columns
+        for j in range(columns):
+            store(flat, channels[j] * rows + i, rows - i, take(data, i * columns, size, places + j))
+
+
+@kernel
+def _copy_columns(columns: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
+    for j in range(len(channels)):
+        line, column = flat[channels[j]], np.ascontiguousarray(columns[j])  # a view
+        for i in range(len(line)):
+            line[i] = column[i]
+
+
+@kernel
+def _turn_tiles(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
+    """`_transpose` for long rows, which would write to more places at once than a cache follows."""
+    rows, columns = data.shape
+    staged, turned = shelf(columns + 1), shelf(WIDTH)
+    for i in range(0, rows, WIDTH):
+        i = min(i, rows - WIDTH)
+        for j in range(columns):
+            put(staged, j, load(data, i * columns + j * WIDTH, WIDTH))
+        for first in range(0, columns, WIDTH):
+            turn(staged, first, columns, WIDTH, turned)
+            for j in range(first, min(first + WIDTH, columns)):
+                store(flat, channels[j] * rows + i, WIDTH, get(turned, j - first))
 
 
 @kernel
@@ -82,6 +120,22 @@ WHOLE, FIRST_IMPLIED, SECOND_IMPLIED, SPARSE = 0, 1, 2, 4
 
 
 @kernel
+def _tidy(own: np.ndarray) -> bool:
+    """Whether a member's outputs are all finite numbers, or all exact probabilities."""
+    classes, rows = own.shape
+    for i in range(0, rows, WIDTH):
+        i, n = max(min(i, rows - WIDTH), 0), min(rows, WIDTH)
+        total = lowest = load(own, i, n)
+        for c in range(1, classes):
+            lanes = load(own, c * rows + i, n)
+            total, lowest = total + lanes, smaller(lowest, lanes)
+        off = total - total if classes == 1 else total - load(_ONES, 0, n)
+        if any_above(larger(off, 0 - off), 5e-6) or (classes > 1 and any_above(0, lowest)):
+            return False
+    return True
+
+
+@kernel
 def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray) -> tuple[int, int]:
     """Find who answered, zero the rest, and make rounded probabilities sum to one.
 
@@ -96,6 +150,9 @@ def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray) -> tuple[
         if implied >= 0:
             for i in range(rows):
                 own[implied, i] = 1 - own[1 - implied, i]
+        if _tidy(own):
+            found[:] = True
+            continue
         first = own[0]
         for i in range(rows):
             total[i] = lowest[i] = first[i]
@@ -104,13 +161,8 @@ def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray) -> tuple[
             for i in range(rows):
                 total[i] += line[i]
                 lowest[i] = line[i] if line[i] < lowest[i] else lowest[i]
-        untidy = 0
         for i in range(rows):
             found[i] = abs(total[i]) < np.inf
-            off = (classes > 1) & ((abs(total[i] - 1) > 1e-5) | (lowest[i] < 0))
-            untidy += off | (not found[i])
-        if not untidy:
-            continue
         for i in range(rows):
             if not found[i]:
                 for c in range(classes):

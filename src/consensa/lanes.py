@@ -1,10 +1,10 @@
-"""Sixteen float32 values as one Numba value, so that a kernel can keep sixteen rows in registers.
+"""Sixteen floats as one Numba value, so that a kernel can keep sixteen rows in registers.
 
 Left to itself the compiler vectorises only innermost loops, which sends every running sum over
 members or classes through memory. LLVM splits these vectors to fit whatever the processor has.
-Arrays must be C-contiguous, and are addressed by their flat index.
+Lanes are float32 unless `widen` made them float64. `tiles` moves them to and from arrays.
 
-Numba's cache does not watch this file: after changing it, delete the `__pycache__` folders.
+Numba's cache watches neither file: after changing one, delete the `__pycache__` folders.
 """
 
 import operator
@@ -18,47 +18,68 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
 intrinsic: Callable[..., Any] = extending.intrinsic  # callers pass no `context`
-_FLOATS, _INTS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
+INT = ir.IntType(32)
+FLOATS, INTS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(INT, WIDTH)
 
 
 class Lanes(types.Type):
-    def __init__(self) -> None:
-        super().__init__("consensa.Lanes")
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"consensa.Lanes({dtype})")
 
 
 @register_model(Lanes)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _FLOATS)
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, WIDTH))
 
 
-LANES = Lanes()
+NARROW, WIDE = Lanes(types.float32), Lanes(types.float64)
 
 
-def _repeat(builder: Any, value: Any) -> Any:
-    one = builder.insert_element(ir.VectorType(value.type, WIDTH)(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(one, one, _INTS(None))
+def shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.VectorType(INT, len(order))(order))
 
 
-def _widen(context: Any, builder: Any, values: Any, kinds: Any) -> list[Any]:
-    """Lanes as they are, and a number in every lane."""
-    return [
-        v if kind == LANES else _repeat(builder, context.cast(builder, v, kind, types.float32))
-        for v, kind in zip(values, kinds, strict=True)
-    ]
+def repeat(builder: Any, value: Any) -> Any:
+    one = builder.insert_element(ir.VectorType(value.type, WIDTH)(None), value, INT(0))
+    return shuffle(builder, one, one, [0] * WIDTH)
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-def _define(function: Any, emit: Callable[..., Any]) -> None:
-    def typer(a: Any, b: Any) -> Any:
-        return LANES if LANES in (a, b) else None
+def convert(context: Any, builder: Any, value: Any, kind: Any, wanted: Lanes) -> Any:
+    """Lanes at the wanted precision, or a number in every lane."""
+    if not isinstance(kind, Lanes):
+        return repeat(builder, context.cast(builder, value, kind, wanted.dtype))
+    resize = builder.fpext if wanted == WIDE else builder.fptrunc
+    return value if kind == wanted else resize(value, context.get_value_type(wanted))
+
+
+def _lanewise(emit: Callable[..., Any], *kinds: Any, result: Any = None) -> tuple[Any, Any]:
+    """An operation on lanes and numbers, in the widest precision among the lanes."""
+    common = WIDE if WIDE in (*kinds, result) else NARROW
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(builder, *_widen(context, builder, values, signature.args))
+        pairs = zip(values, kinds, strict=True)
+        return emit(builder, *(convert(context, builder, *pair, common) for pair in pairs))
+
+    return (result or common)(*kinds), lower
+
+
+def _define(function: Any, instruction: str) -> None:
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        return getattr(builder, instruction)(a, b)
+
+    def typer(a: Any, b: Any) -> Any:
+        return WIDE if WIDE in (a, b) else NARROW if NARROW in (a, b) else None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _lanewise(emit, *signature.args)[1](context, builder, signature, values)
 
     type_callable(function)(lambda context: typer)
     for pair in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
@@ -67,14 +88,7 @@ def _define(function: Any, emit: Callable[..., Any]) -> None:
 
 for _name, _instruction in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
     for _function in (getattr(operator, _name), getattr(operator, f"i{_name}")):
-        _define(_function, lambda builder, a, b, op=_instruction: getattr(builder, op)(a, b))
-
-
-def _lanewise(emit: Callable[..., Any], *kinds: Any) -> tuple[Any, Any]:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(builder, *_widen(context, builder, values, kinds))
-
-    return LANES(*kinds), lower
+        _define(_function, _instruction)
 
 
 def _choose(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
@@ -87,9 +101,25 @@ def fill(context: Any, value: Any) -> Any:
 
 
 @intrinsic
+def widen(context: Any, value: Any) -> Any:
+    return _lanewise(lambda builder, v: v, value, result=WIDE)
+
+
+@intrinsic
 def if_above(context: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """`then` where `a > b`, and `otherwise` elsewhere."""
     return _lanewise(_choose, a, b, then, otherwise)
+
+
+@intrinsic
+def any_above(context: Any, a: Any, b: Any) -> Any:
+    """Whether in some lane `a > b`, or either is NaN."""
+
+    def emit(builder: Any, x: Any, y: Any) -> Any:
+        mask = builder.bitcast(builder.fcmp_unordered(">", x, y), ir.IntType(WIDTH))
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    return _lanewise(emit, a, b, result=types.boolean)
 
 
 @intrinsic
@@ -104,18 +134,23 @@ def smaller(context: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def sqrt(context: Any, a: Any) -> Any:
-    return _lanewise(lambda builder, x: _call(builder, "llvm.sqrt.v16f32", _FLOATS, x), a)
+    return _lanewise(lambda builder, x: call(builder, "llvm.sqrt.v16f32", FLOATS, x), a)
 
 
 @intrinsic
-def exponent(context: Any, a: Any) -> Any:
-    """The whole part of the binary logarithm of a positive value."""
+def floor(context: Any, a: Any) -> Any:
+    return _lanewise(lambda builder, x: call(builder, "llvm.floor.v16f32", FLOATS, x), a)
 
-    def emit(builder: Any, x: Any) -> Any:
-        biased = builder.ashr(builder.bitcast(x, _INTS), _INTS([23] * WIDTH))
-        return builder.sitofp(builder.sub(biased, _INTS([127] * WIDTH)), _FLOATS)
 
-    return _lanewise(emit, a)
+@intrinsic
+def high_bits(context: Any, a: Any, dropped: Any) -> Any:
+    """A positive value's bits without the lowest: 23 leave 127 plus its octave, 22 half octaves."""
+
+    def emit(builder: Any, x: Any, count: Any) -> Any:
+        kept = builder.ashr(builder.bitcast(x, INTS), builder.fptosi(count, INTS))
+        return builder.sitofp(kept, FLOATS)
+
+    return _lanewise(emit, a, dropped)
 
 
 @intrinsic
@@ -123,52 +158,43 @@ def mantissa(context: Any, a: Any) -> Any:
     """What is left, from 1 to 2, once the exponent is taken out."""
 
     def emit(builder: Any, x: Any) -> Any:
-        fraction = builder.and_(builder.bitcast(x, _INTS), _INTS([0x7FFFFF] * WIDTH))
-        return builder.bitcast(builder.or_(fraction, _INTS([0x3F800000] * WIDTH)), _FLOATS)
+        fraction = builder.and_(builder.bitcast(x, INTS), INTS([0x7FFFFF] * WIDTH))
+        return builder.bitcast(builder.or_(fraction, INTS([0x3F800000] * WIDTH)), FLOATS)
 
     return _lanewise(emit, a)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any, str]:
-    """A pointer to sixteen elements, the mask of the first `count`, and LLVM's name for them."""
-    array = signature.args[0]
-    place, count = (context.cast(builder, values[j], signature.args[j], types.intp) for j in (1, 2))
-    first = builder.gep(context.make_array(array)(context, builder, values[0]).data, [place])
-    vector = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
-    limit = _repeat(builder, builder.trunc(count, ir.IntType(32)))
-    mask = builder.icmp_signed("<", _INTS(list(range(WIDTH))), limit)
-    return (
-        builder.bitcast(first, vector.as_pointer()),
-        mask,
-        f"v16{vector.element.intrinsic_name}.p0",
-    )
+@intrinsic
+def power_of_two(context: Any, whole: Any) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
+        biased = builder.add(builder.fptosi(x, INTS), INTS([127] * WIDTH))
+        return builder.bitcast(builder.shl(biased, INTS([23] * WIDTH)), FLOATS)
+
+    return _lanewise(emit, whole)
 
 
 @intrinsic
-def load(context: Any, array: Any, place: Any, count: Any) -> Any:
-    """Up to `count` elements from `place` on, as floats; the other lanes are zero."""
+def quad_sums(context: Any, a: Any) -> Any:
+    """In every lane, the sum of its group of four."""
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer, mask, name = _address(context, builder, signature, values)
-        vector = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
-        arguments = pointer, ir.IntType(32)(1), mask, vector(None)
-        found = _call(builder, f"llvm.masked.load.{name}", vector, *arguments)
-        if array.dtype == types.float32:
-            return found
-        return (builder.fptrunc if array.dtype == types.float64 else builder.uitofp)(found, _FLOATS)
+    def emit(builder: Any, x: Any) -> Any:
+        for step in (1, 2):
+            x = builder.fadd(x, shuffle(builder, x, x, [lane ^ step for lane in range(WIDTH)]))
+        return x
 
-    return (LANES(array, place, count), lower) if array.layout == "C" else None
+    return _lanewise(emit, a)
 
 
 @intrinsic
-def store(context: Any, array: Any, place: Any, count: Any, lanes: Any) -> Any:
-    """Write up to `count` lanes to a float32 array, from `place` on."""
+def pick(context: Any, table: Any, places: Any) -> Any:
+    """For each lane of `places`, that lane of `table`, modulo 16. This is one instruction."""
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer, mask, name = _address(context, builder, signature, values)
-        arguments = values[3], pointer, ir.IntType(32)(1), mask
-        _call(builder, f"llvm.masked.store.{name}", ir.VoidType(), *arguments)
-        return context.get_dummy_value()
+    def emit(builder: Any, entries: Any, wanted: Any) -> Any:
+        wanted = builder.and_(builder.fptosi(wanted, INTS), INTS([WIDTH - 1] * WIDTH))
+        found = FLOATS(None)
+        for lane in map(INT, range(WIDTH)):
+            entry = builder.extract_element(entries, builder.extract_element(wanted, lane))
+            found = builder.insert_element(found, entry, lane)
+        return found
 
-    fits = array.layout == "C" and array.dtype == types.float32
-    return (types.void(array, place, count, lanes), lower) if fits else None
+    return _lanewise(emit, table, places)

@@ -8,10 +8,11 @@ import numpy as np
 
 from consensa.errors import InputError
 from consensa.gather import FIRST_IMPLIED, SECOND_IMPLIED, Cells, Labels, Rows, Values, settle
+from consensa.tiles import aligned
 
 MAX_MEMBERS = 2_000
 MAX_CLASSES = 5_000
-BLOCK_VALUES = 400_000  # a block stays in cache, yet dwarfs the cost of a call for each column
+BLOCK_VALUES = 800_000  # a block stays in cache, yet dwarfs the cost of a call for each column
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Panel:
         `dtype` is for probabilities. Numbers can be of any size, so they always get float64.
         """
         count, members, width = rows.stop - rows.start, len(self.forms), self.width
-        flat = np.empty((members * width, count), np.float64 if self.classes is None else dtype)
+        flat = aligned((members * width, count), np.float64 if self.classes is None else dtype)
         if self.blank is not None:
             flat.fill(self.blank)
         source = rows if self.index is None else self.index[rows]
@@ -95,7 +96,7 @@ class Panel:
             return [slice(0, self.length)]
         # An odd multiple of 16 fills whole vectors, and keeps channels out of each other's way
         # in the cache, which a power of two would not.
-        step = min(BLOCK_VALUES // (len(self.forms) * self.width * 16), 256) | 1
+        step = min(BLOCK_VALUES // (len(self.forms) * self.width * 16), 1024) | 1
         return [slice(i, min(i + 16 * step, self.length)) for i in range(0, self.length, 16 * step)]
 
     def plain_arrays(self) -> list[np.ndarray] | None:
@@ -108,6 +109,7 @@ class Panel:
             if isinstance(piece, Values)
             and piece.data.shape[1] == self.width
             and piece.data.flags.c_contiguous
+            and (np.diff(piece.channels) == 1).all()
         ]
         return arrays if len(arrays) == len(self.members) else None
 

@@ -31,11 +31,15 @@ class Schema:
     def read(self, predictions: Any) -> Panel:
         if isinstance(predictions, Panel):
             return self._adopt(predictions)
-        if type(predictions) is dict or is_frame(predictions):
-            stack = self._stacker.mapping if type(predictions) is dict else self._stacker.frame
-            stacked = stack(predictions)
+        if type(predictions) is dict:
+            stacked = self._stacker.mapping(predictions)
             if stacked is not None:
                 return self._whole_array(stacked)
+        elif is_frame(predictions):
+            pieces = self._stacker.frame(predictions)
+            if pieces is not None:
+                rows = len(predictions)
+                return Panel(self.members, self.classes, self.hard, rows, pieces, self._whole, None)
         elif is_array(predictions):
             array = as_array(predictions)
             if array.shape[1] != len(self.members):

@@ -1,22 +1,22 @@
-"""A few rows of plain input as one array. In serving, a call for each column would dominate.
+"""Short ways to read plain input, where a call for each column would otherwise dominate.
 
 Whatever is not plain gives None, and takes the general way, which has the checks and the errors.
 """
 
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from consensa.classes import ClassIndex
 from consensa.errors import InputError
+from consensa.gather import Values
 
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 FEW_ROWS = 64
 
 
 class Stacker:
-    """Results are (rows, members[, classes]); two classes may be the second's probability alone."""
-
     def __init__(
         self, members: tuple[str, ...], index: ClassIndex | None, hard: tuple[bool, ...]
     ) -> None:
@@ -26,6 +26,7 @@ class Stacker:
         self._headers: dict[str, int] | None = None
 
     def mapping(self, outputs: dict[Any, Any]) -> np.ndarray | None:
+        """A few rows as (rows, members[, classes]); two classes may be the second's alone."""
         values = [value for value in outputs.values() if value is not None]
         if not values or not set(map(type, values)) <= {np.ndarray, list}:
             return None
@@ -60,9 +61,10 @@ class Stacker:
             return None
         return np.where(codes < 0, np.nan, codes == np.arange(len(self.index.classes)))
 
-    def frame(self, frame: Any) -> np.ndarray | None:
+    def frame(self, frame: Any) -> list[Values] | None:
         """Only for a column of floats for each member and class, under the usual names."""
-        if not hasattr(frame, "to_numpy") or not 0 < len(frame) <= 16 * FEW_ROWS:
+        pandas = nw.dependencies.is_pandas_dataframe(frame)
+        if not (pandas or nw.dependencies.is_polars_dataframe(frame)) or not len(frame):
             return None
         if self._headers is None:
             suffixes = [""] if self.index is None else [f"__{c}" for c in self.index.classes]
@@ -71,7 +73,18 @@ class Stacker:
         places = [self._headers.get(name, -1) for name in list(frame.columns)]
         if sorted(places) != list(range(len(self.members) * max(self.row, default=1))):
             return None
-        values = frame.to_numpy()
-        if values.dtype not in FLOATS:
-            return None
-        return values.take(np.argsort(places), 1).reshape(len(values), -1, *self.row)
+        channels = np.array(places)
+        if len(frame) <= 16 * FEW_ROWS or (pandas and _is_one_array(frame)):
+            pieces = [Values(frame.to_numpy(), channels)]
+        else:
+            columns = (column for _, column in frame.items()) if pandas else frame.iter_columns()
+            pieces = [
+                Values(column.to_numpy()[:, None], channels[j : j + 1])
+                for j, column in enumerate(columns)
+            ]
+        return pieces if all(piece.data.dtype in FLOATS for piece in pieces) else None
+
+
+def _is_one_array(frame: Any) -> bool:
+    """Whether pandas can give all the columns without copying them."""
+    return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy())

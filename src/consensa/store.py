@@ -39,7 +39,7 @@ _TYPES = (
     *methods.NAMES.values(),
 )
 _BY_NAME = {kind.__name__: kind for kind in _TYPES}
-_DERIVED = {Model: ("schema", "gauge", "misfits"), Watch: ("reference",)}
+_DERIVED = {Model: ("schema", "gauge", "misfits"), Watch: ("reference",), Gauge: ("tables",)}
 
 
 def write(path: str | os.PathLike[str], saved: Model | Live) -> None:
@@ -120,11 +120,10 @@ def _encode(value: Any, arrays: dict[int, np.ndarray]) -> Any:
         return value
     if type(value) not in _TYPES:
         raise InputError(f"a {type(value).__name__} cannot be saved; only built-in methods can.")
-    derived = _DERIVED.get(type(value), ())
-    fields = {name: each for name, each in value.__getstate__().items() if name not in derived}
+    fields = _essential(type(value), value.__getstate__())
     return {
         "type": type(value).__name__,
-        "fields": {name: _encode(each, arrays) for name, each in fields.items()},
+        "fields": {name: _encode(each, arrays) for name, each in fields},
     }
 
 
@@ -141,5 +140,10 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
     if "dict" in value:
         return {key: _decode(each, archive) for key, each in value["dict"]}
     restored: Any = object.__new__(_BY_NAME[value["type"]])
-    vars(restored).update({name: _decode(each, archive) for name, each in value["fields"].items()})
+    for name, each in _essential(type(restored), value["fields"]):
+        vars(restored)[name] = _decode(each, archive)
     return restored
+
+
+def _essential(kind: type, fields: dict[str, Any]) -> list[tuple[str, Any]]:
+    return [(name, each) for name, each in fields.items() if name not in _DERIVED.get(kind, ())]

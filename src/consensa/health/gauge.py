@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -34,12 +35,15 @@ class Gauge:
     patience: np.ndarray = field(init=False)
     repeats: np.ndarray = field(init=False)  # what a repeated output says, before patience
     leniency: np.ndarray = field(init=False)  # the patience for rows that come sorted
-    tables: np.ndarray = field(init=False)
+
+    @cached_property
+    def tables(self) -> np.ndarray:
+        return likelihood.tables(self.ratios, self.shift, self.novelty, self.patience)
 
     def read(self, z: np.ndarray, heard: np.ndarray, expectations: bool = True) -> Reading:
         expected = np.empty(z.shape if expectations else (0, 0, 0), np.float32)
         arrays = self.witnesses, self.dials, self.offsets, self.edges
-        found, stratum = kn.measure(z, heard, *arrays, expected)
+        found, stratum = kn.measure(z, 0, False, heard, *arrays, expected)
         return Reading(found, stratum, expected)
 
     def grade(
@@ -64,7 +68,7 @@ class Gauge:
     def set_patience(self, patience: np.ndarray) -> None:
         self.patience, self.dials = patience, self.dials.copy()
         self.dials[:, kn.REPEAT] = np.where(self.repeats > 0, self.repeats ** (0.7**patience), 0)
-        self.tables = likelihood.tables(self.ratios, self.shift, self.novelty, patience)
+        vars(self).pop("tables", None)
 
     def lenient(self) -> "Gauge":
         gauge = copy.copy(self)

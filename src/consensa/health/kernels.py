@@ -5,10 +5,23 @@ it. The distance, over what the witnesses' own disagreement excuses, updates the
 broken. Nothing here decides: `scan` stops where some odds leave the band that the caller gave.
 """
 
+from typing import Any
+
 import numpy as np
 
 from consensa.jit import kernel
-from consensa.lanes import WIDTH, fill, if_above, larger, load, smaller, store
+from consensa.lanes import (
+    WIDTH,
+    any_above,
+    fill,
+    high_bits,
+    if_above,
+    larger,
+    quad_sums,
+    smaller,
+    sqrt,
+)
+from consensa.tiles import entry, get, lines, load, prefetch, put, quads, shelf, store, take
 
 f32 = np.float32
 
@@ -28,13 +41,18 @@ ONSET_RATE = 3e-6  # the chance on any row that a fault of one kind begins
 QUIET = 40 * ONSET_RATE  # a fault is dated from the last row with lower odds
 RECOVERY_RATE = 1e-4
 FLAKY_RECOVERY_RATE = 1e-7  # lower, since a flaky member looks well for long stretches
+CHUNK = 16_384  # answers that `scan` takes at a time, so that its arrays stay in cache
+
+# `weigh` gives each member four lanes: flaky, unrelated, far, and one that is spare.
+_FIRST = np.tile(np.array([1, 0, 0, 0], f32), 4)
+_BROKEN = np.tile(np.array([0, RECOVERY_RATE, RECOVERY_RATE, 0], f32), 4)
 
 
 @kernel
 def embed(block: np.ndarray, start: int, stop: int, units: np.ndarray) -> np.ndarray:
     """Where distances are measured: standard units, or square roots of probabilities."""
     members, classes, _ = block.shape
-    z = np.empty((members, classes, stop - start), f32)
+    z = lines(members * classes, stop - start).reshape(members, classes, stop - start)
     for k in range(members):
         centre, scale = units[k, CENTRE], 1 / units[k, SCALE]
         for c in range(classes):
@@ -108,8 +126,43 @@ def tame(z: np.ndarray, used: np.ndarray, units: np.ndarray) -> int:
 
 
 @kernel
+def _fetch(values: np.ndarray, place: int, count: int, roots: bool) -> Any:
+    lanes = load(values, place, count)
+    return sqrt(lanes) if roots else lanes
+
+
+@kernel
+def _hear(
+    heard: np.ndarray, i: int, witnesses: np.ndarray, dials: np.ndarray, weights: np.ndarray
+) -> Any:
+    """Shelve, for each member on one tile: the weights of its witnesses, that of everyone else,
+    its own voice, and the weight that was heard at all. Returns the sum of the voices."""
+    members, rows = heard.shape
+    n, voices = rows - i, fill(0)
+    for k in range(members):
+        voices += load(heard, k * rows + i, n) * dials[k, VOICE]
+    for k in range(members):
+        # Everyone else is a last witness, who takes over where the others gave no answer.
+        voice = load(heard, k * rows + i, n) * dials[k, VOICE]
+        cover = rest = if_above(voices - voice, 1e-6, dials[k, CROWD], 0)
+        for j in range(WITNESSES):
+            weight = load(heard, witnesses[k, j] * rows + i, n) * dials[k, j]
+            put(weights, 7 * k + j, weight)
+            cover += weight
+        whole = 1 / larger(cover, 1e-9)
+        for j in range(WITNESSES):
+            put(weights, 7 * k + j, get(weights, 7 * k + j) * whole)
+        put(weights, 7 * k + 4, rest * whole / larger(voices - voice, 1e-6))
+        put(weights, 7 * k + 5, voice)
+        put(weights, 7 * k + 6, cover)
+    return voices
+
+
+@kernel
 def measure(
-    z: np.ndarray,
+    values: np.ndarray,
+    start: int,
+    roots: bool,
     heard: np.ndarray,
     witnesses: np.ndarray,
     dials: np.ndarray,
@@ -117,69 +170,69 @@ def measure(
     edges: np.ndarray,
     expected: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Four values for each member and row, and each row's stratum (its class, or its level).
+    """Four values for each member and row of `heard`, and each row's stratum (class, or level).
 
+    The rows begin at `start` in `values`, which are embedded, or probabilities if `roots` is set.
     The four are the squared distance from what the witnesses imply, the witnesses' own spread, the
-    weight of those who were `heard`, and a digest of the output. What they imply goes to
+    weight of those who were heard, and a digest of the output. What they imply goes to
     `expected`, unless that is empty.
     """
-    members, classes, rows = z.shape
-    found, strata = np.empty((4, members, rows), f32), np.empty(rows, f32)
-    crowd, plane = np.empty(classes * WIDTH, f32), classes * rows
+    (members, classes, length), rows = values.shape, heard.shape[1]
+    found, strata = lines(4 * members, rows).reshape(4, members, rows), np.empty(rows, np.int32)
+    size, changes = members * classes, False
+    z, crowd, weights = shelf(2 * size), shelf(classes), shelf(7 * members)
+    for k in range(members):
+        on = heard[k]
+        for i in range(rows):
+            changes |= on[i] ^ on[0]
+    for d in range(size):
+        put(z, d, _fetch(values, d * length + start, rows, roots))
+    here, voices = 0, fill(0)
     for i in range(0, rows, WIDTH):
-        n, voices, top, stratum = rows - i, fill(0), fill(0), fill(0)
+        n, top, stratum = rows - i, fill(0), fill(0)
+        if changes or i == 0:
+            voices = _hear(heard, i, witnesses, dials, weights)
         for c in range(classes):
-            store(crowd, c * WIDTH, WIDTH, fill(0))
-        for k in range(members):
-            voice = load(heard, k * rows + i, n) * dials[k, VOICE]
-            voices += voice
-            for c in range(classes):
-                part = voice * load(z, k * plane + c * rows + i, n)
-                store(crowd, c * WIDTH, WIDTH, load(crowd, c * WIDTH, WIDTH) + part)
-        for c in range(classes):
-            total = load(crowd, c * WIDTH, WIDTH)
+            total = fill(0)
+            for k in range(members):
+                total += get(weights, 7 * k + 5) * get(z, here + k * classes + c)
+            put(crowd, c, total)
             stratum, top = if_above(total, top, c, stratum), larger(total, top)
         for edge in edges:
-            stratum += if_above(load(crowd, 0, WIDTH), edge * voices, 1, 0)
+            stratum += if_above(get(crowd, 0), edge * voices, 1, 0)
         store(strata, i, n, stratum)
         for k in range(members):
-            j0, j1, j2, j3 = witnesses[k, 0], witnesses[k, 1], witnesses[k, 2], witnesses[k, 3]
-            w0 = load(heard, j0 * rows + i, n) * dials[k, 0]
-            w1 = load(heard, j1 * rows + i, n) * dials[k, 1]
-            w2 = load(heard, j2 * rows + i, n) * dials[k, 2]
-            w3 = load(heard, j3 * rows + i, n) * dials[k, 3]
-            # Everyone else is a last witness, who takes over where the others gave no answer.
-            voice = load(heard, k * rows + i, n) * dials[k, VOICE]
-            rest = if_above(voices - voice, 1e-6, dials[k, CROWD], 0)
-            cover = w0 + w1 + w2 + w3 + rest
-            whole = 1 / larger(cover, 1e-9)
-            w0, w1, w2, w3 = w0 * whole, w1 * whole, w2 * whole, w3 * whole
-            rest = rest * whole / larger(voices - voice, 1e-6)
+            j0, j1 = here + witnesses[k, 0] * classes, here + witnesses[k, 1] * classes
+            j2, j3 = here + witnesses[k, 2] * classes, here + witnesses[k, 3] * classes
+            w0, w1, w2 = get(weights, 7 * k), get(weights, 7 * k + 1), get(weights, 7 * k + 2)
+            w3, rest = get(weights, 7 * k + 3), get(weights, 7 * k + 4)
+            voice = get(weights, 7 * k + 5)
             bend, low, high = dials[k, SLOPE] - f32(1), dials[k, LOW], dials[k, HIGH]
-            distance, spread, digest = fill(0), fill(0), fill(0)
+            distance = s0 = s1 = s2 = s3 = running = digest = fill(0)
             for c in range(classes):
-                at = c * rows + i
-                own, z0, z1 = (
-                    load(z, k * plane + at, n),
-                    load(z, j0 * plane + at, n),
-                    load(z, j1 * plane + at, n),
-                )
-                z2, z3 = load(z, j2 * plane + at, n), load(z, j3 * plane + at, n)
-                m = rest * (load(crowd, c * WIDTH, WIDTH) - voice * own) + w0 * z0 + w1 * z1
-                m += w2 * z2 + w3 * z3
+                d = k * classes + c
+                # The next tile is fetched here, where the arithmetic hides its wait and its roots.
+                ahead = d * length + start + i + WIDTH
+                put(z, size - here + d, _fetch(values, ahead, n - WIDTH, roots))
+                prefetch(values, ahead + WIDTH)
+                own, z0, z1 = get(z, here + d), get(z, j0 + c), get(z, j1 + c)
+                z2, z3 = get(z, j2 + c), get(z, j3 + c)
+                m = w0 * z0 + w1 * z1 + w2 * z2 + w3 * z3 + rest * (get(crowd, c) - voice * own)
                 z0, z1, z2, z3 = z0 - m, z1 - m, z2 - m, z3 - m
-                spread += w0 * z0 * z0 + w1 * z1 * z1 + (w2 * z2 * z2 + w3 * z3 * z3)
+                s0, s1, s2, s3 = s0 + z0 * z0, s1 + z1 * z1, s2 + z2 * z2, s3 + z3 * z3
                 # The member's slope holds in the fitted range; past it, members move together.
-                m += offsets[k, c] + bend * smaller(larger(m, low), high)
+                m += entry(offsets, d) + bend * smaller(larger(m, low), high)
                 distance += (own - m) * (own - m)
-                digest += own * (c + 1)
+                running += own
+                digest += running
                 if expected.size:
-                    store(expected, k * plane + at, n, m)
+                    store(expected, d * rows + i, n, m)
             store(found, k * rows + i, n, distance)
-            store(found, (members + k) * rows + i, n, spread)
-            store(found, (2 * members + k) * rows + i, n, cover)
+            store(found, (members + k) * rows + i, n, w0 * s0 + w1 * s1 + w2 * s2 + w3 * s3)
+            store(found, (2 * members + k) * rows + i, n, get(weights, 7 * k + 6))
             store(found, (3 * members + k) * rows + i, n, digest)
-    return found, strata.astype(np.uint32)
+        here = size - here
+    return found, strata
 
 
 @kernel
@@ -196,31 +249,42 @@ def grade(
     A member's weather is its witnesses' recent spread over their usual one. Hard or shifted rows
     raise it, and so does a broken witness, but the member's own fault does not.
     """
-    _, members, rows = found.shape
+    (_, members, rows), strata = found.shape, scales.shape[2]
     bins, storm = np.empty((members, rows), np.uint8), np.zeros(rows, f32)
-    work, trusted = np.empty((3, rows), f32), 0
-    ratio, unrest, weather = work[0], work[1], work[2]
+    unrest, weather = lines(4, rows), lines(4, rows)
+    weather[members:] = 0
+    recent, fade, trusted = np.zeros(4, f32), f32(7 / 8), 0
     for k in range(members):
         trusted += dials[k, VOICE] > 0
-    for k in range(members):
-        distance, spread, cover, on = found[0, k], found[1, k], found[2, k], answered[k]
-        per_distance, per_spread = scales[k, 0], scales[k, 1]
-        recent = f32(state[k, WEATHER])
+    for first in range(0, members, 4):  # four running averages hide each other's latency
+        for k in range(first, min(first + 4, members)):
+            recent[k - first] = state[k, WEATHER]
+            for i in range(0, rows, WIDTH):
+                n, at = rows - i, (k - first) * rows + i
+                spread = load(found, (members + k) * rows + i, n)
+                spread *= take(scales, (2 * k + 1) * strata, strata, load(stratum, i, n))
+                store(unrest, at, n, spread)
+                # The small constant keeps calm weather clear of subnormal numbers, which are slow.
+                store(weather, at, n, smaller(spread, 100) * (1 / 8) + 1e-12)
+        a, b, c, d = recent[0], recent[1], recent[2], recent[3]
         for i in range(rows):
-            ratio[i] = distance[i] * per_distance[stratum[i]] + f32(FLOOR)
-            unrest[i] = spread[i] * per_spread[stratum[i]]
-            # The small constant keeps calm weather clear of subnormal numbers, which are slow.
-            gust = min(unrest[i], f32(100)) * f32(1 / 8) + f32(1e-12)
-            recent = weather[i] = recent * f32(7 / 8) + gust
-        state[k, WEATHER] = recent
-        steady, least, line = dials[k, STEADY], dials[k, COVER], bins[k]
-        share = f32(1 / trusted if dials[k, VOICE] > 0 else 0)
-        for i in range(rows):
-            excused = steady * max(weather[i], f32(1)) + (f32(1) - steady) * unrest[i]
-            place = np.int32(np.int32(f32(ratio[i] / excused).view(np.int32) >> 22) - FIRST_BIN)
-            place = min(max(place, np.int32(1)), np.int32(BINS - 1))
-            line[i] = place if on[i] & (cover[i] > least) else 0
-            storm[i] += share * weather[i]
+            a = weather[0, i] = a * fade + weather[0, i]
+            b = weather[1, i] = b * fade + weather[1, i]
+            c = weather[2, i] = c * fade + weather[2, i]
+            d = weather[3, i] = d * fade + weather[3, i]
+        for k in range(first, min(first + 4, members)):
+            state[k, WEATHER] = weather[k - first, rows - 1] if rows else state[k, WEATHER]
+            steady, least = dials[k, STEADY], dials[k, COVER]
+            share = f32(1 / trusted if dials[k, VOICE] > 0 else 0)
+            for i in range(0, rows, WIDTH):
+                n, at, mine = rows - i, (k - first) * rows + i, k * rows + i
+                per_distance = take(scales, 2 * k * strata, strata, load(stratum, i, n))
+                ratio, now = load(found, mine, n) * per_distance + FLOOR, load(weather, at, n)
+                excused = steady * larger(now, 1) + (f32(1) - steady) * load(unrest, at, n)
+                place = smaller(larger(high_bits(ratio / excused, 22) - FIRST_BIN, 1), BINS - 1)
+                place = if_above(load(found, 2 * members * rows + mine, n), least, place, 0)
+                store(bins, mine, n, place * load(answered, mine, n))
+                store(storm, i, n, load(storm, i, n) + share * now)
     return bins, storm
 
 
@@ -234,30 +298,32 @@ def _weigh_own_faults(
     dials: np.ndarray,
     state: np.ndarray,
     odds: np.ndarray,
-) -> None:
-    """Write each row's odds that one member is silent or stuck."""
+) -> bool:
+    """Write each row's odds that one member is silent or stuck, or return False if all are zero."""
     rows, output, before = len(bins), f32(state[OUTPUT]), f32(state[DISTANCE])
-    stuck, silent, gaps, repeats = state[STUCK], state[SILENT], 0, int(digest[0] == output)
+    stuck, silent, gaps, repeats = state[STUCK], state[SILENT], False, digest[0] == output
     # Where repeats are common, one counts only if the member is also further off than usual.
     later, least = digest[1:], 1 if dials[REPEAT] > 10 else USUAL_BIN + 2
     for i in range(rows):
-        odds[i], gaps = 0, gaps + (not answered[i])
+        gaps |= not answered[i]
     for i in range(rows - 1):
-        repeats += later[i] == digest[i]
+        repeats |= later[i] == digest[i]
     if not gaps and not (repeats and dials[REPEAT] > 0):
         stuck, silent, output, before = 0.0, 0.0, digest[rows - 1], distance[rows - 1]
         rows = 0
     for i in range(rows):
         if answered[i]:
-            if digest[i] != output or dials[REPEAT] == 0:
-                stuck = 0.0
-            elif bins[i] >= least and abs(np.sqrt(distance[i]) - np.sqrt(before)) > dials[STEP]:
+            same = (digest[i] == output) & (dials[REPEAT] > 0)
+            stuck *= same
+            step = abs(np.sqrt(distance[i]) - np.sqrt(before))
+            if same & (bins[i] >= least) & (step > dials[STEP]):
                 stuck = min((stuck + ONSET_RATE) * dials[REPEAT], 1e12)
             silent, output, before = 0.0, digest[i], distance[i]
         elif anyone[i]:
             silent = min((silent + ONSET_RATE) * dials[SILENCE], 1e12)
         odds[i] = stuck + silent
     state[STUCK], state[SILENT], state[OUTPUT], state[DISTANCE] = stuck, silent, output, before
+    return rows > 0
 
 
 @kernel
@@ -273,46 +339,76 @@ def weigh(
 ) -> int:
     """Run each member's hidden Markov filter; return the first row that leaves a band, or -1."""
     members, rows = bins.shape
-    anyone, own_odds, event = np.zeros(rows, np.bool_), np.empty(rows), rows
+    anyone, own_odds, event = np.zeros(rows, np.bool_), np.zeros((5, rows + 3), f32), rows
     for k in range(members):
         on = answered[k]
         for i in range(rows):
             anyone[i] |= on[i]
-    for k in range(members):
-        own, table, line = state[k], tables[k], bins[k]
-        _weigh_own_faults(
-            line, found[0, k], found[3, k], answered[k], anyone, dials[k], own, own_odds
-        )
-        flaky, unrelated, far, peak, quiet = own[FLAKY], own[UNRELATED], own[FAR], own[PEAK], -1
-        low, high = bands[k, 0], bands[k, 1]
+    work, seats = np.zeros((3, WIDTH), f32), np.empty((3, 4), np.intp)
+    leading, broken_rate = load(_FIRST, 0, WIDTH), load(_BROKEN, 0, WIDTH)
+    for first in range(0, members if rows else 0, 4):
+        own_faults = False
+        for j in range(4):
+            k = min(first + j, members - 1)  # the last member fills the seats that are left
+            seats[0, j], seats[1, j] = k * rows, k * BINS * 4
+            if k == first + j:
+                faults = _weigh_own_faults(
+                    bins[k], found[0, k], found[3, k], answered[k], anyone, dials[k], state[k],
+                    own_odds[j],
+                )  # fmt: skip
+                own_faults, seat = own_faults | faults, (j if faults else 4) * (rows + 3)
+            seats[2, j] = seat
+            for kind in range(4):
+                work[0, 4 * j + kind] = state[k, kind] if kind < STUCK else 0
+                work[1, 4 * j + kind], work[2, 4 * j + kind] = bands[k, 0], bands[k, 1]
+        x, low, high = get(work, 0), get(work, 1), get(work, 2)
+        # Below `alarm` nothing but the products needs doing.
+        alarm, calm = if_above(0, low, smaller(high, 1), -1), if_above(0, low, QUIET, 0)
+        (b0, b1, b2, b3), (t0, t1, t2, t3), (o0, o1, o2, o3) = seats[0], seats[1], seats[2]
+        peak, quiet, row, own = fill(0), fill(-1), fill(0), fill(0)
         for i in range(min(event + 1, rows)):
-            if line[i]:
-                a, b, c = table[line[i], FLAKY], table[line[i], UNRELATED], table[line[i], FAR]
-                flaky, unrelated = flaky * a + ONSET_RATE * a, unrelated * b + ONSET_RATE * b
-                far = far * c + ONSET_RATE * c
-            if flaky + unrelated + far < QUIET and own_odds[i] == 0 and low < 0:
-                quiet = i
-                continue
-            if line[i] and flaky + unrelated + far > 1:
-                broken = RECOVERY_RATE * (unrelated + far)
-                share = 1 / (1 + broken + FLAKY_RECOVERY_RATE * flaky)
-                flaky, unrelated, far = (flaky + broken) * share, unrelated * share, far * share
-            odds = flaky + unrelated + far + own_odds[i]
-            peak = max(peak, odds)
-            if odds < low or odds > high:
-                event = i
+            ratio = quads(
+                tables,
+                t0 + 4 * entry(bins, b0 + i),
+                t1 + 4 * entry(bins, b1 + i),
+                t2 + 4 * entry(bins, b2 + i),
+                t3 + 4 * entry(bins, b3 + i),
+            )
+            x = if_above(ratio, 0, x * ratio + ONSET_RATE * ratio, x)
+            odds = unusual = quad_sums(x)
+            if own_faults:
+                own = quad_sums(quads(own_odds, o0 + i, o1 + i, o2 + i, o3 + i) * leading)
+                odds, unusual = odds + own, if_above(own, 0, 1, odds)
+            if any_above(odds, alarm):
+                broken = quad_sums(x * broken_rate)
+                share = 1 / (1 + broken + FLAKY_RECOVERY_RATE * quad_sums(x * leading))
+                healed = if_above(quad_sums(x), 1, (x + broken * leading) * share, x)
+                x = if_above(ratio, 0, healed, x)
+                odds = quad_sums(x) + own
+                if any_above(odds, high) or any_above(low, odds):
+                    event = i
+            peak, quiet, row = larger(odds, peak), if_above(calm, unusual, row, quiet), row + 1
+            if event == i:
                 break
-        own[FLAKY], own[UNRELATED], own[FAR], own[PEAK] = flaky, unrelated, far, peak
-        if quiet >= 0:
-            own[ONSET] = first_row + quiet + 1
+        put(work, 0, x)
+        put(work, 1, peak)
+        put(work, 2, quiet)
+        for k in range(first, min(first + 4, members)):
+            lane = 4 * (k - first)
+            for kind in range(STUCK):
+                state[k, kind] = work[0, lane + kind]
+            state[k, PEAK] = max(state[k, PEAK], work[1, lane])
+            if work[2, lane] >= 0:
+                state[k, ONSET] = first_row + int(work[2, lane]) + 1
     return event if event < rows else -1
 
 
 @kernel
 def scan(
-    z: np.ndarray,
+    block: np.ndarray,
     answered: np.ndarray,
     start: int,
+    stop: int,
     usable: np.ndarray,
     units: np.ndarray,
     witnesses: np.ndarray,
@@ -326,32 +422,41 @@ def scan(
     state: np.ndarray,
     first_row: int,
     used: np.ndarray,
-) -> tuple[int, int]:
-    """Advance `state` over the rows of `z`, which begin at column `start` of `answered` and `used`.
+) -> tuple[int, bool]:
+    """Advance `state` over some rows of a block, and say in `used` whom to use on them.
 
-    Returns the first row that needs a decision, or -1, and how many answers were left out of
-    `used`. After such a row `state` is spoilt: scan again, up to that row.
+    Returns the first row that needs a decision, counted from `start`, or -1; and whether any answer
+    was left out. After such a row `state` is spoilt: scan again, up to that row.
     """
-    members, classes, rows = z.shape
-    present, heard = np.empty((members, rows), np.bool_), np.empty((members, rows), np.bool_)
-    for k in range(members):
-        given, mine, line, allowed = answered[k, start:], present[k], heard[k], usable[k]
-        for i in range(rows):
-            mine[i] = given[i]
-            line[i] = given[i] & allowed
-    if classes == 1:
-        tame(z, heard, units)
-    found, stratum = measure(z, heard, witnesses, dials, offsets, edges, np.empty((0, 0, 0), f32))
-    bins, storm = grade(found, stratum, present, dials, scales, state)
-    event, gaps = weigh(bins, found, present, dials, tables, bands, state, first_row), 0
-    for i in range(rows if event < 0 else event):
-        if storm[i] > storm_limit:
-            event = i
-            break
-    for k in range(members):
-        line, on, graded, distance = used[k, start:], heard[k], bins[k], found[0, k]
-        limit = dials[k, OUTLIER]
-        for i in range(rows):
-            line[i] = on[i] & ((distance[i] < limit) | (graded[i] < USUAL_BIN + 8))
-            gaps += not line[i]
-    return event, gaps
+    members, classes, _ = block.shape
+    step, gaps, nothing = (CHUNK // (WIDTH * members) | 1) * WIDTH, False, np.empty((0, 0, 0), f32)
+    for first in range(start, stop, step):
+        rows = min(step, stop - first)
+        present, heard = np.empty((members, rows), np.bool_), np.empty((members, rows), np.bool_)
+        for k in range(members):
+            given, mine, line, allowed = answered[k, first:], present[k], heard[k], usable[k]
+            for i in range(rows):
+                mine[i] = given[i]
+                line[i] = given[i] & allowed
+        if block.itemsize == 4:
+            z, place, roots = block.view(f32), first, True
+        else:
+            z, place, roots = embed(block, first, first + rows, units), 0, False
+        if classes == 1:
+            tame(z, heard, units)
+        found, stratum = measure(z, place, roots, heard, witnesses, dials, offsets, edges, nothing)
+        bins, storm = grade(found, stratum, present, dials, scales, state)
+        event = weigh(bins, found, present, dials, tables, bands, state, first_row + first - start)
+        for i in range(rows if event < 0 else event):
+            if storm[i] > storm_limit:
+                event = i
+                break
+        for k in range(members):
+            line, on, graded, distance = used[k, first:], heard[k], bins[k], found[0, k]
+            limit = dials[k, OUTLIER]
+            for i in range(rows):
+                line[i] = on[i] & ((distance[i] < limit) | (graded[i] < USUAL_BIN + 8))
+                gaps |= not line[i]
+        if event >= 0:
+            return first - start + event, gaps
+    return -1, gaps

@@ -53,7 +53,7 @@ def novelty(residuals: np.ndarray) -> np.ndarray:
 def tables(
     ratios: np.ndarray, shift: np.ndarray, novelty: np.ndarray, patience: np.ndarray
 ) -> np.ndarray:
-    """(members, bins, 3): flaky, unrelated and far.
+    """(members, bins, 4): flaky, unrelated, far, and padding. A zero is no evidence.
 
     The first steps of patience tolerate a longer distance, as `shift` does. Later ones ask for a
     longer spell, so that a member that misbehaved at fitting can still be caught.
@@ -63,4 +63,6 @@ def tables(
     flaky = 1 - FLAKY_SHARE + FLAKY_SHARE * ratios.mean(2, keepdims=True).clip(0, MOST_EVIDENCE)
     ratios = (0.98 * np.concatenate([flaky, ratios], 2)).clip(0.02, MOST_EVIDENCE)
     power = novelty * 0.7 ** np.maximum(patience - 4, 0)
-    return np.minimum(ratios, ratios ** power[:, None, None])
+    padded = np.zeros((len(ratios), BINS, 4), np.float32)
+    padded[:, 1:, :3] = np.minimum(ratios, ratios ** power[:, None, None])[:, 1:]
+    return padded

@@ -50,10 +50,10 @@ class Watch(Evidence):
 
     def _scan(
         self, block: np.ndarray, answered: np.ndarray, start: int, stop: int, used: np.ndarray
-    ) -> tuple[int, np.ndarray, int]:
+    ) -> tuple[int, np.ndarray, bool]:
         gauge, state, units = self.gauge, self.state.copy(), self.reference.units
         event, missed = kn.scan(
-            kn.embed(block, start, stop, units), answered, start, self.usable, units,
+            block, answered, start, stop, self.usable, units,
             gauge.witnesses, gauge.dials, gauge.offsets, gauge.edges, gauge.scales, gauge.tables,
             self.bands, self.storm_limit, state, self.rows, used,
         )  # fmt: skip

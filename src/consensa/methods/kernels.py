@@ -5,21 +5,33 @@ from typing import Any
 import numpy as np
 
 from consensa.jit import kernel
-from consensa.lanes import WIDTH, exponent, fill, load, mantissa, sqrt, store
+from consensa.lanes import (
+    WIDTH,
+    fill,
+    floor,
+    high_bits,
+    if_above,
+    larger,
+    mantissa,
+    power_of_two,
+    smaller,
+    sqrt,
+    widen,
+)
+from consensa.tiles import entry, get, load, load_wide, prefetch, put, shelf, store
 
 f32 = np.float32
 FLOOR = 1e-4  # added to a probability before its logarithm, so that no member has a veto
 
 
 @kernel
-def _exp(x: np.float32) -> np.float32:
-    """An exponential of x <= 0, good to 1e-5."""
-    power = max(x, f32(-80)) * f32(1.44269504)
-    whole = np.floor(power + f32(0.5))
-    r = (power - whole) * f32(0.69314718)
-    tail = f32(1 / 6) + r * (f32(1 / 24) + r * f32(1 / 120))
-    series = f32(1) + r * (f32(1) + r * (f32(0.5) + r * tail))
-    return series * np.int32((np.int32(whole) + 127) << 23).view(f32)
+def _exp(x: Any) -> Any:
+    """An exponential of lanes that are at most 0, good to 1e-5."""
+    power = larger(x, -80) * 1.44269504
+    whole = floor(power + 0.5)
+    r = (power - whole) * 0.69314718
+    series = 1 + r * (1 + r * (0.5 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120)))))
+    return series * power_of_two(whole)
 
 
 @kernel
@@ -64,31 +76,39 @@ def average(block: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def softmax(scores: np.ndarray, out: np.ndarray) -> None:
-    """From float32 scores, (classes, rows), which it overwrites, to `out`, (rows, classes)."""
-    classes, rows = scores.shape
-    top, total = scores[0].copy(), np.zeros(rows)
+def _normalise(scores: np.ndarray, work: np.ndarray, i: int, out: np.ndarray) -> None:
+    """The softmax of one tile's shelved scores, into the rows of `out` from `i` on."""
+    (rows, classes), top, total = out.shape, get(scores, 0), widen(0)
     for c in range(1, classes):
-        line = scores[c]
-        for i in range(rows):
-            top[i] = max(top[i], line[i])
+        top = larger(top, get(scores, c))
     for c in range(classes):
-        line = scores[c]
-        for i in range(rows):
-            line[i] = _exp(line[i] - top[i])
-            total[i] += line[i]
-    for i in range(rows):
-        scale = 1 / total[i]
+        put(scores, c, _exp(get(scores, c) - top))
+        total += get(scores, c)
+    scale = 1 / total
+    for c in range(classes):
+        store(work, c * WIDTH, WIDTH, scale * get(scores, c))
+        for lane in range(min(WIDTH, rows - i)):
+            out[np.uint64(i + lane), c] = entry(work, c * WIDTH + lane)
+
+
+@kernel
+def softmax(scores: np.ndarray, out: np.ndarray) -> None:
+    """From scores, (classes, rows), to `out`, (rows, classes)."""
+    classes, rows = scores.shape
+    tile, work = shelf(classes), np.empty(classes * WIDTH)
+    for i in range(0, rows, WIDTH):
         for c in range(classes):
-            out[i, c] = scores[c, i] * scale
+            put(tile, c, load(scores, c * rows + i, rows - i))
+        _normalise(tile, work, i, out)
 
 
 @kernel
 def _log(p: Any) -> Any:
-    """`log(p + FLOOR)` on lanes, good to 2e-5."""
-    t = mantissa(p + FLOOR) - 1
-    tail = -0.49190896 + t * (0.28947478 + t * (-0.13606275 + t * 0.03215845))
-    return exponent(p + FLOOR) * 0.69314718 + t * (0.99949556 + t * tail)
+    """`log(p + FLOOR)` on lanes, good to 1e-4. A float's bits, read as a whole number, are nearly
+    its logarithm, and a polynomial in the mantissa gives the rest."""
+    m = mantissa(p + FLOOR)
+    rest = -89.078325 + m * (2.1280295 + m * (-1.4699446 + m * (0.44718053 + m * -0.056572054)))
+    return high_bits(p + FLOOR, 0) * (0.69314718 / 2**23) + rest
 
 
 @kernel
@@ -106,9 +126,8 @@ def pool_features(block: np.ndarray) -> np.ndarray:
 
 @kernel
 def _weight(weights: np.ndarray, d: int, i: int, n: int) -> Any:
-    return (
-        fill(weights[d, 0]) if weights.shape[1] == 1 else load(weights, d * weights.shape[1] + i, n)
-    )
+    rows = weights.shape[1]
+    return widen(entry(weights, d)) if rows == 1 else load_wide(weights, d * rows + i, n)
 
 
 @kernel
@@ -116,60 +135,68 @@ def pool(block: np.ndarray, weights: np.ndarray, tables: np.ndarray, out: np.nda
     """The class formula of `Pool`. `tables` are (members + 1, class, class padded to a multiple of
     five), transposed. Unlike BLAS, this rounds a row the same way wherever the row stands."""
     members, classes, rows = block.shape
-    scores, views = np.empty((classes, rows), f32), 4 if len(tables) else 2
-    sums, roots = (
-        np.zeros((classes + 4) * WIDTH, f32),
-        np.empty((members + 1) * classes * WIDTH, f32),
-    )
-    entries = tables.reshape(len(tables) * classes, tables.shape[2])
-    last, offsets = members * classes, len(weights) > views * members
+    own, padded, last = (4 if len(tables) else 2) * members, tables.shape[2], members * classes
+    coef, sums, roots = shelf(4 * members + classes), shelf(classes + 4), shelf(last + classes)
+    work, entries = np.empty(classes * WIDTH), last + classes * weights[3 * members : own].any()
+    coef[:] = sums[:] = 0
     for i in range(0, rows, WIDTH):
         n = rows - i
+        for d in range(len(weights) if i == 0 or weights.shape[1] > 1 else 0):
+            place = d if d < own else d - own + 4 * members
+            store(coef, place * WIDTH, WIDTH, _weight(weights, d, i, n))
         for c in range(classes):
-            start = _weight(weights, views * members + c, i, n) if offsets else fill(0)
-            store(sums, c * WIDTH, WIDTH, start)
-            store(roots, (last + c) * WIDTH, WIDTH, fill(0))
-        for k in range(members):
-            u, v = _weight(weights, k, i, n), _weight(weights, members + k, i, n)
-            s = _weight(weights, 2 * members + k, i, n) if len(tables) else fill(0)
-            t = _weight(weights, 3 * members + k, i, n) if len(tables) else fill(0)
-            for c in range(classes):
-                p, at = load(block, (k * classes + c) * rows + i, n), (last + c) * WIDTH
+            logs, linear, shared = get(coef, 4 * members + c), fill(0), fill(0)
+            for k in range(members):
+                d = k * classes + c
+                p = load(block, d * rows + i, n)
+                prefetch(block, d * rows + i + WIDTH)
                 root = sqrt(p)
-                store(sums, c * WIDTH, WIDTH, load(sums, c * WIDTH, WIDTH) + u * _log(p) + v * root)
-                store(roots, (k * classes + c) * WIDTH, WIDTH, s * root)
-                store(roots, at, WIDTH, load(roots, at, WIDTH) + t * root)
+                logs += get(coef, k) * _log(p)
+                linear += get(coef, members + k) * root
+                put(roots, d, get(coef, 2 * members + k) * root)
+                shared += get(coef, 3 * members + k) * root
+            put(sums, c, logs + linear)
+            prefetch(out, i * classes + c * WIDTH)
+            prefetch(out, i * classes + c * WIDTH + WIDTH // 2)
+            put(roots, last + c, shared)
         for c in range(0, classes if len(tables) else 0, 5):  # five sums hide each other's latency
-            a0, a1, a2, a3, a4 = fill(0), fill(0), fill(0), fill(0), fill(0)
-            for d in range(len(entries)):
-                root, e = load(roots, d * WIDTH, WIDTH), entries[d, c:]
-                a0, a1 = a0 + e[0] * root, a1 + e[1] * root
-                a2, a3 = a2 + e[2] * root, a3 + e[3] * root
-                a4 += e[4] * root
+            a0 = a1 = a2 = a3 = a4 = fill(0)
+            for d in range(entries):
+                root, e = get(roots, d), d * padded + c
+                a0, a1 = a0 + entry(tables, e) * root, a1 + entry(tables, e + 1) * root
+                a2, a3 = a2 + entry(tables, e + 2) * root, a3 + entry(tables, e + 3) * root
+                a4 += entry(tables, e + 4) * root
             for j, total in enumerate((a0, a1, a2, a3, a4)):
-                store(sums, (c + j) * WIDTH, WIDTH, load(sums, (c + j) * WIDTH, WIDTH) + total)
-        for c in range(classes):
-            store(scores, c * rows + i, n, load(sums, c * WIDTH, WIDTH))
-    softmax(scores, out)
+                put(sums, c + j, get(sums, c + j) + total)
+        _normalise(sums, work, i, out)
+
+
+@kernel
+def _level(
+    block: np.ndarray, used: np.ndarray, i: int, centre: float, unit: float, low: float, high: float
+) -> tuple[Any, Any]:
+    """From each row's average in standard units: its height, which is kept within two, and how far
+    it lies outside `low` to `high`."""
+    (members, rows), total, count = used.shape, widen(0), fill(0)
+    for k in range(members):
+        on = load(used, k * rows + i, rows - i)
+        total += if_above(on, 0, load_wide(block, k * rows + i, rows - i), 0)
+        count += on
+    average = (total / count - centre) * (1 / unit)
+    return smaller(larger(average, -2), 2), average - smaller(larger(average, low), high)
 
 
 @kernel
 def levels(
     block: np.ndarray, used: np.ndarray, centre: float, unit: float, low: float, high: float
 ) -> np.ndarray:
-    """From each row's average in standard units: its height, which is kept within two, and how far
-    it lies outside `low` to `high`."""
-    members, _, rows = block.shape
-    result = np.zeros((2, rows))
-    total, count = result[0], result[1]
-    for k in range(members):
-        own, answered = block[k, 0], used[k]
-        for i in range(rows):
-            total[i] += own[i] if answered[i] else 0.0
-            count[i] += answered[i]
-    for i in range(rows):
-        average = (total[i] / count[i] - centre) / unit
-        total[i], count[i] = min(max(average, -2.0), 2.0), average - min(max(average, low), high)
+    """Each row's height and excess."""
+    rows = block.shape[2]
+    result = np.empty((2, rows))
+    for i in range(0, rows, WIDTH):
+        height, excess = _level(block, used, i, centre, unit, low, high)
+        store(result, i, rows - i, height)
+        store(result, rows + i, rows - i, excess)
     return result
 
 
@@ -186,19 +213,13 @@ def pool_numbers(
 ) -> None:
     """The formula of `Pool` for numbers."""
     members, _, rows = block.shape
-    found, work = levels(block, used, centre, unit, low, high), np.zeros((3, rows))
-    height, base, u, v, total = found[0], found[1], work[0], work[1], work[2]
-    for i in range(rows):
-        base[i] = centre + unit * base[i]
-    for k in range(members):
-        _spread(weights[k], u)
-        _spread(weights[members + k], v)
-        own = block[k, 0]
-        for i in range(rows):
-            total[i] += (u[i] + v[i] * height[i]) * (own[i] - base[i])
-    _spread(weights[2 * members], u)
-    for i in range(rows):
-        out[i, 0] = base[i] + unit * u[i] + total[i]
+    for i in range(0, rows, WIDTH):
+        height, excess = _level(block, used, i, centre, unit, low, high)
+        n, base, total = rows - i, centre + unit * excess, widen(0)
+        for k in range(members):
+            weight = _weight(weights, k, i, n) + _weight(weights, members + k, i, n) * height
+            total += weight * (load_wide(block, k * rows + i, n) - base)
+        store(out, i, n, base + unit * _weight(weights, 2 * members, i, n) + total)
 
 
 @kernel

@@ -1,0 +1,208 @@
+"""Move lanes to and from arrays, which must be C-contiguous and are addressed by their flat index.
+
+A tile is sixteen rows of a block. Kernels keep what they reuse within a tile on a shelf: an array
+of whole lanes, small enough for the nearest cache.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.extending import register_jitable
+
+from consensa.lanes import (
+    FLOATS,
+    INT,
+    INTS,
+    NARROW,
+    WIDE,
+    WIDTH,
+    call,
+    convert,
+    if_above,
+    intrinsic,
+    pick,
+    repeat,
+    shuffle,
+)
+
+
+def _access(result: Any, emit: Callable[..., Any], array: Any, *kinds: Any) -> Any:
+    """`emit` gets the context, the builder, a pointer to the array's data, and the arguments."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        arguments = (
+            context.cast(builder, value, kind, types.intp)
+            if kind in types.integer_domain
+            else value
+            for value, kind in zip(values[1:], map(types.unliteral, kinds), strict=True)
+        )
+        found = emit(context, builder, data, *arguments)
+        return context.get_dummy_value() if result == types.void else found
+
+    return (result(array, *kinds), lower) if array.layout == "C" else None
+
+
+def _first(builder: Any, data: Any, place: Any, count: Any) -> tuple[Any, Any, Any, str]:
+    """The type of sixteen elements, a pointer to them, the mask of `count`, and LLVM's name."""
+    vector = ir.VectorType(data.type.pointee, WIDTH)
+    pointer = builder.bitcast(builder.gep(data, [place]), vector.as_pointer())
+    limit = repeat(builder, builder.trunc(count, INT))
+    mask = builder.icmp_signed("<", INTS(list(range(WIDTH))), limit)
+    return vector, pointer, mask, f"v16{vector.element.intrinsic_name}.p0"
+
+
+def _load(builder: Any, data: Any, place: Any, count: Any, wanted: Any) -> Any:
+    vector, pointer, mask, name = _first(builder, data, place, count)
+    found = call(builder, f"llvm.masked.load.{name}", vector, pointer, INT(1), mask, vector(None))
+    if isinstance(vector.element, ir.IntType):
+        return builder.uitofp(found, wanted)
+    resize = builder.fptrunc if wanted == FLOATS else builder.fpext
+    return found if vector == wanted else resize(found, wanted)
+
+
+def _store(builder: Any, data: Any, place: Any, count: Any, lanes: Any) -> None:
+    vector, pointer, mask, name = _first(builder, data, place, count)
+    if isinstance(vector.element, ir.IntType):
+        lanes = builder.trunc(builder.fptosi(lanes, INTS), vector)
+    call(builder, f"llvm.masked.store.{name}", ir.VoidType(), lanes, pointer, INT(1), mask)
+
+
+def _loader(kind: Any) -> Callable[..., Any]:
+    def emit(context: Any, builder: Any, data: Any, place: Any, count: Any) -> Any:
+        return _load(builder, data, place, count, context.get_value_type(kind))
+
+    return emit
+
+
+def _precision(array: Any) -> Any:
+    return WIDE if array.dtype == types.float64 else NARROW
+
+
+@intrinsic
+def load(context: Any, array: Any, place: Any, count: Any) -> Any:
+    """Up to `count` elements from `place` on, as float32; the other lanes are zero."""
+    return _access(NARROW, _loader(NARROW), array, place, count)
+
+
+@intrinsic
+def load_wide(context: Any, array: Any, place: Any, count: Any) -> Any:
+    return _access(WIDE, _loader(WIDE), array, place, count)
+
+
+@intrinsic
+def store(context: Any, array: Any, place: Any, count: Any, lanes: Any) -> Any:
+    """Write up to `count` lanes from `place` on, in the array's own type."""
+
+    def emit(context: Any, builder: Any, data: Any, at: Any, size: Any, value: Any) -> None:
+        _store(builder, data, at, size, convert(context, builder, value, lanes, _precision(array)))
+
+    return _access(types.void, emit, array, place, count, lanes)
+
+
+def aligned(shape: tuple[int, int], dtype: Any) -> np.ndarray:
+    """An empty array that starts on a cache line, if it is long enough to gain by that."""
+    if shape[1] < 256:
+        return np.empty(shape, dtype)
+    room = np.empty(shape[0] * shape[1] + WIDTH, dtype)
+    first = -room.ctypes.data % 64 // room.itemsize
+    return room[first : first - WIDTH].reshape(shape)
+
+
+@register_jitable
+def take(array: np.ndarray, place: int, count: int, places: Any) -> Any:
+    """Of the `count` elements from `place` on, those that the lanes of `places` name."""
+    found = pick(load(array, place, count), places)
+    for first in range(WIDTH, count, WIDTH):
+        later = pick(load(array, place + first, count - first), places - first)
+        found = if_above(first, places, found, later)
+    return found
+
+
+@register_jitable
+def shelf(size: int) -> np.ndarray:
+    """Room for `size` lanes, none of which straddles two cache lines."""
+    room = np.empty((size + 1) * WIDTH, np.float32)
+    return room[(64 - np.intp(room.ctypes.data) % 64) // 4 :][: size * WIDTH]
+
+
+@register_jitable
+def lines(count: int, rows: int) -> np.ndarray:
+    """An empty (count, rows) array that starts on a cache line."""
+    return shelf(count * rows // WIDTH + 1)[: count * rows].reshape(count, rows)
+
+
+@intrinsic
+def get(context: Any, shelf: Any, place: Any) -> Any:
+    def emit(context: Any, builder: Any, data: Any, at: Any) -> Any:
+        return builder.load(builder.gep(builder.bitcast(data, FLOATS.as_pointer()), [at]), align=4)
+
+    return _access(NARROW, emit, shelf, place)
+
+
+@intrinsic
+def put(context: Any, shelf: Any, place: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, data: Any, at: Any, value: Any) -> None:
+        builder.store(value, builder.gep(builder.bitcast(data, FLOATS.as_pointer()), [at]), align=4)
+
+    return _access(types.void, emit, shelf, place, lanes)
+
+
+@intrinsic
+def entry(context: Any, array: Any, place: Any) -> Any:
+    """One element by its flat index, with no test for a negative one."""
+
+    def emit(context: Any, builder: Any, data: Any, at: Any) -> Any:
+        return builder.load(builder.gep(data, [at]))
+
+    return _access(types.uint8 if array.dtype == types.boolean else array.dtype, emit, array, place)
+
+
+@intrinsic
+def quads(context: Any, array: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Four float32 from each of four places, side by side."""
+
+    def emit(context: Any, builder: Any, data: Any, *places: Any) -> Any:
+        quad = ir.VectorType(data.type.pointee, 4).as_pointer()
+        parts = [
+            builder.load(builder.bitcast(builder.gep(data, [p]), quad), align=4) for p in places
+        ]
+        halves = [shuffle(builder, parts[j], parts[j + 1], list(range(8))) for j in (0, 2)]
+        return shuffle(builder, halves[0], halves[1], list(range(WIDTH)))
+
+    return _access(NARROW, emit, array, a, b, c, d)
+
+
+@intrinsic
+def prefetch(context: Any, array: Any, place: Any) -> Any:
+    """Ask for an element ahead of its use. A place outside the array does no harm."""
+
+    def emit(context: Any, builder: Any, data: Any, at: Any) -> None:
+        pointer = builder.bitcast(builder.gep(data, [at]), ir.IntType(8).as_pointer())
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT(0), INT(3), INT(1))
+
+    return _access(types.void, emit, array, place)
+
+
+@intrinsic
+def turn(context: Any, array: Any, place: Any, stride: Any, count: Any, shelf: Any) -> Any:
+    """Read `count` columns of sixteen rows that lie `stride` apart, and shelve them by column."""
+
+    def emit(context: Any, builder: Any, data: Any, at: Any, step: Any, size: Any, to: Any) -> None:
+        places = (builder.add(at, builder.mul(step, step.type(row))) for row in range(WIDTH))
+        rows = [_load(builder, data, each, size, FLOATS) for each in places]
+        # Interleaving the first half with the second four times over is a transpose.
+        zipped = [lane // 2 + lane % 2 * WIDTH for lane in range(WIDTH)]
+        orders = zipped, [lane + WIDTH // 2 for lane in zipped]
+        for _ in range(4):
+            pairs = zip(rows[: WIDTH // 2], rows[WIDTH // 2 :], strict=True)
+            rows = [shuffle(builder, a, b, order) for a, b in pairs for order in orders]
+        room = context.make_array(shelf)(context, builder, to).data
+        for column, lanes in enumerate(rows):
+            pointer = builder.gep(builder.bitcast(room, FLOATS.as_pointer()), [INT(column)])
+            builder.store(lanes, pointer, align=4)
+
+    return _access(types.void, emit, array, place, stride, count, shelf)
