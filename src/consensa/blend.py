@@ -11,10 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from consensa import store
 from consensa.errors import CorrectionWarning
+from consensa.health import Reference
 from consensa.live import Live, OnChange
 from consensa.methods import Method
 from consensa.model import Model
 from consensa.trace import choose_labels
+
+MOST_NAMED = 20  # members in a warning
 
 
 class _Blend(BaseEstimator):
@@ -86,15 +89,18 @@ class _Blend(BaseEstimator):
         run, log, before = self.live().run(predictions)
         reference = self.model_.reference
         if reference is not None and self.model_.self_correct and np.any(run.missed):
-            # A member that often gave no answer at fitting is no news when it gives none now.
-            run.missed[0, reference.absence > 0.01] = 0
-            notes = run.notes()
-            for health in [before.health(len(self.members_)), *(health for _, health in log)]:
-                for name, each in zip(self.members_, health, strict=True):
-                    if each.status != "healthy":
-                        notes[name] = f"{each.status} since row {each.since}: {each.reason}"
+            if isinstance(reference, Reference):
+                # A member that often gave no answer at fitting is no news when it gives none now.
+                run.missed[0, reference.absence > 0.01] = 0
+            notes, first = run.notes(), dict(enumerate(before.health(len(self.members_))))
+            for changes in [first, *(changes for _, changes in log)]:
+                for k, (status, reason, since) in changes.items():
+                    if status != "healthy":
+                        notes[self.members_[k]] = f"{status} since row {since}: {reason}"
             if notes:
-                details = "; ".join(f"member {name!r}: {note}" for name, note in notes.items())
+                shown = [f"member {name!r}: {note}" for name, note in notes.items()][:MOST_NAMED]
+                more = [f"and {len(notes) - MOST_NAMED:,} more"] * (len(notes) > MOST_NAMED)
+                details = "; ".join(shown + more)
                 warnings.warn(f"Corrected for {details}.", CorrectionWarning, stacklevel=3)
         return run.result()
 

@@ -115,6 +115,27 @@ def _scatter(
             flat[channels[cell], i] = values[cell]
 
 
+@kernel
+def collect(
+    starts: np.ndarray, stops: np.ndarray, channels: np.ndarray, values: np.ndarray, classes: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Some rows of `Cells` by answer: where each row's begin, their members, and their values."""
+    begins, who = np.zeros(len(starts) + 1, np.int64), np.empty((stops - starts).sum(), np.int32)
+    for i in range(len(starts)):
+        count = begins[i]
+        for cell in range(starts[i], stops[i]):
+            if count == begins[i] or who[count - 1] != channels[cell] // classes:
+                who[count], count = channels[cell] // classes, count + 1
+        begins[i + 1] = count
+    found = np.zeros((classes, begins[-1]))
+    for i in range(len(starts)):
+        place = begins[i]
+        for cell in range(starts[i], stops[i]):
+            place += channels[cell] >= (who[place] + 1) * classes
+            found[channels[cell] - who[place] * classes, place] = values[cell]
+    return begins, who[: begins[-1]], found
+
+
 # What `settle` must know about a member. SPARSE is added to the others.
 WHOLE, FIRST_IMPLIED, SECOND_IMPLIED, SPARSE = 0, 1, 2, 4
 

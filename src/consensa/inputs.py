@@ -7,7 +7,7 @@ import numpy as np
 from consensa.classes import ClassIndex, choose_classes, distinct
 from consensa.errors import InputError
 from consensa.outputs import Output, check_indexes, numbers, split, vector
-from consensa.panel import MAX_MEMBERS, Panel, Sparse
+from consensa.panel import Panel, Sparse, check_size
 from consensa.schema import Schema, as_array, as_floats, count_rows, has_fractions, is_array
 
 
@@ -70,8 +70,7 @@ def _read_new(predictions: Any, y: Any, classify: bool) -> tuple[Schema, Panel]:
         predictions = {str(k): array[:, k] for k in range(array.shape[1])}
     known = ClassIndex(np.array(labelled, dtype=object)) if labelled else None
     outputs = split(predictions, classify, known)
-    if len(outputs) > MAX_MEMBERS:
-        raise InputError(f"there are {len(outputs):,} members, and the limit is {MAX_MEMBERS:,}.")
+    check_size(len(outputs), crowd=any(isinstance(out, Sparse) for out in outputs.values()))
     count_rows(outputs)
     if classify:
         schema = _survey(outputs, labelled, known)

@@ -15,7 +15,7 @@ from consensa.health import Health
 from consensa.methods import Method
 from consensa.model import Model
 from consensa.outputs import check_indexes
-from consensa.state import State
+from consensa.state import AnyState, start
 from consensa.trace import Log, Pass, Trace, choose_labels
 
 logger = logging.getLogger("consensa")
@@ -32,10 +32,10 @@ class Live:
     """
 
     def __init__(
-        self, model: Model, on_change: OnChange | None = None, state: State | None = None
+        self, model: Model, on_change: OnChange | None = None, state: AnyState | None = None
     ) -> None:
         self.model, self.on_change, self.on_empty = model, on_change, model.on_empty
-        self.state = State(model) if state is None else state
+        self.state = start(model) if state is None else state
         self._lock = threading.Lock()
 
     @property
@@ -75,22 +75,22 @@ class Live:
     def trace(self, predictions: Any) -> Trace:
         """Predict, and return the predictions and their explanation as arrays."""
         run, log, before = self.run(predictions, traced=True)
-        return run.trace([(before.rows, before.health(len(self.members_))), *log], before.rows)
+        return run.trace([self._everyone(before), *log], before.rows)
 
-    def run(self, predictions: Any, traced: bool = False) -> tuple[Pass, Log, State]:
+    def run(self, predictions: Any, traced: bool = False) -> tuple[Pass, Log, AnyState]:
         """Advance over the rows. Returns the pass, the changes of health and the state before."""
         panel = self.model.schema.read(predictions)
         log: Log = []
         with self._lock:
             before = self.state
             state = before.draft()
-            run = Pass(panel, state.method, self.on_empty, traced)
+            run = state.kind_of_pass(panel, state.method, self.on_empty, traced)
             if state.watch is not None or state.retired or not run.average_plainly():
                 run.run(partial(state.judge, log))
             state.rows += panel.length
             self.state = state
         if log:
-            self._announce(before, [health for _, health in log])
+            self._announce(before, log)
         return run, log, before
 
     def learn(self, predictions: Any, y: Any) -> "Live":
@@ -107,7 +107,7 @@ class Live:
         """Stop using a member, until it is `reset`."""
         k = self._find(member)
 
-        def change(state: State) -> None:
+        def change(state: AnyState) -> None:
             if len(state.retired.keys() | {k}) == len(self.members_):
                 raise InputError(f"member {member!r} is the last one in use; reset another first.")
             state.retire(k)
@@ -129,13 +129,13 @@ class Live:
         """An independent stream that starts from this one's state."""
         return copy.copy(self)
 
-    def _change(self, change: Callable[[State], None]) -> "Live":
+    def _change(self, change: Callable[[AnyState], None]) -> "Live":
         with self._lock:
             before = self.state
             state = before.draft()
             change(state)
             self.state = state
-        self._announce(before, [state.health(len(self.members_))])
+        self._announce(before, [self._everyone(state)])
         return self
 
     def _find(self, member: str) -> int:
@@ -143,10 +143,14 @@ class Live:
             raise InputError(f"member {member!r} is unknown; there are {list(self.members_)}.")
         return self.members_.index(str(member))
 
-    def _announce(self, before: State, later: list[list[Health]]) -> None:
-        old = before.health(len(self.members_))
-        for new in later:
-            for name, was, now in zip(self.members_, old, new, strict=True):
+    def _everyone(self, state: AnyState) -> tuple[int, dict[int, Health]]:
+        return state.rows, dict(enumerate(state.health(len(self.members_))))
+
+    def _announce(self, before: AnyState, log: Log) -> None:
+        known = before.health(len(self.members_))
+        for _, changes in log:
+            for k, now in changes.items():
+                name, was, known[k] = self.members_[k], known[k], now
                 if was.status == now.status:
                     continue
                 if now.status == "healthy":
@@ -160,7 +164,6 @@ class Live:
                         self.on_change(name, now)
                     except Exception:  # a broken alert must not take predictions down with it
                         logger.exception("on_change failed for member %r", name)
-            old = new
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}

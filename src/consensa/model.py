@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from consensa import methods
+from consensa import answers, methods
 from consensa.errors import InputError
 from consensa.health import Reference
 from consensa.health.calibration import calibrate, rehearse
+from consensa.health.crowd import Norms
 from consensa.health.gauge import Gauge
 from consensa.inputs import read_fit
+from consensa.methods.crowd import Crowd, FactorCrowd, LabelCrowd
 from consensa.methods.examples import Examples
-from consensa.panel import Panel
+from consensa.panel import CROWD_SHARE, Panel, check_size
 from consensa.schema import Schema
-from consensa.trace import Pass, Trace
+from consensa.trace import CrowdPass, Pass, Trace
 
 
 @dataclass
@@ -26,7 +28,8 @@ class Model:
     classes: np.ndarray | None
     hard: tuple[bool, ...]
     method: methods.Method
-    reference: Reference | None  # numbers need one even without self-correction, to learn safely
+    # Numbers need one even without self-correction, to learn safely, and so does every crowd.
+    reference: Reference | Norms | None
     self_correct: bool
     on_empty: str
     options: dict[str, Any]  # what the estimator that fitted it was given
@@ -48,22 +51,16 @@ class Model:
         chosen = choose_method(method, classify, labelled=y is not None)
         panel, target, weight = read_fit(predictions, y, sample_weight, classify=classify)
         examples, absence = _examples(panel, target, weight, _seed(random_state))
-        reference, rows = None, examples.panel
-        if self_correct or not classify:
-            reference = Reference.fit(examples.panel, examples.target, absence)
-        if reference is not None and not classify:
-            # One wild value would decide a least-squares fit, so no method sees it.
-            examples.panel = replace(examples.panel, censor=reference.tame)
-            examples.answers = _coverage(examples.panel)[1].mean()
-        if isinstance(chosen, methods.Auto) and not chosen.suits(examples):
-            chosen = methods.Consensus()
-        chosen.fit(examples)
+        reference: Reference | Norms | None
+        if examples.coverage < CROWD_SHARE and (for_crowd := _for_crowd(chosen, panel)):
+            chosen, reference = for_crowd, _fit_crowd(for_crowd, examples)
+        else:
+            check_size(len(panel.members), crowd=False)
+            chosen, reference = _fit_blocks(chosen, examples, absence, self_correct)
         options = {
             "method": method if isinstance(method, str) else None,
             "random_state": random_state if isinstance(random_state, int) else None,
         }
-        if reference is not None and self_correct:
-            reference = rehearse(reference, rows)
         fields = panel.members, panel.classes, panel.hard, chosen, reference, bool(self_correct)
         return cls(*fields, on_empty, options)
 
@@ -73,13 +70,13 @@ class Model:
 
     @cached_property
     def gauge(self) -> Gauge:
-        assert self.reference is not None
+        assert isinstance(self.reference, Reference)
         return calibrate(self.reference, np.ones(len(self.members), bool))
 
     @cached_property
     def misfits(self) -> list[int]:
         """Members that were corrupt at fitting, where the method cannot see that for itself."""
-        if self.reference is None or self.method.weighs_members:
+        if not isinstance(self.reference, Reference) or self.method.weighs_members:
             return []
         return np.flatnonzero(self.reference.misfits()).tolist()
 
@@ -92,7 +89,10 @@ class Model:
             if isinstance(value, np.ndarray):
                 digest.update(name.encode() + value.tobytes())
         if self.reference is not None:
-            digest.update(self.reference.z.tobytes())
+            sample = (
+                self.reference.voices if isinstance(self.reference, Norms) else self.reference.z
+            )
+            digest.update(sample.tobytes())
         return digest.hexdigest()[:16]
 
     def predict_rows(self, predictions: Any) -> tuple[np.ndarray, dict[str, str]]:
@@ -104,15 +104,51 @@ class Model:
         return self._each_row(predictions, traced=True).trace()
 
     def _each_row(self, predictions: Any, traced: bool) -> Pass:
+        def tame(block: np.ndarray, answered: np.ndarray) -> np.ndarray:
+            watched = self.reference if self.self_correct else None
+            return watched.tame(block, answered) if watched else answered
+
         def judge(block: np.ndarray, answered: np.ndarray) -> Any:
-            used = (
-                self.reference.tame(block, answered)
-                if self.reference and self.self_correct
-                else answered
-            )
+            used = tame(block, answered)
             return block, answered, used, bool(used.all())
 
-        return Pass(self.schema.read(predictions), self.method, self.on_empty, traced).run(judge)
+        panel = self.schema.read(predictions)
+        if isinstance(self.reference, Norms):
+            run = CrowdPass(panel, self.method, self.on_empty, traced)
+            return run.run(lambda given: (given, given.passed(tame)))
+        return Pass(panel, self.method, self.on_empty, traced).run(judge)
+
+
+def _fit_blocks(
+    method: methods.Method, examples: Examples, absence: np.ndarray, self_correct: bool
+) -> tuple[methods.Method, Reference | None]:
+    reference, rows, numbers = None, examples.panel, examples.panel.classes is None
+    if self_correct or numbers:
+        reference = Reference.fit(examples.panel, examples.target, absence)
+    if reference is not None and numbers:
+        # One wild value would decide a least-squares fit, so no method sees it.
+        examples.panel = replace(examples.panel, censor=reference.tame)
+        examples.coverage = _coverage(examples.panel)[1].mean()
+    if isinstance(method, methods.Auto) and not method.suits(examples):
+        method = methods.Consensus()
+    method.fit(examples)
+    return method, rehearse(reference, rows) if reference and self_correct else reference
+
+
+def _for_crowd(method: methods.Method, panel: Panel) -> methods.Method | None:
+    """The method, or its counterpart, if it can work on a crowd's answers alone."""
+    if type(method) in (methods.Auto, methods.Consensus):
+        hard = panel.classes is not None and all(panel.hard)
+        return (LabelCrowd if hard else FactorCrowd)(**method.get_params())
+    return method if method.takes_crowds else None
+
+
+def _fit_crowd(method: methods.Method, examples: Examples) -> Norms:
+    norms = Norms.fit(examples.sample_answers(1e7).joined(), len(examples.panel.members))
+    if norms.numbers:
+        examples.panel = replace(examples.panel, censor=norms.credible)
+    method.fit(examples)
+    return norms
 
 
 def check_on_empty(on_empty: str) -> None:
@@ -122,7 +158,9 @@ def check_on_empty(on_empty: str) -> None:
 
 def choose_method(method: str | methods.Method, classify: bool, labelled: bool) -> methods.Method:
     """A fresh method for the task, or an error that says why it does not fit."""
-    if isinstance(method, methods.Method):
+    if isinstance(method, Crowd):  # as fitted; these rows may be no crowd
+        chosen: methods.Method = methods.Consensus(**method.get_params())
+    elif isinstance(method, methods.Method):
         chosen = type(method)(**copy.deepcopy(method.get_params()))
     elif isinstance(method, str) and method in methods.NAMES:
         chosen = methods.NAMES[method]()
@@ -147,9 +185,14 @@ def _seed(random_state: Any) -> int | None:
 def _coverage(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
     """Which rows have an answer, and the share of those that each member answered."""
     anyone, counts = np.empty(len(panel), bool), np.zeros(len(panel.members))
-    for rows, _, answered in panel.blocks(np.float32):
-        anyone[rows] = answered.any(0)
-        counts += np.count_nonzero(answered, axis=1)
+    if panel.is_sparse:
+        for rows, given in answers.read(panel):
+            anyone[rows] = given.counts > 0
+            counts += np.bincount(given.who, None, len(counts))
+    else:
+        for rows, _, answered in panel.blocks(np.float32):
+            anyone[rows] = answered.any(0)
+            counts += answered.shape[1] if answered.all() else np.count_nonzero(answered, axis=1)
     return anyone, counts / max(anyone.sum(), 1)
 
 
@@ -177,5 +220,5 @@ def _examples(
     # Whole numbers from 1 up are counts of rows. Other weights only say which rows matter more.
     if examples.weight.min() != 1 or (weight is not None and (examples.weight % 1).any()):
         examples.weight = examples.weight / examples.weight.mean()
-    examples.answers = float(coverage.mean())
+    examples.coverage = float(coverage.mean())
     return examples, 1 - coverage

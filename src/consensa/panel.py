@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -11,8 +11,19 @@ from consensa.gather import FIRST_IMPLIED, SECOND_IMPLIED, Cells, Labels, Rows, 
 from consensa.tiles import aligned
 
 MAX_MEMBERS = 2_000
+MAX_CROWD = 50_000  # members, where each answers few of the rows
+CROWD_SHARE = 1 / 8  # of the cells; where fewer hold an answer, the members are a crowd
 MAX_CLASSES = 5_000
 BLOCK_VALUES = 800_000  # a block stays in cache, yet dwarfs the cost of a call for each column
+
+
+def check_size(members: int, crowd: bool) -> None:
+    if members > (MAX_CROWD if crowd else MAX_MEMBERS):
+        raise InputError(
+            f"there are {members:,} members, and the limit is {MAX_MEMBERS:,}. It is {MAX_CROWD:,} "
+            "to blend a long table by auto, consensus, mean, median or vote, if its members answer "
+            "under an eighth of the items."
+        )
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,11 @@ class Panel:
         """Values in one member's answer."""
         return 1 if self.classes is None else len(self.classes)
 
+    @property
+    def is_sparse(self) -> bool:
+        """Whether it stores nothing but answers."""
+        return self.chosen is None and [type(piece) for piece in self.pieces] == [Cells]
+
     def take(self, rows: Rows) -> "Panel":
         if isinstance(rows, slice) and self.index is None:
             index = np.arange(*rows.indices(self.length))
@@ -78,8 +94,7 @@ class Panel:
         block, answered = flat.reshape(members, width, count), np.empty((members, count), bool)
         member, row = settle(block, self.forms, answered)
         if member >= 0:
-            place = rows.start + row if self.index is None else self.index[rows.start + row]
-            raise InputError(self._no_probabilities(member, place, block[member, :, row]))
+            self.refuse(member, rows.start + row, block[member, :, row])
         if self.chosen is not None:
             block, answered = block[self.chosen], answered[self.chosen]
         if self.censor is not None:
@@ -126,7 +141,9 @@ class Panel:
             found[rows] = answered.T
         return found
 
-    def _no_probabilities(self, member: int, row: int, output: np.ndarray) -> str:
+    def refuse(self, member: int, row: int, output: np.ndarray) -> NoReturn:
+        """For an output that is no probability."""
+        row = row if self.index is None else self.index[row]
         names = range(len(self.members)) if self.chosen is None else self.chosen.tolist()
         name = dict(zip(names, self.members, strict=True)).get(member, member)
         given = {FIRST_IMPLIED: slice(1, 2), SECOND_IMPLIED: slice(0, 1)}
@@ -138,6 +155,6 @@ class Panel:
         else:
             advice = "Give one column for each class, adding up to 1"
         values = ", ".join(f"{value:.4g}" for value in shown[:6]) + ", ..." * (len(shown) > 6)
-        return (
+        raise InputError(
             f"member {name!r} gives {values} in row {row}, which are not probabilities. {advice}."
         )

@@ -11,7 +11,7 @@ from consensa.classes import ClassIndex, is_missing
 from consensa.errors import InputError
 from consensa.gather import Cells, Labels, Values
 from consensa.outputs import Output, check_indexes, is_frame, numbers, plain, split, vector
-from consensa.panel import Panel, Sparse
+from consensa.panel import CROWD_SHARE, Panel, Sparse
 from consensa.stacking import FLOATS, Stacker
 
 
@@ -82,32 +82,34 @@ class Schema:
         return self.assemble(dict(zip(panel.members, outputs, strict=True)))
 
     def assemble(self, outputs: dict[str, Output]) -> Panel:
-        for name in sorted(outputs.keys() - set(self.members)):
+        places = self._stacker.places
+        for name in sorted(outputs.keys() - places.keys()):
             known = ", ".join(map(repr, self.members[:10])) + ", ..." * (len(self.members) > 10)
             raise InputError(
                 f"member {name!r} is unknown: the blend was fitted on {known}. "
                 "Leave it out, or fit again with it."
             )
-        rows, forms = count_rows(outputs), self._whole.copy()
+        rows, forms = count_rows(outputs), self._whole + gather.SPARSE
+        given = sorted((places[name], out) for name, out in outputs.items() if out is not None)
+        size = sum(len(out.rows) if isinstance(out, Sparse) else rows for _, out in given)
+        few = size < CROWD_SHARE * rows * len(self.members)
         pieces: list[Values | Labels | Cells] = []
         cells = []
-        for k, name in enumerate(self.members):
-            output = outputs.get(name)
-            if output is None:
-                forms[k] = gather.SPARSE
-            elif isinstance(output, Sparse):
+        for k, output in given:
+            if few and not isinstance(output, Sparse):
+                output = Sparse(np.arange(rows), output, rows)
+            if isinstance(output, Sparse):
                 own, form = self._pieces(k, output.values)
-                cells += [_cells(name, output, piece, form) for piece in own]
-                forms[k] = gather.SPARSE
+                cells += [_cells(self.members[k], output, piece, form) for piece in own]
             else:
                 own, forms[k] = self._pieces(k, output)
                 pieces += own
         filled = sum(len(piece.channels) for piece in pieces if isinstance(piece, Values))
         blank = None if filled == len(self._channels) else np.nan if self.classes is None else 0.0
         if cells:
-            places, channels, values = map(np.concatenate, zip(*cells, strict=True))
-            order = np.argsort(places, kind="stable")
-            starts = np.r_[0, np.bincount(places, minlength=rows).cumsum()]
+            at, channels, values = map(np.concatenate, zip(*cells, strict=True))
+            order = np.argsort(at, kind="stable")
+            starts = np.r_[0, np.bincount(at, minlength=rows).cumsum()]
             pieces.append(Cells(starts, channels[order], values[order]))
         if self.classes is None:
             forms = self._whole  # a zero is an answer like any other
@@ -196,7 +198,7 @@ def _cells(
     """The row, channel and value of each answer of a sparse member."""
     rows = output.rows.astype(np.intp)
     inside = not len(rows) or (rows.min() >= 0 and rows.max() < output.length)
-    if len(rows) != len(piece[0]) or len(np.unique(rows)) < len(rows) or not inside:
+    if len(rows) != len(piece[0]) or not np.diff(np.sort(rows)).all() or not inside:
         raise InputError(f"member {name!r} needs one distinct row number for each of its answers.")
     if isinstance(piece, Labels):
         given = piece.codes >= 0

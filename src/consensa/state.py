@@ -1,15 +1,19 @@
 """All that changes while a blend is in service."""
 
 import copy
-from typing import TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
+from consensa import answers
+from consensa.answers import Answers
 from consensa.health import Health, Reference, Watch
+from consensa.health.crowd import CrowdWatch, Norms
+from consensa.health.reference import Units
 from consensa.methods.examples import Batch
 from consensa.model import Model
 from consensa.panel import Panel
-from consensa.trace import Log
+from consensa.trace import CrowdPass, Log, Pass
 
 RETIRED = "it was retired"
 T = TypeVar("T")
@@ -22,20 +26,17 @@ def _snapshot(value: T) -> T:
     return twin
 
 
-class State:
+class Stream:
     """A call works on a snapshot, which replaces the state only on success."""
 
-    def __init__(self, model: Model) -> None:
-        self.method, self.rows = model.method, 0
-        self.retired: dict[int, int] = {}  # the member, and the row from which
-        self.watch: Watch | None = None
-        if model.reference is not None and model.self_correct:
-            names = [] if model.classes is None else [repr(c) for c in model.classes.tolist()]
-            self.watch = Watch(model.reference, model.gauge, names)
-            for k in model.misfits:
-                self.watch.bar(k, "it was already out of line with the others at fitting")
+    kind_of_pass: ClassVar[type[Pass]]
+    watch: Any
 
-    def draft(self) -> "State":
+    def __init__(self, model: Model) -> None:
+        self.method, self.rows, self.watch = model.method, 0, None
+        self.retired: dict[int, int] = {}  # the member, and the row from which
+
+    def draft(self) -> Self:
         draft = _snapshot(self)
         draft.watch = self.watch and _snapshot(self.watch)
         return draft
@@ -45,6 +46,29 @@ class State:
         for k, row in self.retired.items():
             health[k] = Health("excluded", RETIRED, row)
         return health
+
+    def retire(self, member: int) -> None:
+        self.retired = {member: self.rows} | self.retired
+
+    def reset(self, member: int) -> None:
+        self.retired = {k: row for k, row in self.retired.items() if k != member}
+        self.method = copy.copy(self.method)
+        self.method.forget(member)
+        if self.watch is not None:
+            self.watch.forget(member)
+
+
+class State(Stream):
+    kind_of_pass = Pass
+    watch: Watch | None
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        if isinstance(model.reference, Reference) and model.self_correct:
+            names = [] if model.classes is None else [repr(c) for c in model.classes.tolist()]
+            self.watch = Watch(model.reference, model.gauge, names)
+            for k in model.misfits:
+                self.watch.bar(k, "it was already out of line with the others at fitting")
 
     def silence_retired(self, answered: np.ndarray) -> None:
         for k in self.retired:
@@ -59,7 +83,7 @@ class State:
         block, used, whole = self.watch.step(block, answered, log)
         return block, answered, used, whole
 
-    def learn(self, panel: Panel, target: np.ndarray, reference: Reference | None) -> None:
+    def learn(self, panel: Panel, target: np.ndarray, reference: Units | None) -> None:
         self.method = copy.copy(self.method)
         for rows, block, answered in panel.blocks(self.method.precision):
             self.silence_retired(answered)
@@ -82,13 +106,39 @@ class State:
             self.method.learn(Batch(block, used, labels[rows], np.ones(len(rows))))
 
     def retire(self, member: int) -> None:
-        self.retired = {member: self.rows} | self.retired
+        super().retire(member)
         if self.watch is not None:
             self.watch.bar(member, RETIRED)
 
-    def reset(self, member: int) -> None:
-        self.retired = {k: row for k, row in self.retired.items() if k != member}
+
+class CrowdState(Stream):
+    kind_of_pass = CrowdPass
+    watch: CrowdWatch | None
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        if isinstance(model.reference, Norms) and model.self_correct:
+            self.watch = CrowdWatch(model.reference)
+
+    def _serving(self, given: Answers) -> Answers:
+        return given.keep(~np.isin(given.who, list(self.retired))) if self.retired else given
+
+    def judge(self, log: Log, given: Answers) -> tuple[Answers, np.ndarray]:
+        given = self._serving(given)
+        return given, self.watch.step(given, log) if self.watch else np.ones(len(given.who), bool)
+
+    def learn(self, panel: Panel, target: np.ndarray, reference: Units | None) -> None:
+        assert reference is not None
         self.method = copy.copy(self.method)
-        self.method.forget(member)
-        if self.watch is not None:
-            self.watch.forget(member)
+        known = np.flatnonzero(np.abs(target) < np.inf)
+        for rows, given in answers.read(panel.take(known)) if len(known) else ():
+            given = self._serving(given)
+            given = given.keep(given.passed(reference.credible))
+            self.method.learn_answers(given, target[known[rows]])
+
+
+AnyState = State | CrowdState
+
+
+def start(model: Model) -> AnyState:
+    return CrowdState(model) if isinstance(model.reference, Norms) else State(model)

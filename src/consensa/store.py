@@ -14,13 +14,15 @@ from consensa.errors import InputError
 from consensa.health import Reference, Watch
 from consensa.health.audit import Audit
 from consensa.health.cases import Case
+from consensa.health.crowd import CrowdWatch, Norms
 from consensa.health.evidence import Storm
 from consensa.health.gauge import Gauge
 from consensa.health.repair import Repair
 from consensa.live import Live
+from consensa.methods.crowd import FactorCrowd, LabelCrowd
 from consensa.methods.tracker import Tracker
 from consensa.model import Model
-from consensa.state import State
+from consensa.state import CrowdState, State
 
 VERSION = 1
 # The only types that a file can name. Their attributes are the format, so renaming one needs a new
@@ -36,10 +38,20 @@ _TYPES = (
     Audit,
     Storm,
     Tracker,
+    CrowdState,
+    Norms,
+    CrowdWatch,
+    LabelCrowd,
+    FactorCrowd,
     *methods.NAMES.values(),
 )
 _BY_NAME = {kind.__name__: kind for kind in _TYPES}
-_DERIVED = {Model: ("schema", "gauge", "misfits"), Watch: ("reference",), Gauge: ("tables",)}
+_DERIVED = {
+    Model: ("schema", "gauge", "misfits"),
+    Watch: ("reference",),
+    CrowdWatch: ("reference",),
+    Gauge: ("tables",),
+}
 
 
 def write(path: str | os.PathLike[str], saved: Model | Live) -> None:
@@ -48,7 +60,7 @@ def write(path: str | os.PathLike[str], saved: Model | Live) -> None:
     header["model"] = _encode(saved if isinstance(saved, Model) else saved.model, arrays)
     if isinstance(saved, Live):
         state = saved.state.draft()
-        if state.watch is not None and state.watch.recent:
+        if isinstance(state.watch, Watch) and state.watch.recent:
             state.watch.recent = (state.watch.window(),)
         header |= {"state": _encode(state, arrays), "on_empty": saved.on_empty}
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:

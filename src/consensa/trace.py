@@ -11,15 +11,16 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from consensa import answers
+from consensa.answers import Answers
 from consensa.errors import InputError
 from consensa.gather import plain_mean
 from consensa.health import STATUSES, Health
-from consensa.health.watch import Log
+from consensa.health.cases import Log
 from consensa.methods import Method
 from consensa.panel import Panel
 
 NO_ANSWER, WILD = "it gave no answer", "its answer was wild"
-Judge = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray, bool]]
 
 
 @dataclass
@@ -39,21 +40,28 @@ class Trace:
         starts = np.array([row for row, _ in self.log]) - self.first_row
         return np.searchsorted(starts, np.arange(len(self.output)), side="right") - 1
 
+    def _lookup(self, code: Callable[[Health], int], dtype: Any) -> np.ndarray:
+        """A code of each member's health, (rows, members)."""
+        table = np.empty((len(self.log), len(self.members)), dtype)
+        for entry, (_, changes) in enumerate(self.log):
+            table[entry] = table[entry - 1]  # the first entry has everyone
+            table[entry, list(changes)] = list(map(code, changes.values()))
+        return table[self._spans()]
+
     @property
     def status(self) -> np.ndarray:
         """Each member's health, as an index into `STATUSES`."""
-        table = [[STATUSES.index(each.status) for each in health] for _, health in self.log]
-        return np.array(table, np.int8)[self._spans()]
+        return self._lookup(lambda health: STATUSES.index(health.status), np.int8)
 
     def frame(self, like: Any = None) -> Any:
         """A line for each row and member: pandas if `like` holds pandas, otherwise Polars."""
         members, status = len(self.members), self.status
-        reasons = [each.reason for _, health in self.log for each in health] + [NO_ANSWER, WILD]
-        reason = self._spans()[:, None] * members + np.arange(members)
+        reasons = {NO_ANSWER: 0, WILD: 1}
+        reason = self._lookup(lambda health: reasons.setdefault(health.reason, len(reasons)), int)
         well = status == STATUSES.index("healthy")
         wild, silent = well & self.answered & ~self.used, well & ~self.answered
-        reason[wild], status[wild] = len(reasons) - 1, STATUSES.index("suspect")
-        reason[silent], status[silent] = len(reasons) - 2, STATUSES.index("excluded")
+        reason[wild], status[wild] = reasons[WILD], STATUSES.index("suspect")
+        reason[silent], status[silent] = reasons[NO_ANSWER], STATUSES.index("excluded")
         parts = like.values() if isinstance(like, dict) else [like]
         pandas = any(type(part).__module__.partition(".")[0] == "pandas" for part in parts)
         backend: Any = "pandas" if pandas else "polars"
@@ -84,7 +92,7 @@ class Pass:
         self.missed: Any = 0  # by member: rows without an answer, and answers left out
         self.parts: list[tuple[np.ndarray, ...]] | None = [] if traced else None
 
-    def run(self, judge: Judge) -> "Pass":
+    def run(self, judge: Callable[..., Any]) -> "Pass":
         """`judge` gets each block and who answered, in order, and returns what `combine` needs."""
         spans, dtype = self.panel.spans(), self.method.precision
         if len(spans) < 8 or os.environ.get("OMP_NUM_THREADS") == "1" or os.cpu_count() == 1:
@@ -114,16 +122,11 @@ class Pass:
         """`whole` says that every member is used on every row."""
         out, empty = self.output[rows], None
         if not whole:
-            anyone = answered.any(0)
+            anyone = np.asarray(answered.any(0))
             used = used | (answered & ~used.any(0))  # a row's last answers are never dropped
             self.missed += np.count_nonzero([~answered & anyone, answered & ~used], axis=2)
             if not anyone.all():
-                empty = np.flatnonzero(~anyone)
-                if self.on_empty == "raise":
-                    raise InputError(
-                        f"no member answered row {rows.start + empty[0]}. "
-                        "Pass on_empty='missing' to get a missing value for such rows."
-                    )
+                empty = self._allow_empty(rows, anyone)
                 block, used = block.copy(), used | ~anyone
                 block[..., empty] = 1 / block.shape[1]
             # An unused value times a weight of zero must be zero, however large it is.
@@ -135,6 +138,15 @@ class Pass:
         if self.parts is not None:
             shares = self.method.shares(block, used) * answered
             self.parts.append((shares.T, answered.T, (used & answered).T))
+
+    def _allow_empty(self, rows: slice, anyone: np.ndarray) -> np.ndarray:
+        empty = np.flatnonzero(~anyone)
+        if len(empty) and self.on_empty == "raise":
+            raise InputError(
+                f"no member answered row {rows.start + empty[0]}. "
+                "Pass on_empty='missing' to get a missing value for such rows."
+            )
+        return empty
 
     def result(self) -> np.ndarray:
         return self.output[:, 0] if self.panel.classes is None else self.output
@@ -154,8 +166,37 @@ class Pass:
         assert self.parts is not None
         shares, answered, used = map(np.concatenate, zip(*self.parts, strict=True))
         members = self.panel.members
-        log = log or [(first_row, [Health()] * len(members))]
+        log = log or [(first_row, dict.fromkeys(range(len(members)), Health()))]
         return Trace(members, self.result(), shares, answered, used, log, first_row)
+
+
+class CrowdPass(Pass):
+    """The same over a crowd's answers, where it is no news that a member gave none."""
+
+    def run(self, judge: Callable[..., Any]) -> "Pass":
+        """`judge` gets each stretch's answers, and returns those that count and which to use."""
+        members = len(self.panel.members)
+        for rows, everything in answers.read(self.panel):
+            given, used = judge(everything)
+            empty = self._allow_empty(rows, given.counts > 0)
+            if not used.all():
+                used |= (given.keep(used).counts == 0)[given.rows]  # a row's last answers stay
+                self.missed += np.outer([0, 1], np.bincount(given.who[~used], None, members))
+            self.method.combine_answers(given.keep(used), self.output[rows])
+            self.output[rows][empty] = np.nan
+            if self.parts is not None:
+                self.parts.append(self._spread(given, used))
+        return self
+
+    def _spread(self, given: Answers, used: np.ndarray) -> tuple[np.ndarray, ...]:
+        shape, kept = (len(given.counts), len(self.panel.members)), given.keep(used)
+        shares, answered, counted = np.zeros(shape), np.zeros(shape, bool), np.zeros(shape, bool)
+        shares[kept.rows, kept.who] = self.method.answer_shares(kept)
+        answered[given.rows, given.who], counted[given.rows, given.who] = True, used
+        return shares, answered, counted
+
+    def average_plainly(self) -> bool:
+        return False
 
 
 def choose_labels(probabilities: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from consensa.errors import InputError
 from consensa.evaluation.sample import Sample
 from consensa.inputs import read_fit
 from consensa.methods import NAMES
-from consensa.panel import Panel
+from consensa.panel import Panel, check_size
 
 _MOST_CODES = 20  # More distinct whole numbers than this may as well be counts as classes.
 
@@ -25,6 +25,7 @@ def read_sample(
     classify = _holds_classes(predictions, y) if task is None else task == "classification"
     panel, target, _ = read_fit(predictions, y, classify=classify)
     assert target is not None
+    check_size(len(panel.members), crowd=False)
     rows = np.flatnonzero(np.isfinite(target) & panel.answered().any(axis=1))
     sample = Sample(panel.take(rows), target[rows].astype(int if classify else float))
     codes = None if groups is None else _group_codes(groups, len(panel), rows)

@@ -10,7 +10,8 @@ from consensa.files import ids, names
 from consensa.files.column import Column, spread
 from consensa.files.options import Options, listed
 from consensa.files.source import Source
-from consensa.files.table import Sheet, Table, refuse_crowd
+from consensa.files.table import Sheet, Table
+from consensa.panel import check_size
 
 
 def table(source: Source, options: Options) -> Table:
@@ -21,7 +22,7 @@ def table(source: Source, options: Options) -> Table:
     sheet = Sheet(source, source.read(), options)
     item, member, value = (sheet.claim(name, "--long") for name in parts)
     items, members = ids.unique([item, member])
-    refuse_crowd(members.n_unique())
+    check_size(members.n_unique(), crowd=True)
     distinct = items.unique(maintain_order=True)
     rows = ids.positions(items.to_frame(), distinct.to_frame())
     result = Table(len(distinct), [distinct], [])

@@ -11,8 +11,8 @@ from consensa.files import names, screening, task
 from consensa.files.classes import Classes
 from consensa.files.column import Column, grouped
 from consensa.files.options import Options, listed
-from consensa.files.table import Table, refuse_crowd
-from consensa.panel import MAX_CLASSES
+from consensa.files.table import Table
+from consensa.panel import MAX_CLASSES, check_size
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def recognise(table: Table, options: Options) -> Problem:
         if not target.filled().count():
             raise InputError(f"the target {target.name!r} is empty")
     sieve.drop(screening.by_name, every=True)
-    refuse_crowd(len(grouped(table.columns)))
+    check_size(len(grouped(table.columns)), crowd=bool(options.long))
     sieve.drop(screening.by_type)
     _drop_counters(table, sieve)
     if target is None and not any(column.suffix for column in table.columns):

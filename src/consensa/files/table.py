@@ -10,7 +10,6 @@ from consensa.files.column import Column
 from consensa.files.options import Options, listed
 from consensa.files.readers import LINE
 from consensa.files.source import Source
-from consensa.panel import MAX_MEMBERS
 
 
 @dataclass
@@ -24,11 +23,6 @@ class Table:
     group: Column | None = None
     left_out: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-
-
-def refuse_crowd(members: int) -> None:
-    if members > MAX_MEMBERS:
-        raise InputError(f"there are {members:,} members, and the limit is {MAX_MEMBERS:,}")
 
 
 class Sheet:

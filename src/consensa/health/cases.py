@@ -19,6 +19,9 @@ class Health(NamedTuple):
     since: int | None = None
 
 
+Log = list[tuple[int, dict[int, Health]]]  # members' health, from each row on which it changed
+
+
 class Stage(NamedTuple):
     status: str
     used: bool  # in the output

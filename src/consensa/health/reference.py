@@ -13,8 +13,38 @@ MOST_VALUES = 1_000_000
 RUN = 50  # rows are kept in runs, which show how long a healthy member's errors last
 
 
+class Units:
+    """The units in which outputs are compared, and the numbers that are wild in them."""
+
+    units: np.ndarray  # a line for each member, or one for all
+
+    @property
+    def numbers(self) -> bool:
+        raise NotImplementedError
+
+    def _units_of(self, block: np.ndarray) -> np.ndarray:
+        return self.units if len(self.units) > 1 else self.units.repeat(len(block), 0)
+
+    def embed(self, block: np.ndarray) -> np.ndarray:
+        return kernels.embed(block, 0, block.shape[2], self._units_of(block))
+
+    def tame(self, block: np.ndarray, answered: np.ndarray) -> np.ndarray:
+        """`answered` without the wild numbers. Each row stands alone."""
+        if not self.numbers:
+            return answered
+        used = answered.copy()
+        kernels.tame(self.embed(block), used, self._units_of(block))
+        return used
+
+    def credible(self, block: np.ndarray, answered: np.ndarray) -> np.ndarray:
+        """What may be learnt from. A prediction must use a row's last answer, however absurd."""
+        if not self.numbers:
+            return answered
+        return self.tame(block, answered) & (np.abs(self.embed(block)[:, 0]) < 1e4)
+
+
 @dataclass
-class Reference:
+class Reference(Units):
     """A capped sample of outputs, from which any subset of members can be given a gauge."""
 
     units: np.ndarray
@@ -38,7 +68,7 @@ class Reference:
         block, answered = panel.take(rows).block(slice(0, len(rows)))
         units, target = np.ones((len(block), UNITS)), target[rows]
         if panel.classes is None:
-            units, centre, scale = _units(block[:, 0], answered)
+            units, centre, scale = fit_units(block[:, 0], answered)
             target = (target - centre) / scale
         z = kernels.embed(block, 0, len(rows), units)
         if panel.classes is None:
@@ -66,23 +96,6 @@ class Reference:
             return min(5e-4, 0.02 * float(np.sqrt(self.middle).var(1).sum()))
         errors = (self.middle[0] - self.target)[~np.isnan(self.target)]
         return 0.02 * float(np.median(errors**2)) if len(errors) else 0.0
-
-    def embed(self, block: np.ndarray) -> np.ndarray:
-        return kernels.embed(block, 0, block.shape[2], self.units)
-
-    def tame(self, block: np.ndarray, answered: np.ndarray) -> np.ndarray:
-        """`answered` without the wild numbers. Each row stands alone."""
-        if not self.numbers:
-            return answered
-        used = answered.copy()
-        kernels.tame(self.embed(block), used, self.units)
-        return used
-
-    def credible(self, block: np.ndarray, answered: np.ndarray) -> np.ndarray:
-        """What may be learnt from. A prediction must use a row's last answer, however absurd."""
-        if not self.numbers:
-            return answered
-        return self.tame(block, answered) & (np.abs(self.embed(block)[:, 0]) < 1e4)
 
     def standard(self, target: np.ndarray) -> np.ndarray:
         """Labels in the members' common units."""
@@ -124,7 +137,7 @@ def pair_distances(z: np.ndarray, answered: np.ndarray) -> tuple[np.ndarray, np.
     return np.maximum(squares + squares.T - 2 * flat @ flat.T, 0) / np.maximum(shared, 1), shared
 
 
-def _units(values: np.ndarray, answered: np.ndarray) -> tuple[np.ndarray, float, float]:
+def fit_units(values: np.ndarray, answered: np.ndarray) -> tuple[np.ndarray, float, float]:
     """One centre and scale for all, except for a member that plainly has units of its own."""
     units, seen = np.ones((len(values), UNITS)), answered.any(1)
     values = np.where(answered, values, np.nan)

@@ -6,10 +6,8 @@ import numpy as np
 
 from consensa.health import appeal, audit, judge
 from consensa.health import kernels as kn
-from consensa.health.cases import Case, Health
+from consensa.health.cases import Case, Log
 from consensa.health.evidence import Evidence
-
-Log = list[tuple[int, list[Health]]]  # everyone's health, from each row on which it changed
 
 
 class Watch(Evidence):
@@ -45,7 +43,7 @@ class Watch(Evidence):
         dropped = bool((usable & ~self.usable).any())
         used &= self.usable
         if self.health() != health:
-            log.append((self.rows - dropped, self.health()))
+            log.append((self.rows - dropped, dict(enumerate(self.health()))))
         return dropped
 
     def _scan(

@@ -26,7 +26,7 @@ class Auto(Pool):
         """Free weights need members that answer together, and more rows than a crowd has voters.
         Where that fails, `Consensus` with the labels does better."""
         crowd = all(examples.panel.hard) and len(examples.labelled()) < 4 * len(examples.panel.hard)
-        return examples.answers > 0.35 and not crowd
+        return examples.coverage > 0.35 and not crowd
 
     def fit(self, examples: Examples) -> Self:
         examples = examples.labelled()

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from consensa.answers import Answers
 from consensa.methods import kernels
 from consensa.methods.examples import Batch, Examples
 
@@ -21,6 +22,7 @@ class Method:
     needs_labels: ClassVar[bool] = True
     takes_numbers: ClassVar[bool] = True
     weighs_members: ClassVar[bool] = True  # whether the fit itself sets a useless member aside
+    takes_crowds: ClassVar[bool] = False  # whether it has the methods that work on `Answers`
     averages: ClassVar[bool] = False  # whether the result is always the plain mean
     precision: ClassVar[Any] = np.float64  # of probabilities; numbers always get float64
 
@@ -67,6 +69,17 @@ class Method:
                 solved.clear()
             weights = solved[key] = np.ascontiguousarray(self.solve(used.T[:1]).T)
         return weights
+
+    def combine_answers(self, answers: Answers, out: np.ndarray) -> None:
+        """`combine` for a crowd."""
+        raise NotImplementedError
+
+    def answer_shares(self, answers: Answers) -> np.ndarray:
+        """Each answer's part in its row."""
+        raise NotImplementedError
+
+    def learn_answers(self, answers: Answers, target: np.ndarray) -> None:
+        """`learn` for a crowd."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}

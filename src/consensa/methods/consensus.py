@@ -63,8 +63,8 @@ class Consensus(Pool):
         return block if self.likelihoods_ is None else kernels.look_up(block, self.likelihoods_)
 
     def _fit_factor(self, examples: Examples) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        complete, members = examples.answers == 1, len(self.mix_)
-        rows = examples if complete else examples.sample(1e6 / max(examples.answers, 0.1))
+        complete, members = examples.coverage == 1, len(self.mix_)
+        rows = examples if complete else examples.sample(1e6 / max(examples.coverage, 0.1))
 
         def source() -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
             for batch in rows.batches(np.float32):
@@ -97,8 +97,8 @@ class Consensus(Pool):
 
     def _fit_labels(self, examples: Examples) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         members, width = len(self.mix_), self.width_
-        tables = self.owner_[-1] < 0 and members * width**2 <= 2e6
-        model = latent_class.fit(examples, tables, self.safeguards)
+        tables = self.owner_[-1] < 0 and members * width**2 <= latent_class.MOST_ENTRIES
+        model = latent_class.fit(examples, tables, members * self.safeguards)
         self.loadings_ = (model.accuracy - 1 / width) / (1 - 1 / width)
         self.noise_, self.factor_std_ = 1 - model.accuracy, 1.0
         coef = np.zeros(len(self.owner_))
@@ -119,7 +119,7 @@ class Consensus(Pool):
             self.spread_ = np.sqrt(np.einsum("kcl,kl->k", logs**2, said)) + 1e-6
         if self.owner_[-1] < 0:
             coef[-width:] = np.log(model.prior)
-        values, vectors = np.linalg.eigh(model.likeness)
+        values, vectors = np.linalg.eigh(model.likeness if self.safeguards else np.eye(members))
         likeness = (vectors * np.maximum(values, 0.05)) @ vectors.T
         return coef, likeness * np.outer(self.spread_, self.spread_), np.zeros(members)
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from consensa import answers
+from consensa.answers import Answers
 from consensa.panel import Panel
 
 
@@ -31,7 +33,7 @@ class Examples:
     panel: Panel
     target: np.ndarray
     weight: np.ndarray
-    answers: float  # the share of cells that hold an answer
+    coverage: float  # the share of cells that hold an answer
     seed: int | None
 
     def __len__(self) -> int:
@@ -39,7 +41,7 @@ class Examples:
 
     def take(self, rows: np.ndarray) -> "Examples":
         taken = self.panel.take(rows), self.target[rows], self.weight[rows]
-        return Examples(*taken, self.answers, self.seed)
+        return Examples(*taken, self.coverage, self.seed)
 
     def labelled(self) -> "Examples":
         unknown = np.isnan(self.target)
@@ -51,6 +53,13 @@ class Examples:
         if rows >= len(self):
             return self
         return self.take(np.sort(np.random.default_rng(self.seed).choice(len(self), rows, False)))
+
+    def sample_answers(self, values: float) -> "Examples":
+        """The same, counting only the values that were given."""
+        return self.sample(values / self.coverage)
+
+    def joined(self) -> Answers:
+        return Answers.join([part for _, part in answers.read(self.panel)])
 
     def batches(self, dtype: Any = np.float64) -> Iterator[Batch]:
         for rows, block, answered in self.panel.blocks(dtype):

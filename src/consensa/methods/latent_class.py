@@ -8,23 +8,37 @@ from typing import NamedTuple
 
 import numpy as np
 
+from consensa import answers
+from consensa.answers import Answers
 from consensa.jit import kernel
 from consensa.methods import kernels
 from consensa.methods.examples import Examples
 
 MOST_ANSWERS = 3_000_000
+MOST_ENTRIES = 2_000_000  # in all members' tables together
 
 
 class LatentClass(NamedTuple):
-    prior: np.ndarray
+    counts: np.ndarray  # as `count` gives them
+    totals: np.ndarray  # of rows, by class
     accuracy: np.ndarray
-    seen: np.ndarray  # answers
     tables: np.ndarray | None  # (members, true class, label); None where accuracy must do
-    likeness: np.ndarray  # how far two members' errors go together, from 0 to 1
+    votes: np.ndarray
+    likeness: np.ndarray  # how far the errors of two compared members go together, from 0 to 1
 
     @property
-    def votes(self) -> np.ndarray:
-        return 1 / self.likeness.sum(1)
+    def prior(self) -> np.ndarray:
+        return (self.totals + 1) / (self.totals + 1).sum()
+
+    @property
+    def seen(self) -> np.ndarray:
+        return self.counts.sum((1, 2))
+
+    def evidence(self) -> np.ndarray:
+        """For `add_up`."""
+        if self.tables is None:
+            return (self.votes * self.strength())[:, None, None].copy()
+        return (self.votes[:, None, None] * np.log(self.tables)).swapaxes(1, 2).copy()
 
     def reliance(self) -> np.ndarray:
         """From 1 down to 0 for a member whose table says no more than chance would put in it."""
@@ -41,22 +55,25 @@ class LatentClass(NamedTuple):
         return np.log(self.accuracy / (1 - self.accuracy) * (len(self.prior) - 1))
 
 
-def fit(examples: Examples, tables: bool, safeguards: bool) -> LatentClass:
+def fit(examples: Examples, tables: bool, compared: int, crowd: bool = False) -> LatentClass:
+    """Copies are looked for among the `compared` busiest members."""
     members, width = len(examples.panel.members), examples.panel.width
-    examples = examples.sample(min(MOST_ANSWERS / examples.answers, 1e7 * members / width) * width)
-    starts, who, what = _answers(examples)
+    examples = examples.sample(min(MOST_ANSWERS / examples.coverage, 1e7 * members / width) * width)
+    starts, who, what = _read(examples)
     weight, known = examples.weight, np.flatnonzero(~np.isnan(examples.target))
-    shared, agreed = _pairs(starts, who, what, weight, members) if safeguards else (None, None)
-    model = LatentClass(
-        np.full(width, 1 / width), np.full(members, 0.7), np.zeros(members), None, np.eye(members)
-    )
-    belief = np.zeros((len(weight), width))
+    busiest = np.sort(np.argsort(-np.bincount(who, None, members), kind="stable")[:compared])
+    pairs = _pairs(*_among(busiest, members, starts, who, what), weight, len(busiest))
+    evidence = np.full((members, 1, 1), np.log(0.7 / 0.3 * (width - 1)))
+    belief, prior = np.zeros((len(weight), width)), np.ones(width)
     for _ in range(100):
-        previous, belief = belief, _believe(model, starts, who, what)
+        previous, belief = belief, np.empty(belief.shape)
+        scores = add_up(starts, who, what, evidence, np.log(prior))
+        kernels.softmax(scores.T.astype(np.float32, order="C"), belief)
         belief[known] = examples.target[known, None] == np.arange(width)
-        counts = _count(starts, who, what, belief * weight[:, None], members, tables)
-        model = _estimate(counts, weight @ belief, shared, agreed)
-        if np.abs(belief - previous).sum(1).mean() < 1e-4:
+        counts = count(starts, who, what, belief * weight[:, None], members, tables)
+        model = _share_votes(estimate(counts, weight @ belief, crowd), busiest, *pairs)
+        evidence, prior = model.evidence(), model.prior
+        if np.abs(belief - previous).sum() < 1e-4 * len(belief):
             break
     if model.tables is None:
         return model
@@ -72,57 +89,97 @@ def _even(accuracy: np.ndarray, width: int) -> np.ndarray:
     return np.where(np.eye(width, dtype=bool), accuracy, (1 - accuracy) / (width - 1))
 
 
-def _answers(examples: Examples) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def labels(given: Answers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Where each row's answers start, and each answer's member and label."""
-    counts, who, what = [], [], []
-    for batch in examples.batches(np.float32):
-        counts.append(batch.used.sum(0))
-        who.append(batch.used.T.nonzero()[1].astype(np.uint16))
-        what.append(kernels.top_class(batch.block).T[batch.used.T].astype(np.uint16))
+    said = kernels.top_class(given.values[None])[0]
+    return given.starts, given.who.astype(np.uint16), said.astype(np.uint16)
+
+
+def _read(examples: Examples) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    if examples.panel.is_sparse:
+        starts, who, what = zip(
+            *(labels(part) for _, part in answers.read(examples.panel)), strict=True
+        )
+        counts = list(map(np.diff, starts))
+    else:  # without copying every answer's ones and zeros
+        counts, who, what = [], [], []
+        for batch in examples.batches(np.float32):
+            counts.append(batch.used.sum(0))
+            who.append(batch.used.T.nonzero()[1].astype(np.uint16))
+            what.append(kernels.top_class(batch.block).T[batch.used.T].astype(np.uint16))
     return np.r_[0, np.concatenate(counts).cumsum()], np.concatenate(who), np.concatenate(what)
 
 
-def _believe(model: LatentClass, *answers: np.ndarray) -> np.ndarray:
-    if model.tables is None:
-        evidence = (model.votes * model.strength())[:, None, None]
-    else:
-        evidence = (model.votes[:, None, None] * np.log(model.tables)).swapaxes(1, 2)
-    scores = _add_up(*answers, np.ascontiguousarray(evidence), np.log(model.prior))
-    belief = np.empty(scores.shape)
-    kernels.softmax(scores.T.astype(np.float32, order="C"), belief)
-    return belief
+def _among(
+    chosen: np.ndarray, members: int, starts: np.ndarray, who: np.ndarray, what: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The answers of some members, who are numbered anew."""
+    if len(chosen) == members:
+        return starts, who, what
+    places = np.full(members, -1)
+    places[chosen] = np.arange(len(chosen))
+    kept = places[who] >= 0
+    return np.r_[0, kept.cumsum()][starts], places[who[kept]].astype(np.uint16), what[kept]
 
 
-def _estimate(
-    counts: np.ndarray, totals: np.ndarray, shared: np.ndarray | None, agreed: np.ndarray | None
-) -> LatentClass:
-    members, width = len(counts), len(totals)
-    prior = (totals + 1) / (totals + 1).sum()
-    full = counts.shape[1] > 1
+def estimate(counts: np.ndarray, totals: np.ndarray, crowd: bool) -> LatentClass:
+    """The model if members err independently."""
+    width, full = len(totals), counts.shape[1] > 1
     right = np.einsum("kcc->k", counts) if full else counts[:, 0, 0]
     seen = counts.sum((1, 2))
     # A member with few answers is taken to be like the average one, and a class with few rows to
     # be as hard as the member's others.
     accuracy = (right + 4 * (right.sum() + 1) / (seen.sum() + 2)) / (seen + 4)
-    miss = (1 - accuracy) / (width - 1)
     tables = None
     if full:
-        tables = counts.swapaxes(1, 2) + width * _even(accuracy, width)
+        own = counts.swapaxes(1, 2)
+        tables = own + (_borrowed(own) if crowd else width * _even(accuracy, width))
         tables /= tables.sum(2, keepdims=True)
-    if shared is None or agreed is None:
-        return LatentClass(prior, accuracy, seen, tables, np.eye(members))
-    if tables is None:
-        chance = np.outer(accuracy, accuracy) + (width - 1) * np.outer(miss, miss)
+    return LatentClass(counts, totals, accuracy, tables, np.ones(len(counts)), np.eye(0))
+
+
+def _borrowed(own: np.ndarray) -> np.ndarray:
+    """Counts for each member from the crowd's table, bent to its own skill and favourite labels.
+    They are the more, the less members stray from that beyond what chance explains."""
+    width, rows = own.shape[1], own.sum(2, keepdims=True)
+    right, said, diagonal = np.einsum("kcc->k", own), own.sum(1), np.eye(width)
+    common = own.sum(0) + 1 + diagonal
+    skill, taste = np.ones(len(own)), np.ones(said.shape)
+
+    def expect() -> np.ndarray:
+        tables = common * taste[:, None] * (1 + (skill - 1)[:, None, None] * diagonal)
+        return tables / tables.sum(2, keepdims=True)
+
+    usual, total = common.trace() / common.sum(), rows.sum((1, 2))
+    for _ in range(4):
+        hits = np.einsum("kcc->k", expect() * rows)
+        odds = [(n + 4 * usual) / (total - n + 4 * (1 - usual)) for n in (right, hits)]
+        skill *= odds[0] / odds[1] / skill ** (4 / (total + 4))
+        # Without this, a member's favourite label would pass for skill, and one class take all.
+        taste *= (said + 1) / ((expect() * rows).sum(1) + taste)
+    expected = expect()
+    excess = ((own - rows * expected) ** 2 - rows * expected * (1 - expected)).sum()
+    room = (rows * np.maximum(rows - 1, 0) * expected * (1 - expected)).sum() + 1e-9
+    return expected * max(1 / max(excess / room, 0.02) - 1, width)
+
+
+def _share_votes(
+    model: LatentClass, compared: np.ndarray, shared: np.ndarray, agreed: np.ndarray
+) -> LatentClass:
+    accuracy, seen, width = model.accuracy[compared], model.seen[compared], len(model.totals)
+    if model.tables is None:
+        chance = np.outer(accuracy, accuracy) + np.outer(1 - accuracy, 1 - accuracy) / (width - 1)
     else:
-        flat = (tables * np.sqrt(prior)[:, None]).reshape(members, -1)
+        flat = (model.tables[compared] * np.sqrt(model.prior)[:, None]).reshape(-1, width**2)
         chance = flat @ flat.T
     room = np.sqrt(1 - chance.diagonal())
     likeness = (agreed - chance * shared) / np.outer(room, room)
     # Less what chance alone would give, and in proportion to the rows that the two share.
     likeness = (likeness - np.sqrt(shared)) / np.sqrt(np.outer(seen, seen) + 1)
-    likeness = likeness.clip(0, 1)
+    likeness, votes = likeness.clip(0, 1), model.votes.copy()
     np.fill_diagonal(likeness, 1)
-    return LatentClass(prior, accuracy, seen, tables, likeness)
+    votes[compared] = 1 / likeness.sum(1)
+    return model._replace(votes=votes, likeness=likeness)
 
 
 @kernel
@@ -152,7 +209,7 @@ def _pairs(
 
 
 @kernel
-def _add_up(
+def add_up(
     starts: np.ndarray, who: np.ndarray, what: np.ndarray, evidence: np.ndarray, base: np.ndarray
 ) -> np.ndarray:
     """Each row's log-likelihoods. `evidence` is (members, label, class), or (members, 1, 1)."""
@@ -172,7 +229,7 @@ def _add_up(
 
 
 @kernel
-def _count(
+def count(
     starts: np.ndarray,
     who: np.ndarray,
     what: np.ndarray,
@@ -189,7 +246,7 @@ def _count(
         for c in range(width):
             share = belief[i, c]
             total += share
-            if tables and share > 1e-9:
+            if tables and abs(share) > 1e-9:
                 for a in range(len(own)):
                     counts[own[a], said[a], c] += share
         if not tables:

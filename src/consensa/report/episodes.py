@@ -28,9 +28,9 @@ class Episodes:
         self.count = 0
 
     def add(self, log: Log) -> None:
-        for stream_row, everyone in log:
+        for stream_row, changes in log:
             row = stream_row - self._first_row
-            for member, (status, reason, _) in enumerate(everyone):
+            for member, (status, reason, _) in changes.items():
                 episode = self._open.get(member)
                 if status == "healthy":
                     if episode:

@@ -1,0 +1,86 @@
+"""A panel as a list of its answers, for crowds, in which each member answers few of the rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from consensa.gather import Cells, collect, settle
+from consensa.panel import BLOCK_VALUES, Panel
+
+
+class Answers(NamedTuple):
+    """Ordered by row, and within a row by member."""
+
+    starts: np.ndarray  # where each row's answers begin, and where the last one's end
+    who: np.ndarray
+    values: np.ndarray  # (classes, answers)
+
+    @classmethod
+    def of(cls, block: np.ndarray, answered: np.ndarray) -> "Answers":
+        rows, who = np.ascontiguousarray(answered.T).nonzero()
+        values = np.ascontiguousarray(block[who, :, rows].T, np.float64)
+        return cls(_starts(answered.sum(0)), who.astype(np.int32), values)
+
+    @classmethod
+    def join(cls, parts: Sequence["Answers"]) -> "Answers":
+        counts = np.concatenate([part.counts for part in parts])
+        who, values = [part.who for part in parts], [part.values for part in parts]
+        return cls(_starts(counts), np.concatenate(who), np.concatenate(values, 1))
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The row of each answer."""
+        return np.arange(len(self.starts) - 1).repeat(self.counts)
+
+    def keep(self, kept: np.ndarray) -> "Answers":
+        if kept.all():
+            return self
+        return Answers(_starts(kept)[self.starts], self.who[kept], self.values.compress(kept, 1))
+
+    def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Rows with equally many answers as a block with no gaps, for rules that treat all members
+        alike: the rows, the place of each of its answers in this list, and the block."""
+        counts = self.counts
+        order = np.argsort(counts, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(counts[order])) + 1):
+            if counts[rows[0]]:
+                places = self.starts[rows] + np.arange(counts[rows[0]])[:, None]
+                yield rows, places, self.values.take(places, 1).swapaxes(0, 1).copy()
+
+    def passed(self, censor: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+        """Which answers a test for blocks lets through."""
+        passed = np.ones(len(self.who), bool)
+        for _, places, block in self.blocks():
+            passed[places] = censor(block, np.ones(places.shape, bool))
+        return passed
+
+
+def read(panel: Panel) -> Iterator[tuple[slice, Answers]]:
+    """Stretches of rows and their answers. Only a panel that stores its gaps has to visit them."""
+    if not panel.is_sparse:
+        for rows, block, answered in panel.blocks():
+            yield rows, Answers.of(block, answered)
+        return
+    cells = panel.pieces[0]
+    assert isinstance(cells, Cells)
+    source = np.arange(len(panel)) if panel.index is None else panel.index
+    firsts, lasts = cells.starts[source], cells.starts[source + 1]
+    sizes = (lasts - firsts + 1).cumsum() * panel.width // BLOCK_VALUES
+    edges = [0, *(np.flatnonzero(np.diff(sizes)) + 1).tolist(), len(panel)]
+    for rows in map(slice, edges, edges[1:]):
+        found = Answers(*collect(firsts[rows], lasts[rows], *cells[1:], panel.width))
+        answered = np.empty((1, len(found.who)), bool)
+        bad = settle(found.values[None], panel.forms[:1], answered)[1]
+        if bad >= 0:
+            panel.refuse(found.who[bad], rows.start + found.rows[bad], found.values[:, bad])
+        found = found.keep(answered[0])
+        yield rows, found if panel.censor is None else found.keep(found.passed(panel.censor))
+
+
+def _starts(counts: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], counts.cumsum()])
