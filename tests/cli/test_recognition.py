@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from consensa.panel import MAX_CLASSES, MAX_MEMBERS
+from consensa.panel import MAX_CLASSES, MAX_CROWD, MAX_MEMBERS
 
 ROWS = 120
 RNG = np.random.default_rng(1)
@@ -124,9 +124,10 @@ def test_unknown_label_names_its_line(run, votes):
 
 
 def test_limits(run):
-    many = range(MAX_MEMBERS + 1)
-    pl.DataFrame({"item": 1, "who": many, "said": 1}).write_parquet("crowd.parquet")
-    assert f"{MAX_MEMBERS:,}" in run.error("fit crowd.parquet --long item,who,said -o m")
+    for size in (MAX_MEMBERS + 1, MAX_CROWD + 1):
+        many = pl.DataFrame({"item": 1, "who": range(size)}).with_columns(said=pl.col("who") % 2)
+        many.write_parquet("crowd.parquet")
+        assert f"{size:,} members" in run.error("fit crowd.parquet --long item,who,said -o m")
     words = [f"w{i}" for i in range(MAX_CLASSES + 1)]
     pl.DataFrame({"a": words[::-1], "y": words}).write_parquet("words.parquet")
     assert f"{MAX_CLASSES:,}" in run.error("fit words.parquet --target y --members a -o m")

@@ -37,7 +37,7 @@ def fitted(files: Files, live: Live, summary: Summary, whole: bool = False) -> I
     classes = None if live.classes_ is None else Classes(live.classes_.tolist())
     for table in [files.whole()] if whole else files.batches():
         unknown = handover.keep_members(table, live.members_)
-        present = {column.member for column in table.columns} | live.retired
+        present = {name for column in table.columns for name in column.members} | live.retired
         absent = [member for member in live.members_ if member not in present]
         # A member that is missing beside a file that is unknown is most likely that file.
         if files.joined and absent and any(not names.is_truth(name) for name in unknown):
@@ -54,9 +54,9 @@ def fitted(files: Files, live: Live, summary: Summary, whole: bool = False) -> I
 
 
 def _batch(table: Table, classes: Classes | None, summary: Summary) -> Batch:
-    outputs, truth = handover.outputs(table, classes), handover.truth(table, classes)
-    summary.read(table, {member: handover.answers(out) for member, out in outputs.items()}, truth)
-    return Batch(table, classes, handover.predictions(table, outputs), truth)
+    (outputs, counts), truth = handover.predictions(table, classes), handover.truth(table, classes)
+    summary.read(table, counts, truth)
+    return Batch(table, classes, outputs, truth)
 
 
 @contextmanager
@@ -67,8 +67,8 @@ def located(batch: Batch) -> Iterator[None]:
     except InputError as error:
         found = re.match(r"member (.+?) gives .* in row (\d+)", str(error))
         for column in batch.table.columns if found else ():
-            if found and repr(column.member) == found[1]:
-                place = column.place(int(found[2]))
+            if found and (own := {m: m for m in column.members if repr(m) == found[1]}):
+                place = column.renamed(own).place(int(found[2]))
                 what = str(error).replace(f" in row {found[2]}", "")
                 raise InputError(f"{place}: {what} If it is no member, pass --ignore.") from None
         raise

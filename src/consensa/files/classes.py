@@ -63,7 +63,8 @@ class Classes:
         surely = defining and not all(_WHOLE.fullmatch(word) for word in words)
         if "NA" in texts and defining and self.find("NA") is None:
             _refuse_doubtful_na(column, words)
-        self.add(text for text in texts if not column.means_missing(text, surely=surely))
+        for own in column.vocabularies():
+            self.add(text for text in own if not column.means_missing(text, surely=surely))
 
     def typed_like(self, column: Column) -> "Classes":
         """The same classes as the Python values that a model should hold."""

@@ -1,6 +1,6 @@
 """A column as the file has it, and its cells as numbers or as labels."""
 
-from collections.abc import Sized
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NoReturn
@@ -24,7 +24,11 @@ SAMPLE_ROWS = 2048
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`rows` places the values in the table; None means that there is one value a row."""
+    """`rows` places the values in the table; None means that there is one value a row.
+
+    A long table with many members keeps those whose cells are alike in one column, or the calls
+    for each would cost more than their answers. `pooled` then gives each one's number of cells.
+    """
 
     source: Source
     name: str
@@ -35,6 +39,26 @@ class Column:
     rows: np.ndarray | None = None
     missing: frozenset[str] | None = None  # from --missing, in place of the usual spellings
     length: int = 0  # the table's, where there are `rows`
+    pooled: dict[str, int] | None = None
+
+    @property
+    def members(self) -> list[str]:
+        return [self.member] if self.pooled is None else list(self.pooled)
+
+    @property
+    def owners(self) -> np.ndarray:
+        """For each cell, the place of its member in `members`."""
+        counts = [len(self.values)] if self.pooled is None else list(self.pooled.values())
+        return np.arange(len(counts)).repeat(counts)
+
+    def renamed(self, names: Mapping[str, str]) -> "Column":
+        """The cells of these members, under their new names."""
+        if self.pooled is None or self.rows is None:
+            return replace(self, member=names[self.member])
+        kept = np.flatnonzero(np.array([name in names for name in self.pooled])[self.owners])
+        pooled = {names[name]: count for name, count in self.pooled.items() if name in names}
+        column = self if len(kept) == len(self.rows) else self.take(kept)
+        return replace(column, member=next(iter(pooled)), rows=self.rows[kept], pooled=pooled)
 
     def take(self, positions: pl.Series | np.ndarray) -> "Column":
         """The cells at these positions; a null position gives an empty cell."""
@@ -92,23 +116,43 @@ class Column:
             return {value: text for value in values if (text := value.strip().strip('"'))}
         return {value: str(value) for value in values if value != ""}
 
+    def vocabularies(self) -> list[list[str]]:
+        """The texts that each member uses, once for all members that use the same."""
+        texts = self.distinct()
+        if self.pooled is None:
+            return [list(texts.values())]
+        cells = pl.DataFrame({"owner": self.owners, "value": self.values})
+        own = cells.group_by("owner", maintain_order=True).agg(pl.col("value").unique().sort())
+        distinct = dict.fromkeys(map(tuple, own["value"].to_list()))
+        return [[texts[value] for value in values if value in texts] for values in distinct]
+
     def means_missing(self, text: str, *, surely: bool = False) -> bool:
         """Parquet and JSON have a null of their own, so only CSV needs words for it."""
         if self.missing is not None:
             return text in self.missing
         return self.source.is_text and (text in MISSING or (text in NOTHING and not surely))
 
-    @cached_property
+    @property
     def sample(self) -> pl.Series:
         """Cells from the same rows in every column: floats if most are numbers, else text."""
-        step = max(len(self.values), self.length) // SAMPLE_ROWS + 1
+        return self.samples[0]
+
+    @cached_property
+    def samples(self) -> list[pl.Series]:
+        """Of a pool, the first few answers of each row, as if they were so many members'."""
+        step = (len(self.values) if self.rows is None else self.length) // SAMPLE_ROWS + 1
         if self.rows is None:
-            cells = self.values.gather_every(step)
-        else:
-            taken = np.flatnonzero(self.rows % step == 0)
-            cells = self.take(
-                spread(taken, self.rows[taken] // step, -(-self.length // step))
-            ).values
+            return [self._typed(self.values.gather_every(step))]
+        samples: list[pl.Series] = []
+        left = np.flatnonzero(self.rows % step == 0)
+        while not samples or (len(left) and len(samples) < 4):
+            rows, first = np.unique(self.rows[left], return_index=True)
+            places = spread(left[first], rows // step, -(-self.length // step))
+            samples.append(self._typed(self.values.gather(places)))
+            left = np.delete(left, first)
+        return samples
+
+    def _typed(self, cells: pl.Series) -> pl.Series:
         if cells.dtype.is_numeric():
             cells = cells.cast(pl.Float64)
         else:

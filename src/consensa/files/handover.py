@@ -21,41 +21,47 @@ Output = pl.Series | dict[Any, pl.Series]
 
 def keep_members(table: Table, members: Sequence[str]) -> list[str]:
     """Keep a model's members, under its spelling of their names, and give the other names."""
-    exact, kept, unknown = set(members), [], {}
+    exact, find, kept = set(members), names.finder(members), []
+    unknown: dict[str, str] = {}
+    spellings: dict[str, str] = {}
     for column in table.columns:
         if column.suffix and column.member not in exact and column.name in exact:
             column = replace(column, member=column.name, suffix=None)
-        member = column.member if column.member in exact else names.find(column.member, members)
-        if member is None:
-            unknown[column.member] = "not in the model"
-        else:
-            kept.append(replace(column, member=member))
+        found = {name: name if name in exact else find(name) for name in column.members}
+        unknown |= {name: "not in the model" for name, member in found.items() if member is None}
+        if known := {name: member for name, member in found.items() if member is not None}:
+            for name, member in known.items() if column.rows is not None else ():
+                if spellings.setdefault(member, name) != name:
+                    raise InputError(
+                        f"{column.source.path}: {spellings[member]!r} and {name!r} would both be "
+                        f"the model's member {member!r}; spell it one way"
+                    )
+            kept.append(column.renamed(known))
     table.columns = kept
     table.left_out |= unknown
     return list(unknown)
 
 
-def outputs(table: Table, classes: Classes | None) -> dict[str, Output]:
-    """Each member's numbers, labels or probabilities by class."""
-    by_member = grouped(table.columns)
-    return {member: _output(columns, classes) for member, columns in by_member.items()}
-
-
-def predictions(table: Table, outputs: dict[str, Output]) -> dict[str, Any]:
-    """The outputs, with those of a long table placed on their rows."""
-    rows = {column.member: column.rows for column in table.columns}
-    return {
-        member: output if rows[member] is None else Sparse(rows[member], output, table.length)
-        for member, output in outputs.items()
-    }
-
-
-def answers(output: Output) -> int:
-    """On how many rows the member answered."""
-    parts = list(output.values()) if isinstance(output, dict) else [output]
-    if not parts[0].dtype.is_float():
-        return parts[0].count()
-    return int(reduce(and_, (part.is_finite() for part in parts)).sum())
+def predictions(table: Table, classes: Classes | None) -> tuple[dict[str, Any], dict[str, int]]:
+    """Each member's numbers, labels or probabilities by class, and on how many rows it answered."""
+    outputs: dict[str, Any] = {}
+    counts: dict[str, int] = {}
+    for member, columns in grouped(table.columns).items():
+        output, column = _output(columns, classes), columns[0]
+        parts = list(output.values()) if isinstance(output, dict) else [output]
+        given = reduce(
+            and_, (p.is_finite() if p.dtype.is_float() else p.is_not_null() for p in parts)
+        )
+        if column.rows is None:
+            outputs[member], counts[member] = output, int(given.sum())
+            continue
+        kept = given.fill_null(False).to_numpy()
+        rows, values = column.rows[kept], parts[0].filter(kept).to_numpy()
+        edges = np.searchsorted(column.owners[kept], np.arange(len(column.members) + 1)).tolist()
+        for name, own in zip(column.members, map(slice, edges, edges[1:]), strict=True):
+            outputs[name] = Sparse(rows[own], values[own], table.length)
+            counts[name] = own.stop - own.start
+    return outputs, counts
 
 
 def truth(table: Table, classes: Classes | None) -> pl.Series | None:

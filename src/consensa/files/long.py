@@ -1,5 +1,6 @@
 """The long layout: a row for each answer. Nothing here is as large as items times members."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,8 @@ from consensa.files.options import Options, listed
 from consensa.files.source import Source
 from consensa.files.table import Sheet, Table
 from consensa.panel import check_size
+
+MOST_APART = 16  # members; more are pooled
 
 
 def table(source: Source, options: Options) -> Table:
@@ -26,12 +29,16 @@ def table(source: Source, options: Options) -> Table:
     distinct = items.unique(maintain_order=True)
     rows = ids.positions(items.to_frame(), distinct.to_frame())
     result = Table(len(distinct), [distinct], [])
-    for name, answers in _by_member(members.cast(pl.String), rows).items():
+    members = members.cast(pl.String)
+    everyone = members.unique(maintain_order=True).to_list()
+    apart = {names.find(name, everyone) for name in (options.target, options.group) if name}
+    kinds = _kinds(value, members) if len(everyone) > MOST_APART else {}
+    pools: dict[object, list[str]] = {}
+    for name in everyone:
         if not names.matches(name, listed(options.ignore)):
-            column = value.take(answers)
-            at = rows.gather(answers).to_numpy().astype(np.int64)
-            column = replace(column, member=name, suffix=None, rows=at, length=result.length)
-            result.columns.append(column)
+            alone = name in apart or name not in kinds or names.is_truth(name)
+            pools.setdefault(name if alone else kinds[name], []).append(name)
+    result.columns = _columns(replace(value, length=result.length), members, rows, pools.values())
 
     def of_item(name: str | None, option: str) -> Column | None:
         if name is None or (options.labels and not sheet.has(name)):
@@ -48,11 +55,39 @@ def table(source: Source, options: Options) -> Table:
     return result
 
 
-def _by_member(members: pl.Series, rows: pl.Series) -> dict[str, pl.Series]:
-    """Where each member's answers are in the file, in the order of the items."""
-    answers = pl.DataFrame({"member": members, "row": rows}).with_row_index()
-    grouped = answers.group_by("member", maintain_order=True).agg(pl.col("index").sort_by("row"))
-    return dict(zip(grouped["member"], grouped["index"], strict=True))
+def _kinds(value: Column, members: pl.Series) -> dict[str, tuple[bool, bool]]:
+    """Whether most of each member's cells are numbers, and whether any is a fraction."""
+    value.require_plain()
+    numbers = value.values
+    if numbers.dtype.is_numeric():
+        filled = numbers.is_not_null()
+    else:
+        text = value.filled()
+        numbers, filled = value.source.notation.parse(text, guess=True), text.is_not_null()
+    cells = pl.DataFrame({"member": members, "number": numbers.cast(float), "filled": filled})
+    number = pl.col("number").fill_nan(None)
+    found = cells.group_by("member").agg(
+        numeric=2 * number.count() > pl.col("filled").sum(), fractions=(number % 1 != 0).any()
+    )
+    return {member: (numeric, fractions) for member, numeric, fractions in found.rows()}
+
+
+def _columns(
+    value: Column, members: pl.Series, rows: pl.Series, pools: Collection[list[str]]
+) -> list[Column]:
+    """A column for each pool of members, ordered by member and then by item."""
+    ranked = [name for pool in pools for name in pool]
+    ranks = members.replace_strict(ranked, range(len(ranked)), default=None, return_dtype=pl.Int32)
+    cells = pl.DataFrame({"rank": ranks, "row": rows}).with_row_index().drop_nulls("rank")
+    cells, columns, start = cells.sort("rank", "row"), [], 0
+    counts = dict(zip(ranked, np.bincount(cells["rank"]).tolist(), strict=True))
+    for pool in pools:
+        pooled = {name: counts[name] for name in pool}
+        own = cells.slice(start, sum(pooled.values()))
+        at, start = own["row"].to_numpy().astype(np.int64), start + own.height
+        column = replace(value.take(own["index"]), member=pool[0], suffix=None, rows=at)
+        columns.append(replace(column, pooled=pooled) if len(pool) > 1 else column)
+    return columns
 
 
 def _agreed(column: Column, rows: pl.Series, length: int) -> Column:

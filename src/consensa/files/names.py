@@ -1,7 +1,8 @@
 """What a column's name says about it."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
 _KINDS = {
@@ -40,8 +41,20 @@ def split(name: str) -> tuple[str, str | None]:
 
 def find(name: str, among: Iterable[str]) -> str | None:
     """The name as `among` spells it. Letter case counts only where it tells two names apart."""
-    alike = [other for other in among if other.casefold() == name.strip().casefold()]
-    return name if name in alike else alike[0] if len(alike) == 1 else None
+    return finder(among)(name)
+
+
+def finder(among: Iterable[str]) -> Callable[[str], str | None]:
+    """`find`, for many names."""
+    spellings = defaultdict(list)
+    for other in among:
+        spellings[other.casefold()].append(other)
+
+    def look_up(name: str) -> str | None:
+        alike = spellings.get(name.strip().casefold(), [])
+        return name if name in alike else alike[0] if len(alike) == 1 else None
+
+    return look_up
 
 
 def matches(name: str, globs: Iterable[str]) -> bool:

@@ -47,7 +47,8 @@ def recognise(table: Table, options: Options) -> Problem:
     classes = _classes(table, sieve) if classify else None
     if not classify:
         sieve.drop(screening.no_number)
-    if len(table.columns) == 1 and len(table.left_out) > 1 and not options.members:
+    alone = len(table.columns) == len(table.columns[0].members) == 1
+    if alone and len(table.left_out) > 1 and not options.members:
         raise sieve.failure(f"only {table.columns[0].name!r} looks like a member")
     return Problem(table, classes)
 
@@ -58,12 +59,14 @@ class _Sieve:
     def __init__(self, table: Table, options: Options) -> None:
         self._table, wanted = table, listed(options.members)
         self._chosen = bool(wanted)
+        members = dict.fromkeys(name for column in table.columns for name in column.members)
         for glob in wanted:
-            if not any(names.matches(column.member, [glob]) for column in table.columns):
-                found = names.some(dict.fromkeys(column.member for column in table.columns))
-                raise InputError(f"--members {glob!r} matches none of {found}")
+            if not any(names.matches(name, [glob]) for name in members):
+                raise InputError(f"--members {glob!r} matches none of {names.some(members)}")
         if wanted:
-            table.columns = [c for c in table.columns if names.matches(c.member, wanted)]
+            chosen = [{m: m for m in c.members if names.matches(m, wanted)} for c in table.columns]
+            pairs = zip(table.columns, chosen, strict=True)
+            table.columns = [column.renamed(own) for column, own in pairs if own]
 
     def drop(self, reason: Callable[[Column], str | None], every: bool = False) -> None:
         """Unless `every`, only columns that were not announced as members are put to the test."""

@@ -21,8 +21,9 @@ def is_classification(columns: list[Column], target: Column | None) -> bool:
     if any(column.suffix for column in columns):
         # With fractions to predict, `gbm__v2` is a misplaced suffix rather than a class.
         return target is None or not _has_fractions(target.sample.to_numpy())
-    numeric = [column.sample for column in columns if column.sample.dtype.is_float()]
-    if not numeric or (target is None and 2 * len(numeric) <= len(columns)):
+    samples = [sample for column in columns for sample in column.samples]
+    numeric = [sample for sample in samples if sample.dtype.is_float()]
+    if not numeric or (target is None and 2 * len(numeric) <= len(samples)):
         return True
     answers = pl.DataFrame({str(i): sample for i, sample in enumerate(numeric)}).to_numpy()
     fractions = np.array([_has_fractions(column) for column in answers.T])

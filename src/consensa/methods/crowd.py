@@ -12,8 +12,10 @@ from consensa.methods.crowd_factor import Members
 from consensa.methods.examples import Examples
 from consensa.methods.logistic import Part
 from consensa.methods.pool import MOST_OFFSETS
+from consensa.methods.supervised import tamed
 
 MOST_COMPARED = 200  # the busiest members, among which copies are looked for
+ABSURD = 20  # deviations between a label and its row's answers
 FOLDS = 10
 KEPT = 5.0  # answers' worth of what was known about a member that is reset
 
@@ -132,14 +134,17 @@ class FactorCrowd(Crowd):
     """One factor behind numbers, or the logarithms of probabilities. Labels are one more member,
     the last; for numbers, the prediction is what that member is expected to say."""
 
+    label_units_ = 1.0, 0.0  # the scale and offset from the members' units to the labels'
+
     def fit(self, examples: Examples) -> Self:
         examples = examples.sample_answers(2e7)
         answers, members = examples.joined(), len(examples.panel.members)
         values = _features(answers.values)
         self.centre_ = values.mean(1, keepdims=True)
         self.unit_ = float((values - self.centre_).std()) or 1.0
-        # The labels may come in units of their own.
-        self.freedom_ = np.r_[np.ones(members), 100.0]
+        self.freedom_ = np.r_[np.ones(members), 100.0]  # labels need not resemble the workers
+        if len(values) == 1:
+            self._find_label_units(answers, examples.target)
         everyone = self._with_labels(answers, examples.target)
         model, self.sums_ = crowd_factor.fit(everyone, examples.weight, self.freedom_)
         self.fitted_ = tuple(model)
@@ -147,11 +152,26 @@ class FactorCrowd(Crowd):
         self._calibrate(examples)
         return self
 
+    def _find_label_units(self, answers: Answers, target: np.ndarray) -> None:
+        """Where the labels plainly follow the answers in units of their own."""
+        known = ~np.isnan(target) & (answers.counts > 0)
+        if known.sum() < 5:
+            return
+        means, labels = tamed(np.stack([_means(answers)[known], target[known]]))
+        (spread, link), (_, own_spread) = np.cov(means, labels)
+        if link**2 * (known.sum() + 7) > 9 * spread * own_spread:  # three standard errors
+            scale, gap = link / spread, abs(labels.mean() - means.mean())
+            if not 0.4 < scale < 2.5 or gap > 2 * self.unit_:
+                self.label_units_ = float(scale), float(labels.mean() - scale * means.mean())
+
     def _standard(self, answers: Answers) -> Answers:
         return answers._replace(values=(_features(answers.values) - self.centre_) / self.unit_)
 
     def _with_labels(self, answers: Answers, target: np.ndarray) -> Answers:
         known, width = ~np.isnan(target), len(answers.values)
+        if width == 1:
+            target = (target - self.label_units_[1]) / self.label_units_[0]
+            known = np.abs(target - _means(answers)) < ABSURD * self.unit_
         truth = target[known][None] if width == 1 else np.arange(width)[:, None] == target[known]
         ends, last = answers.starts[1:][known], len(self.freedom_) - 1
         starts = answers.starts + np.r_[0, known.cumsum()]
@@ -171,7 +191,8 @@ class FactorCrowd(Crowd):
         factors = model.factors(self._standard(answers))[0]
         if len(self.centre_) > 1:
             return self.centre_.T + self.factor_std_ * factors
-        return self.centre_ + self.unit_ * (model.offsets[-1] + model.loadings[-1] * factors)
+        found = self.centre_ + self.unit_ * (model.offsets[-1] + model.loadings[-1] * factors)
+        return self.label_units_[0] * found + self.label_units_[1]
 
     def learn_answers(self, answers: Answers, target: np.ndarray) -> None:
         # The rows are read by the model as fitted, so their order and batches do not matter.
@@ -183,6 +204,11 @@ class FactorCrowd(Crowd):
         self.sums_ = self.sums_.copy()
         self.sums_[member] *= KEPT / max(self.sums_[member, crowd_factor.COUNT], KEPT)
         self._adopt()
+
+
+def _means(answers: Answers) -> np.ndarray:
+    counts = answers.counts
+    return np.bincount(answers.rows, answers.values[0], len(counts)) / np.maximum(counts, 1)
 
 
 def _features(values: np.ndarray) -> np.ndarray:

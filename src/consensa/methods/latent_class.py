@@ -141,25 +141,28 @@ def estimate(counts: np.ndarray, totals: np.ndarray, crowd: bool) -> LatentClass
 def _borrowed(own: np.ndarray) -> np.ndarray:
     """Counts for each member from the crowd's table, bent to its own skill and favourite labels.
     They are the more, the less members stray from that beyond what chance explains."""
-    width, rows = own.shape[1], own.sum(2, keepdims=True)
-    right, said, diagonal = np.einsum("kcc->k", own), own.sum(1), np.eye(width)
-    common = own.sum(0) + 1 + diagonal
-    skill, taste = np.ones(len(own)), np.ones(said.shape)
+    width, rows, said = own.shape[1], np.einsum("kcl->kc", own), np.einsum("kcl->kl", own)
+    common, right, total = own.sum(0) + 1 + np.eye(width), np.einsum("kcc->k", own), rows.sum(1)
+    usual, skill, taste = common.trace() / common.sum(), np.ones(len(own)), np.ones(said.shape)
 
-    def expect() -> np.ndarray:
-        tables = common * taste[:, None] * (1 + (skill - 1)[:, None, None] * diagonal)
-        return tables / tables.sum(2, keepdims=True)
+    def expect() -> tuple[np.ndarray, np.ndarray]:
+        """How often each member would give each label, and how often rightly."""
+        extra = (skill - 1)[:, None] * common.diagonal() * taste
+        scale = rows / (taste @ common.T + extra)
+        return scale @ common * taste + scale * extra, scale * (common.diagonal() * taste + extra)
 
-    usual, total = common.trace() / common.sum(), rows.sum((1, 2))
     for _ in range(4):
-        hits = np.einsum("kcc->k", expect() * rows)
+        hits = expect()[1].sum(1)
         odds = [(n + 4 * usual) / (total - n + 4 * (1 - usual)) for n in (right, hits)]
         skill *= odds[0] / odds[1] / skill ** (4 / (total + 4))
         # Without this, a member's favourite label would pass for skill, and one class take all.
-        taste *= (said + 1) / ((expect() * rows).sum(1) + taste)
-    expected = expect()
-    excess = ((own - rows * expected) ** 2 - rows * expected * (1 - expected)).sum()
-    room = (rows * np.maximum(rows - 1, 0) * expected * (1 - expected)).sum() + 1e-9
+        taste *= (said + 1) / (expect()[0] + taste)
+    expected = common * taste[:, None]
+    expected[:, range(width), range(width)] *= skill[:, None]
+    expected /= np.einsum("kcl->kc", expected)[..., None]
+    scatter = 1 - np.einsum("kcl,kcl->kc", expected, expected)
+    excess = ((own - rows[..., None] * expected) ** 2).sum() - (rows * scatter).sum()
+    room = (rows * np.maximum(rows - 1, 0) * scatter).sum() + 1e-9
     return expected * max(1 / max(excess / room, 0.02) - 1, width)
 
 
