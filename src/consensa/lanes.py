@@ -62,7 +62,7 @@ def convert(context: Any, builder: Any, value: Any, kind: Any, wanted: Lanes) ->
 
 def _lanewise(emit: Callable[..., Any], *kinds: Any, result: Any = None) -> tuple[Any, Any]:
     """An operation on lanes and numbers, in the widest precision among the lanes."""
-    common = WIDE if WIDE in (*kinds, result) else NARROW
+    common = result if isinstance(result, Lanes) else WIDE if WIDE in kinds else NARROW
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(values, kinds, strict=True)
@@ -97,7 +97,8 @@ def _choose(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def fill(context: Any, value: Any) -> Any:
-    return _lanewise(lambda builder, v: v, value)
+    """A number in every lane, or wide lanes made narrow."""
+    return _lanewise(lambda builder, v: v, value, result=NARROW)
 
 
 @intrinsic

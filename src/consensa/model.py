@@ -127,8 +127,10 @@ def _fit_blocks(
         reference = Reference.fit(examples.panel, examples.target, absence)
     if reference is not None and numbers:
         # One wild value would decide a least-squares fit, so no method sees it.
-        examples.panel = replace(examples.panel, censor=reference.tame)
-        examples.coverage = _coverage(examples.panel)[1].mean()
+        censored = replace(examples.panel, censor=reference.tame)
+        coverage = _coverage(censored)[1].mean()
+        if coverage < examples.coverage:
+            examples.panel, examples.coverage = censored, coverage
     if isinstance(method, methods.Auto) and not method.suits(examples):
         method = methods.Consensus()
     method.fit(examples)

@@ -59,6 +59,10 @@ class Panel:
         return 1 if self.classes is None else len(self.classes)
 
     @property
+    def nbytes(self) -> int:
+        return sum(piece[0].nbytes for piece in self.pieces)
+
+    @property
     def is_sparse(self) -> bool:
         """Whether it stores nothing but answers."""
         return self.chosen is None and [type(piece) for piece in self.pieces] == [Cells]
@@ -99,7 +103,8 @@ class Panel:
             block, answered = block[self.chosen], answered[self.chosen]
         if self.censor is not None:
             answered = self.censor(block, answered)
-            block *= answered[:, None]
+            if not answered.all():
+                block *= answered[:, None]
         return block, answered
 
     def blocks(self, dtype: Any = np.float64) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:

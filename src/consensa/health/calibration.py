@@ -10,6 +10,7 @@ from consensa.health import likelihood
 from consensa.health.gauge import Gauge, Reading, fresh_state
 from consensa.health.kernels import WITNESSES
 from consensa.health.reference import Reference
+from consensa.order import median, quantiles
 from consensa.panel import Panel
 
 LEVELS = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]  # quantiles that part numbers into strata
@@ -60,19 +61,19 @@ def _choose_witnesses(reference: Reference, trusted: np.ndarray) -> Gauge:
     nearest = np.take_along_axis(apart, witnesses, 1)
     # No witness outweighs the second, or a copy's fault would seem to be its twin's as well.
     floor = np.where(np.isfinite(nearest[:, 1:2]), nearest[:, 1:2], nearest[:, :1])
-    floor = np.maximum(floor, 0.02 * np.median(reference.distances))
+    floor = np.maximum(floor, 0.02 * median(reference.distances))
     weights = np.maximum(nearest, floor) ** -1.5
     dials = np.zeros((members, kn.DIALS), np.float32)
     dials[:, :WITNESSES] = 0.95 * weights / (weights.sum(1, keepdims=True) + 1e-300)
     dials[:, kn.CROWD], dials[:, kn.SLOPE] = 0.05, 1
-    voice = 1 / np.maximum(np.median(reference.distances, axis=1), 1e-12)
-    voice = np.clip(voice / np.median(voice), 0.1, 2) * trusted
+    voice = 1 / np.maximum(quantiles(reference.distances, 0.5), 1e-12)
+    voice = np.clip(voice / median(voice), 0.1, 2) * trusted
     dials[:, kn.VOICE] = voice / max(voice.sum(), 1e-300)
     edges = np.empty(0, np.float32)
     dials[:, kn.HIGH] = 1
     if width == 1:
         level = reference.middle[0]
-        edges = np.quantile(level, LEVELS)
+        edges = quantiles(level, LEVELS)
         edges = np.r_[edges[0] - BEYOND[::-1], edges, edges[-1] + BEYOND].astype(np.float32)
         dials[:, kn.LOW], dials[:, kn.HIGH] = (
             -reference.units[:, kn.REACH],
@@ -93,7 +94,7 @@ def _fit_scales(
     for column in range(2):
         sums = np.bincount(cells, found[column][valid], counts.size).reshape(counts.shape)
         mean = sums.sum(1) / np.maximum(counts.sum(1), 1)
-        mean = np.maximum(mean, 0.01 * np.median(mean) + 1e-10)
+        mean = np.maximum(mean, 0.01 * median(mean) + 1e-10)
         # A stratum with few rows is taken to be a hard one.
         usual = (sums + 8 * mean[:, None]) / (counts + 4)
         if len(gauge.edges) and column == 0:
@@ -126,7 +127,7 @@ def _fit_rare_events(
     dials[:, kn.STEP] = 0.3 * np.sqrt(gauge.usual)
     # Numbers have `tame`, which needs no gauge.
     outlier = 6 * np.maximum((distance * valid).max(1), 20 * gauge.usual)
-    outlier = np.maximum(outlier, np.median(outlier))
+    outlier = np.maximum(outlier, median(outlier))
     dials[:, kn.OUTLIER] = np.where(reference.numbers | (valid.sum(1) < 50), np.inf, outlier)
     # The chance of a repeat while the others move on is highest when like rows come together.
     chance = np.zeros(len(valid))

@@ -6,6 +6,7 @@ import numpy as np
 
 from consensa.health import kernels
 from consensa.health.kernels import CENTRE, LIMIT, REACH, SCALE, UNITS
+from consensa.order import median, quantiles
 from consensa.panel import Panel
 
 MOST_ROWS = 2_000
@@ -95,11 +96,11 @@ class Reference(Units):
         if not self.numbers:
             return min(5e-4, 0.02 * float(np.sqrt(self.middle).var(1).sum()))
         errors = (self.middle[0] - self.target)[~np.isnan(self.target)]
-        return 0.02 * float(np.median(errors**2)) if len(errors) else 0.0
+        return 0.02 * median(errors**2) if len(errors) else 0.0
 
     def standard(self, target: np.ndarray) -> np.ndarray:
         """Labels in the members' common units."""
-        centre, scale = np.median(self.units[:, :LIMIT], axis=0) if self.numbers else (0, 1)
+        centre, scale = quantiles(self.units[:, :LIMIT].T, 0.5) if self.numbers else (0, 1)
         return ((target - centre) / scale).clip(-1e12, 1e12)
 
     def truth(self, target: np.ndarray) -> np.ndarray:
@@ -122,16 +123,16 @@ class Reference(Units):
             truth = self.truth(np.where(known, self.target, 0))
             truth = ((truth - truth[:, known].mean(1, keepdims=True)) * known).ravel()
             closest = np.maximum(closest, centred @ truth / (np.linalg.norm(truth) + 1e-30))
-        usual, complete = np.median(closest), counts > rows / 2
+        usual, complete = median(closest), counts > rows / 2
         odd = (closest < usual / 3) & (usual * np.sqrt(rows) > 5) & complete
-        odd |= (self.units[:, :LIMIT] != np.median(self.units[:, :LIMIT], axis=0)).any(1)
+        odd |= (self.units[:, :LIMIT] != quantiles(self.units[:, :LIMIT].T, 0.5)).any(1)
         return odd & (2 * odd.sum() < members)
 
 
 def pair_distances(z: np.ndarray, answered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Mean squared distances on the rows that two members share, and the count of those rows."""
     on = answered.astype(np.float64)
-    centred = (z - np.median(z, axis=0).astype(np.float64)) * on[:, None]
+    centred = (z - quantiles(z.T, 0.5).T) * on[:, None]
     flat, squares = centred.reshape(len(z), -1), (centred**2).sum(1) @ on.T
     shared = on @ on.T
     return np.maximum(squares + squares.T - 2 * flat @ flat.T, 0) / np.maximum(shared, 1), shared
@@ -142,24 +143,25 @@ def fit_units(values: np.ndarray, answered: np.ndarray) -> tuple[np.ndarray, flo
     units, seen = np.ones((len(values), UNITS)), answered.any(1)
     values = np.where(answered, values, np.nan)
     low, middle, high = np.zeros((3, len(values)))
-    low[seen], middle[seen], high[seen] = np.nanquantile(values[seen], [0.02, 0.5, 0.98], axis=1)
+    low[seen], middle[seen], high[seen] = quantiles(values[seen], [0.02, 0.5, 0.98])
     spread = (high - low) / 4
-    centre = float(np.median(middle[seen]))
-    scale = float(np.median(spread[seen])) or abs(centre) or 1.0
+    centre = median(middle[seen])
+    scale = median(spread[seen]) or abs(centre) or 1.0
     other = (spread > 8 * scale) | (spread < scale / 30) | (np.abs(middle - centre) > 4 * scale)
     other &= (spread > 0) & (answered.sum(1) >= 20)
     units[:, CENTRE] = np.where(other, middle, centre)
     units[:, SCALE] = np.where(other, spread, scale)
     z = ((values - units[:, CENTRE, None]) / units[:, SCALE, None])[seen]
-    strays = np.abs(z - np.nanmedian(z, axis=0))
-    usual, rare = np.nanquantile(strays, [0.5, 0.99], axis=1)
+    level = quantiles(z.T, 0.5)
+    strays = np.abs(z - level)
+    usual, rare = quantiles(strays, [0.5, 0.99])
     rare = np.where(
-        answered[seen].sum(1) < 50, np.maximum(rare, np.nanquantile(strays, 0.99)), rare
+        answered[seen].sum(1) < 50, np.maximum(rare, quantiles(strays.ravel(), 0.99)), rare
     )
     # The cap holds when wild rows are common enough to show in the quantile.
-    limit = np.minimum(5 * np.maximum(rare, np.median(rare)), 10 + 20 * usual)
-    units[:, LIMIT] = np.median(limit)
+    limit = np.minimum(5 * np.maximum(rare, median(rare)), 10 + 20 * usual)
+    units[:, LIMIT] = median(limit)
     units[seen, LIMIT] = limit
     units[:, LIMIT] = np.maximum(units[:, LIMIT], 0.25)
-    units[:, REACH] = max(float(np.quantile(np.abs(np.nanmedian(z, axis=0)), 0.99)), 2.0) * 1.5
+    units[:, REACH] = max(float(quantiles(np.abs(level), 0.99)), 2.0) * 1.5
     return units, centre, scale

@@ -7,6 +7,7 @@ import numpy as np
 from consensa.methods.examples import Batch, Examples, fill_gaps
 from consensa.methods.pool import Pool
 from consensa.methods.supervised import fit_classes, fit_numbers, tamed
+from consensa.order import median
 
 MOST_TABLES, MOST_ENTRIES = 200, 40_000  # more would cost much time, and rows seldom support them
 
@@ -99,7 +100,7 @@ def _worth(sample: Batch, mix: np.ndarray) -> float:
     for series in (tamed(blend - sample.target)[None], tamed(answers - blend)):
         series = series - series.mean(1, keepdims=True)
         lagged = (series[:, 1:] * series[:, :-1]).sum(1) / ((series**2).sum(1) + 1e-300)
-        carried *= max(float(np.median(lagged)), 0)
+        carried *= max(median(lagged), 0)
     return max((1 - carried) / (1 + carried), 0.05) if carried > 0.2 else 1.0
 
 
@@ -114,17 +115,17 @@ def _skill(sample: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     evidence, errors, spread, counts = np.zeros((4, len(sample.block)))
     for k, (block, used) in enumerate(zip(sample.block, sample.used, strict=True)):
         if used.any():
-            own, true, weight = block[:, used], truth[:, used], sample.weight[used]
+            weight = sample.weight * used
             counts[k], weight = weight.sum(), weight / weight.sum()
-            errors[k] = ((own - true) ** 2).sum(0) @ weight
-            own, true = own - (own @ weight)[:, None], true - (true @ weight)[:, None]
-            spread[k] = np.sqrt((own**2).sum(0) @ weight)
-            scale = spread[k] * np.sqrt((true**2).sum(0) @ weight)
-            evidence[k] = (own * true).sum(0) @ weight / (scale + 1e-300)
+            errors[k] = ((block - truth) ** 2 @ weight).sum()
+            own, true = block - (block @ weight)[:, None], truth - (truth @ weight)[:, None]
+            spread[k] = np.sqrt((own**2 @ weight).sum())
+            scale = spread[k] * np.sqrt((true**2 @ weight).sum())
+            evidence[k] = ((own * true) @ weight).sum() / (scale + 1e-300)
     # Useless: not clearly related to the target, on rows enough to show it had it been a third as
     # closely related as the best member.
     best = np.max(evidence * (counts >= min(20, counts.max())))
     useless = (evidence * np.sqrt(counts) < 2.5) & (best * np.sqrt(counts) > 5)
     useless |= counts == 0
-    errors = (errors * counts + 2 * np.median(errors[counts > 0])) / (counts + 2)
+    errors = (errors * counts + 2 * median(errors[counts > 0])) / (counts + 2)
     return ~useless, errors + 1e-300, spread

@@ -76,7 +76,7 @@ class Crowd(Method):
         for fold in range(min(FOLDS, len(sample))):
             rows = sample.take(np.arange(fold, len(sample), FOLDS))
             scores = self._unseen_scores(rows).T.astype(np.float32, order="C")[None]
-            parts.append(Part(scores, scores[0, :0], rows.target.astype(np.intp), rows.weight))
+            parts.append(Part(scores, scores[0, :0], rows.target, rows.weight))
         scales = np.full(int(width <= MOST_OFFSETS), 0.5)
         start = np.ones(1), np.zeros((width, len(scales)))
         scale, table = logistic.minimise(

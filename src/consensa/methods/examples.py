@@ -1,7 +1,8 @@
 """The rows that a method is fitted on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from consensa import answers
 from consensa.answers import Answers
 from consensa.panel import Panel
+
+MOST_KEPT = 500e6  # bytes
 
 
 class Batch(NamedTuple):
@@ -62,8 +65,18 @@ class Examples:
         return Answers.join([part for _, part in answers.read(self.panel)])
 
     def batches(self, dtype: Any = np.float64) -> Iterator[Batch]:
-        for rows, block, answered in self.panel.blocks(dtype):
-            yield Batch(block, answered, self.target[rows], self.weight[rows])
+        return (self._batch(rows, dtype) for rows in self.panel.spans())
+
+    def rereader(self, dtype: Any) -> Callable[[], Iterable[Batch]]:
+        """`batches`, for many passes. It keeps the first of them, up to half the input's size."""
+        spans, panel = self.panel.spans(), self.panel
+        size = len(self) * len(panel.members) * (panel.width * np.dtype(dtype).itemsize + 1)
+        count = int(len(spans) * min(min(panel.nbytes / 2, MOST_KEPT) / size, 1))
+        kept = [self._batch(rows, dtype) for rows in spans[:count]]
+        return lambda: chain(kept, (self._batch(rows, dtype) for rows in spans[count:]))
+
+    def _batch(self, rows: slice, dtype: Any) -> Batch:
+        return Batch(*self.panel.block(rows, dtype), self.target[rows], self.weight[rows])
 
 
 def fill_gaps(values: np.ndarray, used: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:

@@ -18,7 +18,7 @@ from consensa.lanes import (
     sqrt,
     widen,
 )
-from consensa.tiles import entry, get, load, load_wide, prefetch, put, shelf, store
+from consensa.tiles import entry, get, lines, load, load_wide, prefetch, put, shelf, store
 
 f32 = np.float32
 FLOOR = 1e-4  # added to a probability before its logarithm, so that no member has a veto
@@ -76,15 +76,22 @@ def average(block: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def _normalise(scores: np.ndarray, work: np.ndarray, i: int, out: np.ndarray) -> None:
-    """The softmax of one tile's shelved scores, into the rows of `out` from `i` on."""
-    (rows, classes), top, total = out.shape, get(scores, 0), widen(0)
+def _exponentiate(scores: np.ndarray, classes: int) -> Any:
+    """Replace shelved scores by exponentials of which the largest is 1, and return their sum."""
+    top, total = get(scores, 0), widen(0)
     for c in range(1, classes):
         top = larger(top, get(scores, c))
     for c in range(classes):
         put(scores, c, _exp(get(scores, c) - top))
         total += get(scores, c)
-    scale = 1 / total
+    return total
+
+
+@kernel
+def _normalise(scores: np.ndarray, work: np.ndarray, i: int, out: np.ndarray) -> None:
+    """The softmax of one tile's shelved scores, into the rows of `out` from `i` on."""
+    rows, classes = out.shape
+    scale = 1 / _exponentiate(scores, classes)
     for c in range(classes):
         store(work, c * WIDTH, WIDTH, scale * get(scores, c))
         for lane in range(min(WIDTH, rows - i)):
@@ -103,6 +110,78 @@ def softmax(scores: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
+def _add_tables(
+    tables: np.ndarray, inputs: np.ndarray, first: int, count: int, sums: np.ndarray
+) -> None:
+    """Add the product of shelved inputs and a table, (inputs, classes padded to a multiple of
+    five), to shelved sums. Five sums at a time hide each other's latency."""
+    padded = tables.shape[-1]
+    for c in range(0, padded if count else 0, 5):
+        a0 = a1 = a2 = a3 = a4 = fill(0)
+        for d in range(count):
+            x, e = get(inputs, first + d), d * padded + c
+            a0, a1 = a0 + entry(tables, e) * x, a1 + entry(tables, e + 1) * x
+            a2, a3 = a2 + entry(tables, e + 2) * x, a3 + entry(tables, e + 3) * x
+            a4 += entry(tables, e + 4) * x
+        for j, total in enumerate((a0, a1, a2, a3, a4)):
+            put(sums, c + j, get(sums, c + j) + total)
+
+
+@kernel
+def log_loss(
+    features: np.ndarray,
+    inputs: np.ndarray,
+    labels: np.ndarray,
+    weight: np.ndarray,
+    coef: np.ndarray,
+    offsets: np.ndarray,
+    table: np.ndarray,
+    slopes: np.ndarray,
+) -> np.ndarray:
+    """The probability of each row's label, where scores are `coef @ features`, the offsets and the
+    table's product. Adds the loss's slope in these three, in that order, to the shelf `slopes`."""
+    (size, classes, rows), count = features.shape, len(inputs)
+    scores, errors, kept = shelf(classes + 4), shelf(4 * classes), shelf(4 * count)
+    chances = np.empty(rows)
+    scores[:] = 0
+    for first in range(0, rows, 4 * WIDTH):
+        for tile in range(4):
+            i = first + tile * WIDTH
+            n, chance = rows - i, fill(0)
+            for c in range(classes):
+                total = fill(offsets[c])
+                for d in range(size):
+                    total += entry(coef, d) * load(features, (d * classes + c) * rows + i, n)
+                    prefetch(features, (d * classes + c) * rows + i + WIDTH)
+                put(scores, c, total)
+            for d in range(count):
+                put(kept, tile * count + d, load(inputs, d * rows + i, n))
+            _add_tables(table, kept, tile * count, count, scores)
+            scale = fill(1 / _exponentiate(scores, classes))
+            label, counted = load(labels, i, n), load(weight, i, n)
+            for c in range(classes):
+                p, hit = get(scores, c) * scale, if_above(0.5, (label - c) * (label - c), 1, 0)
+                chance, error = chance + hit * p, (p - hit) * counted
+                put(errors, 4 * c + tile, error)
+                put(slopes, size + c, get(slopes, size + c) + error)
+            store(chances, i, n, chance)
+            for d in range(size):
+                total = get(slopes, d)
+                for c in range(classes):
+                    feature = load(features, (d * classes + c) * rows + i, n)
+                    total += get(errors, 4 * c + tile) * feature
+                put(slopes, d, total)
+        for d in range(count):  # four tiles share the trip to each of the table's slopes
+            x0, x1 = get(kept, d), get(kept, count + d)
+            x2, x3 = get(kept, 2 * count + d), get(kept, 3 * count + d)
+            for c in range(classes):
+                at = size + (d + 1) * classes + c
+                total = get(slopes, at) + x0 * get(errors, 4 * c) + x1 * get(errors, 4 * c + 1)
+                put(slopes, at, total + x2 * get(errors, 4 * c + 2) + x3 * get(errors, 4 * c + 3))
+    return chances
+
+
+@kernel
 def _log(p: Any) -> Any:
     """`log(p + FLOOR)` on lanes, good to 1e-4. A float's bits, read as a whole number, are nearly
     its logarithm, and a polynomial in the mantissa gives the rest."""
@@ -115,7 +194,7 @@ def _log(p: Any) -> Any:
 def pool_features(block: np.ndarray) -> np.ndarray:
     """(2, members, classes, rows): logarithms and square roots."""
     members, classes, rows = block.shape
-    features = np.empty((2, members, classes, rows), f32)
+    features = lines(2 * members * classes, rows).reshape(2, members, classes, rows)
     for i in range(0, block.size, WIDTH):
         n = min(block.size - i, WIDTH)
         p = load(block, i, n)
@@ -135,9 +214,10 @@ def pool(block: np.ndarray, weights: np.ndarray, tables: np.ndarray, out: np.nda
     """The class formula of `Pool`. `tables` are (members + 1, class, class padded to a multiple of
     five), transposed. Unlike BLAS, this rounds a row the same way wherever the row stands."""
     members, classes, rows = block.shape
-    own, padded, last = (4 if len(tables) else 2) * members, tables.shape[2], members * classes
+    own, last = (4 if len(tables) else 2) * members, members * classes
     coef, sums, roots = shelf(4 * members + classes), shelf(classes + 4), shelf(last + classes)
-    work, entries = np.empty(classes * WIDTH), last + classes * weights[3 * members : own].any()
+    work = np.empty(classes * WIDTH)
+    entries = last + classes * weights[3 * members : own].any() if len(tables) else 0
     coef[:] = sums[:] = 0
     for i in range(0, rows, WIDTH):
         n = rows - i
@@ -159,15 +239,7 @@ def pool(block: np.ndarray, weights: np.ndarray, tables: np.ndarray, out: np.nda
             prefetch(out, i * classes + c * WIDTH)
             prefetch(out, i * classes + c * WIDTH + WIDTH // 2)
             put(roots, last + c, shared)
-        for c in range(0, classes if len(tables) else 0, 5):  # five sums hide each other's latency
-            a0 = a1 = a2 = a3 = a4 = fill(0)
-            for d in range(entries):
-                root, e = get(roots, d), d * padded + c
-                a0, a1 = a0 + entry(tables, e) * root, a1 + entry(tables, e + 1) * root
-                a2, a3 = a2 + entry(tables, e + 2) * root, a3 + entry(tables, e + 3) * root
-                a4 += entry(tables, e + 4) * root
-            for j, total in enumerate((a0, a1, a2, a3, a4)):
-                put(sums, c + j, get(sums, c + j) + total)
+        _add_tables(tables, roots, 0, entries, sums)
         _normalise(sums, work, i, out)
 
 
@@ -220,6 +292,23 @@ def pool_numbers(
             weight = _weight(weights, k, i, n) + _weight(weights, members + k, i, n) * height
             total += weight * (load_wide(block, k * rows + i, n) - base)
         store(out, i, n, base + unit * _weight(weights, 2 * members, i, n) + total)
+
+
+@kernel
+def number_features(
+    block: np.ndarray, used: np.ndarray, centre: float, unit: float, low: float, high: float
+) -> np.ndarray:
+    """What the coefficients of `pool_numbers` multiply, in standard units."""
+    members, _, rows = block.shape
+    features = np.empty((2 * members + 1, rows))
+    features[-1] = 1
+    for i in range(0, rows, WIDTH):
+        height, excess = _level(block, used, i, centre, unit, low, high)
+        for k in range(members):
+            standard = (load_wide(block, k * rows + i, rows - i) - centre) * (1 / unit) - excess
+            store(features, k * rows + i, rows - i, standard)
+            store(features, (members + k) * rows + i, rows - i, standard * height)
+    return features
 
 
 @kernel

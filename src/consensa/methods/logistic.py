@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from consensa.lanes import WIDTH
 from consensa.methods import kernels
+from consensa.tiles import shelf
 
 
 class Part(NamedTuple):
@@ -22,9 +24,8 @@ class Part(NamedTuple):
         """(rows, classes)."""
         size, classes, rows = self.features.shape
         scores = (coef.astype(np.float32) @ self.features.reshape(size, -1)).reshape(classes, rows)
-        if table.size:
-            scores += table[:, :1].astype(np.float32)
-        if len(self.inputs):
+        scores += table[:, :1].sum(1, np.float32, keepdims=True)
+        if table[:, 1:].any():
             scores += table[:, 1:].astype(np.float32) @ self.inputs
         out = np.empty((rows, classes))
         kernels.softmax(scores, out)
@@ -44,13 +45,18 @@ def widen(p: np.ndarray) -> np.ndarray:
 def curvature(features: np.ndarray, p: np.ndarray, weight: np.ndarray, bias: bool) -> np.ndarray:
     """The log-loss's Hessian at probabilities `p`, (classes, rows); class offsets come last."""
     p = p.astype(features.dtype, order="C")
-    root = np.sqrt(p * weight.astype(features.dtype))
-    centred = features - np.einsum("dcn,cn->dn", features, p)[:, None]
-    centred *= root
-    flat = centred.reshape(len(features), -1).astype(np.float64)
+    if len(p) == 2:  # only the difference between the classes counts
+        root = np.sqrt(p[0] * p[1] * weight, dtype=np.float64)
+        flat = (features[:, 1] - features[:, 0]) * root
+        cross = np.outer(flat @ root, [-1, 1])
+    else:
+        root = np.sqrt(p * weight.astype(features.dtype))
+        centred = features - np.einsum("dcn,cn->dn", features, p)[:, None]
+        centred *= root
+        flat = centred.reshape(len(features), -1).astype(np.float64)
+        cross = np.einsum("dcn,cn->dc", centred, root, dtype=np.float64) if bias else root
     if not bias:
         return flat @ flat.T
-    cross = np.einsum("dcn,cn->dc", centred, root, dtype=np.float64)
     p = p / p.sum(0, dtype=np.float64)
     offsets = np.diag(p @ weight) - (p * weight) @ p.T
     return np.block([[flat @ flat.T, cross], [cross.T, offsets]])
@@ -78,10 +84,13 @@ def minimise(
     for part in guide:
         p = part.probabilities(*start)
         bend += scale * curvature(part.features, p.T, part.weight, bias=False)
-        doubt = part.weight * (1 - (p**2).sum(1)) / (shape[0] - 1)
+        doubt = part.weight * (1 - np.einsum("nc,nc->n", p, p)) / (shape[0] - 1)
         inputs = np.vstack([np.ones((min(len(scales), 1), len(p)), np.float32), part.inputs])
-        input_bend += scale * (inputs * doubt.astype(np.float32)) @ inputs.T
+        inputs *= np.sqrt(doubt.clip(0), dtype=np.float32)
+        input_bend += scale * (inputs @ inputs.T)
     left, right = _whiten(bend), _whiten(input_bend)
+    padded = np.zeros((len(guide[0].inputs), shape[0] + -shape[0] % 5), np.float32)
+    sums = shelf(size + (len(padded) + 1) * shape[0]).reshape(-1, WIDTH)
 
     def unpack(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return start[0] + x[:size] @ left, start[1] + x[size:].reshape(shape) @ right
@@ -90,15 +99,13 @@ def minimise(
         coef, table = unpack(x)
         slope, table_slope = precision @ (coef - centre), table / scales**2
         loss = (slope @ (coef - centre) + (table * table_slope).sum()) / 2
+        padded[:, : shape[0]], sums[:] = table[:, 1:].T, 0
+        arrays = coef.astype(np.float32), table[:, :1].sum(1), padded, sums
         for part in parts():
-            p = part.probabilities(coef, table)
-            truth = np.arange(len(p)), part.labels
-            loss -= np.log(p[truth]) @ part.weight
-            p[truth] -= 1
-            error = np.multiply(p.T, part.weight, dtype=np.float32, order="C")
-            slope += part.features.reshape(size, -1) @ error.ravel()
-            table_slope[:, :1] += error.sum(1, keepdims=True)
-            table_slope[:, 1:] += error @ part.inputs.T
+            loss -= np.log(kernels.log_loss(*part, *arrays)) @ part.weight
+        found = sums @ np.ones(WIDTH, np.float32)
+        slope += found[:size]
+        table_slope += found[size:].reshape(-1, shape[0])[: shape[1]].T
         return loss, np.r_[left @ slope, (table_slope @ right.T).ravel()]
 
     options = {"maxiter": rounds, "ftol": tolerance, "gtol": 0.02, "maxcor": 20}

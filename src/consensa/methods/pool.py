@@ -5,6 +5,7 @@ import numpy as np
 from consensa.methods import kernels
 from consensa.methods.examples import Batch, Examples
 from consensa.methods.quadratic import Quadratic
+from consensa.order import median
 
 MOST_OFFSETS = 100  # past this many classes, too few rows stand behind each class's offset
 
@@ -73,15 +74,17 @@ class Pool(Quadratic):
 
     def _oversize(self) -> np.ndarray:
         """How many times too wide a member's output is for the usual prior; at least 1."""
-        return np.maximum(self.spread_ / (2 * np.median(self.spread_) + 1e-300), 1)
+        return np.maximum(self.spread_ / (2 * median(self.spread_) + 1e-300), 1)
 
     def features(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         """What `u` and `v` multiply, (2, members, classes, rows)."""
         if block.shape[1] > 1:
             return kernels.pool_features(self._read(block))
-        height, excess = self._levels(block, used)
-        standard = (block - self.centre_) / self.unit_ - excess
-        return np.stack([standard, standard * height])
+        return self.number_features(block, used)[:-1].reshape(2, *block.shape)
+
+    def number_features(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
+        """What all coefficients multiply, (coefficients, rows)."""
+        return kernels.number_features(block, used, self.centre_, self.unit_, *self.range_)
 
     def _levels(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         return kernels.levels(block, used, self.centre_, self.unit_, *self.range_)
@@ -133,6 +136,6 @@ class Pool(Quadratic):
         if self.width_ > 1:  # a square root moves about an eighth as far as the logarithm does
             return (weights[:members] + weights[members : 2 * members] / 8) * self.spread_[:, None]
         # Numbers count by their weights, unless they come in plainly different units.
-        units = self.spread_ / (np.median(self.spread_) + 1e-300)
+        units = self.spread_ / (median(self.spread_) + 1e-300)
         units = np.where((units > 0.25) & (units < 4), 1, units)
         return (weights[:members] + height * weights[members : 2 * members]) * units[:, None]

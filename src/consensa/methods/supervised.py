@@ -1,6 +1,6 @@
 """Fit a pool's coefficients to labels, around the centre and within the prior that it is given."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from consensa.methods import logistic
 from consensa.methods.examples import Batch, Examples, fill_gaps
 from consensa.methods.logistic import Part
 from consensa.methods.pool import Pool
+from consensa.order import quantiles
 
 GUIDE_VALUES, GUIDE_ROWS = 600_000, 40_000  # the sample that starts the search and gives curvature
 TABLE_SCALE = 0.8  # the prior deviation of an entry in a typical member's table, given many rows
@@ -23,14 +24,13 @@ def _filled(pool: Pool, batch: Batch, gaps: bool) -> np.ndarray:
 
 def residuals(pool: Pool, batch: Batch, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The features of numbers, (coefficients, rows), and the errors in standard units."""
-    features = _filled(pool, batch, gaps=True).reshape(-1, len(batch.target))
-    features = np.vstack([features, np.ones(len(batch.target))])
+    features = pool.number_features(fill_gaps(batch.block, batch.used, pool.mix_), batch.used)
     return features, (batch.target - pool.centre_) / pool.unit_ - coef @ features
 
 
 def tamed(values: np.ndarray) -> np.ndarray:
     """Pull in the few values that would otherwise decide a variance."""
-    low, high = np.quantile(values, [0.02, 0.98], axis=-1, keepdims=True)
+    low, high = quantiles(values[..., :: values.shape[-1] // 4_000 + 1], [0.02, 0.98])[..., None]
     reach = np.where(high > low, 2 * (high - low), np.inf)
     return np.clip(values, low - reach, high + reach)
 
@@ -46,20 +46,22 @@ def fit_numbers(
     precision, coef, deviation = np.linalg.inv(prior), centre, np.sqrt(pool.variance_)
     sizes = np.concatenate([residuals(pool, b, coef)[1] for b in examples.sample(1e5).batches()])
     absurd = max(30 * deviation, 5 * np.quantile(np.abs(sizes), 0.995, method="lower"))
-    for cap, last in (
-        (absurd, False),
-        (HUBER * deviation, False),
-        (HUBER * deviation, False),
-        (absurd, True),
-    ):
-        gram, pull = np.zeros_like(prior), np.zeros_like(centre)
+    whole = np.zeros_like(prior)
+    for turn, cap in enumerate((absurd, HUBER * deviation, HUBER * deviation, absurd)):
+        lost, pull = np.zeros_like(prior), np.zeros_like(centre)
         for batch in examples.batches():
             features, residual = residuals(pool, batch, coef)
-            weighted = features * (batch.weight * cap / np.maximum(np.abs(residual), cap))
-            gram += weighted @ features.T
-            pull += weighted @ residual
-        gram, pull = gram * worth / pool.variance_, pull * worth / pool.variance_
-        if last:
+            pull += features @ (batch.weight * residual.clip(-cap, cap))
+            # The rows' products are summed once. Later turns take out what Huber's loss discounts.
+            far = np.flatnonzero(np.abs(residual) > cap)
+            if len(far):
+                lost += _products(
+                    features[:, far], batch.weight[far] * (1 - cap / abs(residual[far]))
+                )
+            if turn == 0:
+                whole += _products(features, batch.weight)
+        gram, pull = (whole - lost) * worth / pool.variance_, pull * worth / pool.variance_
+        if turn == 3:
             moves = np.c_[centre * (pool.owner_ >= 0), pool.owner_ < 0]
             bend = moves.T @ gram @ moves
             step = np.linalg.solve(bend + 1e-9 * np.eye(2), moves.T @ pull)
@@ -68,6 +70,13 @@ def fit_numbers(
         else:
             coef = coef + np.linalg.solve(gram + precision, pull - precision @ (coef - centre))
     return coef, gram
+
+
+def _products(features: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Overwrites `features`."""
+    if (weight != 1).any():
+        features *= np.sqrt(weight)
+    return features @ features.T
 
 
 def fit_classes(
@@ -83,24 +92,30 @@ def fit_classes(
     scales = TABLE_SCALE * skill * min(1, 7 / members) / (1 + 500 / examples.weight.sum())
     scales = np.r_[np.sqrt(prior.diagonal()[shared][:1]), scales.repeat(width * tables)]
 
-    def parts(rows: Examples) -> Iterator[Part]:
-        for batch in rows.batches(np.float32):
+    def parts(batches: Iterable[Batch]) -> Iterator[Part]:
+        for batch in batches:
             features, count = _filled(pool, batch, gaps), len(batch.target)
             inputs = features[1, : members * tables].reshape(-1, count)
-            labels = batch.target.astype(np.intp)
-            yield Part(features.reshape(own, width, count), inputs, labels, batch.weight)
+            yield Part(features.reshape(own, width, count), inputs, batch.target, batch.weight)
 
     sample = examples.sample(
         min(GUIDE_VALUES, GUIDE_ROWS * members * width), min(max(500, 40 * members), 4_000)
     )
-    guide, scale = list(parts(sample)), examples.weight.sum() / sample.weight.sum()
+    guide, scale = (
+        list(parts(sample.batches(np.float32))),
+        examples.weight.sum() / sample.weight.sum(),
+    )
     belief = centre[:own], np.linalg.inv(prior[:own, :own]), scales
     found = centre[:own], np.zeros((width, len(scales)))
     found[1][:, :offsets] = centre[shared, None] if offsets else 0
     for rounds in (5, 100):  # the curvature at the start is a poor guide, so measure it again
         found = logistic.minimise(lambda: guide, guide, 1.0, *belief, found, rounds)
     if sample is not examples:
-        found = logistic.minimise(lambda: parts(examples), guide, scale, *belief, found, 40, 1.5e-4)
+        batches = examples.rereader(np.float32)
+        found = logistic.minimise(
+            lambda: parts(batches()), guide, scale, *belief, found, 40, 1.5e-4
+        )
+        del batches
 
     coef, table = found
     if tables:

@@ -1,0 +1,22 @@
+"""Quantiles by sorting, which is several times faster than NumPy's own at the sizes of a fit."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def quantiles(values: np.ndarray, shares: ArrayLike) -> np.ndarray:
+    """`np.nanquantile` along the last axis."""
+    ordered = np.sort(values).reshape(-1, values.shape[-1])
+    last = np.full(len(ordered), ordered.shape[1] - 1)
+    if np.isnan(ordered[:, -1]).any():
+        last = np.maximum(last - np.isnan(ordered).sum(1), 0)
+    places, lines = np.multiply.outer(shares, last), np.arange(len(ordered))
+    below = places.astype(np.intp)
+    low, high = ordered[lines, below], ordered[lines, np.minimum(below + 1, last)]
+    return (low + (high - low) * (places - below)).reshape(np.shape(shares) + values.shape[:-1])
+
+
+def median(values: np.ndarray) -> float:
+    """Of all the values, none of which is NaN."""
+    ordered = np.sort(values, axis=None)
+    return (float(ordered[(len(ordered) - 1) // 2]) + float(ordered[len(ordered) // 2])) / 2
