@@ -62,8 +62,8 @@ class ClassIndex:
         if isinstance(column, nw.Series):
             names = distinct(column)
             codes = [self.require(name, owner) for name in names]
-            coded = column.replace_strict(names, codes, default=-1, return_dtype=nw.Int16)
-            return coded.fill_null(-1).to_numpy().astype(self._dtype)
+            series = column.replace_strict(names, codes, default=-1, return_dtype=nw.Int16)
+            return series.fill_null(-1).to_numpy().astype(self._dtype)
         if column.dtype == object or len(column) <= 32:
             values = column.tolist()
             code = {v: -1 if is_missing(v) else self.require(v, owner) for v in set(values)}
@@ -78,8 +78,13 @@ class ClassIndex:
             if looked_up.min() < 0:
                 self.require(column[looked_up.argmin()].item(), owner)
             return looked_up
-        unique, inverse = np.unique(column, return_inverse=True)
-        return self.encode(unique.astype(object), owner)[inverse]
+        # Most labels show in the first rows, and looking them up costs less than sorting all.
+        seen = np.unique(column[:1000])
+        places = np.searchsorted(seen[:-1], column)
+        coded, rest = self.encode(seen.astype(object), owner)[places], seen[places] != column
+        unique, inverse = np.unique(column[rest], return_inverse=True)
+        coded[rest] = self.encode(unique.astype(object), owner)[inverse]
+        return coded
 
 
 def _spans_few_integers(column: np.ndarray) -> bool:

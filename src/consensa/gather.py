@@ -35,13 +35,13 @@ class Values(NamedTuple):
 
 
 class Labels(NamedTuple):
-    """One member's class indexes, -1 for no answer, and its first channel."""
+    """One member's class indexes, -1 for no answer, and its channels."""
 
     codes: np.ndarray
-    first: int
+    channels: np.ndarray
 
     def fill(self, flat: np.ndarray, rows: Rows) -> None:
-        _one_hot(self.codes[rows], self.first, flat)
+        _one_hot(np.ascontiguousarray(self.codes[rows]), self.channels, flat)
 
 
 class Cells(NamedTuple):
@@ -97,9 +97,12 @@ def _turn_tiles(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> Non
 
 
 @kernel
-def _one_hot(codes: np.ndarray, first: int, flat: np.ndarray) -> None:
-    for i in range(len(codes)):
-        flat[first + max(codes[i], 0), i] = 1 if codes[i] >= 0 else np.nan
+def _one_hot(codes: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
+    yes, no, unknown = np.float32(1), np.float32(0), np.float32(np.nan)
+    for c in range(len(channels)):
+        line, code = flat[channels[c]], np.int16(c)
+        for i in range(len(codes)):
+            line[i] = unknown if codes[i] < 0 else yes if codes[i] == code else no
 
 
 @kernel

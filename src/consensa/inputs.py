@@ -55,7 +55,7 @@ def read_fit(
     else:
         schema, panel = _read_new(predictions, y, classify)
     target = None if y is None else schema.read_target(y, len(panel))
-    if classify and target is not None and len(np.unique(target[~np.isnan(target)])) < 2:
+    if classify and target is not None and not np.fmin.reduce(target) < np.fmax.reduce(target):
         raise InputError("y has one class only; a classifier needs at least two.")
     return panel, target, _read_weights(sample_weight, len(panel))
 

@@ -206,7 +206,7 @@ def _examples(
     examples = Examples(
         panel,
         nothing if target is None else target,
-        np.ones(len(panel)) if weight is None else weight,
+        np.broadcast_to(1.0, len(panel)) if weight is None else weight,
         1.0,
         seed,
     )

@@ -149,7 +149,11 @@ def check_indexes(predictions: Any, **others: Any) -> None:
     if nw.dependencies.get_pandas() is None:
         return
     if isinstance(predictions, Mapping):
-        named = {f"member {name!r}": output for name, output in predictions.items()}
+        named = {
+            f"member {name!r}": output
+            for name, output in predictions.items()
+            if type(output) is not np.ndarray
+        }
         for owner, output in list(named.items()):
             if isinstance(output, Mapping):
                 named |= {f"{owner}, class {name!r},": part for name, part in output.items()}

@@ -45,7 +45,7 @@ class Panel:
     length: int
     pieces: Sequence[Values | Labels | Cells]
     forms: np.ndarray
-    blank: float | None  # what channels hold before the pieces fill them; None if all get filled
+    blank: np.ndarray | None  # the channels that no piece fills on every row, if there are any
     index: np.ndarray | None = None  # set by `take`
     chosen: np.ndarray | None = None  # set by `select`
     censor: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # hides wild answers
@@ -91,7 +91,7 @@ class Panel:
         count, members, width = rows.stop - rows.start, len(self.forms), self.width
         flat = aligned((members * width, count), np.float64 if self.classes is None else dtype)
         if self.blank is not None:
-            flat.fill(self.blank)
+            flat[self.blank] = np.nan if self.classes is None else 0
         source = rows if self.index is None else self.index[rows]
         for piece in self.pieces:
             piece.fill(flat, source)

@@ -68,7 +68,11 @@ class Schema:
     def _whole_array(self, array: np.ndarray) -> Panel:
         channels, forms, blank = self._channels, self._whole, None
         if array.ndim == 2 and self.width == 2:  # the second class's probabilities
-            channels, forms, blank = channels[1::2].copy(), forms + gather.FIRST_IMPLIED, 0.0
+            channels, forms, blank = (
+                channels[1::2].copy(),
+                forms + gather.FIRST_IMPLIED,
+                channels[::2],
+            )
         piece = Values(array.reshape(len(array), len(channels)), channels)
         return Panel(self.members, self.classes, self.hard, len(array), (piece,), forms, blank)
 
@@ -104,8 +108,10 @@ class Schema:
             else:
                 own, forms[k] = self._pieces(k, output)
                 pieces += own
-        filled = sum(len(piece.channels) for piece in pieces if isinstance(piece, Values))
-        blank = None if filled == len(self._channels) else np.nan if self.classes is None else 0.0
+        unfilled = np.ones(len(self._channels), bool)
+        for piece in pieces:
+            unfilled[piece.channels] = False
+        blank = self._channels[unfilled] if unfilled.any() else None
         if cells:
             at, channels, values = map(np.concatenate, zip(*cells, strict=True))
             order = np.argsort(at, kind="stable")
@@ -146,7 +152,7 @@ class Schema:
                 f"{owner} has one column of fractions, but there are {self.width} classes. "
                 "Give a probability for each class, or labels; for quantities use a regressor."
             )
-        return [Labels(self.index.encode(column, owner), first)], gather.WHOLE
+        return [Labels(self.index.encode(column, owner), channels)], gather.WHOLE
 
     def _is_bare(self, name: str, columns: dict[Any, Any]) -> bool:
         """Whether a frame's headers are just pandas' 0, 1, ... and name no classes."""
@@ -202,7 +208,7 @@ def _cells(
         raise InputError(f"member {name!r} needs one distinct row number for each of its answers.")
     if isinstance(piece, Labels):
         given = piece.codes >= 0
-        return rows[given], piece.codes[given] + np.int32(piece.first), np.ones(given.sum())
+        return rows[given], piece.codes[given] + np.int32(piece.channels[0]), np.ones(given.sum())
     data, channels = piece
     if form != gather.WHOLE:
         data, channels = np.c_[data, 1 - data], np.r_[channels, channels ^ 1]

@@ -13,7 +13,8 @@ from consensa.errors import InputError
 from consensa.gather import Values
 
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
-FEW_ROWS = 64
+FEW_VALUES = 2_048  # of one member
+FEW_ROWS = 1_024  # of a frame
 
 
 class Stacker:
@@ -22,6 +23,7 @@ class Stacker:
     ) -> None:
         self.members, self.index, self.hard = members, index, hard
         self.row = () if index is None else (len(index.classes),)
+        self._few = max(FEW_VALUES // max(self.row, default=1), 16)
         self.places = {name: k for k, name in enumerate(members)}
         self._headers: dict[str, int] | None = None
 
@@ -31,7 +33,7 @@ class Stacker:
         if not values or not set(map(type, values)) <= {np.ndarray, list}:
             return None
         try:
-            stacked = self._as_floats(np.array(values)) if len(values[0]) <= FEW_ROWS else None
+            stacked = self._as_floats(np.array(values)) if len(values[0]) <= self._few else None
         except (TypeError, ValueError):
             return None
         if stacked is None or not stacked.size:
@@ -74,7 +76,7 @@ class Stacker:
         if sorted(places) != list(range(len(self.members) * max(self.row, default=1))):
             return None
         channels = np.array(places)
-        if len(frame) <= 16 * FEW_ROWS or (pandas and _is_one_array(frame)):
+        if len(frame) <= FEW_ROWS or (pandas and _is_one_array(frame)):
             pieces = [Values(frame.to_numpy(), channels)]
         else:
             columns = (column for _, column in frame.items()) if pandas else frame.iter_columns()

@@ -17,6 +17,7 @@ from consensa.errors import InputError
 from consensa.gather import plain_mean
 from consensa.health import STATUSES, Health
 from consensa.health.cases import Log
+from consensa.jit import kernel
 from consensa.methods import Method
 from consensa.panel import Panel
 
@@ -83,6 +84,26 @@ class Trace:
         return nw.from_dict(fresh, backend=backend).to_native()
 
 
+@kernel
+def _complete(answered: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`used` with a row's last answers, which are never dropped; the rows that have any; and by
+    member, how many of these it did not answer, and how many of its answers are left out."""
+    members, rows = used.shape
+    anyone, served = np.zeros(rows, np.bool_), np.zeros(rows, np.bool_)
+    complete, missed = np.empty_like(used), np.empty((2, members), np.int64)
+    for k in range(members):
+        for i in range(rows):
+            anyone[i] |= answered[k, i]
+            served[i] |= used[k, i]
+    for k in range(members):
+        given, chosen, line, silent, dropped = answered[k], used[k], complete[k], 0, 0
+        for i in range(rows):
+            line[i] = chosen[i] | (given[i] & ~served[i])
+            silent, dropped = silent + (anyone[i] & ~given[i]), dropped + (given[i] & ~line[i])
+        missed[0, k], missed[1, k] = silent, dropped
+    return complete, anyone, missed
+
+
 class Pass:
     """Collects the predictions for a panel, block by block."""
 
@@ -122,16 +143,12 @@ class Pass:
         """`whole` says that every member is used on every row."""
         out, empty = self.output[rows], None
         if not whole:
-            anyone = np.asarray(answered.any(0))
-            used = used | (answered & ~used.any(0))  # a row's last answers are never dropped
-            self.missed += np.count_nonzero([~answered & anyone, answered & ~used], axis=2)
+            used, anyone, missed = _complete(answered, used)
+            self.missed += missed
             if not anyone.all():
                 empty = self._allow_empty(rows, anyone)
                 block, used = block.copy(), used | ~anyone
                 block[..., empty] = 1 / block.shape[1]
-            # An unused value times a weight of zero must be zero, however large it is.
-            if block.shape[1] == 1:
-                block = np.where(used[:, None], block, 0)
         self.method.combine(block, used, out)
         if empty is not None:
             out[empty] = np.nan

@@ -19,6 +19,11 @@ MOST_REHEARSED = 300_000  # rows
 
 
 def calibrate(reference: Reference, trusted: np.ndarray) -> Gauge:
+    """Streams share the result, so it must not be changed."""
+    return reference.recall(("gauge", trusted.tobytes()), lambda: _calibrate(reference, trusted))
+
+
+def _calibrate(reference: Reference, trusted: np.ndarray) -> Gauge:
     z, answered = reference.z, reference.answered
     members, width, rows = z.shape
     gauge = _choose_witnesses(reference, trusted)
@@ -189,7 +194,7 @@ def rehearse(reference: Reference, panel: Panel) -> Reference:
     The reference sample is too short to show a healthy member's longest bad spell.
     """
     members = len(panel.members)
-    gauge, state, storm = calibrate(reference, np.ones(members, bool)), fresh_state(members), 0.0
+    gauge, state, storm = _calibrate(reference, np.ones(members, bool)), fresh_state(members), 0.0
     spans = panel.spans()
     for rows in spans[-(1 + MOST_REHEARSED * len(spans) // len(panel)) :]:
         block, answered = panel.block(rows, np.float32)

@@ -61,16 +61,17 @@ class Inquiry:
         """The rows on which a member can be judged, its outputs there, and the expected ones."""
         covered = self.reading.found[2, member] > self.gauge.dials[member, kn.COVER]
         rows = self.answered[member] & covered
-        own, expected = self.z[member][:, rows], self.reading.expected[member][:, rows]
+        own, expected = (each[member].compress(rows, 1) for each in (self.z, self.reading.expected))
         return rows, own.astype(float), expected.astype(float)
 
     def _healthy(self, member: int) -> np.ndarray:
-        return self.reference.z[member][:, self.reference.answered[member]].astype(float)
+        return self.reference.z[member].compress(self.reference.answered[member], 1).astype(float)
 
     def is_sorted(self) -> bool:
         """Whether the latest rows are more alike, or more unusual, than chance would make them."""
         now = _median(self.z, self.answered & self.usable[:, None])
-        before = _median(self.reference.z, self.reference.answered & self.usable[:, None])
+        z, heard = self.reference.z, self.reference.answered & self.usable[:, None]
+        before = self.reference.recall(("median", self.usable.tobytes()), lambda: _median(z, heard))
         return before.shape[1] > 1 and any(
             ((now[:, -rows:].mean(1) - before.mean(1)) ** 2).sum()
             > 7 * (_wander(before, rows) + _wander(before, before.shape[1]))
@@ -80,7 +81,7 @@ class Inquiry:
     def others_moved(self, member: int, sureness: float = 10) -> bool:
         """Whether the member answers much as it did at fitting, and its witnesses do not."""
         judged, _, expected = self._own(member)
-        own = self.reference.embed(self.raw)[member][:, judged].astype(float)
+        own = self.reference.embed(self.raw)[member].compress(judged, 1).astype(float)
         before, rows = self._healthy(member), own.shape[1]
         if rows < 8 or before.shape[1] < 2 * rows and before.shape[1] < 40:
             return False
@@ -104,7 +105,7 @@ class Inquiry:
         known = ~np.isnan(reference.target) & reference.answered[member]
         if known.sum() < 20 or own.shape[1] < 8:
             return False
-        truth, before = reference.truth(reference.target[known]), reference.z[..., known]
+        truth, before = reference.truth(reference.target[known]), reference.z.compress(known, 2)
         error, distances = ((truth - before[member]) ** 2).sum(0), ((own - expected) ** 2).sum(0)
         bias = ((own - expected).mean(1) ** 2).sum()
         if distances.mean() > 1.5 * error.mean() or bias > 0.3 * distances.mean():
@@ -119,14 +120,14 @@ class Inquiry:
                 (slope > 0.92 or left_behind) and np.median(distances) > 0.15 * distances.mean()
             )
         weights = self.gauge.dials[member, : kn.WITNESSES]
-        now, then = self.z[..., rows].max(1), before.max(1)
+        now, then = self.z.max(1)[:, rows], before.max(1)
         others = (
             weights @ now[self.gauge.witnesses[member]],
             weights @ then[self.gauge.witnesses[member]],
         )
         gain = others[0].mean() - others[1].mean()
         # Merely sharper outputs contradict the others no more often than they used to.
-        crowd = reference.middle[:, known].argmax(0)
+        crowd = reference.middle.argmax(0)[known]
         usual, wrong = (np.mean(each.argmax(0) != crowd) for each in (before[member], truth))
         contrary = np.mean(own.argmax(0) != expected.argmax(0))
         rounded = np.mean(now[member] == 1) > 0.99 and np.mean(then[member] == 1) < 0.01
@@ -152,7 +153,10 @@ class Inquiry:
         rows, _, expected = self._own(member)
         if rows.sum() < 12:
             return False, None
-        output, units = self.raw[member][:, rows].astype(float), self.reference.units[member]
+        output, units = (
+            self.raw[member].compress(rows, 1).astype(float),
+            self.reference.units[member],
+        )
         if self.reference.numbers:
             usual = self.gauge.usual[member] * units[kn.SCALE] ** 2
             goal = expected * units[kn.SCALE] + units[kn.CENTRE]
@@ -205,4 +209,4 @@ def _median(z: np.ndarray, heard: np.ndarray) -> np.ndarray:
     """(classes, rows), for the rows on which someone was heard."""
     rows = np.flatnonzero(heard.any(0))
     ordered = np.sort(np.where(heard[:, None], z, np.inf), axis=0)
-    return ordered[(heard.sum(0)[rows] - 1) // 2, :, rows].T.astype(float)
+    return ordered[(heard.sum(0)[rows] - 1) // 2, :, rows].T.astype(float, order="C")

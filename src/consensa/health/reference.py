@@ -6,6 +6,7 @@ import numpy as np
 
 from consensa.health import kernels
 from consensa.health.kernels import CENTRE, LIMIT, REACH, SCALE, UNITS
+from consensa.memo import Memo
 from consensa.order import median, quantiles
 from consensa.panel import Panel
 
@@ -45,7 +46,7 @@ class Units:
 
 
 @dataclass
-class Reference(Units):
+class Reference(Units, Memo):
     """A capped sample of outputs, from which any subset of members can be given a gauge."""
 
     units: np.ndarray
@@ -87,8 +88,12 @@ class Reference(Units):
     @property
     def middle(self) -> np.ndarray:
         """The members' average on each row: numbers, or probabilities."""
-        values = self.z if self.numbers else self.z**2
-        return values.sum(0) / np.maximum(self.answered.sum(0), 1)
+
+        def average() -> np.ndarray:
+            values = self.z if self.numbers else self.z**2
+            return values.sum(0) / np.maximum(self.answered.sum(0), 1)
+
+        return self.recall("middle", average)
 
     @property
     def negligible(self) -> float:

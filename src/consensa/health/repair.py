@@ -54,7 +54,7 @@ def for_classes(
         swaps = ", ".join(f"{names[order[c]]} for {names[c]}" for c in moved[:3])
         reason = f"its classes are swapped: it says {swaps}" + ", ..." * (len(moved) > 3)
         yield Repair(order, np.ones(width), 0.0, reason)
-    if rows < 8 * width or np.isin(output, (0, 1)).all():
+    if rows < 8 * width or ((output == 0) | (output == 1)).all():
         return
     scale, goal = np.ones(width), np.maximum(expected.mean(1), 1e-4)
     for _ in range(15):

@@ -18,12 +18,16 @@ class Watch(Evidence):
     ) -> tuple[np.ndarray, np.ndarray, bool]:
         """The block with its repairs, who is used on each row, and whether that is everyone."""
         block, used, count = raw, np.empty_like(answered), answered.shape[1]
-        start, gaps, reach = 0, 0, count
+        start, gaps, reach, mended = 0, 0, count, set(self.repairs)
         while start < count:
             stop = min(count, start + reach, start + self.due - self.rows)
-            if self.repairs or block is not raw:
+            if mended:  # also those whose repair has ended, since rows may be scanned again
                 block = raw.copy() if block is raw else block
-                block[..., start:stop] = self.repaired(raw[..., start:stop])
+                for k in mended:
+                    own = raw[k, :, start:stop]
+                    block[k, :, start:stop] = (
+                        self.repairs[k].apply(own) if k in self.repairs else own
+                    )
             event, state, missed = self._scan(block, answered, start, stop, used)
             if 0 <= event < stop - start - 1:
                 stop = start + event + 1
@@ -32,6 +36,7 @@ class Watch(Evidence):
             self.state, self.rows, gaps = state, self.rows + stop - start, gaps + missed
             if event >= 0 or self.rows == self.due:
                 gaps += self._decide(used[:, stop - 1], log)
+                mended.update(self.repairs)
             # Decisions come in clusters, and rows scanned past one are scanned again.
             start, reach = stop, 64 if event >= 0 else 4 * reach
         return block, used, gaps == 0

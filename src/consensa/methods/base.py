@@ -6,11 +6,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from consensa.answers import Answers
+from consensa.memo import Memo
 from consensa.methods import kernels
 from consensa.methods.examples import Batch, Examples
 
+MOST_KNOWN = 250_000  # weights that are kept for subsets which may come again
+_ALIKE = np.empty(0, np.int32)
 
-class Method:
+
+class Method(Memo):
     """Fits on examples, then combines whichever members are in use on each row.
 
     Blocks are (members, classes, rows) and zero where there is no answer. `used` is
@@ -56,19 +60,26 @@ class Method:
 
     def row_weights(self, used: np.ndarray) -> np.ndarray:
         """(weights, rows), or (weights, 1) where all rows use the same members."""
-        if used.shape[1] > 1 and not kernels.same_on_all_rows(used):
-            packed = np.ascontiguousarray(np.packbits(used, axis=0).T)
-            keys = packed.view(f"V{packed.shape[1]}").ravel()
-            _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-            return self.solve(used.T[first]).T.take(which, axis=1)
-        solved = self.__dict__.setdefault("_solved", {})
-        key = used[:, 0].tobytes()
-        weights = solved.get(key)
-        if weights is None:
-            if len(solved) >= 256:
-                solved.clear()
-            weights = solved[key] = np.ascontiguousarray(self.solve(used.T[:1]).T)
-        return weights
+        table, which = self.subset_weights(used)
+        return table.take(which, axis=1) if len(which) else table
+
+    def subset_weights(self, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(weights, subsets), and each row's subset, unless there is only one."""
+        if used.shape[1] == 1 or kernels.same_on_all_rows(used):
+            return self.recall(
+                used[:, 0].tobytes(), lambda: self.solve(used.T[:1]).T.copy()
+            ), _ALIKE
+        first, which = kernels.group_rows(used)
+        subsets = np.ascontiguousarray(used.T[first])
+        known: dict[bytes, Any] = self.recall("subsets", dict)
+        keys = subsets.view(f"V{len(used)}").ravel().tolist()
+        columns: list[Any] = list(map(known.get, keys))
+        if new := [j for j, column in enumerate(columns) if column is None]:
+            for j, column in zip(new, self.solve(subsets[new]), strict=True):
+                columns[j] = column
+            if (len(known) + len(new)) * len(columns[0]) < MOST_KNOWN:
+                known.update(zip(keys, columns, strict=True))
+        return np.array(columns).T.copy(), which
 
     def combine_answers(self, answers: Answers, out: np.ndarray) -> None:
         """`combine` for a crowd."""
@@ -87,10 +98,6 @@ class Method:
     def set_params(self, **options: Any) -> Self:
         vars(self).update(vars(type(self)(**self.get_params() | options)))
         return self
-
-    def __getstate__(self) -> dict[str, Any]:
-        # Copies and saved files go without the cache, which holds only for the present weights.
-        return {name: value for name, value in vars(self).items() if name != "_solved"}
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value!r}" for name, value in self.get_params().items())

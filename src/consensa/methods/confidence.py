@@ -105,30 +105,41 @@ class Confidence(Quadratic):
 
     def _along(self, slopes: np.ndarray) -> np.ndarray:
         """The curvature in the thresholds, (subsets, members, members)."""
-        gram = self.gram_.reshape(slopes.shape[1:] * 2)
-        return np.einsum("skjb,sjb->skj", np.einsum("ska,kajb->skjb", slopes, gram), slopes)
+
+        def between_knots() -> np.ndarray:
+            size = slopes.shape[1:]
+            steps = np.diff(np.diff(self.gram_.reshape(size * 2), axis=1, append=0), append=0)
+            return steps.reshape(self.gram_.shape)
+
+        # A threshold moves weight from one knot to the next, and to no other.
+        sizes, places = slopes.min(2), slopes.argmin(2) + np.arange(0, len(self.gram_), len(KNOTS))
+        products = self.recall("steps", between_knots)[places[:, :, None], places[:, None]]
+        return products * sizes[:, :, None] * sizes[:, None]
 
     def _restrict(self, coef: np.ndarray, subsets: np.ndarray) -> np.ndarray:
         """Gates open and shut as others make up for a member, so this takes Gauss-Newton steps,
         from the fitted thresholds and from open gates."""
         short = np.flatnonzero(~subsets.all(1))
-        for rows in np.array_split(short, 1 + len(short) * len(self.gram_) ** 2 // 10_000_000):
-            kept, goal = subsets[rows, :, None], _on_knots(-coef[rows])[0]
-            lowest, ridge = np.full(len(rows), np.inf), 1e-3 * np.eye(subsets.shape[1])
+        ridge = 1e-3 * np.eye(subsets.shape[1])
+        for rows in np.array_split(short, 1 + len(short) * ridge.size // 400_000):
+            goals, lowest = _on_knots(-coef[rows])[0], np.full(len(rows), np.inf)
             for thresholds in (-coef[rows], np.minimum(-coef[rows], -0.01)):
-                for _ in range(8 if len(rows) else 0):
-                    values, slopes = _on_knots(thresholds)
-                    gap = values * kept - goal
-                    pull = (gap.reshape(len(rows), 1, -1) @ self.gram_).reshape(gap.shape)
+                moving = np.arange(len(rows))
+                for _ in range(8):
+                    if not len(moving):
+                        break
+                    (values, slopes), kept = _on_knots(thresholds), subsets[rows[moving], :, None]
+                    gap = values * kept - goals[moving]
+                    pull = (gap.reshape(len(moving), -1) @ self.gram_).reshape(gap.shape)
                     loss = (pull * gap).sum((1, 2))
-                    better = loss < lowest
-                    lowest[better], coef[rows[better]] = loss[better], -thresholds[better]
+                    better = loss < lowest[moving]
+                    lowest[moving[better]] = loss[better]
+                    coef[rows[moving[better]]] = -thresholds[better]
                     gradient = (pull * slopes * kept).sum(2, keepdims=True)
                     step = np.linalg.solve(self._along(slopes * kept) + ridge, gradient)[..., 0]
                     # A gate that is nearly shut has little slope, and would overshoot.
-                    thresholds = np.maximum(
-                        thresholds - step, np.where(thresholds > 0, -0.01, -np.inf)
-                    )
+                    floor, far = np.where(thresholds > 0, -0.01, -np.inf), abs(step).max(1) > 1e-4
+                    thresholds, moving = np.maximum(thresholds - step, floor)[far], moving[far]
         return coef
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:

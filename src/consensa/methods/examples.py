@@ -9,8 +9,10 @@ import numpy as np
 
 from consensa import answers
 from consensa.answers import Answers
+from consensa.jit import kernel
 from consensa.panel import Panel
 
+PIECE_VALUES = 80_000
 MOST_KEPT = 500e6  # bytes
 
 
@@ -19,6 +21,9 @@ class Batch(NamedTuple):
     used: np.ndarray  # (members, rows)
     target: np.ndarray  # numbers or class indexes, NaN where unknown
     weight: np.ndarray
+
+    def take(self, rows: slice) -> "Batch":
+        return Batch(*(np.ascontiguousarray(array[..., rows]) for array in self))
 
     @property
     def truth(self) -> np.ndarray:
@@ -67,23 +72,53 @@ class Examples:
     def batches(self, dtype: Any = np.float64) -> Iterator[Batch]:
         return (self._batch(rows, dtype) for rows in self.panel.spans())
 
-    def rereader(self, dtype: Any) -> Callable[[], Iterable[Batch]]:
-        """`batches`, for many passes. It keeps the first of them, up to half the input's size."""
+    def pieces(self, spans: list[slice]) -> Iterator[Batch]:
+        """Batches of float32 that are small enough for their features to stay in cache."""
+        step = max(PIECE_VALUES // (len(self.panel.members) * self.panel.width * 64), 4) * 64 + 48
+        for batch in (self._batch(rows, np.float32) for rows in spans):
+            yield from (batch.take(slice(i, i + step)) for i in range(0, len(batch.target), step))
+
+    def rereader(self) -> Callable[[], Iterable[Batch]]:
+        """All `pieces`, for many passes. It keeps the first, up to half of the input's size."""
         spans, panel = self.panel.spans(), self.panel
-        size = len(self) * len(panel.members) * (panel.width * np.dtype(dtype).itemsize + 1)
+        size = len(self) * 4 * len(panel.members) * panel.width
         count = int(len(spans) * min(min(panel.nbytes / 2, MOST_KEPT) / size, 1))
-        kept = [self._batch(rows, dtype) for rows in spans[:count]]
-        return lambda: chain(kept, (self._batch(rows, dtype) for rows in spans[count:]))
+        kept = list(self.pieces(spans[:count]))
+        return lambda: chain(kept, self.pieces(spans[count:]))
 
     def _batch(self, rows: slice, dtype: Any) -> Batch:
-        return Batch(*self.panel.block(rows, dtype), self.target[rows], self.weight[rows])
+        return Batch(
+            *self.panel.block(rows, dtype), *(np.array(a[rows]) for a in (self.target, self.weight))
+        )
 
 
 def fill_gaps(values: np.ndarray, used: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
     """Put the row's average where a member gave no answer; `values` is (..., members, C, rows)."""
     if used.all():
         return values
-    share = used if weight is None else used * weight[:, None]
-    share = (share / share.sum(0)).astype(values.dtype)
-    average = np.einsum("...kcn,kn->...cn", np.where(used[:, None], values, 0), share)
-    return np.where(used[:, None], values, average[..., None, :, :])
+    weight = np.ones(len(used)) if weight is None else weight
+    views = np.ascontiguousarray(values).reshape(-1, *values.shape[-3:])
+    return _fill(views, used, weight.astype(values.dtype)).reshape(values.shape)
+
+
+@kernel
+def _fill(values: np.ndarray, used: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    views, members, classes, rows = values.shape
+    filled, work = np.empty_like(values), np.zeros((2, rows), values.dtype)
+    total, mean, nothing = work[0], work[1], work[0, 0]
+    for k in range(members):
+        for i in range(rows):
+            total[i] += weight[k] if used[k, i] else nothing
+    for view in range(views):
+        for c in range(classes):
+            mean[:] = 0
+            for k in range(members):
+                own, on, share = values[view, k, c], used[k], weight[k]
+                for i in range(rows):
+                    mean[i] += share * own[i] if on[i] else nothing
+            mean /= total
+            for k in range(members):
+                own, on, line = values[view, k, c], used[k], filled[view, k, c]
+                for i in range(rows):
+                    line[i] = own[i] if on[i] else mean[i]
+    return filled

@@ -1,4 +1,7 @@
-"""The methods' row loops. Rows are the last axis, and `weights` has one column or one per row."""
+"""The methods' row loops. Rows are the last axis.
+
+`weights` have one column, or one for each row; or, with `which`, the one that it names for each.
+"""
 
 from typing import Any
 
@@ -55,6 +58,40 @@ def same_on_all_rows(used: np.ndarray) -> bool:
 
 
 @kernel
+def group_rows(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each subset of members, and each row's subset."""
+    members, rows = used.shape
+    words, digests = np.zeros(((members + 63) // 64, rows), np.uint64), np.zeros(rows, np.uint64)
+    for k in range(members):
+        word, on = words[k // 64], used[k]
+        for i in range(rows):
+            word[i] |= np.uint64(on[i]) << np.uint64(k % 64)
+    for word in words:
+        for i in range(rows):
+            digests[i] = (digests[i] + word[i]) * np.uint64(0x9E3779B97F4A7C15)
+    bits = int(np.log2(rows)) + 2
+    slots, first, which = (
+        np.full(1 << bits, -1, np.int32),
+        np.empty(rows, np.intp),
+        np.empty(rows, np.int32),
+    )
+    count = 0
+    for i in range(rows):
+        slot = np.intp(digests[i] >> np.uint64(64 - bits))
+        while slots[slot] >= 0:
+            same = True
+            for w in range(len(words)):
+                same &= words[w, i] == words[w, first[slots[slot]]]
+            if same:
+                break
+            slot = (slot + 1) % len(slots)
+        if slots[slot] < 0:
+            slots[slot], first[count], count = count, i, count + 1
+        which[i] = slots[slot]
+    return first[:count], which
+
+
+@kernel
 def weighted_sum(block: np.ndarray, weights: np.ndarray) -> np.ndarray:
     members, classes, rows = block.shape
     total, weight = np.zeros((classes, rows)), np.empty(rows)
@@ -63,7 +100,7 @@ def weighted_sum(block: np.ndarray, weights: np.ndarray) -> np.ndarray:
         for c in range(classes):
             line, own = total[c], block[k, c]
             for i in range(rows):
-                line[i] += weight[i] * own[i]
+                line[i] += weight[i] * (own[i] if weight[i] else 0.0)  # it may be infinite
     return total
 
 
@@ -204,28 +241,40 @@ def pool_features(block: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _weight(weights: np.ndarray, d: int, i: int, n: int) -> Any:
-    rows = weights.shape[1]
-    return widen(entry(weights, d)) if rows == 1 else load_wide(weights, d * rows + i, n)
+def _lay_weights(
+    weights: np.ndarray, which: np.ndarray, i: int, held: int, laid: np.ndarray
+) -> int:
+    """Put the weights of one tile's rows on a shelf, unless it holds them: all those of the subset
+    `held`. Returns the subset that it then holds, or -1 for several."""
+    count, subsets = weights.shape
+    n = min(len(which) - i, WIDTH)
+    subset = which[i] if n > 0 else 0
+    for lane in range(1, n):
+        subset = subset if which[i + lane] == subset else -1
+    for d in range(count if subset < 0 or subset != held else 0):
+        if subset >= 0:
+            store(laid, d * WIDTH, WIDTH, widen(entry(weights, d * subsets + subset)))
+        for lane in range(n if subset < 0 else 0):
+            laid[np.uint64(d * WIDTH + lane)] = entry(weights, d * subsets + entry(which, i + lane))
+    return subset
 
 
 @kernel
-def pool(block: np.ndarray, weights: np.ndarray, tables: np.ndarray, out: np.ndarray) -> None:
+def pool(
+    block: np.ndarray, weights: np.ndarray, which: np.ndarray, tables: np.ndarray, out: np.ndarray
+) -> None:
     """The class formula of `Pool`. `tables` are (members + 1, class, class padded to a multiple of
     five), transposed. Unlike BLAS, this rounds a row the same way wherever the row stands."""
     members, classes, rows = block.shape
     own, last = (4 if len(tables) else 2) * members, members * classes
     coef, sums, roots = shelf(4 * members + classes), shelf(classes + 4), shelf(last + classes)
-    work = np.empty(classes * WIDTH)
+    work, held = np.empty(classes * WIDTH), -1
     entries = last + classes * weights[3 * members : own].any() if len(tables) else 0
     coef[:] = sums[:] = 0
     for i in range(0, rows, WIDTH):
-        n = rows - i
-        for d in range(len(weights) if i == 0 or weights.shape[1] > 1 else 0):
-            place = d if d < own else d - own + 4 * members
-            store(coef, place * WIDTH, WIDTH, _weight(weights, d, i, n))
+        n, held = rows - i, _lay_weights(weights, which, i, held, coef)
         for c in range(classes):
-            logs, linear, shared = get(coef, 4 * members + c), fill(0), fill(0)
+            logs, linear, shared = get(coef, own + c), fill(0), fill(0)
             for k in range(members):
                 d = k * classes + c
                 p = load(block, d * rows + i, n)
@@ -277,6 +326,7 @@ def pool_numbers(
     block: np.ndarray,
     used: np.ndarray,
     weights: np.ndarray,
+    which: np.ndarray,
     centre: float,
     unit: float,
     low: float,
@@ -284,14 +334,16 @@ def pool_numbers(
     out: np.ndarray,
 ) -> None:
     """The formula of `Pool` for numbers."""
-    members, _, rows = block.shape
+    (members, rows), coef, held = used.shape, np.zeros(len(weights) * WIDTH), -1
     for i in range(0, rows, WIDTH):
+        held = _lay_weights(weights, which, i, held, coef)
         height, excess = _level(block, used, i, centre, unit, low, high)
         n, base, total = rows - i, centre + unit * excess, widen(0)
         for k in range(members):
-            weight = _weight(weights, k, i, n) + _weight(weights, members + k, i, n) * height
-            total += weight * (load_wide(block, k * rows + i, n) - base)
-        store(out, i, n, base + unit * _weight(weights, 2 * members, i, n) + total)
+            u, v = load_wide(coef, k * WIDTH, WIDTH), load_wide(coef, (members + k) * WIDTH, WIDTH)
+            own = load_wide(block, k * rows + i, n) - base
+            total += if_above(load(used, k * rows + i, n), 0, (u + v * height) * own, 0)
+        store(out, i, n, base + unit * load_wide(coef, 2 * members * WIDTH, WIDTH) + total)
 
 
 @kernel

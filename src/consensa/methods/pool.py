@@ -37,11 +37,11 @@ class Pool(Quadratic):
     spread_: np.ndarray  # of each member's output, which turns coefficients into shares
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
-        weights = self.row_weights(used)
+        weights = self.subset_weights(used)
         if block.shape[1] == 1:
-            kernels.pool_numbers(block, used, weights, self.centre_, self.unit_, *self.range_, out)
+            kernels.pool_numbers(block, used, *weights, self.centre_, self.unit_, *self.range_, out)
         else:
-            kernels.pool(self._read(block), weights, self.tables_, out)
+            kernels.pool(self._read(block), *weights, self.tables_, out)
 
     def _read(self, block: np.ndarray) -> np.ndarray:
         """The probabilities that are pooled."""

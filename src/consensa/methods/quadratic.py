@@ -59,7 +59,7 @@ class Quadratic(Method):
         tracker, start = self._own_tracker(), 0
         while start < len(batch.target):
             rows = slice(start, start + STRIDE - tracker.rows % STRIDE)
-            part = Batch(*(np.ascontiguousarray(array[..., rows]) for array in batch))
+            part = batch.take(rows)
             features, offset = self._linearise(part.block, part.used, tracker.anchor)
             tracker.update(features, offset, part.target)
             start = rows.stop

@@ -1,13 +1,17 @@
 """Fixed rules, which learn nothing: the mean, the median and the vote."""
 
+from functools import cache
 from typing import Self
 
 import numpy as np
 
 from consensa.answers import Answers
+from consensa.jit import kernel
+from consensa.lanes import WIDTH, fill, if_above, larger, smaller
 from consensa.methods import kernels
 from consensa.methods.base import Method
 from consensa.methods.examples import Examples
+from consensa.tiles import load, load_wide, store
 
 
 class _Rule(Method):
@@ -50,7 +54,8 @@ class Median(_Rule):
         middle = (low + high) / 2
         if block.shape[1] > 1:
             # Where no class has half of the members behind it, every median is zero.
-            middle = np.where(middle.any(0), middle, (block * used[:, None]).sum(0))
+            split = np.flatnonzero(middle.sum(0) == 0)
+            middle[:, split] = (block.take(split, 2) * used[:, None, split]).sum(0)
             middle /= middle.sum(0)
         out[:] = middle.T
 
@@ -59,11 +64,48 @@ class Median(_Rule):
         return (((block == low) | (block == high)) * (np.abs(low + high) + 1e-12)).sum(1)
 
 
-def _middle_pair(block: np.ndarray, used: np.ndarray) -> list[np.ndarray]:
-    ordered = np.ascontiguousarray(np.where(used[:, None], block, np.inf).transpose(1, 2, 0))
-    ordered.sort()
-    count, rows = used.sum(0), np.arange(used.shape[1])
-    return [ordered[:, rows, place] for place in ((count - 1) // 2, count // 2)]
+def _middle_pair(block: np.ndarray, used: np.ndarray) -> np.ndarray:
+    return _sort_tiles(block, used, _network(len(block)))
+
+
+@cache
+def _network(size: int) -> np.ndarray:
+    """Pairs of places that sort any values when put in order in turn: Batcher's merge exchange."""
+    pairs, top = [], 1 << (size - 1).bit_length() >> 1
+    bit = top
+    while bit:
+        reach, wanted, gap = top, 0, bit
+        while gap:
+            pairs += [(i, i + gap) for i in range(size - gap) if i & bit == wanted]
+            reach, wanted, gap = reach >> 1, bit, reach - bit
+        bit >>= 1
+    return np.array(pairs, np.intp).reshape(-1, 2) * WIDTH
+
+
+@kernel
+def _sort_tiles(block: np.ndarray, used: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """The lower and the upper middle answer, (2, classes, rows)."""
+    members, classes, rows = block.shape
+    middle, tile = np.empty((2, classes, rows)), np.empty(members * WIDTH)
+    for i in range(0, rows, WIDTH):
+        n, count = rows - i, fill(0)
+        for k in range(members):
+            count += load(used, k * rows + i, n)
+        for c in range(classes):
+            for k in range(members):
+                own = load_wide(block, (k * classes + c) * rows + i, n)
+                store(tile, k * WIDTH, WIDTH, if_above(load(used, k * rows + i, n), 0, own, np.inf))
+            for j in range(len(pairs)):
+                a, b = load_wide(tile, pairs[j, 0], WIDTH), load_wide(tile, pairs[j, 1], WIDTH)
+                store(tile, pairs[j, 0], WIDTH, smaller(a, b))
+                store(tile, pairs[j, 1], WIDTH, larger(a, b))
+            low = high = load_wide(tile, 0, WIDTH)
+            for k in range(1, members // 2 + 1):
+                own = load_wide(tile, k * WIDTH, WIDTH)
+                low, high = if_above(count, 2 * k, own, low), if_above(count, 2 * k - 1, own, high)
+            store(middle, c * rows + i, n, low)
+            store(middle, (classes + c) * rows + i, n, high)
+    return middle
 
 
 class Vote(_Rule):

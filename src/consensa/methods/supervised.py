@@ -1,6 +1,6 @@
 """Fit a pool's coefficients to labels, around the centre and within the prior that it is given."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -101,21 +101,19 @@ def fit_classes(
     sample = examples.sample(
         min(GUIDE_VALUES, GUIDE_ROWS * members * width), min(max(500, 40 * members), 4_000)
     )
-    guide, scale = (
-        list(parts(sample.batches(np.float32))),
-        examples.weight.sum() / sample.weight.sum(),
-    )
+    guide = list(parts(sample.pieces(sample.panel.spans())))
+    scale = examples.weight.sum() / sample.weight.sum()
     belief = centre[:own], np.linalg.inv(prior[:own, :own]), scales
     found = centre[:own], np.zeros((width, len(scales)))
     found[1][:, :offsets] = centre[shared, None] if offsets else 0
+
+    def refine(batches: Callable[[], Iterable[Batch]]) -> tuple[np.ndarray, np.ndarray]:
+        return logistic.minimise(lambda: parts(batches()), guide, scale, *belief, found, 40, 1.5e-4)
+
     for rounds in (5, 100):  # the curvature at the start is a poor guide, so measure it again
         found = logistic.minimise(lambda: guide, guide, 1.0, *belief, found, rounds)
     if sample is not examples:
-        batches = examples.rereader(np.float32)
-        found = logistic.minimise(
-            lambda: parts(batches()), guide, scale, *belief, found, 40, 1.5e-4
-        )
-        del batches
+        found = refine(examples.rereader())
 
     coef, table = found
     if tables:

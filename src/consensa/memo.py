@@ -1,0 +1,22 @@
+"""Keep costly results beside the object that they follow from."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Memo:
+    """Copies, pickles and saved files go without the results, so a changed copy starts afresh."""
+
+    def recall(self, key: Hashable, make: Callable[[], T], most: int = 64) -> T:
+        known = self.__dict__.setdefault("_known", {})
+        found = known.get(key)
+        if found is None:
+            if len(known) >= most:
+                known.clear()
+            found = known[key] = make()
+        return found
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_known"}
