@@ -119,20 +119,6 @@ class Panel:
         step = min(BLOCK_VALUES // (len(self.forms) * self.width * 16), 1024) | 1
         return [slice(i, min(i + 16 * step, self.length)) for i in range(0, self.length, 16 * step)]
 
-    def plain_arrays(self) -> list[np.ndarray] | None:
-        """Each member's (rows, classes) array, if all of them are stored just so."""
-        if self.index is not None or self.chosen is not None or self.blank is not None:
-            return None
-        arrays = [
-            piece.data
-            for piece in self.pieces
-            if isinstance(piece, Values)
-            and piece.data.shape[1] == self.width
-            and piece.data.flags.c_contiguous
-            and (np.diff(piece.channels) == 1).all()
-        ]
-        return arrays if len(arrays) == len(self.members) else None
-
     def values(self) -> np.ndarray:
         """A full copy, (rows, members[, classes]), with NaN for no answer."""
         block, answered = self.block(slice(0, self.length))

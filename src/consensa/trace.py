@@ -14,7 +14,7 @@ import numpy as np
 from consensa import answers
 from consensa.answers import Answers
 from consensa.errors import InputError
-from consensa.gather import plain_mean
+from consensa.averaging import plain_mean
 from consensa.health import STATUSES, Health
 from consensa.health.cases import Log
 from consensa.jit import kernel
@@ -134,8 +134,7 @@ class Pass:
 
     def average_plainly(self) -> bool:
         """Take the method's short way, if it has one for this panel."""
-        arrays = self.panel.plain_arrays() if self.parts is None and self.method.averages else None
-        return arrays is not None and plain_mean(arrays, self.output)
+        return self.parts is None and self.method.averages and plain_mean(self.panel, self.output)
 
     def combine(
         self, rows: slice, block: np.ndarray, answered: np.ndarray, used: np.ndarray, whole: bool

@@ -80,28 +80,44 @@ def _middle(values: np.ndarray, count: int) -> float:
 
 
 @kernel
+def _odd_rows(z: np.ndarray, used: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """The rows on which someone is far from the mean, and beyond its limit from half the rest."""
+    (members, rows), lanes, size = used.shape, shelf(1), 0
+    found = np.empty(rows, np.intp)
+    for i in range(0, rows, WIDTH):
+        n, total, count, odd = rows - i, fill(0), fill(0), fill(0)
+        for k in range(members):
+            on = load(used, k * rows + i, n)
+            total, count = total + on * load(z, k * rows + i, n), count + on
+        for k in range(members):
+            own, limit = load(z, k * rows + i, n), f32(units[k, LIMIT])
+            gap = (own * count - total) * load(used, k * rows + i, n)
+            gap, least = larger(gap, 0 - gap), count * (limit * f32(1 / 3))
+            if any_above(gap, least):
+                above = below = fill(0)
+                for j in range(members):
+                    on, apart = load(used, j * rows + i, n), load(z, j * rows + i, n) - own
+                    above += if_above(apart, limit, on, 0)
+                    below += if_above(-limit, apart, on, 0)
+                odd += if_above(gap, least, if_above(count, 2 * larger(above, below), 0, 1), 0)
+        if any_above(odd, 0):
+            put(lanes, 0, odd)
+            for lane in range(min(n, WIDTH)):
+                if lanes[lane]:
+                    found[size], size = i + lane, size + 1
+    return found[:size]
+
+
+@kernel
 def tame(z: np.ndarray, used: np.ndarray, units: np.ndarray) -> int:
     """Take wild numbers out of `used`, each row by itself, and count them.
 
     A number is wild if it lies much further from the row's median than that member ever did, and
     than the others do on this row.
     """
-    members, _, rows = z.shape
-    work, odd = np.zeros((2, rows), f32), np.zeros(rows, np.bool_)
-    total, count = work[0], work[1]
-    for k in range(members):
-        own, on = z[k, 0], used[k]
-        for i in range(rows):
-            total[i] += own[i] if on[i] else f32(0)
-            count[i] += f32(on[i])
-    for k in range(members):
-        own, on, limit = z[k, 0], used[k], f32(units[k, LIMIT] / 3)
-        for i in range(rows):
-            odd[i] |= on[i] & (abs(own[i] * count[i] - total[i]) > limit * count[i])
+    members = len(z)
     values, wild, found = np.empty(members), np.empty(members, np.bool_), 0
-    for i in range(rows):
-        if not odd[i]:
-            continue
+    for i in _odd_rows(z, used, units):
         answers = 0
         for k in range(members):
             values[answers] = z[k, 0, i]
