@@ -21,6 +21,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # at exit, would be a third of a short run.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+        if given[:1] == ["predict"]:  # Polars already keeps the other cores busy
+            os.environ.setdefault("OMP_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has every letter
     try:

@@ -48,15 +48,18 @@ def predictions(table: Table, classes: Classes | None) -> tuple[dict[str, Any], 
     counts: dict[str, int] = {}
     for member, columns in grouped(table.columns).items():
         output, column = _output(columns, classes), columns[0]
-        parts = list(output.values()) if isinstance(output, dict) else [output]
-        given = reduce(
-            and_, (p.is_finite() if p.dtype.is_float() else p.is_not_null() for p in parts)
-        )
-        if column.rows is None:
-            outputs[member], counts[member] = output, int(given.sum())
+        if isinstance(output, dict):
+            arrays = {name: part.to_numpy() for name, part in output.items()}
+            outputs[member], given = arrays, reduce(and_, map(np.isfinite, arrays.values()))
+            counts[member] = int(np.count_nonzero(given))
             continue
-        kept = given.fill_null(False).to_numpy()
-        rows, values = column.rows[kept], parts[0].filter(kept).to_numpy()
+        floats = output.to_numpy() if output.dtype.is_float() else None
+        kept = output.is_not_null().to_numpy() if floats is None else np.isfinite(floats)
+        if column.rows is None:
+            outputs[member] = output if floats is None else floats
+            counts[member] = int(np.count_nonzero(kept))
+            continue
+        rows, values = column.rows[kept], output.filter(kept).to_numpy()
         edges = np.searchsorted(column.owners[kept], np.arange(len(column.members) + 1)).tolist()
         for name, own in zip(column.members, map(slice, edges, edges[1:]), strict=True):
             outputs[name] = Sparse(rows[own], values[own], table.length)

@@ -65,10 +65,34 @@ def parquet(path: Path) -> Iterator[pl.DataFrame]:
     # Each slice rereads the row groups that it touches, so a wide table's must not be too thin.
     cells = SLICE_CELLS * (1 if len(columns) < 64 else 2)
     size = 1 << max(cells // max(len(columns), 1), 1024).bit_length() - 1
-    for start in range(0, parquet_rows(path), size):
-        frame = scan.slice(start, size).collect(engine="in-memory")
+    start, rows, groups = 0, parquet_rows(path), _RowGroups()
+    while start < rows:
+        frame = scan.slice(start, groups.slice_length(start, size)).collect(engine="in-memory")
+        groups.see(start, frame.to_series().chunk_lengths())
         frame.columns = columns
         yield frame.with_row_index(LINE, start + 1).rechunk()
+        start += frame.height
+
+
+class _RowGroups:
+    """Guesses where a Parquet file's row groups end, since a slice that ends there too is read in
+    half the time. Polars does not say, but gives a chunk for each. A wrong guess costs only time."""
+
+    def __init__(self) -> None:
+        self._edge, self._length = 0, 0
+
+    def see(self, start: int, chunks: list[int]) -> None:
+        if len(chunks) > 1:
+            self._edge = start + sum(chunks[:-1])
+            if len(chunks) > 2 or start == 0 or abs(chunks[0] - self._length) <= 1:
+                self._length = chunks[-2]
+
+    def slice_length(self, start: int, size: int) -> int:
+        if not 0 < self._length <= size:
+            return size
+        if self._length > size / 8:  # one group comes in one piece, which saves a copy
+            size = self._length
+        return size - (start + size - self._edge) % self._length
 
 
 def json_lines(path: Path) -> Iterator[pl.DataFrame]:
