@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa.jit import kernel
+from consensa.jit import helper, kernel
 from consensa.lanes import WIDTH, any_above, larger, smaller
 from consensa.tiles import get, load, put, shelf, store, take, turn
 
@@ -25,10 +25,9 @@ class Values(NamedTuple):
     def fill(self, flat: np.ndarray, rows: Rows) -> None:
         data = self.data[rows]
         count, columns = data.shape
-        tiled = count > WIDTH and flat.itemsize == 4 and data.flags.c_contiguous
         if count > WIDTH and data.strides[0] == data.itemsize:  # stored column by column
             _copy_columns(data.T, self.channels, flat)
-        elif tiled and not 5 < columns <= WIDTH:
+        elif count > WIDTH and flat.itemsize == 4 and data.flags.c_contiguous:
             (_deal_tiles if columns <= 5 else _turn_tiles)(data, self.channels, flat)
         else:
             _transpose(data, self.channels, flat)
@@ -83,7 +82,7 @@ def _copy_columns(columns: np.ndarray, channels: np.ndarray, flat: np.ndarray) -
 
 @kernel
 def _turn_tiles(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
-    """`_transpose` for long rows, which would write to more places at once than a cache follows."""
+    """`_transpose` for longer rows. It reads sixteen in memory order, and writes whole lines."""
     rows, columns = data.shape
     staged, turned = shelf(columns + 1), shelf(WIDTH)
     for i in range(0, rows, WIDTH):
@@ -143,7 +142,7 @@ def collect(
 WHOLE, FIRST_IMPLIED, SECOND_IMPLIED, SPARSE = 0, 1, 2, 4
 
 
-@kernel
+@helper
 def _tidy(own: np.ndarray) -> bool:
     """Whether a member's outputs are all finite numbers, or all exact probabilities."""
     classes, rows = own.shape

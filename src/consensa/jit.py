@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 import numba
+from numba import extending
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
@@ -17,10 +18,15 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"contract"}, "error_mode
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use. The cache watches one file, so a kernel's callees live beside it."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder is writable
         dispatcher._cache = _Cache(function)
     return dispatcher
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """For what only kernels call. It compiles sooner, and is cached as a part of its callers."""
+    return extending.register_jitable(**_OPTIONS)(function)
 
 
 class _Cache(FunctionCache):

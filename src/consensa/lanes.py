@@ -38,6 +38,11 @@ class _Model(models.PrimitiveModel):
 NARROW, WIDE = Lanes(types.float32), Lanes(types.float64)
 
 
+def has(context: Any, feature: str) -> bool:
+    """Whether the processor that is being compiled for has this instruction set."""
+    return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
+
+
 def shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(a, b, ir.VectorType(INT, len(order))(order))
 
@@ -186,16 +191,31 @@ def quad_sums(context: Any, a: Any) -> Any:
     return _lanewise(emit, a)
 
 
+def _permute(builder: Any, entries: Any, wanted: Any) -> Any:
+    """LLVM makes one instruction of this, if the vectors fit in a register."""
+    size, found = entries.type.count, entries.type(None)
+    wanted = builder.and_(wanted, wanted.type([size - 1] * size))
+    for lane in map(INT, range(size)):
+        entry = builder.extract_element(entries, builder.extract_element(wanted, lane))
+        found = builder.insert_element(found, entry, lane)
+    return found
+
+
 @intrinsic
 def pick(context: Any, table: Any, places: Any) -> Any:
-    """For each lane of `places`, that lane of `table`, modulo 16. This is one instruction."""
+    """For each lane of `places`, that lane of `table`, modulo 16."""
 
-    def emit(builder: Any, entries: Any, wanted: Any) -> Any:
-        wanted = builder.and_(builder.fptosi(wanted, INTS), INTS([WIDTH - 1] * WIDTH))
-        found = FLOATS(None)
-        for lane in map(INT, range(WIDTH)):
-            entry = builder.extract_element(entries, builder.extract_element(wanted, lane))
-            found = builder.insert_element(found, entry, lane)
-        return found
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        entries, wanted = values[0], builder.fptosi(values[1], INTS)
+        if has(context, "avx512f") or not has(context, "avx2"):
+            return _permute(builder, entries, wanted)
+        halves, found = [list(range(8)), list(range(8, WIDTH))], []
+        for own in (shuffle(builder, wanted, wanted, half) for half in halves):
+            low, high = (
+                _permute(builder, shuffle(builder, entries, entries, h), own) for h in halves
+            )
+            upper = builder.icmp_signed("!=", builder.and_(own, own.type([8] * 8)), own.type(None))
+            found.append(builder.select(upper, high, low))
+        return shuffle(builder, found[0], found[1], list(range(WIDTH)))
 
-    return _lanewise(emit, table, places)
+    return NARROW(NARROW, NARROW), lower

@@ -16,7 +16,7 @@ from consensa.methods import Method
 from consensa.model import Model
 from consensa.outputs import check_indexes
 from consensa.state import AnyState, start
-from consensa.trace import Log, Pass, Trace, choose_labels
+from consensa.trace import Log, Pass, Trace, choose_labels, prepare_for_gaps
 
 logger = logging.getLogger("consensa")
 logger.addHandler(logging.NullHandler())
@@ -37,6 +37,7 @@ class Live:
         self.model, self.on_change, self.on_empty = model, on_change, model.on_empty
         self.state = start(model) if state is None else state
         self._lock = threading.Lock()
+        prepare_for_gaps()
 
     @property
     def members_(self) -> tuple[str, ...]:
@@ -170,6 +171,7 @@ class Live:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
+        prepare_for_gaps()
 
     def __repr__(self) -> str:
         ill = {

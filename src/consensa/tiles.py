@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import types
-from numba.extending import register_jitable
 
+from consensa.jit import helper
 from consensa.lanes import (
     FLOATS,
     INT,
@@ -21,6 +21,7 @@ from consensa.lanes import (
     WIDTH,
     call,
     convert,
+    has,
     if_above,
     intrinsic,
     pick,
@@ -46,34 +47,58 @@ def _access(result: Any, emit: Callable[..., Any], array: Any, *kinds: Any) -> A
     return (result(array, *kinds), lower) if array.layout == "C" else None
 
 
-def _first(builder: Any, data: Any, place: Any, count: Any) -> tuple[Any, Any, Any, str]:
-    """The type of sixteen elements, a pointer to them, the mask of `count`, and LLVM's name."""
+def _move(context: Any, builder: Any, data: Any, place: Any, count: Any, lanes: Any = None) -> Any:
+    """Store the first `count` of `lanes` or, without any, load so many and zeros for the rest."""
     vector = ir.VectorType(data.type.pointee, WIDTH)
     pointer = builder.bitcast(builder.gep(data, [place]), vector.as_pointer())
-    limit = repeat(builder, builder.trunc(count, INT))
-    mask = builder.icmp_signed("<", INTS(list(range(WIDTH))), limit)
-    return vector, pointer, mask, f"v16{vector.element.intrinsic_name}.p0"
+    name = f"v16{vector.element.intrinsic_name}.p0"
+
+    def masked() -> Any:
+        limit = repeat(builder, builder.trunc(count, INT))
+        mask = builder.icmp_signed("<", INTS(list(range(WIDTH))), limit)
+        if lanes is None:
+            return call(
+                builder, f"llvm.masked.load.{name}", vector, pointer, INT(1), mask, vector(None)
+            )
+        return call(
+            builder, f"llvm.masked.store.{name}", ir.VoidType(), lanes, pointer, INT(1), mask
+        )
+
+    if has(context, "avx512bw"):  # elsewhere a mask costs far more than a branch around it
+        return masked()
+    found = []
+    with builder.if_else(builder.icmp_signed(">=", count, count.type(WIDTH)), True) as (
+        whole,
+        part,
+    ):
+        with whole:
+            plain = (
+                builder.load(pointer, align=1)
+                if lanes is None
+                else builder.store(lanes, pointer, align=1)
+            )
+            found.append((plain, builder.block))
+        with part:
+            found.append((masked(), builder.block))
+    if lanes is not None:
+        return None
+    either = builder.phi(vector)
+    for value, block in found:
+        either.add_incoming(value, block)
+    return either
 
 
-def _load(builder: Any, data: Any, place: Any, count: Any, wanted: Any) -> Any:
-    vector, pointer, mask, name = _first(builder, data, place, count)
-    found = call(builder, f"llvm.masked.load.{name}", vector, pointer, INT(1), mask, vector(None))
-    if isinstance(vector.element, ir.IntType):
+def _load(context: Any, builder: Any, data: Any, place: Any, count: Any, wanted: Any) -> Any:
+    found = _move(context, builder, data, place, count)
+    if isinstance(found.type.element, ir.IntType):
         return builder.uitofp(found, wanted)
     resize = builder.fptrunc if wanted == FLOATS else builder.fpext
-    return found if vector == wanted else resize(found, wanted)
-
-
-def _store(builder: Any, data: Any, place: Any, count: Any, lanes: Any) -> None:
-    vector, pointer, mask, name = _first(builder, data, place, count)
-    if isinstance(vector.element, ir.IntType):
-        lanes = builder.trunc(builder.fptosi(lanes, INTS), vector)
-    call(builder, f"llvm.masked.store.{name}", ir.VoidType(), lanes, pointer, INT(1), mask)
+    return found if found.type == wanted else resize(found, wanted)
 
 
 def _loader(kind: Any) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, data: Any, place: Any, count: Any) -> Any:
-        return _load(builder, data, place, count, context.get_value_type(kind))
+        return _load(context, builder, data, place, count, context.get_value_type(kind))
 
     return emit
 
@@ -98,7 +123,12 @@ def store(context: Any, array: Any, place: Any, count: Any, lanes: Any) -> Any:
     """Write up to `count` lanes from `place` on, in the array's own type."""
 
     def emit(context: Any, builder: Any, data: Any, at: Any, size: Any, value: Any) -> None:
-        _store(builder, data, at, size, convert(context, builder, value, lanes, _precision(array)))
+        value = convert(context, builder, value, lanes, _precision(array))
+        if isinstance(data.type.pointee, ir.IntType):
+            value = builder.trunc(
+                builder.fptosi(value, INTS), ir.VectorType(data.type.pointee, WIDTH)
+            )
+        _move(context, builder, data, at, size, value)
 
     return _access(types.void, emit, array, place, count, lanes)
 
@@ -112,7 +142,7 @@ def aligned(shape: tuple[int, int], dtype: Any) -> np.ndarray:
     return room[first : first - WIDTH].reshape(shape)
 
 
-@register_jitable
+@helper
 def take(array: np.ndarray, place: int, count: int, places: Any) -> Any:
     """Of the `count` elements from `place` on, those that the lanes of `places` name."""
     found = pick(load(array, place, count), places)
@@ -122,14 +152,14 @@ def take(array: np.ndarray, place: int, count: int, places: Any) -> Any:
     return found
 
 
-@register_jitable
+@helper
 def shelf(size: int) -> np.ndarray:
     """Room for `size` lanes, none of which straddles two cache lines."""
     room = np.empty((size + 1) * WIDTH, np.float32)
     return room[(64 - np.intp(room.ctypes.data) % 64) // 4 :][: size * WIDTH]
 
 
-@register_jitable
+@helper
 def lines(count: int, rows: int) -> np.ndarray:
     """An empty (count, rows) array that starts on a cache line."""
     return shelf(count * rows // WIDTH + 1)[: count * rows].reshape(count, rows)
@@ -193,7 +223,7 @@ def turn(context: Any, array: Any, place: Any, stride: Any, count: Any, shelf: A
 
     def emit(context: Any, builder: Any, data: Any, at: Any, step: Any, size: Any, to: Any) -> None:
         places = (builder.add(at, builder.mul(step, step.type(row))) for row in range(WIDTH))
-        rows = [_load(builder, data, each, size, FLOATS) for each in places]
+        rows = [_load(context, builder, data, each, size, FLOATS) for each in places]
         # Interleaving the first half with the second four times over is a transpose.
         zipped = [lane // 2 + lane % 2 * WIDTH for lane in range(WIDTH)]
         orders = zipped, [lane + WIDTH // 2 for lane in zipped]

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from itertools import zip_longest
 from typing import Any
 
@@ -13,12 +14,12 @@ import numpy as np
 
 from consensa import answers
 from consensa.answers import Answers
-from consensa.errors import InputError
 from consensa.averaging import plain_mean
+from consensa.errors import InputError
 from consensa.health import STATUSES, Health
 from consensa.health.cases import Log
 from consensa.jit import kernel
-from consensa.methods import Method
+from consensa.methods import Method, kernels
 from consensa.panel import Panel
 
 NO_ANSWER, WILD = "it gave no answer", "its answer was wild"
@@ -104,6 +105,15 @@ def _complete(answered: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.nd
     return complete, anyone, missed
 
 
+@cache
+def prepare_for_gaps() -> None:
+    """Load the kernels that only a gap calls for, so that the first outage does not wait."""
+    used = np.ones((1, 1), bool)
+    _complete(used, used)
+    kernels.same_on_all_rows(used)
+    kernels.group_rows(used)
+
+
 class Pass:
     """Collects the predictions for a panel, block by block."""
 
@@ -116,7 +126,7 @@ class Pass:
     def run(self, judge: Callable[..., Any]) -> "Pass":
         """`judge` gets each block and who answered, in order, and returns what `combine` needs."""
         spans, dtype = self.panel.spans(), self.method.precision
-        if len(spans) < 8 or os.environ.get("OMP_NUM_THREADS") == "1" or os.cpu_count() == 1:
+        if len(spans) < 4 or os.environ.get("OMP_NUM_THREADS") == "1" or os.cpu_count() == 1:
             for rows in spans:
                 self.combine(rows, *judge(*self.panel.block(rows, dtype)))
             return self

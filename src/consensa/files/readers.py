@@ -76,7 +76,7 @@ def parquet(path: Path) -> Iterator[pl.DataFrame]:
 
 class _RowGroups:
     """Guesses where a Parquet file's row groups end, since a slice that ends there too is read in
-    half the time. Polars does not say, but gives a chunk for each. A wrong guess costs only time."""
+    half the time. Polars does not say, but gives a chunk for each. A wrong guess is harmless."""
 
     def __init__(self) -> None:
         self._edge, self._length = 0, 0
@@ -90,8 +90,6 @@ class _RowGroups:
     def slice_length(self, start: int, size: int) -> int:
         if not 0 < self._length <= size:
             return size
-        if self._length > size / 8:  # one group comes in one piece, which saves a copy
-            size = self._length
         return size - (start + size - self._edge) % self._length
 
 

@@ -13,7 +13,7 @@ from consensa.health import kernels as kn
 from consensa.health.cases import STAGES, Health, Log
 from consensa.health.judge import DISAGREES
 from consensa.health.reference import Units, fit_units
-from consensa.jit import kernel
+from consensa.jit import helper, kernel
 
 QUANTILES = [0.4, 0.65, 0.8, 0.9, 0.96, 0.99]  # of the fit's distances, which part the levels
 BORROWED = 12  # answers of the average member, added to each member's own
@@ -116,7 +116,7 @@ def _health(standing: float, onset: float) -> Health:
     return Health(STANDINGS[int(standing)], DISAGREES, int(onset)) if standing else Health()
 
 
-@kernel
+@helper
 def _compare(
     own: np.ndarray,
     z: np.ndarray,
@@ -174,7 +174,7 @@ def _measure(
     return found
 
 
-@kernel
+@helper
 def _cautious(ratio: float) -> float:
     """Three quarters of the evidence, since a member's answers share its habits."""
     return 0.98 * np.sqrt(ratio * np.sqrt(ratio))

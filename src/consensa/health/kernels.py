@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from consensa.jit import kernel
+from consensa.jit import helper, kernel
 from consensa.lanes import (
     WIDTH,
     any_above,
@@ -66,7 +66,7 @@ def embed(block: np.ndarray, start: int, stop: int, units: np.ndarray) -> np.nda
     return z
 
 
-@kernel
+@helper
 def _middle(values: np.ndarray, count: int) -> float:
     """The median of the first values, or the middle one nearer zero. Sorts them in place."""
     for a in range(1, count):
@@ -79,7 +79,7 @@ def _middle(values: np.ndarray, count: int) -> float:
     return low if abs(low) < abs(high) else high
 
 
-@kernel
+@helper
 def _odd_rows(z: np.ndarray, used: np.ndarray, units: np.ndarray) -> np.ndarray:
     """The rows on which someone is far from the mean, and beyond its limit from half the rest."""
     (members, rows), lanes, size = used.shape, shelf(1), 0
@@ -141,13 +141,13 @@ def tame(z: np.ndarray, used: np.ndarray, units: np.ndarray) -> int:
     return found
 
 
-@kernel
+@helper
 def _fetch(values: np.ndarray, place: int, count: int, roots: bool) -> Any:
     lanes = load(values, place, count)
     return sqrt(lanes) if roots else lanes
 
 
-@kernel
+@helper
 def _hear(
     heard: np.ndarray, i: int, witnesses: np.ndarray, dials: np.ndarray, weights: np.ndarray
 ) -> Any:
@@ -304,7 +304,7 @@ def grade(
     return bins, storm
 
 
-@kernel
+@helper
 def _weigh_own_faults(
     bins: np.ndarray,
     distance: np.ndarray,
@@ -421,12 +421,13 @@ def weigh(
 
 @kernel
 def scan(
-    block: np.ndarray,
+    values: np.ndarray,
+    tamed: np.ndarray,
+    roots: bool,
     answered: np.ndarray,
     start: int,
     stop: int,
     usable: np.ndarray,
-    units: np.ndarray,
     witnesses: np.ndarray,
     dials: np.ndarray,
     offsets: np.ndarray,
@@ -441,26 +442,26 @@ def scan(
 ) -> tuple[int, bool]:
     """Advance `state` over some rows of a block, and say in `used` whom to use on them.
 
+    With `roots`, `values` is the block itself; without, those rows embedded. `tamed` is `answered`
+    without wild numbers, on the rows of `values`.
+
     Returns the first row that needs a decision, counted from `start`, or -1; and whether any answer
     was left out. After such a row `state` is spoilt: scan again, up to that row.
     """
-    members, classes, _ = block.shape
+    members = len(values)
     step, gaps, nothing = (CHUNK // (WIDTH * members) | 1) * WIDTH, False, np.empty((0, 0, 0), f32)
     for first in range(start, stop, step):
-        rows = min(step, stop - first)
+        rows, place = min(step, stop - first), first if roots else first - start
         present, heard = np.empty((members, rows), np.bool_), np.empty((members, rows), np.bool_)
         for k in range(members):
-            given, mine, line, allowed = answered[k, first:], present[k], heard[k], usable[k]
+            given, sane, allowed = answered[k, first:], tamed[k, place:], usable[k]
+            mine, line = present[k], heard[k]
             for i in range(rows):
                 mine[i] = given[i]
-                line[i] = given[i] & allowed
-        if block.itemsize == 4:
-            z, place, roots = block.view(f32), first, True
-        else:
-            z, place, roots = embed(block, first, first + rows, units), 0, False
-        if classes == 1:
-            tame(z, heard, units)
-        found, stratum = measure(z, place, roots, heard, witnesses, dials, offsets, edges, nothing)
+                line[i] = sane[i] & allowed
+        found, stratum = measure(
+            values, place, roots, heard, witnesses, dials, offsets, edges, nothing
+        )
         bins, storm = grade(found, stratum, present, dials, scales, state)
         event = weigh(bins, found, present, dials, tables, bands, state, first_row + first - start)
         for i in range(rows if event < 0 else event):

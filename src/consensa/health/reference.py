@@ -67,7 +67,7 @@ class Reference(Units, Memo):
         if len(panel) > size:
             starts = np.linspace(0, len(panel) - RUN, size // RUN).astype(int)
             rows = (starts[:, None] + np.arange(RUN)).ravel()
-        block, answered = panel.take(rows).block(slice(0, len(rows)))
+        block, answered = panel.take(rows).block(slice(0, len(rows)), np.float32)
         units, target = np.ones((len(block), UNITS)), target[rows]
         if panel.classes is None:
             units, centre, scale = fit_units(block[:, 0], answered)

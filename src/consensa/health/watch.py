@@ -54,9 +54,15 @@ class Watch(Evidence):
     def _scan(
         self, block: np.ndarray, answered: np.ndarray, start: int, stop: int, used: np.ndarray
     ) -> tuple[int, np.ndarray, bool]:
-        gauge, state, units = self.gauge, self.state.copy(), self.reference.units
+        gauge, state = self.gauge, self.state.copy()
+        values, tamed, roots = block, answered, block.itemsize == 4
+        if not roots:  # only float32 probabilities are read where they lie
+            values = kn.embed(block, start, stop, self.reference.units)
+            tamed = answered[:, start:stop] & self.usable[:, None]
+            if block.shape[1] == 1:
+                kn.tame(values, tamed, self.reference.units)
         event, missed = kn.scan(
-            block, answered, start, stop, self.usable, units,
+            values, tamed, roots, answered, start, stop, self.usable,
             gauge.witnesses, gauge.dials, gauge.offsets, gauge.edges, gauge.scales, gauge.tables,
             self.bands, self.storm_limit, state, self.rows, used,
         )  # fmt: skip

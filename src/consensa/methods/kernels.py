@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from consensa.jit import kernel
+from consensa.jit import helper, kernel
 from consensa.lanes import (
     WIDTH,
     fill,
@@ -27,7 +27,7 @@ f32 = np.float32
 FLOOR = 1e-4  # added to a probability before its logarithm, so that no member has a veto
 
 
-@kernel
+@helper
 def _exp(x: Any) -> Any:
     """An exponential of lanes that are at most 0, good to 1e-5."""
     power = larger(x, -80) * 1.44269504
@@ -37,7 +37,7 @@ def _exp(x: Any) -> Any:
     return series * power_of_two(whole)
 
 
-@kernel
+@helper
 def _spread(weights: np.ndarray, line: np.ndarray) -> None:
     if len(weights) == 1:
         line.fill(weights[0])
@@ -112,7 +112,7 @@ def average(block: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
             out[i, c] = total[c, i]
 
 
-@kernel
+@helper
 def _exponentiate(scores: np.ndarray, classes: int) -> Any:
     """Replace shelved scores by exponentials of which the largest is 1, and return their sum."""
     top, total = get(scores, 0), widen(0)
@@ -124,7 +124,7 @@ def _exponentiate(scores: np.ndarray, classes: int) -> Any:
     return total
 
 
-@kernel
+@helper
 def _normalise(scores: np.ndarray, work: np.ndarray, i: int, out: np.ndarray) -> None:
     """The softmax of one tile's shelved scores, into the rows of `out` from `i` on."""
     rows, classes = out.shape
@@ -146,7 +146,7 @@ def softmax(scores: np.ndarray, out: np.ndarray) -> None:
         _normalise(tile, work, i, out)
 
 
-@kernel
+@helper
 def _add_tables(
     tables: np.ndarray, inputs: np.ndarray, first: int, count: int, sums: np.ndarray
 ) -> None:
@@ -218,7 +218,7 @@ def log_loss(
     return chances
 
 
-@kernel
+@helper
 def _log(p: Any) -> Any:
     """`log(p + FLOOR)` on lanes, good to 1e-4. A float's bits, read as a whole number, are nearly
     its logarithm, and a polynomial in the mantissa gives the rest."""
@@ -240,7 +240,7 @@ def pool_features(block: np.ndarray) -> np.ndarray:
     return features
 
 
-@kernel
+@helper
 def _lay_weights(
     weights: np.ndarray, which: np.ndarray, i: int, held: int, laid: np.ndarray
 ) -> int:
@@ -292,7 +292,7 @@ def pool(
         _normalise(sums, work, i, out)
 
 
-@kernel
+@helper
 def _level(
     block: np.ndarray, used: np.ndarray, i: int, centre: float, unit: float, low: float, high: float
 ) -> tuple[Any, Any]:
