@@ -137,13 +137,13 @@ def test_identical_and_constant_members(case):
 
 @pytest.mark.parametrize("kind", ["numbers", "probabilities"])
 def test_a_second_thread_changes_nothing(kind, monkeypatch):
-    fitted, (new, _) = blend(kind).fit(*members(kind, 500)), members(kind, 40_000, seed=1)
+    fitted, (new, _) = blend(kind).fit(*members(kind, 500)), members(kind, 90_000, seed=1)
     new, results = broken(new, "m0", "shuffled", 9_000, 20_000), []
     for threads in "12":
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
         results.append(predict(fitted, new))
     assert_array_equal(*results)
     for output in new.values():
-        output[39_000] = np.nan
-    with pytest.raises(consensa.InputError, match="row 39000"):
+        output[89_000] = np.nan
+    with pytest.raises(consensa.InputError, match="row 89000"):
         predict(fitted, new)

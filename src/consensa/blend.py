@@ -15,7 +15,7 @@ from consensa.health import Reference
 from consensa.live import Live, OnChange
 from consensa.methods import Method
 from consensa.model import Model
-from consensa.trace import choose_labels
+from consensa.passes import choose_labels
 
 MOST_NAMED = 20  # members in a warning
 

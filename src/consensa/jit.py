@@ -3,6 +3,9 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -14,11 +17,12 @@ from numba.core.runtime import rtsys
 # Only `contract`: the other fast-math flags break `isnan`, or let a row's result depend on where
 # in its batch it sits. No `parallel` either, since a forked child dies in such a kernel.
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+_OPTIONS["no_cfunc_wrapper"] = True  # nothing calls a kernel from C, and the wrapper takes time
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use. The cache watches one file, so a kernel's callees live beside it."""
-    dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    """Compile on first use, and keep the result for later runs."""
+    dispatcher: Any = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder is writable
         dispatcher._cache = _Cache(function)
     return dispatcher
@@ -30,11 +34,23 @@ def helper(function: Callable[..., Any]) -> Any:
 
 
 class _Cache(FunctionCache):
-    """What `cache=True` sets up, except that loading a kernel does not import all that compiling
-    one would need. That is nearly half of a short command's time."""
+    """What `cache=True` sets up, with two changes."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would import all that compiling needs, which is a third of a short command's time.
         return super().load_overload(sig, _RuntimeOnly(target_context))
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        # Numba watches only the kernel's own file, and would miss a change in its callees.
+        return super()._index_key(sig, codegen), _digest()
+
+
+@cache
+def _digest() -> str:
+    """Of every file that compiled code is made from."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    marks = b"@kernel", b"@helper", b"@intrinsic", b"compiled into"
+    return sha256(b"".join(s for s in sources if any(mark in s for mark in marks))).hexdigest()
 
 
 class _RuntimeOnly:

@@ -3,8 +3,6 @@
 Left to itself the compiler vectorises only innermost loops, which sends every running sum over
 members or classes through memory. LLVM splits these vectors to fit whatever the processor has.
 Lanes are float32 unless `widen` made them float64. `tiles` moves them to and from arrays.
-
-Numba's cache watches neither file: after changing one, delete the `__pycache__` folders.
 """
 
 import operator

@@ -12,11 +12,13 @@ import numpy as np
 
 from consensa.errors import InputError
 from consensa.health import Health
+from consensa.health.cases import Log
 from consensa.methods import Method
 from consensa.model import Model
 from consensa.outputs import check_indexes
+from consensa.passes import Pass, choose_labels, prepare_for_gaps
 from consensa.state import AnyState, start
-from consensa.trace import Log, Pass, Trace, choose_labels, prepare_for_gaps
+from consensa.trace import Trace
 
 logger = logging.getLogger("consensa")
 logger.addHandler(logging.NullHandler())

@@ -8,12 +8,13 @@ import numpy as np
 from consensa import answers
 from consensa.answers import Answers
 from consensa.health import Health, Reference, Watch
+from consensa.health.cases import Log
 from consensa.health.crowd import CrowdWatch, Norms
 from consensa.health.reference import Units
 from consensa.methods.examples import Batch
 from consensa.model import Model
 from consensa.panel import Panel
-from consensa.trace import CrowdPass, Log, Pass
+from consensa.passes import CrowdPass, Pass
 
 RETIRED = "it was retired"
 T = TypeVar("T")

@@ -134,3 +134,14 @@ def test_labels_file_must_match_by_id(run, forecasts):
     assert "shares no id" in run.error("fit in.csv --labels truth.csv -o m")
     table.drop("id", "price").write_csv("in.csv")
     assert "--labels needs --id" in run.error("fit in.csv --labels truth.csv -o m")
+
+
+@pytest.mark.parametrize("group", [7, 300, 1000, 1500, 9000])
+def test_parquet_row_groups_of_any_size(run, forecasts, small_batches, group):
+    table = forecasts(4321).drop("price")
+    table.write_parquet("in.parquet", row_group_size=group)
+    run("fit in.parquet --method mean --no-self-correct -o m")
+    run("predict m in.parquet -o out.parquet")
+    out = pl.read_parquet("out.parquet")
+    assert out["id"].equals(table["id"])
+    assert np.allclose(out["prediction"], table.drop("id").mean_horizontal())

@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from consensa.ensemble.base import Ensemble
-from consensa.trace import choose_labels
+from consensa.passes import choose_labels
 
 
 class EnsembleClassifier(ClassifierMixin, Ensemble):

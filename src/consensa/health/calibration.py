@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from consensa.health import kernels as kn
-from consensa.health import likelihood
+from consensa.health import layout, likelihood
 from consensa.health.gauge import Gauge, Reading, fresh_state
-from consensa.health.kernels import WITNESSES
+from consensa.health.layout import WITNESSES
 from consensa.health.reference import Reference
 from consensa.order import median, quantiles
 from consensa.panel import Panel
@@ -30,8 +29,8 @@ def _calibrate(reference: Reference, trusted: np.ndarray) -> Gauge:
     dials = gauge.dials
     found, stratum, mixture = gauge.read(z, answered & trusted[:, None])
     cover = (found[2] * answered).sum(1) / np.maximum(answered.sum(1), 1)
-    dials[:, kn.COVER] = np.maximum(0.6 * cover, 1e-6)
-    valid = answered & (found[2] > dials[:, kn.COVER, None])
+    dials[:, layout.COVER] = np.maximum(0.6 * cover, 1e-6)
+    valid = answered & (found[2] > dials[:, layout.COVER, None])
     share = (valid / np.maximum(valid.sum(1, keepdims=True), 1)).astype(np.float32)
 
     # Each member's own slope and offsets, so that its habits are no disagreement.
@@ -40,7 +39,7 @@ def _calibrate(reference: Reference, trusted: np.ndarray) -> Gauge:
     weighted = mixture * share[:, None]
     variance = np.einsum("kcn,kcn->k", weighted, mixture) + 1e-12
     slope = (np.einsum("kcn,kcn->k", weighted, z) + 1e-12) / variance
-    dials[:, kn.SLOPE], gauge.offsets[:] = slope, own_mean - slope[:, None] * mean
+    dials[:, layout.SLOPE], gauge.offsets[:] = slope, own_mean - slope[:, None] * mean
     mixture *= slope[:, None, None]
     mixture += own_mean[..., None]
     found[0] = _distance(z, mixture)
@@ -68,21 +67,21 @@ def _choose_witnesses(reference: Reference, trusted: np.ndarray) -> Gauge:
     floor = np.where(np.isfinite(nearest[:, 1:2]), nearest[:, 1:2], nearest[:, :1])
     floor = np.maximum(floor, 0.02 * median(reference.distances))
     weights = np.maximum(nearest, floor) ** -1.5
-    dials = np.zeros((members, kn.DIALS), np.float32)
+    dials = np.zeros((members, layout.DIALS), np.float32)
     dials[:, :WITNESSES] = 0.95 * weights / (weights.sum(1, keepdims=True) + 1e-300)
-    dials[:, kn.CROWD], dials[:, kn.SLOPE] = 0.05, 1
+    dials[:, layout.CROWD], dials[:, layout.SLOPE] = 0.05, 1
     voice = 1 / np.maximum(quantiles(reference.distances, 0.5), 1e-12)
     voice = np.clip(voice / median(voice), 0.1, 2) * trusted
-    dials[:, kn.VOICE] = voice / max(voice.sum(), 1e-300)
+    dials[:, layout.VOICE] = voice / max(voice.sum(), 1e-300)
     edges = np.empty(0, np.float32)
-    dials[:, kn.HIGH] = 1
+    dials[:, layout.HIGH] = 1
     if width == 1:
         level = reference.middle[0]
         edges = quantiles(level, LEVELS)
         edges = np.r_[edges[0] - BEYOND[::-1], edges, edges[-1] + BEYOND].astype(np.float32)
-        dials[:, kn.LOW], dials[:, kn.HIGH] = (
-            -reference.units[:, kn.REACH],
-            reference.units[:, kn.REACH],
+        dials[:, layout.LOW], dials[:, layout.HIGH] = (
+            -reference.units[:, layout.REACH],
+            reference.units[:, layout.REACH],
         )
     witnesses = np.minimum(witnesses, members - 1).astype(np.int32)
     return Gauge(witnesses, dials, np.zeros((members, width), np.float32), edges)
@@ -110,7 +109,7 @@ def _fit_scales(
             usual[:, -far:] = np.maximum(usual[:, -far:], high * growth)
         gauge.scales[:, column] = 1 / np.maximum(usual, 0.2 * mean[:, None])
         overall.append(mean)
-    ratio = found[0] * gauge.scales[:, 0][:, stratum] + np.float32(kn.FLOOR)
+    ratio = found[0] * gauge.scales[:, 0][:, stratum] + np.float32(layout.FLOOR)
     unrest = found[1] * gauge.scales[:, 1][:, stratum]
     choices = np.array([0.05, 0.15, 0.35, 0.6], np.float32)
     costs = []
@@ -118,7 +117,7 @@ def _fit_scales(
         excused = steady + (1 - steady) * unrest
         mean = (ratio / excused * valid).sum(1) / np.maximum(valid.sum(1), 1)
         costs.append((np.log(excused) * valid).sum(1) + valid.sum(1) * np.log(mean + 1e-9))
-    gauge.dials[:, kn.STEADY] = choices[np.argmin(costs, axis=0)]
+    gauge.dials[:, layout.STEADY] = choices[np.argmin(costs, axis=0)]
     return overall[0]
 
 
@@ -128,19 +127,19 @@ def _fit_rare_events(
     """What a repeated output, a missing one and an outlying one each say."""
     (found, stratum, expected), dials = reading, gauge.dials
     distance, digest = found[0], found[3]
-    dials[:, kn.SILENCE] = 1 / np.clip(np.sqrt(reference.absence), 0.2, 1)
-    dials[:, kn.STEP] = 0.3 * np.sqrt(gauge.usual)
+    dials[:, layout.SILENCE] = 1 / np.clip(np.sqrt(reference.absence), 0.2, 1)
+    dials[:, layout.STEP] = 0.3 * np.sqrt(gauge.usual)
     # Numbers have `tame`, which needs no gauge.
     outlier = 6 * np.maximum((distance * valid).max(1), 20 * gauge.usual)
     outlier = np.maximum(outlier, median(outlier))
-    dials[:, kn.OUTLIER] = np.where(reference.numbers | (valid.sum(1) < 50), np.inf, outlier)
+    dials[:, layout.OUTLIER] = np.where(reference.numbers | (valid.sum(1) < 50), np.inf, outlier)
     # The chance of a repeat while the others move on is highest when like rows come together.
     chance = np.zeros(len(valid))
     for order in (np.arange(len(stratum)), _like_rows_together(reference, stratum)):
         before, now = order[:-1], order[1:]
         if_stuck = _distance(reference.z.take(before, 2), expected.take(now, 2))
         step = np.abs(np.sqrt(if_stuck) - np.sqrt(distance[:, before]))
-        moved = (step > dials[:, kn.STEP, None]) & valid[:, before] & valid[:, now]
+        moved = (step > dials[:, layout.STEP, None]) & valid[:, before] & valid[:, now]
         repeats = (moved & (digest[:, before] == digest[:, now])).sum(1)
         chance = np.maximum(chance, (repeats + 2) / (moved.sum(1) + 2))
     gauge.repeats = np.where(chance < 0.5, np.minimum(0.6 / chance, 30), 0)
@@ -164,7 +163,7 @@ def _fit_tables(gauge: Gauge, reference: Reference, reading: Reading, valid: np.
     far = graded(found[0] + gauge.usual[:, None] * sizes, answered)[0]
     gauge.ratios = likelihood.ratios(bins, unrelated, far)
     # Too few rows, or no link to the others, leave nothing to hold a member to.
-    gauge.ratios[(valid.sum(1) < 20) | (np.abs(gauge.dials[:, kn.SLOPE]) < 0.05)] = 0.5
+    gauge.ratios[(valid.sum(1) < 20) | (np.abs(gauge.dials[:, layout.SLOPE]) < 0.05)] = 0.5
     gauge.shift = np.round(2 * np.log2(1 + reference.negligible / gauge.usual)).astype(int)
     gauge.novelty = likelihood.novelty((z - expected) * valid[:, None])
     gauge.storm = max(1.5 * float(storm.max()), 3.0, reference.storm)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from consensa.answers import Answers
-from consensa.health import kernels as kn
+from consensa.health import layout
 from consensa.health.cases import STAGES, Health, Log
 from consensa.health.judge import DISAGREES
 from consensa.health.reference import Units, fit_units
@@ -38,7 +38,7 @@ class Norms(Units):
 
     @classmethod
     def fit(cls, answers: Answers, members: int) -> "Norms":
-        units, numbers = np.ones((1, kn.UNITS)), len(answers.values) == 1
+        units, numbers = np.ones((1, layout.UNITS)), len(answers.values) == 1
         if numbers:  # the first answers of each row stand for all
             seats = np.arange(min(answers.counts.max(), 8))[:, None]
             rows = slice(None, None, len(answers.counts) // 5000 + 1)
@@ -217,13 +217,13 @@ def _follow(
                 well = 1 / (1 - hardship + hardship * unrelated)
                 if not state[k, STANDING]:  # a step up the likelihood's gradient
                     hardship = min(max(hardship + STEP * (unrelated - 1) * well, 0.0), 0.9)
-                unrelated = (state[k, 0] + kn.ONSET_RATE) * _cautious(unrelated * well)
-                far = (state[k, 1] + kn.ONSET_RATE) * _cautious(far * well)
-                share = 1 / (1 + kn.RECOVERY_RATE * (unrelated + far))
+                unrelated = (state[k, 0] + layout.ONSET_RATE) * _cautious(unrelated * well)
+                far = (state[k, 1] + layout.ONSET_RATE) * _cautious(far * well)
+                share = 1 / (1 + layout.RECOVERY_RATE * (unrelated + far))
                 state[k, 0], state[k, 1], odds = unrelated * share, far * share, unrelated + far
                 was = state[k, STANDING]
                 now = 0 if odds < _CLEARED else max(was, (odds > 1) + (odds > _SURE))
-                if odds < kn.QUIET:
+                if odds < layout.QUIET:
                     state[k, ONSET] = first_row + i + 1
                 if now != was:
                     line, changed, state[k, STANDING] = changes[changed], changed + 1, now

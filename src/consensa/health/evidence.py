@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from consensa.health import kernels as kn
+from consensa.health import layout
 from consensa.health.audit import Audit
 from consensa.health.calibration import calibrate
 from consensa.health.cases import CLEAR, DISPUTE, STAGES, Case, Health
@@ -53,10 +53,10 @@ class Evidence:
 
     def odds(self) -> np.ndarray:
         """That each member is broken, in any way."""
-        return self.state[:, : kn.WEATHER].sum(1)
+        return self.state[:, : layout.WEATHER].sum(1)
 
     def weather(self) -> float:
-        return float(self.state[self.trusted, kn.WEATHER].sum() / max(self.trusted.sum(), 1))
+        return float(self.state[self.trusted, layout.WEATHER].sum() / max(self.trusted.sum(), 1))
 
     def at(self, *stages: str) -> list[int]:
         return [k for k, case in self.cases.items() if case.stage in stages]
@@ -84,7 +84,7 @@ class Evidence:
     def wipe(self, k: int, odds: float = 0.0) -> None:
         self.state = self.state.copy()
         self.state[k] = fresh_state(1, self.rows)[0]
-        self.state[k, : kn.STUCK] = odds
+        self.state[k, : layout.STUCK] = odds
 
     def repaired(self, raw: np.ndarray) -> np.ndarray:
         block = raw.copy()

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa.health import kernels as kn
-from consensa.health import likelihood
+from consensa.health import layout, likelihood
+from consensa.health.distance import grade, measure
+from consensa.health.odds import weigh
 
 
 class Reading(NamedTuple):
@@ -19,7 +20,7 @@ class Reading(NamedTuple):
 
 @dataclass
 class Gauge:
-    """What `kernels.scan` needs. `scales` are one over the usual distance and spread by stratum,
+    """What `scan` needs. `scales` are one over the usual distance and spread by stratum,
     and `tables` give each bin's likelihood ratio under each kind of fault."""
 
     witnesses: np.ndarray
@@ -43,13 +44,13 @@ class Gauge:
     def read(self, z: np.ndarray, heard: np.ndarray, expectations: bool = True) -> Reading:
         expected = np.empty(z.shape if expectations else (0, 0, 0), np.float32)
         arrays = self.witnesses, self.dials, self.offsets, self.edges
-        found, stratum = kn.measure(z, 0, False, heard, *arrays, expected)
+        found, stratum = measure(z, 0, False, heard, *arrays, expected)
         return Reading(found, stratum, expected)
 
     def grade(
         self, found: np.ndarray, stratum: np.ndarray, answered: np.ndarray, state: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        return kn.grade(found, stratum, answered, self.dials, self.scales, state)
+        return grade(found, stratum, answered, self.dials, self.scales, state)
 
     def replay(
         self,
@@ -62,12 +63,14 @@ class Gauge:
         state = fresh_state(len(answered), first_row) if state is None else state.copy()
         bins = self.grade(reading.found, reading.stratum, answered, state)[0]
         bands = _open_bands(len(bins))
-        kn.weigh(bins, reading.found, answered, self.dials, self.tables, bands, state, first_row)
+        weigh(bins, reading.found, answered, self.dials, self.tables, bands, state, first_row)
         return state
 
     def set_patience(self, patience: np.ndarray) -> None:
         self.patience, self.dials = patience, self.dials.copy()
-        self.dials[:, kn.REPEAT] = np.where(self.repeats > 0, self.repeats ** (0.7**patience), 0)
+        self.dials[:, layout.REPEAT] = np.where(
+            self.repeats > 0, self.repeats ** (0.7**patience), 0
+        )
         vars(self).pop("tables", None)
 
     def lenient(self) -> "Gauge":
@@ -82,14 +85,14 @@ class Gauge:
         bands = _open_bands(len(bins))
         while True:
             after, dials = state.copy(), self.dials.copy()
-            dials[:, kn.SILENCE] = 0
-            kn.weigh(bins, found, answered, dials, self.tables, bands, after, 0)
-            alarmed = (after[:, kn.PEAK] > 0.3) & (self.patience < likelihood.MOST_PATIENCE)
+            dials[:, layout.SILENCE] = 0
+            weigh(bins, found, answered, dials, self.tables, bands, after, 0)
+            alarmed = (after[:, layout.PEAK] > 0.3) & (self.patience < likelihood.MOST_PATIENCE)
             if not alarmed.any():
                 return after
-            self.set_patience(self.patience + alarmed * (1 + (after[:, kn.PEAK] > 1e4)))
-            state[alarmed, kn.PEAK] = 0
-            state[alarmed, : kn.WEATHER] /= 10
+            self.set_patience(self.patience + alarmed * (1 + (after[:, layout.PEAK] > 1e4)))
+            state[alarmed, layout.PEAK] = 0
+            state[alarmed, : layout.WEATHER] /= 10
 
 
 def _open_bands(members: int) -> np.ndarray:
@@ -98,6 +101,6 @@ def _open_bands(members: int) -> np.ndarray:
 
 
 def fresh_state(members: int, row: int = 0) -> np.ndarray:
-    state = np.zeros((members, kn.STATE))
-    state[:, kn.WEATHER], state[:, kn.OUTPUT], state[:, kn.ONSET] = 1, np.inf, row
+    state = np.zeros((members, layout.STATE))
+    state[:, layout.WEATHER], state[:, layout.OUTPUT], state[:, layout.ONSET] = 1, np.inf, row
     return state

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from consensa.health import kernels as kn
+from consensa.health import layout
 from consensa.health import repair as repairs
 from consensa.health.gauge import Gauge, Reading
 from consensa.health.reference import RUN, Reference, pair_distances
@@ -59,7 +59,7 @@ class Inquiry:
 
     def _own(self, member: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows on which a member can be judged, its outputs there, and the expected ones."""
-        covered = self.reading.found[2, member] > self.gauge.dials[member, kn.COVER]
+        covered = self.reading.found[2, member] > self.gauge.dials[member, layout.COVER]
         rows = self.answered[member] & covered
         own, expected = (each[member].compress(rows, 1) for each in (self.z, self.reading.expected))
         return rows, own.astype(float), expected.astype(float)
@@ -119,7 +119,7 @@ class Inquiry:
             return bool(
                 (slope > 0.92 or left_behind) and np.median(distances) > 0.15 * distances.mean()
             )
-        weights = self.gauge.dials[member, : kn.WITNESSES]
+        weights = self.gauge.dials[member, : layout.WITNESSES]
         now, then = self.z.max(1)[:, rows], before.max(1)
         others = (
             weights @ now[self.gauge.witnesses[member]],
@@ -158,8 +158,8 @@ class Inquiry:
             self.reference.units[member],
         )
         if self.reference.numbers:
-            usual = self.gauge.usual[member] * units[kn.SCALE] ** 2
-            goal = expected * units[kn.SCALE] + units[kn.CENTRE]
+            usual = self.gauge.usual[member] * units[layout.SCALE] ** 2
+            goal = expected * units[layout.SCALE] + units[layout.CENTRE]
             candidates = repairs.for_numbers(output.clip(-1e100, 1e100), goal, usual)
         else:
             candidates = repairs.for_classes(output, expected, self.gauge.usual[member], names)
@@ -179,7 +179,7 @@ class Inquiry:
         found = found.copy()
         found[0, member] = ((self.reference.embed(block)[member] - expected[member]) ** 2).sum(0)
         state = self.gauge.replay(Reading(found, stratum, expected), self.answered)[member]
-        return bool(state[kn.PEAK] < 0.01), float(found[0, member, rows].mean())
+        return bool(state[layout.PEAK] < 0.01), float(found[0, member, rows].mean())
 
     def describe(self, member: int) -> str:
         _, own, expected = self._own(member)

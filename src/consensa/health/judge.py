@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from consensa.health import kernels as kn
+from consensa.health import layout
 from consensa.health.calibration import calibrate
 from consensa.health.cases import DISPUTE, STAGES, Case
 from consensa.health.evidence import WINDOW, Evidence, Storm
@@ -46,8 +46,8 @@ def _check_order(e: Evidence) -> None:
     if e.sorted_until and not was_sorted:
         again, e.state = e.usable.copy(), e.state.copy()
         again[e.at("held", "disputed", "vouched")] = False
-        replayed = e.inquire(WINDOW).replay()[again, : kn.STUCK]
-        e.state[again, : kn.STUCK] = np.minimum(e.state[again, : kn.STUCK], replayed)
+        replayed = e.inquire(WINDOW).replay()[again, : layout.STUCK]
+        e.state[again, : layout.STUCK] = np.minimum(e.state[again, : layout.STUCK], replayed)
 
 
 def _close_cleared(e: Evidence) -> None:
@@ -56,9 +56,11 @@ def _close_cleared(e: Evidence) -> None:
     for k in np.flatnonzero(e.odds() < e.bands[:, 0]).tolist():
         case = e.cases[k]
         by_distance = case.stage in ("excluded", "convicted") and case.reason != SILENT
-        if by_distance and e.state[k, kn.WEATHER] > 6:  # its witnesses are in no state to clear it
+        if (
+            by_distance and e.state[k, layout.WEATHER] > 6
+        ):  # its witnesses are in no state to clear it
             e.state = e.state.copy()
-            e.state[k, kn.FLAKY] = 1
+            e.state[k, layout.FLAKY] = 1
         else:
             cleared[k] = _in_use(e, replace(case, since=case.repaired_since))
     if cleared:
@@ -84,7 +86,7 @@ def _move(e: Evidence, k: int, stage: str, reason: str, since: int | None = None
     if old is not None and old.stage != "repaired":
         since = old.since
     elif since is None:
-        since = min(int(e.state[k, kn.ONSET]), e.rows - 1)
+        since = min(int(e.state[k, layout.ONSET]), e.rows - 1)
     due = -1 if stage == "doubted" or reason == SILENT else _next_review(e, since)
     case = old or Case(stage, since, reason)
     return replace(case, stage=stage, since=since, reason=reason, due=due)
@@ -92,7 +94,9 @@ def _move(e: Evidence, k: int, stage: str, reason: str, since: int | None = None
 
 def plain_fault(e: Evidence, k: int) -> str | None:
     """A fault that shows in the member's own output, and needs no majority."""
-    return SILENT if e.state[k, kn.SILENT] > 1 else STUCK if e.state[k, kn.STUCK] > 1 else None
+    return (
+        SILENT if e.state[k, layout.SILENT] > 1 else STUCK if e.state[k, layout.STUCK] > 1 else None
+    )
 
 
 def _accuse(e: Evidence, k: int) -> None:
@@ -119,14 +123,14 @@ def _bench(e: Evidence, cases: dict[int, Case]) -> None:
     again = e.trusted.copy()
     again[e.at("held", "disputed", "vouched")] = False
     again[[k for k in e.at("benched") if k not in cases]] = True
-    state[again, : kn.STUCK] = replayed[again, : kn.STUCK]
-    fresh = again & ~state[:, kn.STUCK : kn.WEATHER].any(1)
-    state[fresh, kn.ONSET] = replayed[fresh, kn.ONSET]
-    state[:, kn.WEATHER] = replayed[:, kn.WEATHER]
+    state[again, : layout.STUCK] = replayed[again, : layout.STUCK]
+    fresh = again & ~state[:, layout.STUCK : layout.WEATHER].any(1)
+    state[fresh, layout.ONSET] = replayed[fresh, layout.ONSET]
+    state[:, layout.WEATHER] = replayed[:, layout.WEATHER]
     for k in cases:
-        state[k, : kn.STUCK] = np.maximum(state[k, : kn.STUCK], replayed[k, : kn.STUCK])
+        state[k, : layout.STUCK] = np.maximum(state[k, : layout.STUCK], replayed[k, : layout.STUCK])
     if e.trusted.sum() < 2:  # nobody is left to dispute with
-        state[e.at("disputed"), : kn.STUCK] = 0
+        state[e.at("disputed"), : layout.STUCK] = 0
     e.state, e.storm = state, None
     _close_cleared(e)
     e.file({})
@@ -152,11 +156,11 @@ def _look_into_storm(e: Evidence) -> None:
             rest = e.trusted & ~np.isin(np.arange(e.size), strays)
             gauge = calibrate(e.reference, rest)
             state = replace(inquiry, gauge=gauge, usable=e.usable & rest).replay()
-            guilty = [k for k in strays if state[k, : kn.STUCK].sum() > 1]
+            guilty = [k for k in strays if state[k, : layout.STUCK].sum() > 1]
             if guilty:
                 e.state = e.state.copy()
-                e.state[guilty, : kn.STUCK] = state[guilty, : kn.STUCK]
-                onsets = state[:, kn.ONSET].astype(int).tolist()
+                e.state[guilty, : layout.STUCK] = state[guilty, : layout.STUCK]
+                onsets = state[:, layout.ONSET].astype(int).tolist()
                 _bench(e, {k: _move(e, k, "benched", DISAGREES, onsets[k]) for k in guilty})
     e.file({})
 

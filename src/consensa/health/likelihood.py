@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from consensa.health.kernels import BINS
+from consensa.health.layout import BINS
 
 FLAKY_SHARE = 0.12  # of a flaky member's rows, those that are bad
 MOST_EVIDENCE = 3e4  # from one row, so that one row alone never changes a status

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from consensa.health import kernels
-from consensa.health.kernels import CENTRE, LIMIT, REACH, SCALE, UNITS
+from consensa.health import wild
+from consensa.health.layout import CENTRE, LIMIT, REACH, SCALE, UNITS
 from consensa.memo import Memo
 from consensa.order import median, quantiles
 from consensa.panel import Panel
@@ -28,14 +28,14 @@ class Units:
         return self.units if len(self.units) > 1 else self.units.repeat(len(block), 0)
 
     def embed(self, block: np.ndarray) -> np.ndarray:
-        return kernels.embed(block, 0, block.shape[2], self._units_of(block))
+        return wild.embed(block, 0, block.shape[2], self._units_of(block))
 
     def tame(self, block: np.ndarray, answered: np.ndarray) -> np.ndarray:
         """`answered` without the wild numbers. Each row stands alone."""
         if not self.numbers:
             return answered
         used = answered.copy()
-        kernels.tame(self.embed(block), used, self._units_of(block))
+        wild.tame(self.embed(block), used, self._units_of(block))
         return used
 
     def credible(self, block: np.ndarray, answered: np.ndarray) -> np.ndarray:
@@ -50,7 +50,7 @@ class Reference(Units, Memo):
     """A capped sample of outputs, from which any subset of members can be given a gauge."""
 
     units: np.ndarray
-    z: np.ndarray  # (members, classes, rows), as `kernels.embed` gives them
+    z: np.ndarray  # (members, classes, rows), as `wild.embed` gives them
     answered: np.ndarray  # without the wild answers
     target: np.ndarray  # in standard units, or class indexes; NaN where unknown
     absence: np.ndarray  # the share of all fitting rows that each member left unanswered
@@ -72,9 +72,9 @@ class Reference(Units, Memo):
         if panel.classes is None:
             units, centre, scale = fit_units(block[:, 0], answered)
             target = (target - centre) / scale
-        z = kernels.embed(block, 0, len(rows), units)
+        z = wild.embed(block, 0, len(rows), units)
         if panel.classes is None:
-            kernels.tame(z, answered, units)
+            wild.tame(z, answered, units)
         z *= answered[:, None]
         distances, shared = pair_distances(z, answered)
         # Two members that seldom answered together are taken to be as far apart as any.

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from consensa.health import appeal, audit, judge
-from consensa.health import kernels as kn
+from consensa.health import appeal, audit, judge, layout, wild
 from consensa.health.cases import Case, Log
 from consensa.health.evidence import Evidence
+from consensa.health.scan import scan
 
 
 class Watch(Evidence):
@@ -57,11 +57,11 @@ class Watch(Evidence):
         gauge, state = self.gauge, self.state.copy()
         values, tamed, roots = block, answered, block.itemsize == 4
         if not roots:  # only float32 probabilities are read where they lie
-            values = kn.embed(block, start, stop, self.reference.units)
+            values = wild.embed(block, start, stop, self.reference.units)
             tamed = answered[:, start:stop] & self.usable[:, None]
             if block.shape[1] == 1:
-                kn.tame(values, tamed, self.reference.units)
-        event, missed = kn.scan(
+                wild.tame(values, tamed, self.reference.units)
+        event, missed = scan(
             values, tamed, roots, answered, start, stop, self.usable,
             gauge.witnesses, gauge.dials, gauge.offsets, gauge.edges, gauge.scales, gauge.tables,
             self.bands, self.storm_limit, state, self.rows, used,
@@ -92,6 +92,6 @@ class Watch(Evidence):
             if self.audit.rows % audit.STRIDE == 0:
                 appeal.overrule(self)
                 appeal.vouch(self)
-                doubted = self.late[:, : kn.SILENT].sum(1) > self.bands[:, 1]
+                doubted = self.late[:, : layout.SILENT].sum(1) > self.bands[:, 1]
                 self.outdated = bool(self.recent) and bool((doubted & self.usable).any())
             start = rows.stop

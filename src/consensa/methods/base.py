@@ -9,6 +9,7 @@ from consensa.answers import Answers
 from consensa.memo import Memo
 from consensa.methods import kernels
 from consensa.methods.examples import Batch, Examples
+from consensa.methods.subsets import group_rows, same_on_all_rows
 
 MOST_KNOWN = 250_000  # weights that are kept for subsets which may come again
 _ALIKE = np.empty(0, np.int32)
@@ -65,11 +66,11 @@ class Method(Memo):
 
     def subset_weights(self, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(weights, subsets), and each row's subset, unless there is only one."""
-        if used.shape[1] == 1 or kernels.same_on_all_rows(used):
+        if used.shape[1] == 1 or same_on_all_rows(used):
             return self.recall(
                 used[:, 0].tobytes(), lambda: self.solve(used.T[:1]).T.copy()
             ), _ALIKE
-        first, which = kernels.group_rows(used)
+        first, which = group_rows(used)
         subsets = np.ascontiguousarray(used.T[first])
         known: dict[bytes, Any] = self.recall("subsets", dict)
         keys = subsets.view(f"V{len(used)}").ravel().tolist()

@@ -13,6 +13,7 @@ from consensa.jit import kernel
 from consensa.methods import kernels, logistic
 from consensa.methods.examples import Examples
 from consensa.methods.quadratic import Quadratic
+from consensa.methods.scores import softmax
 
 KNOTS = np.array([-1, 0, 0.35, 0.65, 0.85])  # thresholds at which curvature is stored
 
@@ -93,7 +94,7 @@ class Confidence(Quadratic):
         self.gram_ = np.zeros((members * len(KNOTS),) * 2)
         for block, used, _, weight in sample.batches():
             p = np.empty(block.shape[:0:-1])
-            kernels.softmax(_scores(block, _gates(block, used, self.coef_[:, None])), p)
+            softmax(_scores(block, _gates(block, used, self.coef_[:, None])), p)
             gates = np.maximum(_confidence(block, used)[:, None] - KNOTS[:, None], 0)
             features = (gates[:, :, None] * block[:, None]).reshape(-1, *block.shape[1:])
             self.gram_ += logistic.curvature(features, logistic.widen(p.T), weight, bias=False)
@@ -144,7 +145,7 @@ class Confidence(Quadratic):
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         gates = self._parts(block, used)
-        kernels.softmax(_scores(block, gates), out)
+        softmax(_scores(block, gates), out)
         shut = np.flatnonzero(~gates.any(0))
         if len(shut):
             out[shut] = ((block[..., shut] * used[:, None, shut]).sum(0) / used[:, shut].sum(0)).T

@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from consensa.methods import factor, kernels, latent_class
+from consensa.methods import factor, kernels, latent_class, pooling
 from consensa.methods.examples import Examples
 from consensa.methods.pool import Pool
 from consensa.methods.supervised import fit_classes, fit_numbers, residuals, tamed
 
-LOG_RANGE = -np.log(kernels.FLOOR)  # between the logarithms of a hard label's one and zeros
+LOG_RANGE = -np.log(pooling.FLOOR)  # between the logarithms of a hard label's one and zeros
 
 
 class Consensus(Pool):
@@ -70,7 +70,7 @@ class Consensus(Pool):
             for batch in rows.batches(np.float32):
                 values = batch.block
                 if self.width_ > 1:
-                    values = kernels.pool_features(values)[0]
+                    values = pooling.pool_features(values)[0]
                     values -= values.mean(1, keepdims=True)
                 yield values, batch.used, batch.weight
 

@@ -6,12 +6,13 @@ from typing import Self
 import numpy as np
 
 from consensa.answers import Answers
-from consensa.methods import crowd_factor, kernels, latent_class, logistic
+from consensa.methods import crowd_factor, latent_class, logistic, pooling
 from consensa.methods.base import Method
 from consensa.methods.crowd_factor import Members
 from consensa.methods.examples import Examples
 from consensa.methods.logistic import Part
 from consensa.methods.pool import MOST_OFFSETS
+from consensa.methods.scores import softmax
 from consensa.methods.supervised import tamed
 
 MOST_COMPARED = 200  # the busiest members, among which copies are looked for
@@ -51,7 +52,7 @@ class Crowd(Method):
         if out.shape[1] == 1:
             out[:] = scores
         else:
-            kernels.softmax(scores.T.astype(np.float32, order="C"), out)
+            softmax(scores.T.astype(np.float32, order="C"), out)
 
     def answer_shares(self, answers: Answers) -> np.ndarray:
         parts, rows = self.weights_[answers.who], answers.rows
@@ -214,5 +215,5 @@ def _means(answers: Answers) -> np.ndarray:
 def _features(values: np.ndarray) -> np.ndarray:
     if len(values) == 1:
         return values
-    logs = np.log(values + kernels.FLOOR)
+    logs = np.log(values + pooling.FLOOR)
     return logs - logs.mean(0)

@@ -13,6 +13,7 @@ from consensa.answers import Answers
 from consensa.jit import kernel
 from consensa.methods import kernels
 from consensa.methods.examples import Examples
+from consensa.methods.scores import softmax
 
 MOST_ANSWERS = 3_000_000
 MOST_ENTRIES = 2_000_000  # in all members' tables together
@@ -68,7 +69,7 @@ def fit(examples: Examples, tables: bool, compared: int, crowd: bool = False) ->
     for _ in range(100):
         previous, belief = belief, np.empty(belief.shape)
         scores = add_up(starts, who, what, evidence, np.log(prior))
-        kernels.softmax(scores.T.astype(np.float32, order="C"), belief)
+        softmax(scores.T.astype(np.float32, order="C"), belief)
         belief[known] = examples.target[known, None] == np.arange(width)
         counts = count(starts, who, what, belief * weight[:, None], members, tables)
         model = _share_votes(estimate(counts, weight @ belief, crowd), busiest, *pairs)

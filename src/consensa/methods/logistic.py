@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from consensa.lanes import WIDTH
-from consensa.methods import kernels
+from consensa.methods.scores import log_loss, softmax
 from consensa.tiles import shelf
 
 
@@ -28,7 +28,7 @@ class Part(NamedTuple):
         if table[:, 1:].any():
             scores += table[:, 1:].astype(np.float32) @ self.inputs
         out = np.empty((rows, classes))
-        kernels.softmax(scores, out)
+        softmax(scores, out)
         return out
 
 
@@ -102,7 +102,7 @@ def minimise(
         padded[:, : shape[0]], sums[:] = table[:, 1:].T, 0
         arrays = coef.astype(np.float32), table[:, :1].sum(1), padded, sums
         for part in parts():
-            loss -= np.log(kernels.log_loss(*part, *arrays)) @ part.weight
+            loss -= np.log(log_loss(*part, *arrays)) @ part.weight
         found = sums @ np.ones(WIDTH, np.float32)
         slope += found[:size]
         table_slope += found[size:].reshape(-1, shape[0])[: shape[1]].T

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from consensa.methods import kernels
+from consensa.methods import pooling
 from consensa.methods.examples import Batch, Examples
 from consensa.methods.quadratic import Quadratic
 from consensa.order import median
@@ -32,16 +32,16 @@ class Pool(Quadratic):
     centre_: float = 0.0
     unit_: float = 1.0
     range_: tuple[float, float] = (-np.inf, np.inf)  # of the rows at fitting, in standard units
-    tables_: np.ndarray  # laid out for `kernels.pool`, with `T` last; empty if there are none
+    tables_: np.ndarray  # laid out for `pooling.pool`, with `T` last; empty if there are none
     mix_: np.ndarray  # how members stand in for one that is missing at fitting
     spread_: np.ndarray  # of each member's output, which turns coefficients into shares
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         weights = self.subset_weights(used)
         if block.shape[1] == 1:
-            kernels.pool_numbers(block, used, *weights, self.centre_, self.unit_, *self.range_, out)
+            pooling.pool_numbers(block, used, *weights, self.centre_, self.unit_, *self.range_, out)
         else:
-            kernels.pool(self._read(block), *weights, self.tables_, out)
+            pooling.pool(self._read(block), *weights, self.tables_, out)
 
     def _read(self, block: np.ndarray) -> np.ndarray:
         """The probabilities that are pooled."""
@@ -79,15 +79,15 @@ class Pool(Quadratic):
     def features(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         """What `u` and `v` multiply, (2, members, classes, rows)."""
         if block.shape[1] > 1:
-            return kernels.pool_features(self._read(block))
+            return pooling.pool_features(self._read(block))
         return self.number_features(block, used)[:-1].reshape(2, *block.shape)
 
     def number_features(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         """What all coefficients multiply, (coefficients, rows)."""
-        return kernels.number_features(block, used, self.centre_, self.unit_, *self.range_)
+        return pooling.number_features(block, used, self.centre_, self.unit_, *self.range_)
 
     def _levels(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
-        return kernels.levels(block, used, self.centre_, self.unit_, *self.range_)
+        return pooling.levels(block, used, self.centre_, self.unit_, *self.range_)
 
     def _set_range(self, examples: Examples, coef: np.ndarray) -> None:
         """Unless members come in units of their own, or the target in other units than theirs."""

@@ -4,7 +4,7 @@ import heapq
 from dataclasses import dataclass, replace
 
 from consensa.health import STATUSES
-from consensa.trace import Log
+from consensa.health.cases import Log
 
 MAX_KEPT = 200
 

@@ -1,0 +1,153 @@
+"""The row loops of `Pool`. `weights` have a column for each subset of members, and `which` names
+each row's, unless there is only one.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from consensa.jit import helper, kernel
+from consensa.lanes import (
+    WIDTH,
+    fill,
+    high_bits,
+    if_above,
+    larger,
+    mantissa,
+    smaller,
+    sqrt,
+    widen,
+)
+from consensa.methods.scores import add_tables, normalise
+from consensa.methods.subsets import lay_weights
+from consensa.tiles import get, lines, load, load_wide, prefetch, put, shelf, store
+
+FLOOR = 1e-4  # added to a probability before its logarithm, so that no member has a veto
+
+
+@helper
+def _log(p: Any) -> Any:
+    """`log(p + FLOOR)` on lanes, good to 1e-4. A float's bits, read as a whole number, are nearly
+    its logarithm, and a polynomial in the mantissa gives the rest."""
+    m = mantissa(p + FLOOR)
+    rest = -89.078325 + m * (2.1280295 + m * (-1.4699446 + m * (0.44718053 + m * -0.056572054)))
+    return high_bits(p + FLOOR, 0) * (0.69314718 / 2**23) + rest
+
+
+@kernel
+def pool_features(block: np.ndarray) -> np.ndarray:
+    """(2, members, classes, rows): logarithms and square roots."""
+    members, classes, rows = block.shape
+    features = lines(2 * members * classes, rows).reshape(2, members, classes, rows)
+    for i in range(0, block.size, WIDTH):
+        n = min(block.size - i, WIDTH)
+        p = load(block, i, n)
+        store(features, i, n, _log(p))
+        store(features, block.size + i, n, sqrt(p))
+    return features
+
+
+@kernel
+def pool(
+    block: np.ndarray, weights: np.ndarray, which: np.ndarray, tables: np.ndarray, out: np.ndarray
+) -> None:
+    """The class formula of `Pool`. `tables` are (members + 1, class, class padded to a multiple of
+    five), transposed. Unlike BLAS, this rounds a row the same way wherever the row stands."""
+    members, classes, rows = block.shape
+    own, last = (4 if len(tables) else 2) * members, members * classes
+    coef, sums, roots = shelf(4 * members + classes), shelf(classes + 4), shelf(last + classes)
+    work, held = np.empty(classes * WIDTH), -1
+    entries = last if len(tables) else 0
+    for t in weights[3 * members : own].ravel():  # the shared table counts only if someone is out
+        entries = last + classes if t else entries
+    coef[:] = sums[:] = 0
+    for i in range(0, rows, WIDTH):
+        n, held = rows - i, lay_weights(weights, which, i, held, coef)
+        for c in range(classes):
+            logs, linear, shared = get(coef, own + c), fill(0), fill(0)
+            for k in range(members):
+                d = k * classes + c
+                p = load(block, d * rows + i, n)
+                prefetch(block, d * rows + i + WIDTH)
+                root = sqrt(p)
+                logs += get(coef, k) * _log(p)
+                linear += get(coef, members + k) * root
+                put(roots, d, get(coef, 2 * members + k) * root)
+                shared += get(coef, 3 * members + k) * root
+            put(sums, c, logs + linear)
+            prefetch(out, i * classes + c * WIDTH)
+            prefetch(out, i * classes + c * WIDTH + WIDTH // 2)
+            put(roots, last + c, shared)
+        add_tables(tables, roots, 0, entries, sums)
+        normalise(sums, work, i, out)
+
+
+@helper
+def _level(
+    block: np.ndarray, used: np.ndarray, i: int, centre: float, unit: float, low: float, high: float
+) -> tuple[Any, Any]:
+    """From each row's average in standard units: its height, which is kept within two, and how far
+    it lies outside `low` to `high`."""
+    (members, rows), total, count = used.shape, widen(0), fill(0)
+    for k in range(members):
+        on = load(used, k * rows + i, rows - i)
+        total += if_above(on, 0, load_wide(block, k * rows + i, rows - i), 0)
+        count += on
+    average = (total / count - centre) * (1 / unit)
+    return smaller(larger(average, -2), 2), average - smaller(larger(average, low), high)
+
+
+@kernel
+def levels(
+    block: np.ndarray, used: np.ndarray, centre: float, unit: float, low: float, high: float
+) -> np.ndarray:
+    """Each row's height and excess."""
+    rows = block.shape[2]
+    result = np.empty((2, rows))
+    for i in range(0, rows, WIDTH):
+        height, excess = _level(block, used, i, centre, unit, low, high)
+        store(result, i, rows - i, height)
+        store(result, rows + i, rows - i, excess)
+    return result
+
+
+@kernel
+def pool_numbers(
+    block: np.ndarray,
+    used: np.ndarray,
+    weights: np.ndarray,
+    which: np.ndarray,
+    centre: float,
+    unit: float,
+    low: float,
+    high: float,
+    out: np.ndarray,
+) -> None:
+    """The formula of `Pool` for numbers."""
+    (members, rows), coef, held = used.shape, np.zeros(len(weights) * WIDTH), -1
+    for i in range(0, rows, WIDTH):
+        held = lay_weights(weights, which, i, held, coef)
+        height, excess = _level(block, used, i, centre, unit, low, high)
+        n, base, total = rows - i, centre + unit * excess, widen(0)
+        for k in range(members):
+            u, v = load_wide(coef, k * WIDTH, WIDTH), load_wide(coef, (members + k) * WIDTH, WIDTH)
+            own = load_wide(block, k * rows + i, n) - base
+            total += if_above(load(used, k * rows + i, n), 0, (u + v * height) * own, 0)
+        store(out, i, n, base + unit * load_wide(coef, 2 * members * WIDTH, WIDTH) + total)
+
+
+@kernel
+def number_features(
+    block: np.ndarray, used: np.ndarray, centre: float, unit: float, low: float, high: float
+) -> np.ndarray:
+    """What the coefficients of `pool_numbers` multiply, in standard units."""
+    members, _, rows = block.shape
+    features = np.empty((2 * members + 1, rows))
+    features[-1] = 1
+    for i in range(0, rows, WIDTH):
+        height, excess = _level(block, used, i, centre, unit, low, high)
+        for k in range(members):
+            standard = (load_wide(block, k * rows + i, rows - i) - centre) * (1 / unit) - excess
+            store(features, k * rows + i, rows - i, standard)
+            store(features, (members + k) * rows + i, rows - i, standard * height)
+    return features

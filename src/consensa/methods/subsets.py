@@ -1,0 +1,72 @@
+"""Which members are in use on which rows, and the weights that follow for a tile."""
+
+import numpy as np
+
+from consensa.jit import helper, kernel
+from consensa.lanes import (
+    WIDTH,
+    widen,
+)
+from consensa.tiles import entry, store
+
+
+@kernel
+def same_on_all_rows(used: np.ndarray) -> bool:
+    changes = 0
+    for k in range(len(used)):
+        line = used[k]
+        first = line[0]
+        for i in range(len(line)):
+            changes |= line[i] ^ first
+    return changes == 0
+
+
+@kernel
+def group_rows(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each subset of members, and each row's subset."""
+    members, rows = used.shape
+    words, digests = np.zeros(((members + 63) // 64, rows), np.uint64), np.zeros(rows, np.uint64)
+    for k in range(members):
+        word, on = words[k // 64], used[k]
+        for i in range(rows):
+            word[i] |= np.uint64(on[i]) << np.uint64(k % 64)
+    for word in words:
+        for i in range(rows):
+            digests[i] = (digests[i] + word[i]) * np.uint64(0x9E3779B97F4A7C15)
+    bits = int(np.log2(rows)) + 2
+    slots, first, which = (
+        np.full(1 << bits, -1, np.int32),
+        np.empty(rows, np.intp),
+        np.empty(rows, np.int32),
+    )
+    count = 0
+    for i in range(rows):
+        slot = np.intp(digests[i] >> np.uint64(64 - bits))
+        while slots[slot] >= 0:
+            same = True
+            for w in range(len(words)):
+                same &= words[w, i] == words[w, first[slots[slot]]]
+            if same:
+                break
+            slot = (slot + 1) % len(slots)
+        if slots[slot] < 0:
+            slots[slot], first[count], count = count, i, count + 1
+        which[i] = slots[slot]
+    return first[:count], which
+
+
+@helper
+def lay_weights(weights: np.ndarray, which: np.ndarray, i: int, held: int, laid: np.ndarray) -> int:
+    """Put the weights of one tile's rows on a shelf, unless it holds them: all those of the subset
+    `held`. Returns the subset that it then holds, or -1 for several."""
+    count, subsets = weights.shape
+    n = min(len(which) - i, WIDTH)
+    subset = which[i] if n > 0 else 0
+    for lane in range(1, n):
+        subset = subset if which[i + lane] == subset else -1
+    for d in range(count if subset < 0 or subset != held else 0):
+        if subset >= 0:
+            store(laid, d * WIDTH, WIDTH, widen(entry(weights, d * subsets + subset)))
+        for lane in range(n if subset < 0 else 0):
+            laid[np.uint64(d * WIDTH + lane)] = entry(weights, d * subsets + entry(which, i + lane))
+    return subset
