@@ -47,9 +47,22 @@ def dawid_skene(votes: np.ndarray, iterations: int = 100):
     import pandas as pd
     from crowdkit.aggregation import DawidSkene
 
-    task, worker = np.indices(votes.shape).reshape(2, -1)
-    long = pd.DataFrame({"task": task, "worker": worker, "label": votes.ravel()})
+    task, worker = np.nonzero(~pd.isna(votes))
+    long = pd.DataFrame({"task": task, "worker": worker, "label": votes[task, worker]})
     return lambda: DawidSkene(n_iter=iterations).fit_predict(long).sort_index().to_numpy()
+
+
+def thinned(data: Path, name: str, answers: int, repeats: int) -> list[str]:
+    """A crowd made of full votes, by keeping a few at random on each row."""
+    frame, truth = read_votes(data, name)
+    classes, votes = np.unique(frame.to_numpy(), return_inverse=True)
+    errors, truth = [], np.searchsorted(classes, truth)
+    for rng in map(np.random.default_rng, range(repeats)):
+        kept = np.where(rng.random(frame.shape).argsort(1) < answers, votes, np.nan)
+        blends = consensa.BlendClassifier(), consensa.BlendClassifier("vote", self_correct=False)
+        labels = [blend.fit(kept).predict(kept) for blend in blends] + [dawid_skene(kept, 30)()]
+        errors.append([np.mean(each != truth) for each in labels])
+    return [f"{name}, {answers} of {frame.width}", *(f"{e:.4f}" for e in np.mean(errors, 0))]
 
 
 def main() -> None:
@@ -80,6 +93,8 @@ def main() -> None:
         ]
         labels.append(dawid_skene(votes.to_numpy(), 10 if votes.width > 100 else 100)())
         lines.append([name, *(f"{np.mean(each != truth):.4f}" for each in labels)])
+    for crowd in [("crowd_bluebird", 4, 20), ("dream_s1", 3, 1), ("dream_s1", 10, 1)] * bool(data):
+        lines.append(thinned(data, *crowd))
     table(["error", "consensus", "majority vote", "Dawid-Skene"], lines)
 
 

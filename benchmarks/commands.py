@@ -64,9 +64,10 @@ def wide(rows: int, members: int, classes: int) -> tuple[pl.DataFrame, np.ndarra
 def predicting(folder: Path, rows: int, members: int, classes: int) -> list[str]:
     frame, y = wide(rows, members, classes)
     frame.write_parquet(folder / "new.parquet")
-    sample, y = frame.head(20_000), y[:20_000]
-    del frame
-    sample.with_columns(y=y).write_parquet(folder / "old.parquet")
+    y = y[:20_000]
+    frame.head(len(y)).with_columns(y=y).write_parquet(folder / "old.parquet")
+    del frame  # the script needs all the memory that there is
+    sample = pl.read_parquet(folder / "old.parquet").drop("y")
     peer = LogisticRegression() if classes else RidgeCV()
     joblib.dump(
         peer.fit(pd.DataFrame(sample.drop("id").to_dict(as_series=False)), y), folder / "peer"
@@ -98,7 +99,7 @@ def predicting(folder: Path, rows: int, members: int, classes: int) -> list[str]
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        cases = [(10_000_000, 10, 0), (10_000_000, 10, 3), (400_000, 10, 10), (4_000_000, 10, 10)]
+        cases = [(10**7, 10, 10), (10**6, 10, 10), (10**7, 10, 3), (10**7, 10, 0)]
         lines = [predicting(folder, *case) for case in cases]
         table(["`consensa predict` on Parquet", "consensa", "pandas script", "faster by"], lines)
         print(f"`consensa --help`: {run('-m', 'consensa', '--help')[0]:.2f} s")

@@ -4,8 +4,10 @@ import argparse
 import os
 import pickle
 import time
+import tracemalloc
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -14,18 +16,20 @@ import pandas as pd
 import polars as pl
 from scipy.special import softmax
 from sklearn import datasets, ensemble, linear_model, naive_bayes, tree
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import KFold, StratifiedKFold
 from threadpoolctl import threadpool_limits
 
 import consensa
 from benchmarks import commands
 from benchmarks.accuracy import dawid_skene, read_votes
 from benchmarks.panels import predict, table
+from consensa.panel import Sparse
 
 Call = Callable[[], object]
 SHAPES = [  # rows, members, classes (0 for numbers), hard labels
     (1_000, 3, 2, False),
     (100_000, 3, 2, False),
+    (100_000, 10, 10, False),
     (1_000_000, 5, 3, False),
     (30_000, 124, 2, False),
     (100_000, 30, 10, True),
@@ -119,6 +123,10 @@ def targets(data: Path | None) -> None:
     named = linear_model.LogisticRegression(max_iter=1).fit(frames[0][:100], y[:100])
     singles = [{name: p[i : i + 1] for name, p in new.items()} for i in range(2_000)]
 
+    rng, third = np.random.default_rng(0), len(y) // 3
+    faulty = new | {"m0": np.r_[new["m0"][:third], rng.permutation(new["m0"][third:])]}
+    gappy = {name: np.where(rng.random((len(y), 1)) < 0.1, np.nan, p) for name, p in new.items()}
+
     def fit() -> None:
         consensa.BlendClassifier().fit(outputs, y)
 
@@ -143,6 +151,14 @@ def targets(data: Path | None) -> None:
         "predict, Polars | stacking, already joined": (
             lambda: blend.predict_proba(frames[1]),
             lambda: named.predict_proba(frames[1]),
+        ),
+        "predict, a member breaks | stacking": (
+            lambda: blend.predict_proba(faulty),
+            lambda: stack.predict(faulty),
+        ),
+        "predict, 10% of answers missing | stacking, with all answers": (
+            lambda: blend.predict_proba(gappy),
+            lambda: stack.predict(new),
         ),
         "`mean`, no self-correction | soft voting": (
             lambda: mean.predict_proba(new),
@@ -175,21 +191,23 @@ def ensembles() -> dict[str, tuple[Call, Call]]:
         ("bayes", naive_bayes.GaussianNB()),
         ("tree", tree.DecisionTreeClassifier(max_depth=8, random_state=0)),
     ]
-    folds = StratifiedKFold(5, shuffle=True, random_state=0)
-    ours, peer = (
-        kind(members, cv=folds)
-        for kind in (consensa.EnsembleClassifier, ensemble.StackingClassifier)
-    )
-    return {
-        "`EnsembleClassifier.fit` | `StackingClassifier`": (
-            lambda: ours.fit(X, y),
-            lambda: peer.fit(X, y),
-        ),
-        "`EnsembleClassifier.predict` | `StackingClassifier`": (
-            lambda: ours.predict(X),
-            lambda: peer.predict(X),
-        ),
-    }
+    A, b = datasets.make_regression(20_000, 20, noise=20, random_state=0)
+    regressors = [
+        ("ridge", linear_model.Ridge()),
+        ("lasso", linear_model.Lasso()),
+        ("tree", tree.DecisionTreeRegressor(max_depth=4, random_state=0)),
+    ]
+    jobs = {}
+    for kind, named, splitter, data in (
+        ("Classifier", members, StratifiedKFold, (X, y)),
+        ("Regressor", regressors, KFold, (A, b)),
+    ):
+        classes = getattr(consensa, f"Ensemble{kind}"), getattr(ensemble, f"Stacking{kind}")
+        pair = [each(named, cv=splitter(5, shuffle=True, random_state=0)) for each in classes]
+        for call, given in (("fit", data), ("predict", data[:1])):
+            ours, peer = (partial(getattr(each, call), *given) for each in pair)
+            jobs[f"`Ensemble{kind}.{call}` | `Stacking{kind}`"] = ours, peer
+    return jobs
 
 
 def endurance() -> None:
@@ -216,7 +234,31 @@ def shape(rows: int, members: int, classes: int, hard: bool) -> list[str]:
     fit = race(lambda: kind().fit(outputs, y), lambda: Stacking(outputs, y, classes), 0.5)
     bulk = race(lambda: predict(blend, new), lambda: stack.predict(new), 0.5)
     what = f"{classes:,} classes" + ", hard labels" * hard if classes else "numbers"
-    return [f"{rows:,}", str(members), what, f"{fit[0]}, {fit[2]}", f"{bulk[0]}, {bulk[2]}"]
+    tracemalloc.start()
+    kind().fit(outputs, y)
+    peak, size = tracemalloc.get_traced_memory()[1], sum(x.nbytes for x in outputs.values())
+    tracemalloc.stop()
+    times = f"{fit[0]}, {fit[2]}", f"{bulk[0]}, {bulk[2]}"
+    return [f"{rows:,}", str(members), what, *times, f"{peak / 1e6:.0f} / {size / 1e6:.3g} MB"]
+
+
+def crowd(workers: int, items: int = 100_000, answers: int = 5) -> list[str]:
+    """Fit and predict without labels, where each item has a few of the workers' labels."""
+    from crowdkit.aggregation import DawidSkene
+
+    rng = np.random.default_rng(0)
+    cells = rng.integers(workers, size=(answers, items)) * items + np.arange(items)
+    who, item = np.divmod(np.unique(cells), items)
+    right = rng.random(len(who)) < rng.random(workers)[who]
+    said = np.where(right, rng.integers(3, size=items)[item], rng.integers(3, size=len(who)))
+    parts = np.split(np.arange(len(who)), np.flatnonzero(np.diff(who)) + 1)
+    given = {k: Sparse(item[own], said[own], items) for k, own in enumerate(parts)}
+    long = pd.DataFrame({"task": item, "worker": who, "label": said})
+    times = race(
+        lambda: consensa.BlendClassifier().fit(given).predict(given),
+        lambda: DawidSkene(n_iter=10).fit_predict(long),
+    )
+    return [f"{workers:,}", *times]
 
 
 def main() -> None:
@@ -234,7 +276,10 @@ def main() -> None:
             targets(options.data)
             endurance()
         if options.only in (None, "shapes"):
-            table(["rows", "members", "output", "fit", "predict"], [shape(*s) for s in SHAPES])
+            header = ["rows", "members", "output", "fit", "predict", "fit's memory / input"]
+            table(header, [shape(*s) for s in SHAPES])
+            header = ["workers", "consensa", "Dawid-Skene, 10 rounds", "faster by"]
+            table(header, [crowd(workers) for workers in (50, 500, 5_000, 20_000)])
     if options.only in (None, "commands"):
         commands.main()
 

@@ -157,7 +157,7 @@ def _borrowed(own: np.ndarray) -> np.ndarray:
         odds = [(n + 4 * usual) / (total - n + 4 * (1 - usual)) for n in (right, hits)]
         skill *= odds[0] / odds[1] / skill ** (4 / (total + 4))
         # Without this, a member's favourite label would pass for skill, and one class take all.
-        taste *= (said + 1) / (expect()[0] + taste)
+        taste *= (said + 0.3) / (expect()[0] + 0.3 * taste)
     expected = common * taste[:, None]
     expected[:, range(width), range(width)] *= skill[:, None]
     expected /= np.einsum("kcl->kc", expected)[..., None]
