@@ -8,6 +8,7 @@ import tracemalloc
 import warnings
 from collections.abc import Callable
 from functools import partial
+from operator import methodcaller
 from pathlib import Path
 from unittest.mock import patch
 
@@ -205,7 +206,7 @@ def ensembles() -> dict[str, tuple[Call, Call]]:
         classes = getattr(consensa, f"Ensemble{kind}"), getattr(ensemble, f"Stacking{kind}")
         pair = [each(named, cv=splitter(5, shuffle=True, random_state=0)) for each in classes]
         for call, given in (("fit", data), ("predict", data[:1])):
-            ours, peer = (partial(getattr(each, call), *given) for each in pair)
+            ours, peer = (partial(methodcaller(call, *given), each) for each in pair)
             jobs[f"`Ensemble{kind}.{call}` | `Stacking{kind}`"] = ours, peer
     return jobs
 

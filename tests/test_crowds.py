@@ -174,6 +174,16 @@ def test_empty_rows_and_bad_answers_are_named():
         fitted.predict(crowd.sparse())
 
 
+@pytest.mark.parametrize(
+    ("rows", "values"), [([3, 3], [0, 1]), ([3, 3000], [0, 1]), ([3], [0, 1]), ([3, 4], [0, 7])]
+)
+def test_one_bad_worker_among_many_is_named(rows, values):
+    given = Crowd("labels").sparse()
+    fitted = blend("labels").fit(given)
+    with pytest.raises(consensa.InputError, match="member '41'"):
+        fitted.predict(given | {"41": Sparse(np.array(rows), np.array(values), 3000)})
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_memory_follows_the_answers(kind):
     size = 2 * MAX_MEMBERS

@@ -98,7 +98,7 @@ def distinct(column: Column) -> list[Any]:
     """The labels that occur in a column."""
     if isinstance(column, nw.Series):
         values = column.unique().to_list()
-    elif column.dtype == object:
+    elif column.dtype == object or (len(column) <= 200 and column.dtype.kind in "biu"):
         values = list(set(column.tolist()))
     elif _spans_few_integers(column):
         low = int(column.min())

@@ -152,7 +152,7 @@ def check_indexes(predictions: Any, **others: Any) -> None:
         named = {
             f"member {name!r}": output
             for name, output in predictions.items()
-            if type(output) is not np.ndarray
+            if type(output) not in (np.ndarray, Sparse)
         }
         for owner, output in list(named.items()):
             if isinstance(output, Mapping):

@@ -1,6 +1,7 @@
 """Lay predictions out as a panel, for the members and classes that a blend knows."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -98,13 +99,15 @@ class Schema:
         size = sum(len(out.rows) if isinstance(out, Sparse) else rows for _, out in given)
         few = size < CROWD_SHARE * rows * len(self.members)
         pieces: list[Values | Labels | Cells] = []
-        cells = []
+        alike: dict[object, dict[int, Sparse]] = {}
         for k, output in given:
             if few and not isinstance(output, Sparse):
                 output = Sparse(np.arange(rows), output, rows)
             if isinstance(output, Sparse):
-                own, form = self._pieces(k, output.values)
-                cells += [_cells(self.members[k], output, piece, form) for piece in own]
+                own = output.values
+                stacks = isinstance(own, np.ndarray) and (self.hard[k] or own.dtype != object)
+                kind = (own.dtype, own.shape[1:], self.hard[k]) if stacks else k
+                alike.setdefault(kind, {})[k] = output
             else:
                 own, forms[k] = self._pieces(k, output)
                 pieces += own
@@ -112,14 +115,36 @@ class Schema:
         for piece in pieces:
             unfilled[piece.channels] = False
         blank = self._channels[unfilled] if unfilled.any() else None
-        if cells:
+        if alike:
+            cells = [part for outputs in alike.values() for part in self._cells(outputs)]
             at, channels, values = map(np.concatenate, zip(*cells, strict=True))
-            order = np.argsort(at, kind="stable")
+            order = np.argsort(at * len(self._channels) + channels)
             starts = np.r_[0, np.bincount(at, minlength=rows).cumsum()]
             pieces.append(Cells(starts, channels[order], values[order]))
         if self.classes is None:
             forms = self._whole  # a zero is an answer like any other
         return Panel(self.members, self.classes, self.hard, rows, pieces, forms, blank)
+
+    def _cells(self, outputs: dict[int, Sparse]) -> list[tuple[np.ndarray, ...]]:
+        """The rows, channels and values of sparse members whose outputs are of one type.
+
+        Many are read as one, or their calls would cost more than their answers.
+        """
+        k, output = next(iter(outputs.items()))
+        counts = [len(each.rows) for each in outputs.values()]
+        firsts = ((np.array(list(outputs)) - k) * self.width).repeat(counts)
+        if len(outputs) == 1:
+            own, form = self._pieces(k, output.values)
+            return [_cells(self.members[k], output, firsts, piece, form) for piece in own]
+        rows = np.concatenate([each.rows for each in outputs.values()])
+        values = np.concatenate([each.values for each in outputs.values()])
+        even = counts == [len(each.values) for each in outputs.values()]
+        if even and not (self.hard[k] and has_fractions(values)):
+            with suppress(InputError):  # it is raised again below, with the right name
+                own, form = self._pieces(k, values)
+                pooled = Sparse(rows, values, output.length)
+                return [_cells("", pooled, firsts, piece, form) for piece in own]
+        return [part for k, output in outputs.items() for part in self._cells({k: output})]
 
     def _pieces(self, k: int, output: Any) -> tuple[list[Values | Labels], int]:
         """Where one member's output goes in a block, and its form."""
@@ -199,20 +224,23 @@ def count_rows(outputs: dict[str, Output]) -> int:
 
 
 def _cells(
-    name: str, output: Sparse, piece: Values | Labels, form: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row, channel and value of each answer of a sparse member."""
+    name: str, output: Sparse, shifts: np.ndarray, piece: Values | Labels, form: int
+) -> tuple[np.ndarray, ...]:
+    """`shifts` move each answer from the piece's channels to its own member's."""
     rows = output.rows.astype(np.intp)
     inside = not len(rows) or (rows.min() >= 0 and rows.max() < output.length)
-    if len(rows) != len(piece[0]) or not np.diff(np.sort(rows)).all() or not inside:
+    distinct = np.diff(np.sort(shifts * output.length + rows, kind="stable")).all()
+    if len(rows) != len(piece[0]) or not distinct or not inside:
         raise InputError(f"member {name!r} needs one distinct row number for each of its answers.")
     if isinstance(piece, Labels):
         given = piece.codes >= 0
-        return rows[given], piece.codes[given] + np.int32(piece.channels[0]), np.ones(given.sum())
+        channels = (shifts + piece.channels[0] + piece.codes)[given]
+        return rows[given], channels.astype(np.int32), np.ones(len(channels))
     data, channels = piece
     if form != gather.WHOLE:
         data, channels = np.c_[data, 1 - data], np.r_[channels, channels ^ 1]
-    return rows.repeat(len(channels)), np.tile(channels, len(rows)).astype(np.int32), data.ravel()
+    places = (shifts[:, None] + channels).astype(np.int32)
+    return rows.repeat(len(channels)), places.ravel(), data.ravel()
 
 
 def as_floats(column: Any) -> np.ndarray | None:

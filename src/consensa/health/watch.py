@@ -58,8 +58,10 @@ class Watch(Evidence):
         values, tamed, roots = block, answered, block.itemsize == 4
         if not roots:  # only float32 probabilities are read where they lie
             values = wild.embed(block, start, stop, self.reference.units)
-            tamed = answered[:, start:stop] & self.usable[:, None]
+            tamed = answered[:, start:stop].copy()
             if block.shape[1] == 1:
+                if self.cases:
+                    tamed[~self.usable] = False
                 wild.tame(values, tamed, self.reference.units)
         event, missed = scan(
             values, tamed, roots, answered, start, stop, self.usable,

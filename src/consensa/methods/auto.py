@@ -34,7 +34,8 @@ class Auto(Pool):
         members, width = len(examples.panel.members), examples.panel.width
         affordable = members * width**2 <= MOST_ENTRIES and members <= MOST_TABLES
         self._lay_out(members, width, tables=width > 1 and affordable)
-        batches = list(examples.sample(150_000, least=3_000).batches(np.float32))
+        least = min(3_000, max(1_500_000 // (members * width), 500))
+        batches = list(examples.sample(150_000, least).batches(np.float32))
         sample = Batch(*(np.concatenate(arrays, -1) for arrays in zip(*batches, strict=True)))
         del batches
         useful, errors, self.spread_ = _skill(sample)
