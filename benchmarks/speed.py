@@ -58,8 +58,9 @@ def simulate(rows: int, members: int, classes: int, hard: bool = False, seed: in
 def race(ours: Call, peer: Call, budget: float = 1.5) -> list[str]:
     """The best of alternating runs, after one of ours to load its kernels."""
     ours()
-    best, began = [np.inf, np.inf], time.perf_counter()
-    while time.perf_counter() - began < budget:
+    best, began, rounds = [np.inf, np.inf], time.perf_counter(), 0
+    while time.perf_counter() - began < (budget if rounds >= 5 else 6 * budget):
+        rounds += 1
         for side, call in enumerate((ours, peer)):
             if os.environ["OMP_NUM_THREADS"] != "1":
                 time.sleep(0.15)  # BLAS threads spin on after a call, and would slow the next

@@ -24,11 +24,12 @@ class Values(NamedTuple):
 
     def fill(self, flat: np.ndarray, rows: Rows) -> None:
         data = self.data[rows]
-        count, columns = data.shape
-        if count > WIDTH and data.strides[0] == data.itemsize:  # stored column by column
+        if len(data) <= WIDTH:
+            _transpose(data, self.channels, flat)
+        elif data.strides[0] == data.itemsize:  # stored column by column
             _copy_columns(data.T, self.channels, flat)
-        elif count > WIDTH and flat.itemsize == 4 and data.flags.c_contiguous:
-            (_deal_tiles if columns <= 5 else _turn_tiles)(data, self.channels, flat)
+        elif flat.itemsize == 4 and data.flags.c_contiguous:
+            (_deal_tiles if data.shape[1] <= 5 else _turn_tiles)(data, self.channels, flat)
         else:
             _transpose(data, self.channels, flat)
 

@@ -103,7 +103,8 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         return list(self.named_estimators_.values())
 
     def _poll(self, X: Any) -> tuple[dict[str, Output], dict[str, str]]:
-        check_is_fitted(self)
+        if not hasattr(self, "blend_"):  # the check alone would collect every member's tags
+            check_is_fitted(self)
         classes = getattr(self, "classes_", None)
         return poll(self.named_estimators_, X, classes, on_empty=self.blend_.on_empty)
 

@@ -101,9 +101,10 @@ class Evidence:
 
     def window(self, rows: int = WINDOW) -> tuple[np.ndarray, np.ndarray]:
         rows = min(max(rows, 1), WINDOW)
+        # Only the first part can be longer than the window.
         raw, answered = (
-            np.concatenate([part[..., -rows:] for part in parts], -1)[..., -rows:].copy()
-            for parts in zip(*self.recent, strict=True)
+            np.concatenate([first[..., -rows:], *rest], -1)[..., -rows:].copy()
+            for first, *rest in zip(*self.recent, strict=True)
         )
         return raw, answered
 

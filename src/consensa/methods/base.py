@@ -67,9 +67,8 @@ class Method(Memo):
     def subset_weights(self, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(weights, subsets), and each row's subset, unless there is only one."""
         if used.shape[1] == 1 or same_on_all_rows(used):
-            return self.recall(
-                used[:, 0].tobytes(), lambda: self.solve(used.T[:1]).T.copy()
-            ), _ALIKE
+            key = (used if used.shape[1] == 1 else used[:, 0]).tobytes()
+            return self.recall(key, lambda: self.solve(used.T[:1]).T.copy()), _ALIKE
         first, which = group_rows(used)
         subsets = np.ascontiguousarray(used.T[first])
         known: dict[bytes, Any] = self.recall("subsets", dict)
