@@ -204,3 +204,21 @@ def test_a_crowd_has_a_limit_too():
     crowd = dict.fromkeys(range(MAX_CROWD + 1), Sparse([0], [1.0], 5))
     with pytest.raises(consensa.InputError, match=f"{MAX_CROWD:,}"):
         blend("numbers").fit(crowd)
+
+
+def test_lone_answers_are_taken_as_they_are():
+    said = np.random.default_rng(0).normal(50, 10, 600)
+    crowd = {k: Sparse(np.arange(k, 600, 30), said[k::30], 600) for k in range(30)}
+    assert_allclose(blend("numbers").fit(crowd).predict(crowd), said, atol=0.01)
+
+
+def test_work_on_every_cell_has_a_limit(tmp_path):
+    fitted = blend("numbers", on_empty="missing").fit(Crowd("numbers", size=2000).sparse())
+    vast = {name: Sparse([0], [1.0], 1_100_000) for name in fitted.members_}
+    for work in (
+        fitted.explain,
+        lambda given: fitted.report(given, path=tmp_path / "page.html"),
+        lambda given: consensa.compare(given, np.linspace(0, 1, 1_100_000)),
+    ):
+        with pytest.raises(consensa.InputError, match="1,100,000 rows times 2,000 members"):
+            work(vast)

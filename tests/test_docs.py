@@ -1,4 +1,4 @@
-"""The examples in the README and on the pages about blends and serving."""
+"""The examples in the README and on the pages about blends, serving and crowds."""
 
 import numpy as np
 import pytest
@@ -27,3 +27,8 @@ def test_the_page_on_serving():
     assert names["alerts"] == [("vendor", "suspect"), ("vendor", "repaired")]
     assert names["live"].health()["vendor"].since == 200 and names["live"].rows == 600
     assert np.abs(names["forecast"] - names["truth"]).max() < 10
+
+
+def test_the_page_on_crowds():
+    names = run("crowds.md")
+    assert np.mean(names["labels"] == names["truth"]) > 0.93

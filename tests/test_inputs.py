@@ -247,3 +247,8 @@ def test_a_few_rows_give_what_many_do(library, form):
     fitted = BlendClassifier(self_correct=False).fit(outputs, y)
     singly = [fitted.predict_proba(given(slice(i, i + 1)))[0] for i in range(5)]
     assert_allclose(singly, fitted.predict_proba(given(slice(None)))[:5], atol=1e-6)
+
+
+def test_members_without_any_label_are_refused():
+    with pytest.raises(InputError, match="class"):
+        BlendClassifier().fit({"a": [None, None], "b": [None, None]})

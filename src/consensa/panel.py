@@ -132,6 +132,15 @@ class Panel:
             found[rows] = answered.T
         return found
 
+    def check_spread(self, most: int, work: str) -> None:
+        """Refuse work on every cell of a long table, where that would outgrow its answers."""
+        if self.is_sparse and len(self) * len(self.members) > most:
+            raise InputError(
+                f"{work} covers every row and member, and {len(self):,} rows times "
+                f"{len(self.members):,} members are more than the limit of {most:,}. "
+                "Give it fewer rows at a time."
+            )
+
     def refuse(self, member: int, row: int, output: np.ndarray) -> NoReturn:
         """For an output that is no probability."""
         row = row if self.index is None else self.index[row]

@@ -57,6 +57,8 @@ class Pass:
 
     def __init__(self, panel: Panel, method: Method, on_empty: str, traced: bool) -> None:
         self.panel, self.method, self.on_empty = panel, method, on_empty
+        if traced:
+            panel.check_spread(200_000_000, "an explanation")
         self.output = np.empty((panel.length, panel.width))
         self.missed: Any = 0  # by member: rows without an answer, and answers left out
         self.parts: list[tuple[np.ndarray, ...]] | None = [] if traced else None

@@ -23,7 +23,7 @@ class Stacker:
     ) -> None:
         self.members, self.index, self.hard = members, index, hard
         self.row = () if index is None else (len(index.classes),)
-        self._few = max(FEW_VALUES // max(self.row, default=1), 16)
+        self._few = max(FEW_VALUES // max((1, *self.row)), 16)
         self.places = {name: k for k, name in enumerate(members)}
         self._headers: dict[str, int] | None = None
 

@@ -82,3 +82,22 @@ def test_every_command_takes_a_crowd(run):
     assert not pl.read_csv("out.csv").equals(pl.read_csv("again.csv"))  # it has learnt
     assert run("report m in.csv --target y -o page.html", LONG)["wrote"]
     assert "consensus" in run.text("compare in.csv --target y --methods consensus,vote", LONG)
+
+
+@pytest.mark.parametrize("slip", ["CAFÉ", "cafe\u0301", "ｃａｆé"])
+@pytest.mark.parametrize("long", [True, False])
+def test_a_slip_of_the_hand_is_no_new_class(run, votes, long, slip):
+    table = crowd(("café", "tea")) if long else votes(("café", "tea")).drop("kind")
+    column, flags = ("said", LONG) if long else ("a", "")
+    table.write_csv("clean.csv")
+    table[table[column].index_of("café"), column] = slip
+    table.write_csv("in.csv")
+    assert run.mean("in.csv", flags)[1].equals(run.mean("clean.csv", flags)[1])
+
+
+def test_values_that_cannot_be_read_are_named(run):
+    table, said = crowd(None), pl.col("said")
+    table.with_columns(said=None).write_csv("in.csv")
+    assert "'said' is empty" in run.error("combine in.csv -o out.csv", LONG)
+    table.with_columns(said=pl.format("({})", said.abs())).write_csv("in.csv")
+    assert "plain numbers" in run.error("combine in.csv -o out.csv", LONG)

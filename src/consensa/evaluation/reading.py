@@ -23,13 +23,19 @@ def read_sample(
     if y is None:
         raise InputError("compare needs labels: pass y.")
     classify = _holds_classes(predictions, y) if task is None else task == "classification"
-    panel, target, _ = read_fit(predictions, y, classify=classify)
-    assert target is not None
-    check_size(len(panel.members), crowd=False)
+    panel, target = _read(predictions, y, classify)
     rows = np.flatnonzero(np.isfinite(target) & panel.answered().any(axis=1))
     sample = Sample(panel.take(rows), target[rows].astype(int if classify else float))
     codes = None if groups is None else _group_codes(groups, len(panel), rows)
     return sample, codes, len(panel) - len(rows)
+
+
+def _read(predictions: Any, y: Any, classify: bool) -> tuple[Panel, np.ndarray]:
+    panel, target, _ = read_fit(predictions, y, classify=classify)
+    assert target is not None
+    check_size(len(panel.members), crowd=False)
+    panel.check_spread(500_000_000 // panel.width, "a comparison")
+    return panel, target
 
 
 def _holds_classes(predictions: Any, y: Any) -> bool:
@@ -45,7 +51,7 @@ def _holds_classes(predictions: Any, y: Any) -> bool:
     if (labels % 1).any():
         return False
     try:
-        panel = read_fit(predictions, y, classify=False)[0]
+        panel = _read(predictions, y, classify=False)[0]
     except InputError:
         return True  # Such as a column for each class. Any other fault is met again there.
     if any("__" in name for name in panel.members):

@@ -1,9 +1,10 @@
 """Class names: kept as typed, and recognised under the other spellings that files give them."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
+from unicodedata import normalize
 
 import polars as pl
 
@@ -21,7 +22,7 @@ def _spelling(text: str) -> str:
 
 
 def _folded(text: str) -> str:
-    return _spelling(text.strip().removeprefix("+")).casefold()
+    return _spelling(normalize("NFKC", text).strip().removeprefix("+")).casefold()
 
 
 class Classes:
@@ -56,15 +57,18 @@ class Classes:
                 for name in alike:
                     self._put(name, name)
 
-    def add_labels(self, column: Column, defining: bool) -> None:
+    def add_labels(self, column: Column, defining: bool, voter: bool) -> None:
         """A word such as None is a class only among other words, in a `defining` column."""
         texts = list(column.distinct().values())
         words = [text for text in texts if not column.means_missing(text)]
         surely = defining and not all(_WHOLE.fullmatch(word) for word in words)
         if "NA" in texts and defining and self.find("NA") is None:
             _refuse_doubtful_na(column, words)
+        slips = _slips(column) if voter else set()
         for own in column.vocabularies():
-            self.add(text for text in own if not column.means_missing(text, surely=surely))
+            self.add(
+                t for t in own if t not in slips and not column.means_missing(t, surely=surely)
+            )
 
     def typed_like(self, column: Column) -> "Classes":
         """The same classes as the Python values that a model should hold."""
@@ -104,6 +108,18 @@ class Classes:
         if name not in self.values:
             self.values[name] = value
             self._alike[_folded(name)].append(name)
+
+
+def _slips(column: Column) -> set[str]:
+    """Spellings that a column gives far less often than another one of the same word."""
+    texts = column.distinct()
+    if len(set(map(_folded, texts.values()))) == len(texts):
+        return set()
+    counts: Counter[str] = Counter()
+    for value, count in column.values.alias("value").value_counts().rows():
+        counts[texts.get(value, "")] += count
+    most = {_folded(text): count for text, count in reversed(counts.most_common())}
+    return {text for text, count in counts.items() if 5 * count < most[_folded(text)]}
 
 
 def _refuse_doubtful_na(column: Column, others: list[str]) -> None:

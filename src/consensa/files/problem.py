@@ -34,6 +34,10 @@ def recognise(table: Table, options: Options) -> Problem:
     sieve.drop(screening.by_name, every=True)
     check_size(len(grouped(table.columns)), crowd=bool(options.long))
     sieve.drop(screening.by_type)
+    if not any(column.rows is None or column.filled().count() for column in table.columns):
+        raise InputError(
+            f"{table.columns[0].source.path}: column {table.columns[0].name!r} is empty"
+        )
     _drop_counters(table, sieve)
     if target is None and not any(column.suffix for column in table.columns):
         sieve.drop(lambda c: None if c.sample.dtype.is_float() else sieve.no_vote(c))
@@ -112,7 +116,7 @@ def _classes(table: Table, sieve: _Sieve) -> Classes:
     """Spelt as in the target, or else in the probabilities' headers, or else in the votes."""
     classes, first = Classes(), table.target
     if table.target is not None:
-        _add_labels(classes, table.target, defining=True)
+        _add_labels(classes, table.target, defining=True, voter=False)
     # Columns that sum to 1 vouch for their classes, even one too rare to be among the labels.
     for columns in grouped([c for c in table.columns if c.names_class]).values():
         if screening.are_probabilities(columns):
@@ -121,7 +125,7 @@ def _classes(table: Table, sieve: _Sieve) -> Classes:
     sieve.drop(lambda c: screening.no_class(c, classes) if len(classes) else sieve.no_vote(c))
     voters = [column for column in table.columns if _gives_labels(column, classes)]
     for column in voters:
-        _add_labels(classes, column, defining=first is None)
+        _add_labels(classes, column, defining=first is None, voter=True)
     if table.target is not None and all(c.names_class or c in voters for c in table.columns):
         _question_unnamed(table, table.target, classes)
     if len(voters) < len(table.columns) and set(classes.values) <= {"0", "1"}:
@@ -155,9 +159,9 @@ def _gives_labels(column: Column, classes: Classes) -> bool:
     return not ((sample % 1 != 0).any() or (len(classes) == 2 and sample.is_between(0, 1).all()))
 
 
-def _add_labels(classes: Classes, column: Column, defining: bool) -> None:
+def _add_labels(classes: Classes, column: Column, defining: bool, voter: bool) -> None:
     if column.values.n_unique() <= 2 * MAX_CLASSES:
-        classes.add_labels(column, defining)
+        classes.add_labels(column, defining, voter)
         if len(classes) <= MAX_CLASSES:
             return
     raise InputError(

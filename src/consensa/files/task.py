@@ -5,22 +5,20 @@ import polars as pl
 
 from consensa.errors import InputError
 from consensa.files.column import Column
+from consensa.files.notation import resembles_number
 
 
 def is_classification(columns: list[Column], target: Column | None) -> bool:
     """Judged on samples. Where both readings are plausible, an error asks for --task."""
     if target is not None and not target.sample.dtype.is_float():
-        words = target.sample.drop_nulls()
-        amounts = words.str.contains(r"\d[.,]\d").sum() > len(words) / 2
-        if amounts and words.n_unique() > max(20, len(words) / 2):
-            raise InputError(
-                f"the target {target.name!r} has values such as {words[0]!r}; write them as plain "
-                "numbers, or pass --task classification if they are classes"
-            )
+        _refuse_amounts(target, "the target")
         return True
     if any(column.suffix for column in columns):
         # With fractions to predict, `gbm__v2` is a misplaced suffix rather than a class.
         return target is None or not _has_fractions(target.sample.to_numpy())
+    for column in columns:
+        if column.rows is not None and not column.sample.dtype.is_float():
+            _refuse_amounts(column, "column")
     samples = [sample for column in columns for sample in column.samples]
     numeric = [sample for sample in samples if sample.dtype.is_float()]
     if not numeric or (target is None and 2 * len(numeric) <= len(samples)):
@@ -51,6 +49,18 @@ def is_classification(columns: list[Column], target: Column | None) -> bool:
     whole = answers[:, ~fractions]
     rows, members = np.nonzero(~np.isnan(whole + truth[:, None]))
     return _whole_numbers_are_classes(whole[rows, members], truth[rows], len(truth))
+
+
+def _refuse_amounts(column: Column, role: str) -> None:
+    """Text that is nearly all different, and nearly numbers."""
+    words = column.sample.drop_nulls()
+    amounts = words.filter(words.str.contains(r"\d[.,]\d"))
+    if len(amounts) > len(words) / 2 and words.n_unique() > max(20, len(words) / 2):
+        odd = amounts.filter(~resembles_number(amounts))
+        raise InputError(
+            f"{role} {column.name!r} has values such as {(odd if len(odd) else words)[0]!r}; write "
+            "them as plain numbers, or pass --task classification if they are classes"
+        )
 
 
 def _whole_numbers_are_classes(a: np.ndarray, b: np.ndarray, rows: int) -> bool:

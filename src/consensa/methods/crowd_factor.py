@@ -30,14 +30,19 @@ class Members(NamedTuple):
         return _infer(*answers, self.loadings, self.offsets, 1 / self.variances)
 
     def sums(self, answers: Answers, weight: np.ndarray) -> np.ndarray:
+        weight = weight * (answers.counts > 1)  # a lone answer cannot tell noise from signal
         return _add_up(*answers, *self.factors(answers), weight, len(self.loadings))
 
 
 def fit(answers: Answers, weight: np.ndarray, freedom: np.ndarray) -> tuple[Members, np.ndarray]:
     """The model and its sums. `freedom` widens the prior of a member that is unlike the rest."""
     size, width = len(freedom), len(answers.values)
-    typical = np.array([0.9, 0.2, 0.02, 0.02])
-    model = Members(np.full(size, 0.9), np.zeros((size, width)), 0.2 * freedom, typical)
+    rows, spare = answers.rows, np.maximum(answers.counts - 1, 0).sum()
+    totals = np.array([np.bincount(rows, own, len(weight)) for own in answers.values])
+    scatter = (answers.values**2).sum() - (totals**2 / np.maximum(answers.counts, 1)).sum()
+    noise = min(max(scatter / max(spare * width, 1), 1e-6), 0.2)
+    typical = np.array([0.9, noise, 0.02, 0.02])
+    model = Members(np.full(size, 0.9), np.zeros((size, width)), noise * freedom, typical)
     for _ in range(40):
         sums = model.sums(answers, weight)
         previous, model = model, estimate(sums, model, freedom)

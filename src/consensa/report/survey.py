@@ -19,6 +19,7 @@ class Survey:
     """Shares, health and scores count every row. Pictures of spread use a sample of rows."""
 
     def __init__(self, live: Live, panel: Panel, target: np.ndarray | None) -> None:
+        panel.check_spread(2_000_000_000, "a report")
         self.members, self.classes, self.rows = panel.members, panel.classes, len(panel)
         self.first_row = live.rows
         stretches, members = min(STRETCHES, self.rows), len(self.members)
