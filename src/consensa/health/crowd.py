@@ -38,42 +38,45 @@ class Norms(Units):
 
     @classmethod
     def fit(cls, answers: Answers, members: int) -> "Norms":
-        units, numbers = np.ones((1, layout.UNITS)), len(answers.values) == 1
-        if numbers:  # the first answers of each row stand for all
-            seats = np.arange(min(answers.counts.max(), 8))[:, None]
-            rows = slice(None, None, len(answers.counts) // 5000 + 1)
-            places = np.minimum(answers.starts[:-1][rows] + seats, len(answers.who) - 1)
-            units[0] = np.median(
-                fit_units(answers.values[0, places], seats < answers.counts[rows])[0], 0
-            )
-        norms = cls(units, len(answers.values), np.ones(members), 1.0, np.empty(0), np.empty(0))
+        units, width = np.ones((1, layout.UNITS)), len(answers.values)
+        if width == 1:  # the first answers of some rows stand for all
+            seats, step = np.arange(8)[:, None], len(answers.starts) // 5000 + 1
+            given = seats < answers.counts[::step]
+            values = answers.values[0].take(answers.starts[:-1:step] + seats, mode="clip")
+            units[0] = np.median(fit_units(values, given)[0][given.any(1)], 0)
+        norms = cls(units, width, np.ones(members), 1.0, np.empty(0), np.empty(0))
         answers = answers.keep(answers.passed(norms.credible))
-        z, who = norms.embed(answers.values[None])[0], answers.who
+        z = norms.embed(answers.values[None])[0]
         for _ in range(2):
-            distances = _measure(answers.starts, who, z, z, norms.voices, 0.0)
-            judged = np.flatnonzero(distances >= 0)
-            norms.usual = max(float(distances[judged].sum()) / max(len(judged), 1), 1e-6)
-            own = np.bincount(who[judged], distances[judged] / norms.usual, members) + 4
-            norms.voices = ((np.bincount(who[judged], None, members) + 4) / own).clip(0.05, 4) ** 2
-
-        def distances_of(values: np.ndarray) -> np.ndarray:
-            return _measure(answers.starts, who, values, z, norms.voices, norms.usual)[judged]
-
-        def shares(distances: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
-            levels = len(QUANTILES) + 1
-            cells = owners * levels + np.searchsorted(norms.edges, distances)
-            return np.bincount(cells, None, count * levels).reshape(count, levels) + 0.0
-
-        rng, well, anyone = np.random.default_rng(0), distances_of(z), np.zeros(len(judged), int)
-        norms.edges = np.quantile(np.r_[well[:: len(well) // 50_000 + 1], 0], QUANTILES) + 1e-6
-        unrelated = distances_of(z.take(rng.permutation(len(who)), 1))
-        far = well + 6 * np.median(np.r_[norms.edges, 0.5]) * rng.exponential(1, len(well))
-        average, *faults = (shares(each, anyone, 1)[0] + 1 for each in (well, unrelated, far))
-        own = shares(well, who[judged], members) + BORROWED * average / average.sum()
-        faulty = np.stack([each / each.sum() for each in faults], 1)
-        ratios = faulty / (own / own.sum(1, keepdims=True))[..., None]
-        norms.ratios = ratios.clip(0.01, 50).astype(np.float32)
+            norms._fit_voices(answers, z)
+        norms._fit_levels(answers, z)
         return norms
+
+    def _fit_voices(self, answers: Answers, z: np.ndarray) -> None:
+        distances = _measure(answers.starts, answers.who, z, z, self.voices, 0.0)
+        who, distances = answers.who[distances >= 0], distances[distances >= 0]
+        self.usual = max(float(distances.sum()) / max(len(who), 1), 1e-6)
+        # Four usual answers are added to each member's own.
+        totals = np.bincount(who, distances / self.usual, len(self.voices)) + 4
+        self.voices = ((np.bincount(who, None, len(totals)) + 4) / totals).clip(0.05, 4) ** 2
+
+    def _fit_levels(self, answers: Answers, z: np.ndarray) -> None:
+        """Compare how each member's distances fall with how they would under simulated faults."""
+        rng, members, levels = np.random.default_rng(0), len(self.voices), len(QUANTILES) + 1
+        well, unrelated = (
+            _measure(answers.starts, answers.who, own, z, self.voices, self.usual)
+            for own in (z, z.take(rng.permutation(z.shape[1]), 1))
+        )
+        who, unrelated, well = (each[well >= 0] for each in (answers.who, unrelated, well))
+        self.edges = np.quantile(np.r_[well[:: len(well) // 50_000 + 1], 0], QUANTILES) + 1e-6
+        far = well + 6 * np.median(np.r_[self.edges, 0.5]) * rng.exponential(1, len(well))
+        graded = [np.searchsorted(self.edges, each) for each in (well, unrelated, far)]
+        shares = np.stack([np.bincount(each, None, levels) + 1 for each in graded], 1)
+        shares = shares / shares.sum(0)
+        own = np.bincount(who * levels + graded[0], None, members * levels).reshape(members, -1)
+        own = own + BORROWED * shares[:, 0]
+        ratios = shares[:, 1:] / (own / own.sum(1, keepdims=True))[..., None]
+        self.ratios = ratios.clip(0.01, 50).astype(np.float32)
 
     @property
     def numbers(self) -> bool:
