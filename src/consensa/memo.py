@@ -9,7 +9,7 @@ T = TypeVar("T")
 class Memo:
     """Copies, pickles and saved files go without the results, so a changed copy starts afresh."""
 
-    def recall(self, key: Hashable, make: Callable[[], T], most: int = 64) -> T:
+    def recall(self, key: Hashable, make: Callable[[], T], most: int = 128) -> T:
         known = self.__dict__.setdefault("_known", {})
         found = known.get(key)
         if found is None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,27 @@ from consensa.health import repair as repairs
 from consensa.health.gauge import Gauge, Reading
 from consensa.health.reference import RUN, Reference, pair_distances
 from consensa.health.repair import Repair
+
+
+class _Past(NamedTuple):
+    """One member on the labelled rows of the reference."""
+
+    error: float
+    variance: float
+    tops: np.ndarray  # everyone's largest value on each row
+    contrary: float  # how often its first choice was not the crowd's
+    wrong: float  # how often the crowd's was wrong
+
+    @classmethod
+    def of(cls, reference: Reference, member: int, known: np.ndarray) -> "_Past":
+        truth, own = (
+            reference.truth(reference.target[known]),
+            reference.z[member].compress(known, 1),
+        )
+        crowd = reference.middle.argmax(0)[known]
+        contrary, wrong = (np.mean(each.argmax(0) != crowd) for each in (own, truth))
+        error, tops = ((truth - own) ** 2).sum(0).mean(), reference.z.max(1)[:, known]
+        return cls(error, own.var(), tops, contrary, wrong)
 
 
 @dataclass
@@ -64,9 +86,6 @@ class Inquiry:
         own, expected = (each[member].compress(rows, 1) for each in (self.z, self.reading.expected))
         return rows, own.astype(float), expected.astype(float)
 
-    def _healthy(self, member: int) -> np.ndarray:
-        return self.reference.z[member].compress(self.reference.answered[member], 1).astype(float)
-
     def is_sorted(self) -> bool:
         """Whether the latest rows are more alike, or more unusual, than chance would make them."""
         now = _median(self.z, self.answered & self.usable[:, None])
@@ -82,11 +101,16 @@ class Inquiry:
         """Whether the member answers much as it did at fitting, and its witnesses do not."""
         judged, _, expected = self._own(member)
         own = self.reference.embed(self.raw)[member].compress(judged, 1).astype(float)
-        before, rows = self._healthy(member), own.shape[1]
-        if rows < 8 or before.shape[1] < 2 * rows and before.shape[1] < 40:
+        reference, rows = self.reference, own.shape[1]
+        count = reference.answered[member].sum()
+        if rows < 8 or count < 2 * rows and count < 40:
             return False
-        centre, variance = before.mean(1, keepdims=True), before.var(1).sum()
-        wander = _wander(before, rows)
+
+        def at_fitting() -> tuple[np.ndarray, float, float]:
+            before = reference.z[member].compress(reference.answered[member], 1).astype(float)
+            return before.mean(1, keepdims=True), before.var(1).sum(), _wander(before, rows)
+
+        centre, variance, wander = reference.recall(("habits", member, rows), at_fitting)
         shifts = [
             ((values.mean(1, keepdims=True) - centre) ** 2).sum() for values in (own, expected)
         ]
@@ -105,30 +129,29 @@ class Inquiry:
         known = ~np.isnan(reference.target) & reference.answered[member]
         if known.sum() < 20 or own.shape[1] < 8:
             return False
-        truth, before = reference.truth(reference.target[known]), reference.z.compress(known, 2)
-        error, distances = ((truth - before[member]) ** 2).sum(0), ((own - expected) ** 2).sum(0)
+        past = reference.recall(("past", member), lambda: _Past.of(reference, member, known))
+        distances = ((own - expected) ** 2).sum(0)
         bias = ((own - expected).mean(1) ** 2).sum()
-        if distances.mean() > 1.5 * error.mean() or bias > 0.3 * distances.mean():
+        if distances.mean() > 1.5 * past.error or bias > 0.3 * distances.mean():
             return False
         centred = expected - expected.mean(1, keepdims=True)
         slope = (centred * own).sum() / ((centred**2).sum() + 1e-12)
         if reference.numbers:
             # A member that nears the truth follows the others in full. One that they leave behind
             # keeps its own variance. Either differs on most rows, not just on a few.
-            left_behind = slope > 0.5 and own.var() > 0.9 * before[member].var() < expected.var()
+            left_behind = slope > 0.5 and own.var() > 0.9 * past.variance < expected.var()
             return bool(
                 (slope > 0.92 or left_behind) and np.median(distances) > 0.15 * distances.mean()
             )
         weights = self.gauge.dials[member, : layout.WITNESSES]
-        now, then = self.z.max(1)[:, rows], before.max(1)
+        now, then = self.z.max(1)[:, rows], past.tops
         others = (
             weights @ now[self.gauge.witnesses[member]],
             weights @ then[self.gauge.witnesses[member]],
         )
         gain = others[0].mean() - others[1].mean()
         # Merely sharper outputs contradict the others no more often than they used to.
-        crowd = reference.middle.argmax(0)[known]
-        usual, wrong = (np.mean(each.argmax(0) != crowd) for each in (before[member], truth))
+        usual, wrong = past.contrary, past.wrong
         contrary = np.mean(own.argmax(0) != expected.argmax(0))
         rounded = np.mean(now[member] == 1) > 0.99 and np.mean(then[member] == 1) < 0.01
         contrary += -0.03 if rounded else np.sqrt(wrong * (1 - wrong) / len(distances))

@@ -58,10 +58,10 @@ def for_classes(
         return
     scale, goal = np.ones(width), np.maximum(expected.mean(1), 1e-4)
     for _ in range(15):
-        leaning = roots * np.sqrt(scale)[:, None]
-        leaning /= np.linalg.norm(leaning, axis=0)
-        scale *= (goal / np.maximum(leaning.mean(1), 1e-9)).clip(0.3, 3) ** 2
+        tried, lengths = np.sqrt(scale), np.sqrt(scale @ output)
+        scale *= (goal / np.maximum(tried * (roots @ (1 / lengths)) / rows, 1e-9)).clip(0.3, 3) ** 2
         scale /= scale.max()
+    leaning = roots * tried[:, None] / lengths
     if expected.var(1).sum() > 2 * usual and _follows(leaning, expected, usual):
         yield Repair(same, scale, 0.0, f"it leans towards class {names[scale.argmin()]}")
 
