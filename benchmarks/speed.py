@@ -30,7 +30,6 @@ Call = Callable[[], object]
 SHAPES = [  # rows, members, classes (0 for numbers), hard labels
     (1_000, 3, 2, False),
     (100_000, 3, 2, False),
-    (100_000, 10, 10, False),
     (1_000_000, 5, 3, False),
     (30_000, 124, 2, False),
     (100_000, 30, 10, True),
@@ -71,6 +70,14 @@ def race(ours: Call, peer: Call, budget: float = 1.5) -> list[str]:
         *map(duration, best),
         f"{best[1] / best[0]:.2g}x" if best[1] < 10 * best[0] else f"{best[1] / best[0]:.0f}x",
     ]
+
+
+def memory(call: Call, outputs: dict) -> str:
+    tracemalloc.start()
+    call()
+    peak, size = tracemalloc.get_traced_memory()[1], sum(x.nbytes for x in outputs.values())
+    tracemalloc.stop()
+    return f"{peak / 1e6:.0f} / {size / 1e6:.3g} MB"
 
 
 def duration(seconds: float) -> str:
@@ -183,7 +190,8 @@ def targets(data: Path | None) -> None:
         [[name, *race(*job)] for name, job in jobs.items()],
     )
     slowest = duration(slowest_call_in_an_outage(blend, new))
-    print(f"Slowest live call as a member drops out: {slowest}\n")
+    print(f"Slowest live call as a member drops out: {slowest}")
+    print(f"The fit's memory / its input: {memory(fit, outputs)}\n")
 
 
 def ensembles() -> dict[str, tuple[Call, Call]]:
@@ -236,12 +244,14 @@ def shape(rows: int, members: int, classes: int, hard: bool) -> list[str]:
     fit = race(lambda: kind().fit(outputs, y), lambda: Stacking(outputs, y, classes), 0.5)
     bulk = race(lambda: predict(blend, new), lambda: stack.predict(new), 0.5)
     what = f"{classes:,} classes" + ", hard labels" * hard if classes else "numbers"
-    tracemalloc.start()
-    kind().fit(outputs, y)
-    peak, size = tracemalloc.get_traced_memory()[1], sum(x.nbytes for x in outputs.values())
-    tracemalloc.stop()
     times = f"{fit[0]}, {fit[2]}", f"{bulk[0]}, {bulk[2]}"
-    return [f"{rows:,}", str(members), what, *times, f"{peak / 1e6:.0f} / {size / 1e6:.3g} MB"]
+    return [
+        f"{rows:,}",
+        str(members),
+        what,
+        *times,
+        memory(lambda: kind().fit(outputs, y), outputs),
+    ]
 
 
 def crowd(workers: int, items: int = 100_000, answers: int = 5) -> list[str]:

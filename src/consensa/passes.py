@@ -22,6 +22,8 @@ from consensa.methods.subsets import group_rows, same_on_all_rows
 from consensa.panel import Panel
 from consensa.trace import NO_ANSWER, WILD, Trace
 
+THREADED_VALUES = 4_000_000  # below this, a second thread costs as much as it saves
+
 
 @kernel
 def _complete(answered: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -66,7 +68,8 @@ class Pass:
     def run(self, judge: Callable[..., Any]) -> "Pass":
         """`judge` gets each block and who answered, in order, and returns what `combine` needs."""
         spans, dtype = self.panel.spans(), self.method.precision
-        if len(spans) < 4 or os.environ.get("OMP_NUM_THREADS") == "1" or os.cpu_count() == 1:
+        small = self.output.size * len(self.panel.members) < THREADED_VALUES
+        if small or os.environ.get("OMP_NUM_THREADS") == "1" or os.cpu_count() == 1:
             for rows in spans:
                 self.combine(rows, *judge(*self.panel.block(rows, dtype)))
             return self

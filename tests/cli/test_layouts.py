@@ -145,3 +145,13 @@ def test_parquet_row_groups_of_any_size(run, forecasts, small_batches, group):
     out = pl.read_parquet("out.parquet")
     assert out["id"].equals(table["id"])
     assert np.allclose(out["prediction"], table.drop("id").mean_horizontal())
+
+
+@pytest.mark.parametrize("row", [1, 1024, 4000])
+def test_a_repeat_among_ascending_ids_is_found(run, forecasts, small_batches, row):
+    table = forecasts(4321).drop("price").cast({"id": pl.Int64})
+    table.write_parquet("in.parquet")
+    run("fit in.parquet -o m")
+    table[row, "id"] = 0
+    table.write_parquet("in.parquet")
+    assert f"row {row + 1}: duplicate id '0'" in run.error("predict m in.parquet -o out.csv")

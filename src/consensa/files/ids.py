@@ -1,6 +1,7 @@
 """Ids: checked for gaps and duplicates, and matched between files exactly as typed."""
 
 from collections.abc import Callable, Iterable
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -28,19 +29,26 @@ def cleaned(columns: list[Column]) -> list[pl.Series]:
 
 
 class Duplicates:
-    """Finds a repeated id in a stream of batches, at eight bytes a row."""
+    """Finds a repeated id in a stream of batches, at eight bytes a row unless ids count upwards."""
 
     def __init__(self) -> None:
         self._hashes = bytearray()
+        self._ascending, self._last = 0, -1  # the first batches, which are not kept
 
     def add(self, ids: list[pl.Series]) -> None:
-        self._hashes += _hashed(ids).data
+        hashes = _hashed(ids)
+        if not self._hashes and int(hashes[0]) > self._last and (hashes[1:] > hashes[:-1]).all():
+            self._ascending, self._last = self._ascending + 1, int(hashes[-1])
+        else:
+            self._hashes += hashes.data
 
     def refuse(self, again: Callable[[], Iterable[list[Column]]]) -> None:
         """Equal hashes prove nothing, so `again` reads the id columns once more to be sure."""
-        hashes = np.frombuffer(self._hashes, np.uint64)
-        if (hashes[1:] > hashes[:-1]).all():  # ids that count upwards need no sorting
+        if not self._hashes:
             return
+        for columns in islice(again(), self._ascending):
+            self._hashes += _hashed(cleaned(columns)).data
+        hashes = np.frombuffer(self._hashes, np.uint64)
         hashes.sort()
         repeated = hashes[1:][hashes[1:] == hashes[:-1]][:1000]
         if not len(repeated):
@@ -62,7 +70,7 @@ class Duplicates:
 
 def _hashed(ids: list[pl.Series]) -> np.ndarray:
     if len(ids) == 1 and ids[0].dtype in (pl.Int32, pl.Int64, pl.UInt32, pl.UInt64):
-        return ids[0].to_numpy().astype(np.uint64)
+        return ids[0].to_numpy().astype(np.int64, copy=False).view(np.uint64)
     return (ids[0].hash() if len(ids) == 1 else pl.DataFrame(ids).hash_rows()).to_numpy()
 
 
