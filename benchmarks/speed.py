@@ -1,6 +1,7 @@
 """Time consensa beside its peers, on the same data and with the same number of threads."""
 
 import argparse
+import copy
 import os
 import pickle
 import time
@@ -112,7 +113,7 @@ def selection(outputs: dict, y: np.ndarray) -> Call:
 
 
 def slowest_call_in_an_outage(blend: consensa.BlendClassifier, new: dict) -> float:
-    live, slowest = blend.live(), 0.0
+    live, slowest = copy.deepcopy(blend).live(), 0.0  # a copy remembers no earlier outage
     for i in range(600):
         row = {name: p[i : i + 1] for name, p in new.items() if i < 100 or name != "m0"}
         start = time.perf_counter()
