@@ -6,16 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from ensemble_cases import (
-    CODES,
-    XR,
-    YR,
-    X,
-    Y,
-    assert_same_blend,
-    classifiers,
-    regressors,
-)
+from ensemble_cases import CODES, XR, YR, X, Y, assert_same_blend, classifiers, regressors
 from joblib import parallel_config
 from joblib.parallel import ThreadingBackend
 from numpy.testing import assert_allclose, assert_array_equal
@@ -28,23 +19,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
-from sklearn.model_selection import (
-    GridSearchCV,
-    KFold,
-    StratifiedKFold,
-    cross_val_predict,
-)
+from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, cross_val_predict
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from consensa import (
-    BlendClassifier,
-    EnsembleClassifier,
-    EnsembleRegressor,
-    InputError,
-)
+from consensa import BlendClassifier, EnsembleClassifier, EnsembleRegressor, InputError
 
 
 class Reversed(ClassifierMixin, BaseEstimator):

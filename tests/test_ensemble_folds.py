@@ -25,12 +25,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
-from consensa import (
-    BlendRegressor,
-    EnsembleClassifier,
-    EnsembleRegressor,
-    InputError,
-)
+from consensa import BlendRegressor, EnsembleClassifier, EnsembleRegressor, InputError
 
 
 @pytest.fixture

@@ -53,10 +53,11 @@ class Answers(NamedTuple):
                 yield rows, places, self.values.take(places, 1).swapaxes(0, 1).copy()
 
     def passed(self, censor: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
-        """Which answers a test for blocks lets through."""
+        """Which answers a test for blocks lets through. Only numbers can be wild."""
         passed = np.ones(len(self.who), bool)
-        for _, places, block in self.blocks():
-            passed[places] = censor(block, np.ones(places.shape, bool))
+        if len(self.values) == 1:
+            for _, places, block in self.blocks():
+                passed[places] = censor(block, np.ones(places.shape, bool))
         return passed
 
 

@@ -91,7 +91,7 @@ def _turn_tiles(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> Non
         for j in range(columns):
             put(staged, j, load(data, i * columns + j * WIDTH, WIDTH))
         for first in range(0, columns, WIDTH):
-            turn(staged, first, columns, WIDTH, turned)
+            turn(staged, first, columns, turned)
             for j in range(first, min(first + WIDTH, columns)):
                 store(flat, channels[j] * rows + i, WIDTH, get(turned, j - first))
 
@@ -199,3 +199,13 @@ def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray) -> tuple[
                 for c in range(classes):
                     own[c, i] = max(own[c, i], 0) / total[i]
     return -1, -1
+
+
+@kernel
+def same_on_all_rows(used: np.ndarray) -> bool:
+    changes = False
+    for k in range(len(used)):
+        line = used[k]
+        for i in range(len(line)):
+            changes |= line[i] ^ line[0]
+    return not changes

@@ -4,16 +4,17 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+MOST_RESULTS = 128
 
 
 class Memo:
     """Copies, pickles and saved files go without the results, so a changed copy starts afresh."""
 
-    def recall(self, key: Hashable, make: Callable[[], T], most: int = 128) -> T:
+    def recall(self, key: Hashable, make: Callable[[], T]) -> T:
         known = self.__dict__.setdefault("_known", {})
         found = known.get(key)
         if found is None:
-            if len(known) >= most:
+            if len(known) >= MOST_RESULTS:
                 known.clear()
             found = known[key] = make()
         return found

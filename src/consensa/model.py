@@ -11,9 +11,7 @@ import numpy as np
 from consensa import fitting, methods
 from consensa.errors import InputError
 from consensa.health import Reference
-from consensa.health.calibration import calibrate
 from consensa.health.crowd import Norms
-from consensa.health.gauge import Gauge
 from consensa.inputs import read_fit
 from consensa.methods.crowd import Crowd
 from consensa.passes import CrowdPass, Pass
@@ -60,11 +58,6 @@ class Model:
     @cached_property
     def schema(self) -> Schema:
         return Schema(self.members, self.classes, self.hard)
-
-    @cached_property
-    def gauge(self) -> Gauge:
-        assert isinstance(self.reference, Reference)
-        return calibrate(self.reference, np.ones(len(self.members), bool))
 
     @cached_property
     def misfits(self) -> list[int]:

@@ -1,4 +1,4 @@
-"""Quantiles by sorting, which is several times faster than NumPy's own at the sizes of a fit."""
+"""Quantiles by sorting. On small arrays NumPy's own, most of all with NaN, are mostly overhead."""
 
 import numpy as np
 from numpy.typing import ArrayLike

@@ -14,11 +14,12 @@ from consensa import answers
 from consensa.answers import Answers
 from consensa.averaging import plain_mean
 from consensa.errors import InputError
+from consensa.gather import same_on_all_rows
 from consensa.health import Health
 from consensa.health.cases import Log
 from consensa.jit import kernel
 from consensa.methods import Method
-from consensa.methods.subsets import group_rows, same_on_all_rows
+from consensa.methods.subsets import group_rows
 from consensa.panel import Panel
 from consensa.trace import NO_ANSWER, WILD, Trace
 

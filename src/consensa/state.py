@@ -67,7 +67,7 @@ class State(Stream):
         super().__init__(model)
         if isinstance(model.reference, Reference) and model.self_correct:
             names = [] if model.classes is None else [repr(c) for c in model.classes.tolist()]
-            self.watch = Watch(model.reference, model.gauge, names)
+            self.watch = Watch(model.reference, names)
             for k in model.misfits:
                 self.watch.bar(k, "it was already out of line with the others at fitting")
 

@@ -47,7 +47,7 @@ _TYPES = (
 )
 _BY_NAME = {kind.__name__: kind for kind in _TYPES}
 _DERIVED = {
-    Model: ("schema", "gauge", "misfits"),
+    Model: ("schema", "misfits"),
     Watch: ("reference",),
     CrowdWatch: ("reference",),
     Gauge: ("tables",),

@@ -165,10 +165,14 @@ def lines(count: int, rows: int) -> np.ndarray:
     return shelf(count * rows // WIDTH + 1)[: count * rows].reshape(count, rows)
 
 
+def _slot(builder: Any, data: Any, place: Any) -> Any:
+    return builder.gep(builder.bitcast(data, FLOATS.as_pointer()), [place])
+
+
 @intrinsic
 def get(context: Any, shelf: Any, place: Any) -> Any:
     def emit(context: Any, builder: Any, data: Any, at: Any) -> Any:
-        return builder.load(builder.gep(builder.bitcast(data, FLOATS.as_pointer()), [at]), align=4)
+        return builder.load(_slot(builder, data, at), align=4)
 
     return _access(NARROW, emit, shelf, place)
 
@@ -176,7 +180,7 @@ def get(context: Any, shelf: Any, place: Any) -> Any:
 @intrinsic
 def put(context: Any, shelf: Any, place: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, data: Any, at: Any, value: Any) -> None:
-        builder.store(value, builder.gep(builder.bitcast(data, FLOATS.as_pointer()), [at]), align=4)
+        builder.store(value, _slot(builder, data, at), align=4)
 
     return _access(types.void, emit, shelf, place, lanes)
 
@@ -218,12 +222,12 @@ def prefetch(context: Any, array: Any, place: Any) -> Any:
 
 
 @intrinsic
-def turn(context: Any, array: Any, place: Any, stride: Any, count: Any, shelf: Any) -> Any:
-    """Read `count` columns of sixteen rows that lie `stride` apart, and shelve them by column."""
+def turn(context: Any, array: Any, place: Any, stride: Any, shelf: Any) -> Any:
+    """Read sixteen columns of sixteen rows that lie `stride` apart, and shelve them by column."""
 
-    def emit(context: Any, builder: Any, data: Any, at: Any, step: Any, size: Any, to: Any) -> None:
+    def emit(context: Any, builder: Any, data: Any, at: Any, step: Any, to: Any) -> None:
         places = (builder.add(at, builder.mul(step, step.type(row))) for row in range(WIDTH))
-        rows = [_load(context, builder, data, each, size, FLOATS) for each in places]
+        rows = [_load(context, builder, data, each, step.type(WIDTH), FLOATS) for each in places]
         # Interleaving the first half with the second four times over is a transpose.
         zipped = [lane // 2 + lane % 2 * WIDTH for lane in range(WIDTH)]
         orders = zipped, [lane + WIDTH // 2 for lane in zipped]
@@ -232,7 +236,6 @@ def turn(context: Any, array: Any, place: Any, stride: Any, count: Any, shelf: A
             rows = [shuffle(builder, a, b, order) for a, b in pairs for order in orders]
         room = context.make_array(shelf)(context, builder, to).data
         for column, lanes in enumerate(rows):
-            pointer = builder.gep(builder.bitcast(room, FLOATS.as_pointer()), [INT(column)])
-            builder.store(lanes, pointer, align=4)
+            builder.store(lanes, _slot(builder, room, INT(column)), align=4)
 
-    return _access(types.void, emit, array, place, stride, count, shelf)
+    return _access(types.void, emit, array, place, stride, shelf)

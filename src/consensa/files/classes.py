@@ -59,7 +59,7 @@ class Classes:
 
     def add_labels(self, column: Column, defining: bool, voter: bool) -> None:
         """A word such as None is a class only among other words, in a `defining` column."""
-        texts = list(column.distinct().values())
+        texts = list(column.distinct.values())
         words = [text for text in texts if not column.means_missing(text)]
         surely = defining and not all(_WHOLE.fullmatch(word) for word in words)
         if "NA" in texts and defining and self.find("NA") is None:
@@ -86,13 +86,13 @@ class Classes:
             return False
         return all(
             self.find(text) is not None or column.means_missing(text)
-            for text in column.distinct().values()
+            for text in column.distinct.values()
         )
 
     def labels(self, column: Column) -> pl.Series:
         """The column as classes, with null for no answer."""
         found = {}
-        for value, text in column.distinct().items():
+        for value, text in column.distinct.items():
             found[value] = self.find(text)
             if found[value] is None and not column.means_missing(text):
                 position = (column.values == value).arg_true()[0]
@@ -112,7 +112,7 @@ class Classes:
 
 def _slips(column: Column) -> set[str]:
     """Spellings that a column gives far less often than another one of the same word."""
-    texts = column.distinct()
+    texts = column.distinct
     if len(set(map(_folded, texts.values()))) == len(texts):
         return set()
     counts: Counter[str] = Counter()

@@ -106,6 +106,7 @@ class Column:
         text = self.values.cast(pl.String).str.strip_chars()
         return text.set(self._is_missing(text), None)
 
+    @cached_property
     def distinct(self) -> dict[Any, str]:
         """Each value in the column, with its text."""
         self.require_plain()
@@ -118,7 +119,7 @@ class Column:
 
     def vocabularies(self) -> list[list[str]]:
         """The texts that each member uses, once for all members that use the same."""
-        texts = self.distinct()
+        texts = self.distinct
         if self.pooled is None:
             return [list(texts.values())]
         cells = pl.DataFrame({"owner": self.owners, "value": self.values})

@@ -34,7 +34,7 @@ def recognise(table: Table, options: Options) -> Problem:
     sieve.drop(screening.by_name, every=True)
     check_size(len(grouped(table.columns)), crowd=bool(options.long))
     sieve.drop(screening.by_type)
-    if not any(column.rows is None or column.filled().count() for column in table.columns):
+    if all(c.rows is not None and screening.by_type(c) == "empty" for c in table.columns):
         raise InputError(
             f"{table.columns[0].source.path}: column {table.columns[0].name!r} is empty"
         )
@@ -137,7 +137,7 @@ def _question_unnamed(table: Table, target: Column, classes: Classes) -> None:
     """A label that no member ever gives may be a rare class, a typing error or a gap."""
     named: set[object] = set()
     for column in table.columns:
-        texts = [column.suffix or ""] if column.names_class else column.distinct().values()
+        texts = [column.suffix or ""] if column.names_class else column.distinct.values()
         named.update(map(classes.find, texts))
         if named >= set(classes.values):
             return

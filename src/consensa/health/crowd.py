@@ -99,7 +99,7 @@ class CrowdWatch:
     def step(self, answers: Answers, log: Log) -> np.ndarray:
         """Which answers to use."""
         norms, self.state = self.reference, self.state.copy()
-        used = answers.passed(norms.tame) if norms.numbers else np.ones(len(answers.who), bool)
+        used = answers.passed(norms.tame)
         changes, self.hardship = _follow(
             answers.starts, answers.who, norms.embed(answers.values[None])[0], norms.voices,
             norms.usual, norms.edges, norms.ratios, self.state, self.hardship, self.rows, used,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from consensa.gather import same_on_all_rows
 from consensa.health.layout import (
     BINS,
     COVER,
@@ -21,15 +22,7 @@ from consensa.health.layout import (
     WITNESSES,
 )
 from consensa.jit import helper, kernel
-from consensa.lanes import (
-    WIDTH,
-    fill,
-    high_bits,
-    if_above,
-    larger,
-    smaller,
-    sqrt,
-)
+from consensa.lanes import WIDTH, fill, high_bits, if_above, larger, smaller, sqrt
 from consensa.tiles import entry, get, lines, load, prefetch, put, shelf, store, take
 
 f32 = np.float32
@@ -89,18 +82,14 @@ def measure(
     """
     (members, classes, length), rows = values.shape, heard.shape[1]
     found, strata = lines(4 * members, rows).reshape(4, members, rows), np.empty(rows, np.int32)
-    size, changes = members * classes, False
+    size, steady = members * classes, same_on_all_rows(heard)
     z, crowd, weights = shelf(2 * size), shelf(classes), shelf(7 * members)
-    for k in range(members):
-        on = heard[k]
-        for i in range(rows):
-            changes |= on[i] ^ on[0]
     for d in range(size):
         put(z, d, _fetch(values, d * length + start, rows, roots))
     here, voices = 0, fill(0)
     for i in range(0, rows, WIDTH):
         n, top, stratum = rows - i, fill(0), fill(0)
-        if changes or i == 0:
+        if i == 0 or not steady:
             voices = _hear(heard, i, witnesses, dials, weights)
         for c in range(classes):
             total = fill(0)

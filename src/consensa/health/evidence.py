@@ -8,7 +8,7 @@ from consensa.health import layout
 from consensa.health.audit import Audit
 from consensa.health.calibration import calibrate
 from consensa.health.cases import CLEAR, DISPUTE, STAGES, Case, Health
-from consensa.health.gauge import Gauge, fresh_state
+from consensa.health.gauge import fresh_state
 from consensa.health.inquiry import Inquiry
 from consensa.health.reference import Reference
 
@@ -28,8 +28,8 @@ class Storm:
 class Evidence:
     """Attributes are replaced and never changed, so a shallow copy is a snapshot."""
 
-    def __init__(self, reference: Reference, gauge: Gauge, classes: list[str]) -> None:
-        self.reference, self.strict, self.classes = reference, gauge, classes
+    def __init__(self, reference: Reference, classes: list[str]) -> None:
+        self.reference, self.classes = reference, classes
         self.sorted_until = 0  # while rows come sorted: when to look again
         self.size = len(reference.units)
         self.rows, self.state = 0, fresh_state(self.size)
@@ -39,6 +39,7 @@ class Evidence:
         self.storm: Storm | None = None
         self.cases: dict[int, Case] = {}
         self.trusted = np.ones(self.size, bool)
+        self.strict = calibrate(reference, self.trusted)
         self.file({})
 
     def health(self) -> list[Health]:

@@ -20,15 +20,7 @@ from consensa.health.layout import (
     USUAL_BIN,
 )
 from consensa.jit import helper, kernel
-from consensa.lanes import (
-    WIDTH,
-    any_above,
-    fill,
-    if_above,
-    larger,
-    quad_sums,
-    smaller,
-)
+from consensa.lanes import WIDTH, any_above, fill, if_above, larger, quad_sums, smaller
 from consensa.tiles import entry, get, load, put, quads
 
 f32 = np.float32

@@ -3,15 +3,10 @@
 import numpy as np
 
 from consensa.health.distance import grade, measure
-from consensa.health.layout import (
-    OUTLIER,
-    USUAL_BIN,
-)
+from consensa.health.layout import OUTLIER, USUAL_BIN
 from consensa.health.odds import weigh
 from consensa.jit import kernel
-from consensa.lanes import (
-    WIDTH,
-)
+from consensa.lanes import WIDTH
 
 f32 = np.float32
 CHUNK = 16_384  # answers that `scan` takes at a time, so that its arrays stay in cache

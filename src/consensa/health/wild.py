@@ -4,13 +4,7 @@ import numpy as np
 
 from consensa.health.layout import CENTRE, LIMIT, REACH, SCALE
 from consensa.jit import helper, kernel
-from consensa.lanes import (
-    WIDTH,
-    any_above,
-    fill,
-    if_above,
-    larger,
-)
+from consensa.lanes import WIDTH, any_above, fill, if_above, larger
 from consensa.tiles import lines, load, put, shelf
 
 f32 = np.float32
@@ -77,14 +71,14 @@ def _odd_rows(z: np.ndarray, used: np.ndarray, units: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def tame(z: np.ndarray, used: np.ndarray, units: np.ndarray) -> int:
-    """Take wild numbers out of `used`, each row by itself, and count them.
+def tame(z: np.ndarray, used: np.ndarray, units: np.ndarray) -> None:
+    """Take wild numbers out of `used`, each row by itself.
 
     A number is wild if it lies much further from the row's median than that member ever did, and
     than the others do on this row.
     """
     members = len(z)
-    values, wild, found = np.empty(members), np.empty(members, np.bool_), 0
+    values, wild = np.empty(members), np.empty(members, np.bool_)
     for i in _odd_rows(z, used, units):
         answers = 0
         for k in range(members):
@@ -105,5 +99,3 @@ def tame(z: np.ndarray, used: np.ndarray, units: np.ndarray) -> int:
             believed = 2 * strays < answers and abs(middle) < 10 * reach
             if wild[k] and (believed or abs(z[k, 0, i]) > 2 * max(reach, abs(middle))):
                 used[k, i] = False
-                found += 1
-    return found

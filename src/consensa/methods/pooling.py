@@ -7,17 +7,7 @@ from typing import Any
 import numpy as np
 
 from consensa.jit import helper, kernel
-from consensa.lanes import (
-    WIDTH,
-    fill,
-    high_bits,
-    if_above,
-    larger,
-    mantissa,
-    smaller,
-    sqrt,
-    widen,
-)
+from consensa.lanes import WIDTH, fill, high_bits, if_above, larger, mantissa, smaller, sqrt, widen
 from consensa.methods.scores import add_tables, normalise
 from consensa.methods.subsets import lay_weights
 from consensa.tiles import get, lines, load, load_wide, prefetch, put, shelf, store

@@ -3,22 +3,8 @@
 import numpy as np
 
 from consensa.jit import helper, kernel
-from consensa.lanes import (
-    WIDTH,
-    widen,
-)
+from consensa.lanes import WIDTH, widen
 from consensa.tiles import entry, store
-
-
-@kernel
-def same_on_all_rows(used: np.ndarray) -> bool:
-    changes = 0
-    for k in range(len(used)):
-        line = used[k]
-        first = line[0]
-        for i in range(len(line)):
-            changes |= line[i] ^ first
-    return changes == 0
 
 
 @kernel
