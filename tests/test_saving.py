@@ -1,42 +1,19 @@
 """The saved format."""
 
-import json
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from simulate import blend, members, predict
+from simulate import blend, members
 
 import consensa
-
-SAVED = Path(__file__).parent / "saved"
 
 
 @pytest.fixture
 def path(tmp_path):
     blend("probabilities").fit(*members("probabilities", 300)).save(tmp_path / "model.consensa")
     return tmp_path / "model.consensa"
-
-
-@pytest.mark.parametrize("file", sorted(SAVED.glob("*.consensa")), ids=lambda file: file.stem)
-def test_files_of_every_format_version_resume(file):
-    live, kept = consensa.load(file), np.load(file.with_suffix(".npz"))
-    assert {name: each.status for name, each in live.health().items()} == json.loads(
-        str(kept["health"])
-    )
-    outputs = {name: kept[name] for name in live.members_}
-    assert_allclose(predict(live, outputs), kept["first"], rtol=1e-4, atol=1e-5)
-    assert_allclose(
-        predict(live.learn(outputs, kept["y"]), outputs), kept["second"], rtol=1e-3, atol=1e-4
-    )
-
-
-def test_the_present_version_has_a_saved_file(path):
-    with zipfile.ZipFile(path) as archive:
-        version = json.loads(archive.read("header.json"))["version"]
-    assert list(SAVED.glob(f"v{version}-*.consensa"))
 
 
 def test_a_file_is_plain_data(path):

@@ -1,0 +1,43 @@
+"""Files that release 0.1.0 saved, against what that release did with them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from simulate import predict
+
+import consensa
+
+SAVED = Path(__file__).parent / "saved"
+pytestmark = pytest.mark.filterwarnings("ignore::consensa.CorrectionWarning")
+
+
+def each_file(pattern):
+    return pytest.mark.parametrize("file", sorted(SAVED.glob(pattern)), ids=lambda file: file.stem)
+
+
+@each_file("format1/*.consensa")
+@pytest.mark.parametrize("saved_again", [False, True], ids=["opened", "saved again"])
+def test_a_file_predicts_as_it_did(file, saved_again, tmp_path):
+    loaded, kept = consensa.load(file), np.load(file.with_suffix(".npz"))
+    if saved_again:
+        loaded.save(tmp_path / "again")
+        loaded = consensa.load(tmp_path / "again")
+    for name, (status, reason, since) in json.loads(str(kept["health"])).items():
+        assert loaded.health()[name] == (status, reason, since)
+    assert_allclose(loaded.method_.weights_, kept["weights"], rtol=1e-6, atol=1e-9)
+    outputs = {name: kept[name] for name in loaded.members_}
+    assert_allclose(predict(loaded, outputs), kept["expected"], rtol=1e-4, atol=1e-5)
+
+
+@each_file("resumed/*.consensa")
+def test_a_stream_goes_on_learning(file):
+    live, kept = consensa.load(file), np.load(file.with_suffix(".npz"))
+    statuses = {name: each.status for name, each in live.health().items()}
+    assert statuses == json.loads(str(kept["health"]))
+    outputs = {name: kept[name] for name in live.members_}
+    assert_allclose(predict(live, outputs), kept["first"], rtol=1e-4, atol=1e-5)
+    live.learn(outputs, kept["y"])
+    assert_allclose(predict(live, outputs), kept["second"], rtol=1e-3, atol=1e-4)
