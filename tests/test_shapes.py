@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from simulate import blend, members, predict
 
-from consensa.order import median, quantiles
+from consensa._utils.order import median, quantiles
 
 pytestmark = pytest.mark.filterwarnings("ignore::consensa.CorrectionWarning")
 
@@ -120,7 +120,7 @@ def test_a_later_run_compiles_nothing_and_an_outage_waits_for_no_kernel():
 
 LANES = """
 import numba, numpy as np
-from consensa.tiles import load, store, take
+from consensa._simd.tiles import load, store, take
 
 @numba.njit
 def look_up(table, places, out):

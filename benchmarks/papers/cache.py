@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from consensa.atomic import replacing
+from consensa._utils.atomic import replacing
 
 
 def cached_arrays(

@@ -11,7 +11,7 @@ import polars as pl
 from scipy.io import arff
 from sklearn.datasets import fetch_openml
 
-from consensa.atomic import replacing
+from consensa._utils.atomic import replacing
 from consensa.errors import InputError
 
 # File stem under --data -> name on OpenML.

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from consensa.atomic import replacing
+from consensa._utils.atomic import replacing
 
 PAGE = Path(__file__).parents[2] / "docs" / "papers.md"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from consensa.atomic import replacing
+from consensa._utils.atomic import replacing
 
 from .confidence import BATCH_SIZES, FIVE_EPOCHS
 from .corruption import DEPLOYED, INFORMED, REFITTED, SHARES

@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from consensa import store
+from consensa.engine.model import Model
+from consensa.engine.passes import choose_labels
 from consensa.errors import CorrectionWarning
 from consensa.health import Reference
 from consensa.live import Live, OnChange
 from consensa.methods import Method
-from consensa.model import Model
-from consensa.passes import choose_labels
+from consensa.saving import store
 
 MOST_NAMED = 20  # members in a warning
 

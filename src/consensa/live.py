@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from consensa.engine.model import Model
+from consensa.engine.passes import Pass, choose_labels, prepare_for_gaps
+from consensa.engine.state import AnyState, start
+from consensa.engine.trace import Trace
 from consensa.errors import InputError
 from consensa.health import Health
 from consensa.health.cases import Log
 from consensa.methods import Method
-from consensa.model import Model
-from consensa.outputs import check_indexes
-from consensa.passes import Pass, choose_labels, prepare_for_gaps
-from consensa.state import AnyState, start
-from consensa.trace import Trace
+from consensa.panel.outputs import check_indexes
 
 logger = logging.getLogger("consensa")
 logger.addHandler(logging.NullHandler())
@@ -124,7 +124,7 @@ class Live:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the blend and its state; `consensa.load` resumes exactly."""
-        from consensa import store
+        from consensa.saving import store
 
         store.write(path, self)
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from consensa.panel import MAX_CLASSES, MAX_CROWD, MAX_MEMBERS
+from consensa.panel.view import MAX_CLASSES, MAX_CROWD, MAX_MEMBERS
 
 ROWS = 120
 RNG = np.random.default_rng(1)

@@ -46,7 +46,7 @@ def demo(output: Output = Path("consensa-demo.html")) -> None:
     """Fit on real data, break a member, and watch it recover."""
     from rich.console import Console
 
-    from consensa.demo import run
+    from consensa.cli.demo import run
 
     run(output, Console())
 

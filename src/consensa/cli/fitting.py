@@ -4,18 +4,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from consensa import methods, store
-from consensa.atomic import replacing
+from consensa import methods
+from consensa._utils.atomic import replacing
 from consensa.cli import batches
 from consensa.cli.summary import Summary
 from consensa.cli.terminal import progress
+from consensa.engine.model import Model
 from consensa.errors import InputError
 from consensa.files import writing
 from consensa.files.layout import Files
 from consensa.files.options import Options
 from consensa.files.source import FORMATS, format_of
 from consensa.live import Live
-from consensa.model import Model
+from consensa.saving import store
 
 
 def fit(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from consensa.atomic import replacing
+from consensa._utils.atomic import replacing
 from consensa.cli import batches, states
 from consensa.cli.summary import Summary
 from consensa.cli.terminal import progress

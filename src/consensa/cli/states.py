@@ -6,13 +6,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from consensa import store
 from consensa.cli.summary import Summary
 from consensa.cli.terminal import say
 from consensa.errors import InputError
 from consensa.files import names
 from consensa.files.writing import refuse_overwrite
 from consensa.live import Live
+from consensa.saving import store
 
 
 def resumed(model: Path, state: Path | None, summary: Summary) -> Live:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from consensa.classes import ClassIndex
 from consensa.ensemble.rows import Rows, count
 from consensa.errors import InputError
+from consensa.panel.classes import ClassIndex
 
 Output = NDArray[np.floating]  # (rows,) or (rows, classes), with NaN for no answer
 Classes = NDArray[Any] | None

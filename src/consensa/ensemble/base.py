@@ -12,6 +12,7 @@ from sklearn.utils import Bunch, Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from consensa.blend import BlendClassifier, BlendRegressor
+from consensa.engine.model import check_on_empty, choose_method
 from consensa.ensemble.answers import Output
 from consensa.ensemble.folds import folds_to_fit
 from consensa.ensemble.members import check_members, is_named_list, tags_of
@@ -22,7 +23,6 @@ from consensa.ensemble.targets import read_targets
 from consensa.ensemble.training import train
 from consensa.errors import CorrectionWarning
 from consensa.live import OnChange
-from consensa.model import check_on_empty, choose_method
 
 
 class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):

@@ -11,8 +11,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
+from consensa.engine.passes import choose_labels
 from consensa.ensemble.base import Ensemble
-from consensa.passes import choose_labels
 
 
 class EnsembleClassifier(ClassifierMixin, Ensemble):

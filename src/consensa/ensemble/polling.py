@@ -6,9 +6,9 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from consensa.engine.trace import Trace
 from consensa.ensemble.answers import Classes, Output, ask, gather
 from consensa.ensemble.rows import Rows, require_rows, take
-from consensa.trace import Trace
 
 PROBES = 16  # single rows that a member must all refuse before it counts as down
 MAX_REFUSALS = 2000  # failed calls to one member about one batch

@@ -8,13 +8,13 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from consensa.engine.model import Model
 from consensa.ensemble.answers import Output, check_classes
 from consensa.ensemble.members import check_member, tags_of
 from consensa.ensemble.polling import explanation, poll
 from consensa.errors import InputError
 from consensa.health import Health
 from consensa.live import Live, logger
-from consensa.model import Model
 
 
 class LiveEnsemble:

@@ -19,7 +19,7 @@ from consensa.ensemble.routing import FitParams
 from consensa.ensemble.rows import Rows, count, take
 from consensa.errors import InputError
 from consensa.panel import Panel
-from consensa.schema import Schema
+from consensa.panel.schema import Schema
 
 
 class MemberError(InputError, TypeError):

@@ -7,9 +7,9 @@ import numpy as np
 
 from consensa.errors import InputError
 from consensa.evaluation.sample import Sample
-from consensa.inputs import read_fit
 from consensa.methods import NAMES
 from consensa.panel import Panel, check_size
+from consensa.panel.inputs import read_fit
 
 _MOST_CODES = 20  # More distinct whole numbers than this may as well be counts as classes.
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from consensa.model import Model
+from consensa.engine.model import Model
 from consensa.panel import Panel
 
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from consensa._utils.order import median, quantiles
 from consensa.health import layout, likelihood
 from consensa.health.gauge import Gauge, Reading, fresh_state
 from consensa.health.layout import WITNESSES
 from consensa.health.reference import Reference
-from consensa.order import median, quantiles
 from consensa.panel import Panel
 
 LEVELS = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]  # quantiles that part numbers into strata

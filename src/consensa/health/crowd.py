@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from consensa.answers import Answers
+from consensa._simd.jit import helper, kernel
 from consensa.health import layout
 from consensa.health.cases import STAGES, Health, Log
 from consensa.health.judge import DISAGREES
 from consensa.health.reference import Units, fit_units
-from consensa.jit import helper, kernel
+from consensa.panel.answers import Answers
 
 QUANTILES = [0.4, 0.65, 0.8, 0.9, 0.96, 0.99]  # of the fit's distances, which part the levels
 BORROWED = 12  # answers of the average member, added to each member's own

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from consensa.gather import same_on_all_rows
+from consensa._simd.jit import helper, kernel
+from consensa._simd.lanes import WIDTH, fill, high_bits, if_above, larger, smaller, sqrt
+from consensa._simd.tiles import entry, get, lines, load, prefetch, put, shelf, store, take
 from consensa.health.layout import (
     BINS,
     COVER,
@@ -21,9 +23,7 @@ from consensa.health.layout import (
     WEATHER,
     WITNESSES,
 )
-from consensa.jit import helper, kernel
-from consensa.lanes import WIDTH, fill, high_bits, if_above, larger, smaller, sqrt
-from consensa.tiles import entry, get, lines, load, prefetch, put, shelf, store, take
+from consensa.panel.gather import same_on_all_rows
 
 f32 = np.float32
 

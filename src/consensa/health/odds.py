@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from consensa._simd.jit import helper, kernel
+from consensa._simd.lanes import WIDTH, any_above, fill, if_above, larger, quad_sums, smaller
+from consensa._simd.tiles import entry, get, load, put, quads
 from consensa.health.layout import (
     BINS,
     DISTANCE,
@@ -19,9 +22,6 @@ from consensa.health.layout import (
     STUCK,
     USUAL_BIN,
 )
-from consensa.jit import helper, kernel
-from consensa.lanes import WIDTH, any_above, fill, if_above, larger, quad_sums, smaller
-from consensa.tiles import entry, get, load, put, quads
 
 f32 = np.float32
 # `weigh` gives each member four lanes: flaky, unrelated, far, and one that is spare.

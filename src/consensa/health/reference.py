@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from consensa._utils.memo import Memo
+from consensa._utils.order import median, quantiles
 from consensa.health import wild
 from consensa.health.layout import CENTRE, LIMIT, REACH, SCALE, UNITS
-from consensa.memo import Memo
-from consensa.order import median, quantiles
 from consensa.panel import Panel
 
 MOST_ROWS = 2_000

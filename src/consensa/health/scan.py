@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from consensa._simd.jit import kernel
+from consensa._simd.lanes import WIDTH
 from consensa.health.distance import grade, measure
 from consensa.health.layout import OUTLIER, USUAL_BIN
 from consensa.health.odds import weigh
-from consensa.jit import kernel
-from consensa.lanes import WIDTH
 
 f32 = np.float32
 CHUNK = 16_384  # answers that `scan` takes at a time, so that its arrays stay in cache

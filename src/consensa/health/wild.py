@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from consensa._simd.jit import helper, kernel
+from consensa._simd.lanes import WIDTH, any_above, fill, if_above, larger
+from consensa._simd.tiles import lines, load, put, shelf
 from consensa.health.layout import CENTRE, LIMIT, REACH, SCALE
-from consensa.jit import helper, kernel
-from consensa.lanes import WIDTH, any_above, fill, if_above, larger
-from consensa.tiles import lines, load, put, shelf
 
 f32 = np.float32
 

@@ -4,10 +4,10 @@ from typing import Self
 
 import numpy as np
 
+from consensa._utils.order import median
 from consensa.methods.examples import Batch, Examples, fill_gaps
 from consensa.methods.pool import Pool
 from consensa.methods.supervised import fit_classes, fit_numbers, tamed
-from consensa.order import median
 
 MOST_TABLES, MOST_ENTRIES = 200, 40_000  # more would cost much time, and rows seldom support them
 

@@ -5,12 +5,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from consensa.answers import Answers
-from consensa.gather import same_on_all_rows
-from consensa.memo import Memo
-from consensa.methods import kernels
+from consensa._utils.memo import Memo
 from consensa.methods.examples import Batch, Examples
-from consensa.methods.subsets import group_rows
+from consensa.methods.solvers import kernels
+from consensa.methods.solvers.subsets import group_rows
+from consensa.panel.answers import Answers
+from consensa.panel.gather import same_on_all_rows
 
 MOST_KNOWN = 250_000  # weights that are kept for subsets which may come again
 _ALIKE = np.empty(0, np.int32)

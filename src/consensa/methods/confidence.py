@@ -8,12 +8,12 @@ from typing import Self
 
 import numpy as np
 
+from consensa._simd.jit import kernel
 from consensa.errors import InputError
-from consensa.jit import kernel
-from consensa.methods import kernels, logistic
 from consensa.methods.examples import Examples
-from consensa.methods.quadratic import Quadratic
-from consensa.methods.scores import softmax
+from consensa.methods.solvers import kernels, logistic
+from consensa.methods.solvers.quadratic import Quadratic
+from consensa.methods.solvers.scores import softmax
 
 KNOTS = np.array([-1, 0, 0.35, 0.65, 0.85])  # thresholds at which curvature is stored
 

@@ -5,9 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from consensa.methods import factor, kernels, latent_class, pooling
+from consensa.methods import pooling
+from consensa.methods.classes import latent_class
 from consensa.methods.examples import Examples
 from consensa.methods.pool import Pool
+from consensa.methods.solvers import factor, kernels
 from consensa.methods.supervised import fit_classes, fit_numbers, residuals, tamed
 
 LOG_RANGE = -np.log(pooling.FLOOR)  # between the logarithms of a hard label's one and zeros

@@ -5,15 +5,17 @@ from typing import Self
 
 import numpy as np
 
-from consensa.answers import Answers
-from consensa.methods import crowd_factor, latent_class, logistic, pooling
+from consensa.methods import pooling
 from consensa.methods.base import Method
-from consensa.methods.crowd_factor import Members
+from consensa.methods.classes import latent_class
 from consensa.methods.examples import Examples
-from consensa.methods.logistic import Part
 from consensa.methods.pool import MOST_OFFSETS
-from consensa.methods.scores import softmax
+from consensa.methods.solvers import crowd_factor, logistic
+from consensa.methods.solvers.crowd_factor import Members
+from consensa.methods.solvers.logistic import Part
+from consensa.methods.solvers.scores import softmax
 from consensa.methods.supervised import tamed
+from consensa.panel.answers import Answers
 
 MOST_COMPARED = 200  # the busiest members, among which copies are looked for
 ABSURD = 20  # deviations between a label and its row's answers

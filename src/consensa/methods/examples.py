@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from consensa import answers
-from consensa.answers import Answers
-from consensa.jit import kernel
-from consensa.panel import Panel
+from consensa._simd.jit import kernel
+from consensa.panel import Panel, answers
+from consensa.panel.answers import Answers
 
 PIECE_VALUES = 80_000
 MOST_KEPT = 500e6  # bytes

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from consensa._utils.order import median
 from consensa.methods import pooling
 from consensa.methods.examples import Batch, Examples
-from consensa.methods.quadratic import Quadratic
-from consensa.order import median
+from consensa.methods.solvers.quadratic import Quadratic
 
 MOST_OFFSETS = 100  # past this many classes, too few rows stand behind each class's offset
 

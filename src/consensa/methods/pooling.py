@@ -6,11 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from consensa.jit import helper, kernel
-from consensa.lanes import WIDTH, fill, high_bits, if_above, larger, mantissa, smaller, sqrt, widen
-from consensa.methods.scores import add_tables, normalise
-from consensa.methods.subsets import lay_weights
-from consensa.tiles import get, lines, load, load_wide, prefetch, put, shelf, store
+from consensa._simd.jit import helper, kernel
+from consensa._simd.lanes import (
+    WIDTH,
+    fill,
+    high_bits,
+    if_above,
+    larger,
+    mantissa,
+    smaller,
+    sqrt,
+    widen,
+)
+from consensa._simd.tiles import get, lines, load, load_wide, prefetch, put, shelf, store
+from consensa.methods.solvers.scores import add_tables, normalise
+from consensa.methods.solvers.subsets import lay_weights
 
 FLOOR = 1e-4  # added to a probability before its logarithm, so that no member has a veto
 

@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from consensa.answers import Answers
-from consensa.jit import kernel
-from consensa.lanes import WIDTH, fill, if_above, larger, smaller
-from consensa.methods import kernels
+from consensa._simd.jit import kernel
+from consensa._simd.lanes import WIDTH, fill, if_above, larger, smaller
+from consensa._simd.tiles import load, load_wide, store
 from consensa.methods.base import Method
 from consensa.methods.examples import Examples
-from consensa.tiles import load, load_wide, store
+from consensa.methods.solvers import kernels
+from consensa.panel.answers import Answers
 
 
 class _Rule(Method):

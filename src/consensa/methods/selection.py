@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from consensa._simd.jit import kernel
 from consensa.errors import InputError
-from consensa.jit import kernel
 from consensa.methods.base import Method
 from consensa.methods.examples import Batch, Examples, fill_gaps
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from consensa.methods import logistic
+from consensa._utils.order import quantiles
 from consensa.methods.examples import Batch, Examples, fill_gaps
-from consensa.methods.logistic import Part
 from consensa.methods.pool import Pool
-from consensa.order import quantiles
+from consensa.methods.solvers import logistic
+from consensa.methods.solvers.logistic import Part
 
 GUIDE_VALUES, GUIDE_ROWS = 600_000, 40_000  # the sample that starts the search and gives curvature
 TABLE_SCALE = 0.8  # the prior deviation of an entry in a typical member's table, given many rows

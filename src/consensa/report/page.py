@@ -6,10 +6,10 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from consensa.atomic import replacing
+from consensa._utils.atomic import replacing
+from consensa.engine.model import Model
 from consensa.live import Live
-from consensa.model import Model
-from consensa.outputs import check_indexes
+from consensa.panel.outputs import check_indexes
 from consensa.report import agreement, tables, words
 from consensa.report.survey import Survey
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa import answers
-from consensa.answers import Answers
-from consensa.jit import kernel
-from consensa.methods import kernels
+from consensa._simd.jit import kernel
 from consensa.methods.examples import Examples
-from consensa.methods.scores import softmax
+from consensa.methods.solvers import kernels
+from consensa.methods.solvers.scores import softmax
+from consensa.panel import answers
+from consensa.panel.answers import Answers
 
 MOST_ANSWERS = 3_000_000
 MOST_ENTRIES = 2_000_000  # in all members' tables together

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from consensa import fitting, methods
+from consensa import methods
+from consensa.engine import fitting
+from consensa.engine.passes import CrowdPass, Pass
+from consensa.engine.trace import Trace
 from consensa.errors import InputError
 from consensa.health import Reference
 from consensa.health.crowd import Norms
-from consensa.inputs import read_fit
 from consensa.methods.crowd import Crowd
-from consensa.passes import CrowdPass, Pass
-from consensa.schema import Schema
-from consensa.trace import Trace
+from consensa.panel.inputs import read_fit
+from consensa.panel.schema import Schema
 
 
 @dataclass

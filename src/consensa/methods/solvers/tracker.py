@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from consensa.jit import kernel
+from consensa._simd.jit import kernel
 
 # Variance that the coefficients gain in a row, as a share of their prior's. One Kalman filter runs
 # for each rate. Their mixture with the fitted coefficients is learnt too, and beats any one.

@@ -5,16 +5,15 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
-from consensa import answers
-from consensa.answers import Answers
+from consensa.engine.model import Model
+from consensa.engine.passes import CrowdPass, Pass
 from consensa.health import Health, Reference, Watch
 from consensa.health.cases import Log
 from consensa.health.crowd import CrowdWatch, Norms
 from consensa.health.reference import Units
 from consensa.methods.examples import Batch
-from consensa.model import Model
-from consensa.panel import Panel
-from consensa.passes import CrowdPass, Pass
+from consensa.panel import Panel, answers
+from consensa.panel.answers import Answers
 
 RETIRED = "it was retired"
 T = TypeVar("T")

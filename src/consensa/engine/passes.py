@@ -10,18 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from consensa import answers
-from consensa.answers import Answers
-from consensa.averaging import plain_mean
+from consensa._simd.jit import kernel
+from consensa.engine.trace import NO_ANSWER, WILD, Trace
 from consensa.errors import InputError
-from consensa.gather import same_on_all_rows
 from consensa.health import Health
 from consensa.health.cases import Log
-from consensa.jit import kernel
 from consensa.methods import Method
-from consensa.methods.subsets import group_rows
-from consensa.panel import Panel
-from consensa.trace import NO_ANSWER, WILD, Trace
+from consensa.methods.solvers.averaging import plain_mean
+from consensa.methods.solvers.subsets import group_rows
+from consensa.panel import Panel, answers
+from consensa.panel.answers import Answers
+from consensa.panel.gather import same_on_all_rows
 
 THREADED_VALUES = 4_000_000  # below this, a second thread costs as much as it saves
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from consensa.lanes import WIDTH
-from consensa.methods.scores import log_loss, softmax
-from consensa.tiles import shelf
+from consensa._simd.lanes import WIDTH
+from consensa._simd.tiles import shelf
+from consensa.methods.solvers.scores import log_loss, softmax
 
 
 class Part(NamedTuple):

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from consensa.gather import Values
-from consensa.jit import kernel
-from consensa.lanes import WIDTH, any_above, smaller, widen
+from consensa._simd.jit import kernel
+from consensa._simd.lanes import WIDTH, any_above, smaller, widen
+from consensa._simd.tiles import load_wide, store
 from consensa.panel import Panel
-from consensa.tiles import load_wide, store
+from consensa.panel.gather import Values
 
 STEP_VALUES = 40_000  # of the output at a time, which then stay in cache
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa.gather import Cells, collect, settle
-from consensa.panel import BLOCK_VALUES, Panel
+from consensa.panel.gather import Cells, collect, settle
+from consensa.panel.view import BLOCK_VALUES, Panel
 
 
 class Answers(NamedTuple):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from consensa.jit import helper, kernel
-from consensa.lanes import WIDTH, widen
-from consensa.tiles import entry, store
+from consensa._simd.jit import helper, kernel
+from consensa._simd.lanes import WIDTH, widen
+from consensa._simd.tiles import entry, store
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from consensa.jit import helper, kernel
+from consensa._simd.jit import helper, kernel
 
 
 @helper

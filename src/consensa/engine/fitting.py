@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from consensa import answers, methods
+from consensa import methods
 from consensa.errors import InputError
 from consensa.health import Reference
 from consensa.health.calibration import rehearse
 from consensa.health.crowd import Norms
 from consensa.methods.crowd import FactorCrowd, LabelCrowd
 from consensa.methods.examples import Examples
-from consensa.panel import CROWD_SHARE, Panel, check_size
+from consensa.panel import CROWD_SHARE, Panel, answers, check_size
 
 
 def fit(

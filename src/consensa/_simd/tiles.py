@@ -11,8 +11,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types
 
-from consensa.jit import helper
-from consensa.lanes import (
+from consensa._simd.jit import helper
+from consensa._simd.lanes import (
     FLOATS,
     INT,
     INTS,

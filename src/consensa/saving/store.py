@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from consensa import methods
-from consensa.atomic import replacing
+from consensa._utils.atomic import replacing
+from consensa.engine.model import Model
+from consensa.engine.state import CrowdState, State
 from consensa.errors import InputError
 from consensa.health import Reference, Watch
 from consensa.health.audit import Audit
@@ -20,9 +22,7 @@ from consensa.health.gauge import Gauge
 from consensa.health.repair import Repair
 from consensa.live import Live
 from consensa.methods.crowd import FactorCrowd, LabelCrowd
-from consensa.methods.tracker import Tracker
-from consensa.model import Model
-from consensa.state import CrowdState, State
+from consensa.methods.solvers.tracker import Tracker
 
 VERSION = 1
 # The only types that a file can name. Their attributes are the format, so renaming one needs a new

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from consensa.jit import helper, kernel
-from consensa.lanes import WIDTH, fill, floor, if_above, larger, power_of_two, widen
-from consensa.tiles import entry, get, load, prefetch, put, shelf, store
+from consensa._simd.jit import helper, kernel
+from consensa._simd.lanes import WIDTH, fill, floor, if_above, larger, power_of_two, widen
+from consensa._simd.tiles import entry, get, load, prefetch, put, shelf, store
 
 
 @helper

@@ -6,7 +6,7 @@ import numpy as np
 
 from consensa.methods.base import Method
 from consensa.methods.examples import Batch
-from consensa.methods.tracker import STRIDE, Tracker
+from consensa.methods.solvers.tracker import STRIDE, Tracker
 
 
 class Quadratic(Method):

@@ -48,7 +48,7 @@ class _Cache(FunctionCache):
 @cache
 def _digest() -> str:
     """Of every file that compiled code is made from."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     marks = b"@kernel", b"@helper", b"@intrinsic", b"compiled into"
     return sha256(b"".join(s for s in sources if any(mark in s for mark in marks))).hexdigest()
 

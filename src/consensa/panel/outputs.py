@@ -6,9 +6,9 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from consensa.classes import ClassIndex, Column, is_missing
 from consensa.errors import InputError
-from consensa.panel import Sparse
+from consensa.panel.classes import ClassIndex, Column, is_missing
+from consensa.panel.view import Sparse
 
 # An array or a column of text; columns by class name; either of them on some rows; or nothing.
 Output = Column | dict[Any, Column] | Sparse | None

@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 
 from consensa.errors import InputError
-from consensa.panel import MAX_CLASSES
+from consensa.panel.view import MAX_CLASSES
 
 Column = np.ndarray | nw.Series
 

@@ -8,9 +8,9 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from consensa.classes import ClassIndex
 from consensa.errors import InputError
-from consensa.gather import Values
+from consensa.panel.classes import ClassIndex
+from consensa.panel.gather import Values
 
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 FEW_VALUES = 2_048  # of one member

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from consensa import gather
-from consensa.classes import ClassIndex, is_missing
 from consensa.errors import InputError
-from consensa.gather import Cells, Labels, Values
-from consensa.outputs import Output, check_indexes, is_frame, numbers, plain, split, vector
-from consensa.panel import CROWD_SHARE, Panel, Sparse
-from consensa.stacking import FLOATS, Stacker
+from consensa.panel import gather
+from consensa.panel.classes import ClassIndex, is_missing
+from consensa.panel.gather import Cells, Labels, Values
+from consensa.panel.outputs import Output, check_indexes, is_frame, numbers, plain, split, vector
+from consensa.panel.stacking import FLOATS, Stacker
+from consensa.panel.view import CROWD_SHARE, Panel, Sparse
 
 
 class Schema:

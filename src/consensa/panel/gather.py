@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa.jit import helper, kernel
-from consensa.lanes import WIDTH, any_above, larger, smaller
-from consensa.tiles import get, load, put, shelf, store, take, turn
+from consensa._simd.jit import helper, kernel
+from consensa._simd.lanes import WIDTH, any_above, larger, smaller
+from consensa._simd.tiles import get, load, put, shelf, store, take, turn
 
 Rows = slice | np.ndarray
 _ONES, _COUNT = np.ones(WIDTH, np.float32), np.arange(WIDTH, dtype=np.float32)

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from consensa.classes import ClassIndex, choose_classes, distinct
 from consensa.errors import InputError
-from consensa.outputs import Output, check_indexes, numbers, split, vector
-from consensa.panel import Panel, Sparse, check_size
-from consensa.schema import Schema, as_array, as_floats, count_rows, has_fractions, is_array
+from consensa.panel.classes import ClassIndex, choose_classes, distinct
+from consensa.panel.outputs import Output, check_indexes, numbers, split, vector
+from consensa.panel.schema import Schema, as_array, as_floats, count_rows, has_fractions, is_array
+from consensa.panel.view import Panel, Sparse, check_size
 
 
 def _survey(

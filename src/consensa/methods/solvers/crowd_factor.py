@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa.answers import Answers
-from consensa.jit import kernel
+from consensa._simd.jit import kernel
+from consensa.panel.answers import Answers
 
 BORROWED = 4.0  # answers at the crowd's noise level, added to each member's own
 # Columns of the sums over a member's answers `x` and their rows' factors `f`. After these come the

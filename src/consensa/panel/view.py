@@ -6,9 +6,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from consensa._simd.tiles import aligned
 from consensa.errors import InputError
-from consensa.gather import FIRST_IMPLIED, SECOND_IMPLIED, Cells, Labels, Rows, Values, settle
-from consensa.tiles import aligned
+from consensa.panel.gather import FIRST_IMPLIED, SECOND_IMPLIED, Cells, Labels, Rows, Values, settle
 
 MAX_MEMBERS = 2_000
 MAX_CROWD = 50_000  # members, where each answers few of the rows

@@ -1,0 +1,1 @@
+"""Fit, predict and explain, and the state of a stream."""

@@ -1,0 +1,1 @@
+"""The models behind `auto` and `consensus`, for classes."""

@@ -1,0 +1,1 @@
+"""The saved file: its schema, and migrations."""
