@@ -10,7 +10,8 @@ from scipy.special import softmax
 from simulate import KINDS, blend, loss, predict, statuses
 
 import consensa
-from consensa.panel import MAX_CROWD, MAX_MEMBERS, Sparse
+from consensa.panel import MAX_MEMBERS, Sparse
+from consensa.panel.view import MAX_CROWD
 
 pytestmark = pytest.mark.filterwarnings("ignore::consensa.CorrectionWarning")
 

@@ -16,7 +16,7 @@ def test_the_demo_recovers_and_beats_voting_and_stacking(tmp_path):
 
 def test_importing_loads_no_heavy_library():
     check = (
-        "import sys, consensa; early = set(sys.modules); import consensa.saving.store;"
+        "import sys, consensa; early = set(sys.modules); import consensa.live;"
         "core = set(sys.modules); consensa.BlendClassifier;"
         "print('numpy' in early, 'sklearn' in core, {'matplotlib', 'typer'} & set(sys.modules))"
     )

@@ -138,7 +138,7 @@ def test_identical_and_constant_members(case):
 @pytest.mark.parametrize("kind", ["numbers", "probabilities"])
 def test_a_second_thread_changes_nothing(kind, monkeypatch):
     fitted, (new, _) = blend(kind).fit(*members(kind, 500)), members(kind, 90_000, seed=1)
-    monkeypatch.setattr("consensa.engine.passes.THREADED_VALUES", 0)
+    monkeypatch.setattr("consensa.engine.dense_pass.THREADED_VALUES", 0)
     new, results = broken(new, "m0", "shuffled", 9_000, 20_000), []
     for threads in "12":
         monkeypatch.setenv("OMP_NUM_THREADS", threads)

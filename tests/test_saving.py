@@ -49,8 +49,8 @@ def test_damage_is_refused_or_harmless(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (('"version": 1', '"version": 99'), "Upgrade"),
-        (('"type": "Auto"', '"type": "eval"'), "damaged"),
+        (('"version": 2', '"version": 99'), "Upgrade"),
+        (('"type": "auto"', '"type": "eval"'), "damaged"),
     ],
 )
 def test_a_newer_or_foreign_file_is_refused(path, change, message):

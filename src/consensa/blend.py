@@ -2,25 +2,26 @@
 
 import os
 import warnings
-from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from consensa.engine.model import Model
+from consensa import engine, saving
+from consensa.engine import Model, Options
 from consensa.engine.passes import choose_labels
 from consensa.errors import CorrectionWarning
-from consensa.health import Reference
 from consensa.live import Live, OnChange
 from consensa.methods import Method
-from consensa.saving import store
+from consensa.panel import Task
 
 MOST_NAMED = 20  # members in a warning
 
 
 class _Blend(BaseEstimator):
+    _task: ClassVar[Task]
+
     def __init__(
         self,
         method: str | Method = "auto",
@@ -40,9 +41,8 @@ class _Blend(BaseEstimator):
         `predictions` is a mapping from member name to output, an array (rows, members[, classes]),
         or a frame with columns `member` or `member__class`. `y` may be left out.
         """
-        classify = isinstance(self, ClassifierMixin)
-        options = self.get_params(deep=False)
-        return self._adopt(Model.fit(predictions, y, sample_weight, classify=classify, **options))
+        options = Options(**self.get_params(deep=False))
+        return self._adopt(engine.fit(self._task, options, predictions, y, sample_weight))
 
     def _adopt(self, model: Model) -> Self:
         self.model_, self.members_, self.method_ = model, model.members, model.method
@@ -65,7 +65,7 @@ class _Blend(BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the blend, without its members, for `consensa.load`."""
         check_is_fitted(self)
-        store.write(path, replace(self.model_, on_empty=self.on_empty))
+        saving.write(path, self.model_.with_on_empty(self.on_empty))
 
     def report(
         self, predictions: Any, y: Any = None, path: str | os.PathLike[str] = "report.html"
@@ -87,11 +87,8 @@ class _Blend(BaseEstimator):
 
     def _combine(self, predictions: Any) -> np.ndarray:
         run, log, before = self.live().run(predictions)
-        reference = self.model_.reference
-        if reference is not None and self.model_.self_correct and np.any(run.missed):
-            if isinstance(reference, Reference):
-                # A member that often gave no answer at fitting is no news when it gives none now.
-                run.missed[0, reference.absence > 0.01] = 0
+        if self.model_.options.self_correct and np.any(run.missed):
+            run.missed[0, self.model_.often_silent()] = 0
             notes, first = run.notes(), dict(enumerate(before.health(len(self.members_))))
             for changes in [first, *(changes for _, changes in log)]:
                 for k, (status, reason, since) in changes.items():
@@ -115,6 +112,8 @@ class BlendClassifier(ClassifierMixin, _Blend):
     Fitted: `classes_`, `members_` and `method_`.
     """
 
+    _task = Task.CLASSIFICATION
+
     def predict_proba(self, predictions: Any) -> np.ndarray:
         """Probabilities, (rows, classes). Evidence crosses rows within the call, in their order."""
         return self._combine(predictions)
@@ -126,20 +125,17 @@ class BlendClassifier(ClassifierMixin, _Blend):
 class BlendRegressor(RegressorMixin, _Blend):
     """Combines members' numbers. The options are those of `BlendClassifier`."""
 
+    _task = Task.REGRESSION
+
     def predict(self, predictions: Any) -> np.ndarray:
         return self._combine(predictions)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Open what `save` wrote: a blend, or a live blend at the row where it stopped."""
-    saved = store.read(path)
-    if isinstance(saved, Live):
-        return saved
-    kind = BlendRegressor if saved.classes is None else BlendClassifier
-    method = saved.options["method"] or type(saved.method)(**saved.method.get_params())
-    return kind(
-        method,
-        self_correct=saved.self_correct,
-        on_empty=saved.on_empty,
-        random_state=saved.options["random_state"],
-    )._adopt(saved)
+    model, state = saving.read(path)
+    if state is not None:
+        return Live(model, state=state)
+    blend = BlendRegressor() if model.task is Task.REGRESSION else BlendClassifier()
+    blend.set_params(**{name: getattr(model.options, name) for name in blend.get_params(False)})
+    return blend._adopt(model)

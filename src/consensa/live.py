@@ -5,19 +5,20 @@ import logging
 import os
 import threading
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from consensa.engine.model import Model
-from consensa.engine.passes import Pass, choose_labels, prepare_for_gaps
-from consensa.engine.state import AnyState, start
+from consensa import saving
+from consensa.engine import Model, State
+from consensa.engine.dense_pass import prepare_for_gaps
+from consensa.engine.passes import Pass, choose_labels
 from consensa.engine.trace import Trace
 from consensa.errors import InputError
 from consensa.health import Health
 from consensa.health.cases import Log
 from consensa.methods import Method
+from consensa.panel import Task
 from consensa.panel.outputs import check_indexes
 
 logger = logging.getLogger("consensa")
@@ -34,10 +35,12 @@ class Live:
     """
 
     def __init__(
-        self, model: Model, on_change: OnChange | None = None, state: AnyState | None = None
+        self, model: Model, on_change: OnChange | None = None, state: State | None = None
     ) -> None:
-        self.model, self.on_change, self.on_empty = model, on_change, model.on_empty
-        self.state = start(model) if state is None else state
+        self.model = model
+        self.on_change = on_change
+        self.on_empty = model.options.on_empty
+        self.state = model.start() if state is None else state
         self._lock = threading.Lock()
         prepare_for_gaps()
 
@@ -67,7 +70,7 @@ class Live:
         return output if self.classes_ is None else choose_labels(output, self.classes_)
 
     def predict_proba(self, predictions: Any) -> np.ndarray:
-        if self.model.classes is None:
+        if self.model.task is Task.REGRESSION:
             raise AttributeError("a blend of numbers has no probabilities; call predict.")
         return self.run(predictions)[0].output
 
@@ -80,16 +83,14 @@ class Live:
         run, log, before = self.run(predictions, traced=True)
         return run.trace([self._everyone(before), *log], before.rows)
 
-    def run(self, predictions: Any, traced: bool = False) -> tuple[Pass, Log, AnyState]:
+    def run(self, predictions: Any, traced: bool = False) -> tuple[Pass, Log, State]:
         """Advance over the rows. Returns the pass, the changes of health and the state before."""
         panel = self.model.schema.read(predictions)
         log: Log = []
         with self._lock:
             before = self.state
             state = before.draft()
-            run = state.kind_of_pass(panel, state.method, self.on_empty, traced)
-            if state.watch is not None or state.retired or not run.average_plainly():
-                run.run(partial(state.judge, log))
+            run = state.predict(panel, self.on_empty, traced, log)
             state.rows += panel.length
             self.state = state
         if log:
@@ -101,7 +102,7 @@ class Live:
         check_indexes(predictions, y=y)
         panel = self.model.schema.read(predictions)
         target = self.model.schema.read_target(y, len(panel))
-        return self._change(lambda state: state.learn(panel, target, self.model.reference))
+        return self._change(lambda state: state.learn(panel, target))
 
     def health(self) -> dict[str, Health]:
         return dict(zip(self.members_, self.state.health(len(self.members_)), strict=True))
@@ -110,7 +111,7 @@ class Live:
         """Stop using a member, until it is `reset`."""
         k = self._find(member)
 
-        def change(state: AnyState) -> None:
+        def change(state: State) -> None:
             if len(state.retired.keys() | {k}) == len(self.members_):
                 raise InputError(f"member {member!r} is the last one in use; reset another first.")
             state.retire(k)
@@ -124,15 +125,13 @@ class Live:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the blend and its state; `consensa.load` resumes exactly."""
-        from consensa.saving import store
-
-        store.write(path, self)
+        saving.write(path, self.model.with_on_empty(self.on_empty), self.state)
 
     def copy(self) -> "Live":
         """An independent stream that starts from this one's state."""
         return copy.copy(self)
 
-    def _change(self, change: Callable[[AnyState], None]) -> "Live":
+    def _change(self, change: Callable[[State], None]) -> "Live":
         with self._lock:
             before = self.state
             state = before.draft()
@@ -143,13 +142,16 @@ class Live:
 
     def _find(self, member: str) -> int:
         if str(member) not in self.members_:
-            raise InputError(f"member {member!r} is unknown; there are {list(self.members_)}.")
+            raise InputError(
+                f"member {member!r} is unknown; there are {list(self.members_)}.",
+                member=str(member),
+            )
         return self.members_.index(str(member))
 
-    def _everyone(self, state: AnyState) -> tuple[int, dict[int, Health]]:
+    def _everyone(self, state: State) -> tuple[int, dict[int, Health]]:
         return state.rows, dict(enumerate(state.health(len(self.members_))))
 
-    def _announce(self, before: AnyState, log: Log) -> None:
+    def _announce(self, before: State, log: Log) -> None:
         known = before.health(len(self.members_))
         for _, changes in log:
             for k, now in changes.items():

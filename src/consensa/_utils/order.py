@@ -20,3 +20,10 @@ def median(values: np.ndarray) -> float:
     """Of all the values, none of which is NaN."""
     ordered = np.sort(values, axis=None)
     return (float(ordered[(len(ordered) - 1) // 2]) + float(ordered[len(ordered) // 2])) / 2
+
+
+def winsorize(values: np.ndarray) -> np.ndarray:
+    """Pull in the few values that would otherwise decide a variance."""
+    low, high = quantiles(values[..., :: values.shape[-1] // 4_000 + 1], [0.02, 0.98])[..., None]
+    reach = np.where(high > low, 2 * (high - low), np.inf)
+    return np.clip(values, low - reach, high + reach)

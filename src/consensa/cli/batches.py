@@ -1,6 +1,5 @@
 """Tables on their way through the core, counted as they pass."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from consensa.cli.summary import Summary
-from consensa.errors import InputError
+from consensa.errors import InputError, OutputError
 from consensa.files import handover, names
 from consensa.files.classes import Classes
 from consensa.files.layout import Files
@@ -64,12 +63,11 @@ def located(batch: Batch) -> Iterator[None]:
     """The core counts rows from 0 in each batch; the user needs the place in the file."""
     try:
         yield
-    except InputError as error:
-        found = re.match(r"member (.+?) gives .* in row (\d+)", str(error))
-        for column in batch.table.columns if found else ():
-            if found and (own := {m: m for m in column.members if repr(m) == found[1]}):
-                place = column.renamed(own).place(int(found[2]))
-                what = str(error).replace(f" in row {found[2]}", "")
+    except OutputError as error:
+        for column in batch.table.columns:
+            if error.member in column.members and error.row is not None:
+                place = column.renamed({error.member: error.member}).place(error.row)
+                what = f"member {error.member!r} {error.problem}"
                 raise InputError(f"{place}: {what} If it is no member, pass --ignore.") from None
         raise
 

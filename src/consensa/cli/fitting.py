@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from consensa import methods
+from consensa import engine, methods, saving
 from consensa._utils.atomic import replacing
 from consensa.cli import batches
 from consensa.cli.summary import Summary
@@ -16,7 +16,7 @@ from consensa.files.layout import Files
 from consensa.files.options import Options
 from consensa.files.source import FORMATS, format_of
 from consensa.live import Live
-from consensa.saving import store
+from consensa.panel import Task
 
 
 def fit(
@@ -28,7 +28,7 @@ def fit(
         raise InputError(f"fit writes a model, not a table: try -o {output.stem}.consensa")
     with progress("Fitting"):
         model = _model(batches.unfitted(files, summary), method, self_correct)
-        store.write(output, model)
+        saving.write(output, model)
     # No rows have been watched yet, so health is news only if the fit found a corrupt member.
     live = Live(model)
     summary.describe(live, health=any(each.status != "healthy" for each in live.health().values()))
@@ -65,10 +65,6 @@ def _for_method(options: Options, method: str) -> Options:
 
 def _model(batch: batches.Batch, method: str, self_correct: bool) -> Model:
     with batches.located(batch):
-        return Model.fit(
-            batch.predictions,
-            batch.truth,
-            classify=batch.classes is not None,
-            method=method,
-            self_correct=self_correct,
-        )
+        task = Task.REGRESSION if batch.classes is None else Task.CLASSIFICATION
+        options = engine.Options(method, self_correct)
+        return engine.fit(task, options, batch.predictions, batch.truth)

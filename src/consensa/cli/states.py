@@ -6,29 +6,29 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from consensa import saving
 from consensa.cli.summary import Summary
 from consensa.cli.terminal import say
 from consensa.errors import InputError
 from consensa.files import names
 from consensa.files.writing import refuse_overwrite
 from consensa.live import Live
-from consensa.saving import store
 
 
 def resumed(model: Path, state: Path | None, summary: Summary) -> Live:
     """The stream that the state file holds or, without one, a new stream of the model."""
-    saved = store.read(model)
-    live = saved if isinstance(saved, Live) else Live(saved)
+    saved = saving.read(model)
     if state is not None:
-        carried = store.read(state)
-        if not isinstance(carried, Live):
+        carried = saving.read(state)
+        if carried.state is None:
             raise InputError(f"{state} is a model, not a state; give --state a file of its own")
-        if carried.model.fingerprint != live.model.fingerprint:
+        if carried.model.fingerprint != saved.model.fingerprint:
             raise InputError(
                 f"{state} belongs to another model than {model}; after fitting again, start a "
                 "new state file"
             )
-        live = carried
+        saved = carried
+    live = Live(saved.model, state=saved.state)
     live.on_empty, live.on_change = "missing", summary.on_change
     return live
 

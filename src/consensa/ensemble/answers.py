@@ -9,21 +9,24 @@ from numpy.typing import NDArray
 
 from consensa.ensemble.rows import Rows, count
 from consensa.errors import InputError
+from consensa.panel import Kind
 from consensa.panel.classes import ClassIndex
 
 Output = NDArray[np.floating]  # (rows,) or (rows, classes), with NaN for no answer
 Classes = NDArray[Any] | None
 
 
-def gives_labels(member: Any, classes: Classes) -> bool:
-    return classes is not None and not hasattr(member, "predict_proba")
+def kind_of(member: Any, classes: Classes) -> Kind:
+    if classes is None:
+        return Kind.NUMBER
+    return Kind.PROBABILITIES if hasattr(member, "predict_proba") else Kind.LABEL
 
 
 def ask(member: Any, X: Any, classes: Classes) -> Output:
     """Numbers, or a column for each of `classes`. Hard labels become ones and zeros."""
     if classes is None:
         return _shaped(np.asarray(member.predict(X), dtype=np.float64), (count(X),))
-    if gives_labels(member, classes):
+    if kind_of(member, classes) is Kind.LABEL:
         labels, inverse = _distinct(_shaped(np.asarray(member.predict(X)), (count(X),)))
         return _align(np.eye(len(labels)), labels, classes)[inverse]
     output, theirs = np.asarray(member.predict_proba(X)), np.asarray(member.classes_)

@@ -12,7 +12,7 @@ from sklearn.utils import Bunch, Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from consensa.blend import BlendClassifier, BlendRegressor
-from consensa.engine.model import check_on_empty, choose_method
+from consensa.engine import Options
 from consensa.ensemble.answers import Output
 from consensa.ensemble.folds import folds_to_fit
 from consensa.ensemble.members import check_members, is_named_list, tags_of
@@ -23,6 +23,7 @@ from consensa.ensemble.targets import read_targets
 from consensa.ensemble.training import train
 from consensa.errors import CorrectionWarning
 from consensa.live import OnChange
+from consensa.panel import Task
 
 
 class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
@@ -69,14 +70,14 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         y, classes, weight = read_targets(
             X, y, params.pop("sample_weight", None), groups, classify=classify
         )
-        choose_method(self.method, classify, labelled=True)  # before the members spend any time
-        check_on_empty(self.on_empty)
         blend = (BlendClassifier if classify else BlendRegressor)(
             method=self.method,
             self_correct=self.self_correct,
             on_empty=self.on_empty,
             random_state=self.random_state,
         )
+        task = Task.CLASSIFICATION if classify else Task.REGRESSION
+        Options(**blend.get_params(deep=False)).check(task, labelled=True)  # before any training
         plans = route(members, weight, groups, params)
         folds = folds_to_fit(self.cv, X, y, groups, classify, self.random_state) if plans else []
         fitted, panel, rows = train(

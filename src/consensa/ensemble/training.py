@@ -12,7 +12,7 @@ from sklearn import clone, config_context
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.parallel import Parallel, delayed
 
-from consensa.ensemble.answers import Classes, ask, check_classes, gather, gives_labels
+from consensa.ensemble.answers import Classes, ask, check_classes, gather, kind_of
 from consensa.ensemble.folds import Fold, is_one_class, line_up
 from consensa.ensemble.members import tags_of
 from consensa.ensemble.routing import FitParams
@@ -75,8 +75,8 @@ def train(
         for name in members
     }
     fitted = {name: members[name] if name in frozen else whole[name] for name in members}
-    hard = tuple(gives_labels(member, classes) for member in fitted.values())
-    return fitted, Schema(tuple(members), classes, hard).read(outputs), rows
+    kinds = tuple(kind_of(member, classes) for member in fitted.values())
+    return fitted, Schema(tuple(members), classes, kinds).read(outputs), rows
 
 
 def _share(data: _Data) -> Any:

@@ -12,29 +12,25 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from consensa import losses
 from consensa.errors import InputError
 
 Loss = Callable[[np.ndarray, np.ndarray], float]
 
 
-def log_loss(target: np.ndarray, output: np.ndarray) -> float:
-    truth = output[np.arange(len(target)), target]
-    return float(-np.log(np.maximum(truth, np.finfo(float).eps)).mean())
+def _mean_of(loss: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Loss:
+    return lambda target, output: float(loss(target, output).mean())
 
 
-def brier(target: np.ndarray, output: np.ndarray) -> float:
-    """Squared error summed over classes; halved for two classes, as is usual."""
-    squares = np.square(output - (target[:, None] == np.arange(output.shape[1]))).sum(axis=1)
-    return float(squares.mean() / (2 if output.shape[1] == 2 else 1))
-
-
-def error(target: np.ndarray, output: np.ndarray) -> float:
-    return float(np.mean(output.argmax(axis=1) != target))
+log_loss = _mean_of(losses.log_loss)
+brier = _mean_of(losses.brier)
+error = _mean_of(losses.zero_one)
+mae = _mean_of(losses.absolute_error)
 
 
 def balanced_error(target: np.ndarray, output: np.ndarray) -> float:
     counts = np.bincount(target)
-    misses = np.bincount(target, weights=output.argmax(axis=1) != target)
+    misses = np.bincount(target, weights=losses.zero_one(target, output))
     return float(np.mean(misses[counts > 0] / counts[counts > 0]))
 
 
@@ -49,11 +45,7 @@ def area_over_roc(target: np.ndarray, output: np.ndarray) -> float:
 
 
 def rmse(target: np.ndarray, output: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(np.square(output - target))))
-
-
-def mae(target: np.ndarray, output: np.ndarray) -> float:
-    return float(np.mean(np.abs(output - target)))
+    return float(np.sqrt(losses.squared_error(target, output).mean()))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from consensa.errors import InputError
 from consensa.evaluation.sample import Sample
 from consensa.methods import NAMES
-from consensa.panel import Panel, check_size
+from consensa.panel import Panel, Task, check_size
 from consensa.panel.inputs import read_fit
 
 _MOST_CODES = 20  # More distinct whole numbers than this may as well be counts as classes.
@@ -31,7 +31,9 @@ def read_sample(
 
 
 def _read(predictions: Any, y: Any, classify: bool) -> tuple[Panel, np.ndarray]:
-    panel, target, _ = read_fit(predictions, y, classify=classify)
+    panel, target, _ = read_fit(
+        predictions, y, task=Task.CLASSIFICATION if classify else Task.REGRESSION
+    )
     assert target is not None
     check_size(len(panel.members), crowd=False)
     panel.check_spread(500_000_000 // panel.width, "a comparison")

@@ -15,6 +15,7 @@ from consensa.evaluation.reading import read_methods, read_sample
 from consensa.evaluation.sample import Fitted, Sample
 from consensa.evaluation.splits import Split, make_splits
 from consensa.evaluation.statistics import corrected_t_test, ranks
+from consensa.panel import Kind, Task
 
 
 def compare(
@@ -46,7 +47,7 @@ def compare(
     progress : called with (steps done, steps in all).
     """
     sample, codes, left_out = read_sample(predictions, y, task, groups)
-    members, classify = sample.panel.members, sample.panel.classes is not None
+    members, classify = sample.panel.members, sample.panel.task is Task.CLASSIFICATION
     chosen = read_methods(methods, classify=classify)
     measure = find_metric(metric or _default_metric(sample), classify=classify)
     drawn = make_splits(
@@ -131,15 +132,15 @@ def compare(
 
 
 def _default_metric(sample: Sample) -> str:
-    if sample.panel.classes is None:
+    if sample.panel.task is Task.REGRESSION:
         return "rmse"
     # A hard label's log-loss is set by the clipping, and any blend would beat it.
-    return "error" if any(sample.panel.hard) else "log_loss"
+    return "error" if Kind.LABEL in sample.panel.kinds else "log_loss"
 
 
 def _usable(splits: list[Split], sample: Sample, metric: Metric) -> list[Split]:
     """A rare class can leave a fold with one class to fit on, or with no AUC to measure."""
-    if sample.panel.classes is None:
+    if sample.panel.task is Task.REGRESSION:
         return splits
     target = sample.target
     usable = [

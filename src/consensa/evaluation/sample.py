@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from consensa import engine
 from consensa.engine.model import Model
-from consensa.panel import Panel
+from consensa.panel import Panel, Task
 
 
 @dataclass(frozen=True)
@@ -31,22 +32,17 @@ class Sample:
 
         Everything is scored on the same rows, or declining the hard ones would look like skill.
         """
-        if self.panel.classes is None:
+        if self.panel.task is Task.REGRESSION:
             return self.target.mean()
         # Half a row for each class keeps an unseen one from an infinite log-loss.
-        counts = np.bincount(self.target, minlength=len(self.panel.classes)) + 0.5
+        counts = np.bincount(self.target, minlength=self.panel.width) + 0.5
         return counts / counts.sum()
 
     def fit(self, method: Any, random_state: int | None) -> "Fitted":
         classes = self.panel.classes
-        model = Model.fit(
-            self.panel,
-            self.target if classes is None else classes[self.target],
-            classify=classes is not None,
-            method=method,
-            self_correct=False,
-            random_state=random_state,
-        )
+        options = engine.Options(method, self_correct=False, random_state=random_state)
+        y = self.target if classes is None else classes[self.target]
+        model = engine.fit(self.panel.task, options, self.panel, y)
         return Fitted(model, self.base_rate())
 
 
@@ -68,4 +64,4 @@ class Fitted:
                 used |= answered & empty  # A method needs someone on every row.
             self.model.method.combine(block, used, output[rows])
             output[rows][empty] = self.base_rate
-        return output[:, 0] if panel.classes is None else output
+        return output[:, 0] if panel.task is Task.REGRESSION else output

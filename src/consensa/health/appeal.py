@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from consensa.health.baseline import pair_distances
 from consensa.health.cases import Case
 from consensa.health.evidence import WINDOW, Evidence
 from consensa.health.judge import VERDICT, plain_fault
-from consensa.health.reference import pair_distances
 
 
 def overrule(e: Evidence) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from consensa.health.reference import Reference
+from consensa.health.baseline import Baseline
 
 STRIDE = 16  # labelled rows between two verdicts
 FADES = np.array([0.7, 0.97])  # in a stride: a short memory for gross faults, a long one for mild
@@ -17,7 +17,7 @@ class Audit:
     rows: int = 0
 
     @classmethod
-    def empty(cls, reference: Reference) -> "Audit":
+    def empty(cls, reference: Baseline) -> "Audit":
         members, width, _ = reference.z.shape
         return cls(np.zeros((len(FADES), 4, members)), np.zeros(width))
 
@@ -49,7 +49,7 @@ class Audit:
         level = np.median(self.losses[judged & trusted])
         return judged & (distances > 2.5 * usual * counts) & (self.losses < 0.9 * level)
 
-    def is_typical(self, reference: Reference) -> bool:
+    def is_typical(self, reference: Baseline) -> bool:
         """Whether the recent labels are a mix like that at fitting. In a run of one class, say,
         whoever favours that class would put the rest to shame."""
         middle = reference.middle
@@ -57,7 +57,7 @@ class Audit:
         return self.rows >= 4 * STRIDE and shift < 0.15 * max(middle.var(1).sum(), 0.1)
 
     def verdict(
-        self, reference: Reference, candidates: np.ndarray, sureness: float
+        self, reference: Baseline, candidates: np.ndarray, sureness: float
     ) -> tuple[int, np.ndarray]:
         """The member with the lowest loss lately, and those further behind it than a healthy
         member can be, by `sureness` standard errors."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from consensa._utils.order import median, quantiles
 from consensa.health import layout, likelihood
+from consensa.health.baseline import Baseline
 from consensa.health.gauge import Gauge, Reading, fresh_state
 from consensa.health.layout import WITNESSES
-from consensa.health.reference import Reference
 from consensa.panel import Panel
 
 LEVELS = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]  # quantiles that part numbers into strata
@@ -17,12 +17,12 @@ BEYOND = np.array([0.5, 1, 2, 3])  # further edges, in standard units past the o
 MOST_REHEARSED = 300_000  # rows
 
 
-def calibrate(reference: Reference, trusted: np.ndarray) -> Gauge:
+def calibrate(reference: Baseline, trusted: np.ndarray) -> Gauge:
     """Streams share the result, so it must not be changed."""
     return reference.recall(("gauge", trusted.tobytes()), lambda: _calibrate(reference, trusted))
 
 
-def _calibrate(reference: Reference, trusted: np.ndarray) -> Gauge:
+def _calibrate(reference: Baseline, trusted: np.ndarray) -> Gauge:
     z, answered = reference.z, reference.answered
     members, width, rows = z.shape
     gauge = _choose_witnesses(reference, trusted)
@@ -57,7 +57,7 @@ def _distance(z: np.ndarray, expected: np.ndarray) -> np.ndarray:
     return np.einsum("kcn,kcn->kn", gap, gap)
 
 
-def _choose_witnesses(reference: Reference, trusted: np.ndarray) -> Gauge:
+def _choose_witnesses(reference: Baseline, trusted: np.ndarray) -> Gauge:
     members, width, _ = reference.z.shape
     apart = np.where(trusted & ~np.eye(members, dtype=bool), reference.distances, np.inf)
     apart = np.pad(apart, ((0, 0), (0, WITNESSES)), constant_values=np.inf)
@@ -122,14 +122,14 @@ def _fit_scales(
 
 
 def _fit_rare_events(
-    gauge: Gauge, reference: Reference, reading: Reading, valid: np.ndarray
+    gauge: Gauge, reference: Baseline, reading: Reading, valid: np.ndarray
 ) -> None:
     """What a repeated output, a missing one and an outlying one each say."""
     (found, stratum, expected), dials = reading, gauge.dials
     distance, digest = found[0], found[3]
     dials[:, layout.SILENCE] = 1 / np.clip(np.sqrt(reference.absence), 0.2, 1)
     dials[:, layout.STEP] = 0.3 * np.sqrt(gauge.usual)
-    # Numbers have `tame`, which needs no gauge.
+    # Numbers have `mask_outliers`, which needs no gauge.
     outlier = 6 * np.maximum((distance * valid).max(1), 20 * gauge.usual)
     outlier = np.maximum(outlier, median(outlier))
     dials[:, layout.OUTLIER] = np.where(reference.numbers | (valid.sum(1) < 50), np.inf, outlier)
@@ -145,7 +145,7 @@ def _fit_rare_events(
     gauge.repeats = np.where(chance < 0.5, np.minimum(0.6 / chance, 30), 0)
 
 
-def _fit_tables(gauge: Gauge, reference: Reference, reading: Reading, valid: np.ndarray) -> None:
+def _fit_tables(gauge: Gauge, reference: Baseline, reading: Reading, valid: np.ndarray) -> None:
     """Compare how healthy distances fall with how they would under simulated faults."""
     (found, stratum, expected), z, answered = reading, reference.z, reference.answered
     members, _, rows = z.shape
@@ -181,13 +181,13 @@ def _fit_tables(gauge: Gauge, reference: Reference, reading: Reading, valid: np.
     )
 
 
-def _like_rows_together(reference: Reference, stratum: np.ndarray) -> np.ndarray:
+def _like_rows_together(reference: Baseline, stratum: np.ndarray) -> np.ndarray:
     known = not np.isnan(reference.target).any()
     level = reference.middle[0] if reference.numbers else stratum
     return np.argsort(reference.target if known else level, kind="stable")
 
 
-def rehearse(reference: Reference, panel: Panel) -> Reference:
+def rehearse(reference: Baseline, panel: Panel) -> Baseline:
     """Watch the fitting rows in their order, and note the patience that they call for.
 
     The reference sample is too short to show a healthy member's longest bad spell.
@@ -197,7 +197,7 @@ def rehearse(reference: Reference, panel: Panel) -> Reference:
     spans = panel.spans()
     for rows in spans[-(1 + MOST_REHEARSED * len(spans) // len(panel)) :]:
         block, answered = panel.block(rows, np.float32)
-        heard = reference.tame(block, answered)
+        heard = reference.mask_outliers(block, answered)
         found, stratum, _ = gauge.read(reference.embed(block), heard, expectations=False)
         bins, weather = gauge.grade(found, stratum, heard, state)
         state, storm = gauge.bear(bins, found, heard, state), max(storm, float(weather.max()))

@@ -10,9 +10,9 @@ import numpy as np
 
 from consensa._simd.jit import helper, kernel
 from consensa.health import layout
+from consensa.health.baseline import Units, fit_units
 from consensa.health.cases import STAGES, Health, Log
 from consensa.health.judge import DISAGREES
-from consensa.health.reference import Units, fit_units
 from consensa.panel.answers import Answers
 
 QUANTILES = [0.4, 0.65, 0.8, 0.9, 0.96, 0.99]  # of the fit's distances, which part the levels
@@ -26,7 +26,7 @@ STANDING, ONSET, STATE = range(2, 5)
 
 
 @dataclass
-class Norms(Units):
+class CrowdBaseline(Units):
     """How a crowd behaved at fitting. All members share one line of `units`."""
 
     units: np.ndarray
@@ -37,7 +37,7 @@ class Norms(Units):
     ratios: np.ndarray  # (members, levels, 2): the evidence for "unrelated" and for "far"
 
     @classmethod
-    def fit(cls, answers: Answers, members: int) -> "Norms":
+    def fit(cls, answers: Answers, members: int) -> "CrowdBaseline":
         units, width = np.ones((1, layout.UNITS)), len(answers.values)
         if width == 1:  # the first answers of some rows stand for all
             seats, step = np.arange(8)[:, None], len(answers.starts) // 5000 + 1
@@ -83,10 +83,10 @@ class Norms(Units):
         return self.width == 1
 
 
-class CrowdWatch:
+class CrowdMonitor:
     """Attributes are replaced and never changed, so a shallow copy is a snapshot."""
 
-    def __init__(self, reference: Norms) -> None:
+    def __init__(self, reference: CrowdBaseline) -> None:
         self.reference, self.rows = reference, 0
         self.state, self.hardship = np.zeros((len(reference.voices), STATE)), 0.0
 
@@ -99,7 +99,7 @@ class CrowdWatch:
     def step(self, answers: Answers, log: Log) -> np.ndarray:
         """Which answers to use."""
         norms, self.state = self.reference, self.state.copy()
-        used = answers.passed(norms.tame)
+        used = answers.passed(norms.mask_outliers)
         changes, self.hardship = _follow(
             answers.starts, answers.who, norms.embed(answers.values[None])[0], norms.voices,
             norms.usual, norms.edges, norms.ratios, self.state, self.hardship, self.rows, used,

@@ -6,11 +6,11 @@ import numpy as np
 
 from consensa.health import layout
 from consensa.health.audit import Audit
+from consensa.health.baseline import Baseline
 from consensa.health.calibration import calibrate
 from consensa.health.cases import CLEAR, DISPUTE, STAGES, Case, Health
 from consensa.health.gauge import fresh_state
 from consensa.health.inquiry import Inquiry
-from consensa.health.reference import Reference
 
 WINDOW = 256  # the most rows that an inquiry reads
 NEVER = 2**62
@@ -28,7 +28,7 @@ class Storm:
 class Evidence:
     """Attributes are replaced and never changed, so a shallow copy is a snapshot."""
 
-    def __init__(self, reference: Reference, classes: list[str]) -> None:
+    def __init__(self, reference: Baseline, classes: list[str]) -> None:
         self.reference, self.classes = reference, classes
         self.sorted_until = 0  # while rows come sorted: when to look again
         self.size = len(reference.units)
@@ -108,6 +108,10 @@ class Evidence:
             for first, *rest in zip(*self.recent, strict=True)
         )
         return raw, answered
+
+    @property
+    def saved_window(self) -> tuple[tuple[np.ndarray, np.ndarray], ...]:
+        return (self.window(),) if self.recent else ()
 
     def inquire(self, rows: int) -> Inquiry:
         raw, answered = self.window(rows)

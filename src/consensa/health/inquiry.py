@@ -8,8 +8,8 @@ import numpy as np
 
 from consensa.health import layout
 from consensa.health import repair as repairs
+from consensa.health.baseline import RUN, Baseline, pair_distances
 from consensa.health.gauge import Gauge, Reading
-from consensa.health.reference import RUN, Reference, pair_distances
 from consensa.health.repair import Repair
 
 
@@ -23,7 +23,7 @@ class _Past(NamedTuple):
     wrong: float  # how often the crowd's was wrong
 
     @classmethod
-    def of(cls, reference: Reference, member: int, known: np.ndarray) -> "_Past":
+    def of(cls, reference: Baseline, member: int, known: np.ndarray) -> "_Past":
         truth, own = (
             reference.truth(reference.target[known]),
             reference.z[member].compress(known, 1),
@@ -36,7 +36,7 @@ class _Past(NamedTuple):
 
 @dataclass
 class Inquiry:
-    reference: Reference
+    reference: Baseline
     gauge: Gauge
     raw: np.ndarray  # the outputs as they came
     block: np.ndarray  # with the present repairs
@@ -50,7 +50,7 @@ class Inquiry:
 
     @cached_property
     def heard(self) -> np.ndarray:
-        return self.reference.tame(self.block, self.answered & self.usable[:, None])
+        return self.reference.mask_outliers(self.block, self.answered & self.usable[:, None])
 
     @cached_property
     def reading(self) -> Reading:

@@ -71,7 +71,7 @@ def _odd_rows(z: np.ndarray, used: np.ndarray, units: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def tame(z: np.ndarray, used: np.ndarray, units: np.ndarray) -> None:
+def mask_outliers(z: np.ndarray, used: np.ndarray, units: np.ndarray) -> None:
     """Take wild numbers out of `used`, each row by itself.
 
     A number is wild if it lies much further from the row's median than that member ever did, and

@@ -2,10 +2,14 @@
 
 from consensa.methods.auto import Auto
 from consensa.methods.base import Method
+from consensa.methods.best import Best
 from consensa.methods.confidence import Confidence
 from consensa.methods.consensus import Consensus
-from consensa.methods.rules import Mean, Median, Vote
-from consensa.methods.selection import Best, Greedy
+from consensa.methods.examples import Examples
+from consensa.methods.greedy import Greedy
+from consensa.methods.mean import Mean
+from consensa.methods.median import Median
+from consensa.methods.vote import Vote
 
 NAMES: dict[str, type[Method]] = {
     method.name: method
@@ -18,6 +22,7 @@ __all__ = [
     "Best",
     "Confidence",
     "Consensus",
+    "Examples",
     "Greedy",
     "Mean",
     "Median",

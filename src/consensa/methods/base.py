@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from consensa._utils.memo import Memo
+from consensa.errors import InputError
 from consensa.methods.examples import Batch, Examples
 from consensa.methods.solvers import kernels
 from consensa.methods.solvers.subsets import group_rows
@@ -19,12 +20,14 @@ _ALIKE = np.empty(0, np.int32)
 class Method(Memo):
     """Fits on examples, then combines whichever members are in use on each row.
 
+    A method of your own needs only a `fit` that sets `weights_`, one number of 0 or more for each
+    member. It then predicts the weighted average of the members in use.
+
     Blocks are (members, classes, rows) and zero where there is no answer. `used` is
-    (members, rows), with at least one member on each row. Unless a method says otherwise, it has
-    one weight for each member and predicts their weighted average.
+    (members, rows), with at least one member on each row.
     """
 
-    name: ClassVar[str]
+    name: ClassVar[str]  # by default the class's, in lower case
     needs_labels: ClassVar[bool] = True
     takes_numbers: ClassVar[bool] = True
     weighs_members: ClassVar[bool] = True  # whether the fit itself sets a useless member aside
@@ -34,8 +37,31 @@ class Method(Memo):
 
     weights_: np.ndarray  # each member's overall share
 
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = cls.__name__.lower()
+
+    def choose(self, examples: Examples) -> "Method":
+        """The method to fit: this one, or another that suits these examples better."""
+        return self
+
     def fit(self, examples: Examples) -> Self:
         raise NotImplementedError
+
+    def check_fitted(self, members: int) -> None:
+        """Refuse a fit that breaks the contract, which would otherwise show as wrong results."""
+        weights = np.asarray(getattr(self, "weights_", np.nan), float)
+        if (
+            weights.shape != (members,)
+            or not (weights >= 0).all()
+            or not 0 < weights.sum() < np.inf
+        ):
+            raise InputError(
+                f"{type(self).__name__}.fit must set weights_ to {members} finite numbers, one for "
+                "each member, that are 0 or more and not all 0."
+            )
+        if not np.isclose(weights.sum(), 1, rtol=1e-9) or not isinstance(self.weights_, np.ndarray):
+            self.weights_ = weights / weights.sum()
 
     def learn(self, batch: Batch) -> None:
         """Follow labelled rows. Fitted arrays are replaced, never changed: copies share them."""
@@ -45,7 +71,10 @@ class Method(Memo):
 
     def solve(self, subsets: np.ndarray) -> np.ndarray:
         """The weights, (subsets, weights), for each row of a (subsets, members) mask."""
-        return subsets / subsets.sum(1, keepdims=True)
+        weights = subsets * self.weights_
+        # Where only members without weight are left, they count equally.
+        weights = np.where(weights.any(1, keepdims=True), weights, subsets)
+        return weights / weights.sum(1, keepdims=True)
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         """Write predictions to `out`, (rows, classes)."""

@@ -84,9 +84,13 @@ class Confidence(Quadratic):
         self.typical_ = self.typical_[
             :, np.linspace(0, self.typical_.shape[1] - 1, 22).astype(int)[1:-1]
         ]
-        self._adopt(-thresholds)
+        self.adopt(-thresholds)
         self._measure(examples)
         return self
+
+    def lay_out(self, members: int) -> None:
+        self.owner_ = np.arange(members)
+        self.prior_ = np.eye(members) / 4
 
     def _measure(self, examples: Examples) -> None:
         """The log-loss's curvature along each member's gates at the knots."""
@@ -99,10 +103,10 @@ class Confidence(Quadratic):
             features = (gates[:, :, None] * block[:, None]).reshape(-1, *block.shape[1:])
             self.gram_ += logistic.curvature(features, logistic.widen(p.T), weight, bias=False)
         self.gram_ *= examples.weight.sum() / sample.weight.sum()
-        self.owner_, self.prior_ = np.arange(members), np.eye(members) / 4
+        self.lay_out(members)
         slopes = _on_knots(np.minimum(self.thresholds_, 0.9)[None])[1]
-        self._bend(self._along(slopes)[0] + 0.1 * np.eye(members))
-        self.uncertainty_ = np.linalg.inv(self.curvature_ + np.eye(members))
+        self.set_hessian(self._along(slopes)[0] + 0.1 * np.eye(members))
+        self.uncertainty_ = np.linalg.inv(self.hessian_ + np.eye(members))
 
     def _along(self, slopes: np.ndarray) -> np.ndarray:
         """The curvature in the thresholds, (subsets, members, members)."""
@@ -131,12 +135,12 @@ class Confidence(Quadratic):
                         break
                     (values, slopes), kept = _on_knots(thresholds), subsets[rows[moving], :, None]
                     gap = values * kept - goals[moving]
-                    pull = (gap.reshape(len(moving), -1) @ self.gram_).reshape(gap.shape)
-                    loss = (pull * gap).sum((1, 2))
+                    projected = (gap.reshape(len(moving), -1) @ self.gram_).reshape(gap.shape)
+                    loss = (projected * gap).sum((1, 2))
                     better = loss < lowest[moving]
                     lowest[moving[better]] = loss[better]
                     coef[rows[moving[better]]] = -thresholds[better]
-                    gradient = (pull * slopes * kept).sum(2, keepdims=True)
+                    gradient = (projected * slopes * kept).sum(2, keepdims=True)
                     step = np.linalg.solve(self._along(slopes * kept) + ridge, gradient)[..., 0]
                     # A gate that is nearly shut has little slope, and would overshoot.
                     floor, far = np.where(thresholds > 0, -0.01, -np.inf), abs(step).max(1) > 1e-4
@@ -163,7 +167,7 @@ class Confidence(Quadratic):
         slopes = self._stand_in(np.where(gates > 0, 1.0, 0.1)[:, None] * block, used)
         return slopes, kernels.weighted_sum(block, gates) - np.einsum("k,kcn->cn", coef, slopes)
 
-    def _adopt(self, coef: np.ndarray) -> None:
+    def adopt(self, coef: np.ndarray) -> None:
         self.coef_ = coef
         gates = np.maximum(self.typical_ + coef[:, None], 0).sum(1) + 1e-300
         self.weights_ = gates / gates.sum()

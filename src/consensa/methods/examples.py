@@ -1,14 +1,14 @@
 """The rows that a method is fitted on."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from consensa._simd.jit import kernel
-from consensa.panel import Panel, answers
+from consensa.panel import Panel, Task, answers
 from consensa.panel.answers import Answers
 
 PIECE_VALUES = 80_000
@@ -25,12 +25,16 @@ class Batch(NamedTuple):
         return Batch(*(np.ascontiguousarray(array[..., rows]) for array in self))
 
     @property
+    def task(self) -> Task:
+        """A block has one channel for a number, and at least two for classes."""
+        return Task.REGRESSION if self.block.shape[1] == 1 else Task.CLASSIFICATION
+
+    @property
     def truth(self) -> np.ndarray:
         """The target in a member's shape, (classes, rows): the number itself, or one-hot."""
-        width = self.block.shape[1]
-        if width == 1:
+        if self.task is Task.REGRESSION:
             return self.target[None]
-        return (np.arange(width)[:, None] == self.target).astype(self.block.dtype)
+        return (np.arange(self.block.shape[1])[:, None] == self.target).astype(self.block.dtype)
 
 
 @dataclass
@@ -42,13 +46,19 @@ class Examples:
     weight: np.ndarray
     coverage: float  # the share of cells that hold an answer
     seed: int | None
+    crowd: bool = False  # whether the method will be asked about lists of answers, and not blocks
 
     def __len__(self) -> int:
         return len(self.panel)
 
     def take(self, rows: np.ndarray) -> "Examples":
-        taken = self.panel.take(rows), self.target[rows], self.weight[rows]
-        return Examples(*taken, self.coverage, self.seed)
+        return replace(
+            self, panel=self.panel.take(rows), target=self.target[rows], weight=self.weight[rows]
+        )
+
+    def outputs(self) -> np.ndarray:
+        """A copy of what the members said, (rows, members[, classes]), with NaN for no answer."""
+        return self.panel.values()
 
     def labelled(self) -> "Examples":
         unknown = np.isnan(self.target)

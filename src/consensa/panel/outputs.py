@@ -8,13 +8,14 @@ import numpy as np
 
 from consensa.errors import InputError
 from consensa.panel.classes import ClassIndex, Column, is_missing
+from consensa.panel.kinds import Task
 from consensa.panel.view import Sparse
 
 # An array or a column of text; columns by class name; either of them on some rows; or nothing.
 Output = Column | dict[Any, Column] | Sparse | None
 
 
-def split(predictions: Any, classify: bool, index: ClassIndex | None) -> dict[str, Output]:
+def split(predictions: Any, task: Task, index: ClassIndex | None) -> dict[str, Output]:
     """The outputs of a mapping or a frame, by member. `index` holds the classes known so far."""
     if isinstance(predictions, Mapping):
         outputs = {str(name): plain(out, f"member {name!r}") for name, out in predictions.items()}
@@ -22,7 +23,7 @@ def split(predictions: Any, classify: bool, index: ClassIndex | None) -> dict[st
             raise InputError("two members have the same name once written as text; rename one.")
         return outputs
     columns = {str(name): column for name, column in _columns(predictions).items()}
-    if not classify:
+    if task is Task.REGRESSION:
         return dict(columns)
     grouped: dict[str, dict[str | None, Column]] = {}
     for header, column in columns.items():
@@ -139,7 +140,8 @@ def numbers(column: Column, owner: str) -> np.ndarray:
             result[place] = np.nan if is_missing(value) else float(value)
         except (TypeError, ValueError):
             raise InputError(
-                f"{owner} has {str(value)!r} in row {place[0]}, where a number is needed."
+                f"{owner} has {str(value)!r} in row {place[0]}, where a number is needed.",
+                row=place[0],
             ) from None
     return result
 

@@ -11,6 +11,7 @@ from consensa.errors import InputError
 from consensa.panel import gather
 from consensa.panel.classes import ClassIndex, is_missing
 from consensa.panel.gather import Cells, Labels, Values
+from consensa.panel.kinds import Kind, Task
 from consensa.panel.outputs import Output, check_indexes, is_frame, numbers, plain, split, vector
 from consensa.panel.stacking import FLOATS, Stacker
 from consensa.panel.view import CROWD_SHARE, Panel, Sparse
@@ -20,13 +21,16 @@ class Schema:
     """The members and classes that a blend was fitted on; it reads new predictions."""
 
     def __init__(
-        self, members: tuple[str, ...], classes: np.ndarray | None, hard: tuple[bool, ...]
+        self, members: tuple[str, ...], classes: np.ndarray | None, kinds: tuple[Kind, ...]
     ) -> None:
-        self.members, self.classes, self.hard = members, classes, hard
+        self.members = members
+        self.classes = classes
+        self.kinds = kinds
+        self.task = kinds[0].task
         self.index = None if classes is None else ClassIndex(classes)
         self.width = 1 if classes is None else len(classes)
         self._channels = np.arange(len(members) * self.width)
-        self._stacker = Stacker(members, self.index, hard)
+        self._stacker = Stacker(members, self.index, kinds)
         self._whole = np.zeros(len(members), np.int8)
 
     def read(self, predictions: Any) -> Panel:
@@ -40,7 +44,9 @@ class Schema:
             pieces = self._stacker.frame(predictions)
             if pieces is not None:
                 rows = len(predictions)
-                return Panel(self.members, self.classes, self.hard, rows, pieces, self._whole, None)
+                return Panel(
+                    self.members, self.classes, self.kinds, rows, pieces, self._whole, None
+                )
         elif is_array(predictions):
             array = as_array(predictions)
             if array.shape[1] != len(self.members):
@@ -53,7 +59,7 @@ class Schema:
                 return self._whole_array(array)
             predictions = dict(zip(self.members, array.swapaxes(0, 1), strict=True))
         check_indexes(predictions)
-        return self.assemble(split(predictions, self.classes is not None, self.index))
+        return self.assemble(split(predictions, self.task, self.index))
 
     def read_target(self, y: Any, rows: int) -> np.ndarray:
         """Numbers or class indexes as floats, with NaN for a missing label."""
@@ -75,7 +81,7 @@ class Schema:
                 channels[::2],
             )
         piece = Values(array.reshape(len(array), len(channels)), channels)
-        return Panel(self.members, self.classes, self.hard, len(array), (piece,), forms, blank)
+        return Panel(self.members, self.classes, self.kinds, len(array), (piece,), forms, blank)
 
     def _adopt(self, panel: Panel) -> Panel:
         same_classes = np.array_equal(np.asarray(panel.classes), np.asarray(self.classes))
@@ -92,7 +98,8 @@ class Schema:
             known = ", ".join(map(repr, self.members[:10])) + ", ..." * (len(self.members) > 10)
             raise InputError(
                 f"member {name!r} is unknown: the blend was fitted on {known}. "
-                "Leave it out, or fit again with it."
+                "Leave it out, or fit again with it.",
+                member=name,
             )
         rows, forms = count_rows(outputs), self._whole + gather.SPARSE
         given = sorted((places[name], out) for name, out in outputs.items() if out is not None)
@@ -105,8 +112,10 @@ class Schema:
                 output = Sparse(np.arange(rows), output, rows)
             if isinstance(output, Sparse):
                 own = output.values
-                stacks = isinstance(own, np.ndarray) and (self.hard[k] or own.dtype != object)
-                kind = (own.dtype, own.shape[1:], self.hard[k]) if stacks else k
+                stacks = isinstance(own, np.ndarray) and (
+                    self._gives_labels(k) or own.dtype != object
+                )
+                kind = (own.dtype, own.shape[1:], self.kinds[k]) if stacks else k
                 alike.setdefault(kind, {})[k] = output
             else:
                 own, forms[k] = self._pieces(k, output)
@@ -121,9 +130,9 @@ class Schema:
             order = np.argsort(at * len(self._channels) + channels)
             starts = np.r_[0, np.bincount(at, minlength=rows).cumsum()]
             pieces.append(Cells(starts, channels[order], values[order]))
-        if self.classes is None:
+        if self.task is Task.REGRESSION:
             forms = self._whole  # a zero is an answer like any other
-        return Panel(self.members, self.classes, self.hard, rows, pieces, forms, blank)
+        return Panel(self.members, self.classes, self.kinds, rows, pieces, forms, blank)
 
     def _cells(self, outputs: dict[int, Sparse]) -> list[tuple[np.ndarray, ...]]:
         """The rows, channels and values of sparse members whose outputs are of one type.
@@ -139,7 +148,7 @@ class Schema:
         rows = np.concatenate([each.rows for each in outputs.values()])
         values = np.concatenate([each.values for each in outputs.values()])
         even = counts == [len(each.values) for each in outputs.values()]
-        if even and not (self.hard[k] and has_fractions(values)):
+        if even and not (self._gives_labels(k) and has_fractions(values)):
             with suppress(InputError):  # it is raised again below, with the right name
                 own, form = self._pieces(k, values)
                 pooled = Sparse(rows, values, output.length)
@@ -155,7 +164,9 @@ class Schema:
         if isinstance(output, dict) and not self._is_bare(name, output):
             found = [self.index.require(c, f"column '{name}__{c}' of {owner}") for c in output]
             if len(set(found)) < len(found):
-                raise InputError(f"{owner} has two columns for one class; leave one out.")
+                raise InputError(
+                    f"{owner} has two columns for one class; leave one out.", member=name
+                )
             columns = [numbers(column, owner)[:, None] for column in output.values()]
             own = [Values(d, channels[c : c + 1]) for d, c in zip(columns, found, strict=True)]
             lone = self.width == 2 and len(found) == 1
@@ -166,18 +177,23 @@ class Schema:
             if output.shape[1] != self.width:
                 raise InputError(
                     f"{owner} has {output.shape[1]} columns, but there are {self.width} classes. "
-                    "Give a column for each class in sorted order, or a frame that names them."
+                    "Give a column for each class in sorted order, or a frame that names them.",
+                    member=name,
                 )
             return [Values(numbers(output, owner), channels)], gather.WHOLE
         column = vector(output, owner)
-        if self.width == 2 and _is_chance(column, self.hard[k]):
+        if self.width == 2 and _is_chance(column, self._gives_labels(k)):
             return [Values(numbers(column, owner)[:, None], channels[1:])], gather.FIRST_IMPLIED
         if has_fractions(column) and self.index.classes.dtype.kind != "f":
             raise InputError(
                 f"{owner} has one column of fractions, but there are {self.width} classes. "
-                "Give a probability for each class, or labels; for quantities use a regressor."
+                "Give a probability for each class, or labels; for quantities use a regressor.",
+                member=name,
             )
         return [Labels(self.index.encode(column, owner), channels)], gather.WHOLE
+
+    def _gives_labels(self, k: int) -> bool:
+        return self.kinds[k] is Kind.LABEL
 
     def _is_bare(self, name: str, columns: dict[Any, Any]) -> bool:
         """Whether a frame's headers are just pandas' 0, 1, ... and name no classes."""
@@ -211,7 +227,8 @@ def count_rows(outputs: dict[str, Output]) -> int:
             if isinstance(part, np.ndarray) and part.ndim not in (1, 2):
                 raise InputError(
                     f"member {name!r} has an output of shape {part.shape}; it must be (rows,) or "
-                    "(rows, classes), also for a single row."
+                    "(rows, classes), also for a single row.",
+                    member=name,
                 )
             if part is not None:
                 lengths.setdefault(part.length if isinstance(part, Sparse) else len(part), name)
@@ -231,7 +248,9 @@ def _cells(
     inside = not len(rows) or (rows.min() >= 0 and rows.max() < output.length)
     distinct = np.diff(np.sort(shifts * output.length + rows, kind="stable")).all()
     if len(rows) != len(piece[0]) or not distinct or not inside:
-        raise InputError(f"member {name!r} needs one distinct row number for each of its answers.")
+        raise InputError(
+            f"member {name!r} needs one distinct row number for each of its answers.", member=name
+        )
     if isinstance(piece, Labels):
         given = piece.codes >= 0
         channels = (shifts + piece.channels[0] + piece.codes)[given]

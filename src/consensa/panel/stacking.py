@@ -11,6 +11,7 @@ import numpy as np
 from consensa.errors import InputError
 from consensa.panel.classes import ClassIndex
 from consensa.panel.gather import Values
+from consensa.panel.kinds import Kind
 
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 FEW_VALUES = 2_048  # of one member
@@ -19,9 +20,11 @@ FEW_ROWS = 1_024  # of a frame
 
 class Stacker:
     def __init__(
-        self, members: tuple[str, ...], index: ClassIndex | None, hard: tuple[bool, ...]
+        self, members: tuple[str, ...], index: ClassIndex | None, kinds: tuple[Kind, ...]
     ) -> None:
-        self.members, self.index, self.hard = members, index, hard
+        self.members = members
+        self.index = index
+        self._kinds = set(kinds)
         self.row = () if index is None else (len(index.classes),)
         self._few = max(FEW_VALUES // max((1, *self.row)), 16)
         self.places = {name: k for k, name in enumerate(members)}
@@ -52,10 +55,10 @@ class Stacker:
             return stacked
         if stacked.ndim != 2 or self.index is None:
             return None
-        if stacked.dtype in FLOATS and self.row == (2,) and not any(self.hard):
+        if stacked.dtype in FLOATS and self.row == (2,) and Kind.LABEL not in self._kinds:
             return stacked
         # Among text NumPy writes a missing value as "nan", which must not pass for a class.
-        if not all(self.hard) or self.index.find("nan") is not None:
+        if self._kinds != {Kind.LABEL} or self.index.find("nan") is not None:
             return None
         try:
             codes = self.index.encode(stacked.ravel(), "a member").reshape(*stacked.shape, 1)

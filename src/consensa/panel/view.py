@@ -7,8 +7,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from consensa._simd.tiles import aligned
-from consensa.errors import InputError
+from consensa.errors import InputError, OutputError
 from consensa.panel.gather import FIRST_IMPLIED, SECOND_IMPLIED, Cells, Labels, Rows, Values, settle
+from consensa.panel.kinds import Kind, Task
 
 MAX_MEMBERS = 2_000
 MAX_CROWD = 50_000  # members, where each answers few of the rows
@@ -41,7 +42,7 @@ class Panel:
 
     members: tuple[str, ...]
     classes: np.ndarray | None
-    hard: tuple[bool, ...]  # which members give labels, not probabilities
+    kinds: tuple[Kind, ...]
     length: int
     pieces: Sequence[Values | Labels | Cells]
     forms: np.ndarray
@@ -52,6 +53,14 @@ class Panel:
 
     def __len__(self) -> int:
         return self.length
+
+    @property
+    def task(self) -> Task:
+        return self.kinds[0].task
+
+    @property
+    def only_labels(self) -> bool:
+        return set(self.kinds) == {Kind.LABEL}
 
     @property
     def width(self) -> int:
@@ -79,7 +88,7 @@ class Panel:
         return replace(
             self,
             members=tuple(names),
-            hard=tuple(self.hard[k] for k in chosen),
+            kinds=tuple(self.kinds[k] for k in chosen),
             chosen=chosen if self.chosen is None else self.chosen[chosen],
         )
 
@@ -89,9 +98,10 @@ class Panel:
         `dtype` is for probabilities. Numbers can be of any size, so they always get float64.
         """
         count, members, width = rows.stop - rows.start, len(self.forms), self.width
-        flat = aligned((members * width, count), np.float64 if self.classes is None else dtype)
+        numbers = self.kinds[0] is Kind.NUMBER
+        flat = aligned((members * width, count), np.float64 if numbers else dtype)
         if self.blank is not None:
-            flat[self.blank] = np.nan if self.classes is None else 0
+            flat[self.blank] = np.nan if numbers else 0
         source = rows if self.index is None else self.index[rows]
         for piece in self.pieces:
             piece.fill(flat, source)
@@ -123,7 +133,7 @@ class Panel:
         """A full copy, (rows, members[, classes]), with NaN for no answer."""
         block, answered = self.block(slice(0, self.length))
         values = np.where(answered[:, None], block, np.nan).transpose(2, 0, 1)
-        return values[..., 0] if self.classes is None else values
+        return values[..., 0] if self.task is Task.REGRESSION else values
 
     def answered(self) -> np.ndarray:
         """Who answered, (rows, members)."""
@@ -145,7 +155,7 @@ class Panel:
         """For an output that is no probability."""
         row = row if self.index is None else self.index[row]
         names = range(len(self.members)) if self.chosen is None else self.chosen.tolist()
-        name = dict(zip(names, self.members, strict=True)).get(member, member)
+        name = dict(zip(names, self.members, strict=True)).get(member, str(member))
         given = {FIRST_IMPLIED: slice(1, 2), SECOND_IMPLIED: slice(0, 1)}
         shown = output[given.get(self.forms[member], slice(None))]
         if shown.min() < 0:
@@ -155,6 +165,4 @@ class Panel:
         else:
             advice = "Give one column for each class, adding up to 1"
         values = ", ".join(f"{value:.4g}" for value in shown[:6]) + ", ..." * (len(shown) > 6)
-        raise InputError(
-            f"member {name!r} gives {values} in row {row}, which are not probabilities. {advice}."
-        )
+        raise OutputError(f"gives {values}, which are not probabilities. {advice}.", name, row)

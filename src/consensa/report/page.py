@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from consensa._utils.atomic import replacing
 from consensa.engine.model import Model
 from consensa.live import Live
+from consensa.panel import Task
 from consensa.panel.outputs import check_indexes
 from consensa.report import agreement, tables, words
 from consensa.report.survey import Survey
@@ -49,7 +50,7 @@ def write(
     stream.on_empty = "missing"
     with replacing(path) as draft:  # first, so that a bad path costs no work
         survey = Survey(stream, panel, target)
-        scores, classify = survey.scores, panel.classes is not None
+        scores, classify = survey.scores, panel.task is Task.CLASSIFICATION
         thresholds = getattr(live.method_, "thresholds_", None)
         gaps = agreement.measure(survey)
         page = _templates.get_template("page.html").render(
@@ -57,7 +58,7 @@ def write(
             about=_about(live.model),
             survey=survey,
             classify=classify,
-            verdict=words.judge(survey, self_correct=live.model.self_correct),
+            verdict=words.judge(survey, self_correct=live.model.options.self_correct),
             members=tables.member_lines(survey),
             episodes=survey.episodes.longest(),
             agreement=gaps,
@@ -88,6 +89,6 @@ def _about(model: Model) -> str:
         words.plural(len(model.members), "member"),
         "numbers" if model.classes is None else words.plural(len(model.classes), "class"),
         f"method {model.method.name}",
-        f"self-correction {'on' if model.self_correct else 'off'}",
+        f"self-correction {'on' if model.options.self_correct else 'off'}",
     )
     return " · ".join(facts)

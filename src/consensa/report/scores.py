@@ -5,9 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from consensa.losses import absolute_error, brier, log_loss, squared_error, zero_one
+
 BLEND, AVERAGE, FIRST_MEMBER = 0, 1, 2
 CLASS_METRICS = ("log-loss", "Brier score", "error rate")
 NUMBER_METRICS = ("RMSE", "MAE")
+CLASS_LOSSES = (log_loss, brier, zero_one)
+NUMBER_LOSSES = (squared_error, absolute_error)
 BLOCKS = 20
 
 
@@ -73,20 +77,8 @@ class Scores:
 
 def _row_losses(contenders: np.ndarray, target: np.ndarray) -> np.ndarray:
     """`(rows, contenders, metrics)`, with NaN in the first metric where there is no answer."""
-    if contenders.ndim == 2:
-        miss = np.abs(contenders - target[:, None])
-        return np.stack([miss**2, miss], axis=-1)
-    index = target.astype(np.intp)
-    truth = contenders[np.arange(len(index)), :, index]
-    squares = np.square(contenders).sum(axis=2) - 2 * truth + 1
-    return np.stack(
-        [
-            -np.log(np.maximum(truth, np.finfo(float).eps)),
-            squares / (2 if contenders.shape[2] == 2 else 1),
-            contenders.argmax(axis=2) != index[:, None],
-        ],
-        axis=-1,
-    )
+    each = NUMBER_LOSSES if contenders.ndim == 2 else CLASS_LOSSES
+    return np.stack([loss(target[:, None], contenders) for loss in each], axis=-1)
 
 
 def _mean(metric: str, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -55,15 +55,15 @@ def estimate(sums: np.ndarray, before: Members, freedom: np.ndarray) -> Members:
     loading, variance, loading_spread, offset_spread = before.typical
     count, ff, fx, xx = sums[:, :LINEAR].T
     f, x = np.split(sums[:, LINEAR:], 2, axis=1)
-    pull = before.variances / freedom
-    rows = count + pull / offset_spread
-    energy = ff - (f * f).sum(1) / rows + pull / loading_spread
-    loadings = (fx - (f * x).sum(1) / rows + loading * pull / loading_spread) / energy
+    shrinkage = before.variances / freedom
+    rows = count + shrinkage / offset_spread
+    energy = ff - (f * f).sum(1) / rows + shrinkage / loading_spread
+    loadings = (fx - (f * x).sum(1) / rows + loading * shrinkage / loading_spread) / energy
     offsets = (x - loadings[:, None] * f) / rows[:, None]
     fitted = (offsets * (count[:, None] * offsets + 2 * (loadings[:, None] * f - x))).sum(1)
     squares = np.maximum(xx - 2 * loadings * fx + loadings**2 * ff + fitted, 0)
     # What the member's own loading and offsets have absorbed is noise as well.
-    absorbed = f.shape[1] * count / rows + 1 - pull / loading_spread / energy
+    absorbed = f.shape[1] * count / rows + 1 - shrinkage / loading_spread / energy
     values = np.maximum(count * f.shape[1] - absorbed, 0)
     variances = np.maximum((squares + BORROWED * variance) / (values + BORROWED), 1e-12)
     say = np.minimum(count, 50) * (freedom == 1) + 1e-12

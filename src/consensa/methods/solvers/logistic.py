@@ -80,15 +80,15 @@ def minimise(
     smaller than the data, so that it needs few passes.
     """
     size, shape = len(centre), start[1].shape
-    bend, input_bend = precision.copy(), np.diag(scales**-2.0)
+    hessian, input_hessian = precision.copy(), np.diag(scales**-2.0)
     for part in guide:
         p = part.probabilities(*start)
-        bend += scale * curvature(part.features, p.T, part.weight, bias=False)
+        hessian += scale * curvature(part.features, p.T, part.weight, bias=False)
         doubt = part.weight * (1 - np.einsum("nc,nc->n", p, p)) / (shape[0] - 1)
         inputs = np.vstack([np.ones((min(len(scales), 1), len(p)), np.float32), part.inputs])
         inputs *= np.sqrt(doubt.clip(0), dtype=np.float32)
-        input_bend += scale * (inputs @ inputs.T)
-    left, right = _whiten(bend), _whiten(input_bend)
+        input_hessian += scale * (inputs @ inputs.T)
+    left, right = _whiten(hessian), _whiten(input_hessian)
     padded = np.zeros((len(guide[0].inputs), shape[0] + -shape[0] % 5), np.float32)
     sums = shelf(size + (len(padded) + 1) * shape[0]).reshape(-1, WIDTH)
 

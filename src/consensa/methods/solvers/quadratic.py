@@ -10,7 +10,7 @@ from consensa.methods.solvers.tracker import STRIDE, Tracker
 
 
 class Quadratic(Method):
-    """Scores are (nearly) linear in `coef_`, and the loss near it is quadratic with `curvature_`.
+    """Scores are (nearly) linear in `coef_`, and the loss near it is quadratic with `hessian_`.
 
     Without some members, the best coefficients are those that lie closest to `coef_` in the
     curvature's metric and are zero for these members: one linear solve, and no rows.
@@ -18,7 +18,7 @@ class Quadratic(Method):
 
     coef_: np.ndarray
     owner_: np.ndarray  # the member that each coefficient belongs to, or -1
-    curvature_: np.ndarray
+    hessian_: np.ndarray
     prior_: np.ndarray  # covariance before any labels, and the shape of drift
     uncertainty_: np.ndarray  # covariance after the fit
     variance_: float = 1.0  # of a residual in the scores' units, for numbers
@@ -37,11 +37,11 @@ class Quadratic(Method):
             few_kept, side = count < size / 2, min(count, size - count)
             for rows in np.array_split(alike, 1 + len(alike) * side * size // 2_000_000):
                 places = (kept[rows] == few_kept).nonzero()[1].reshape(len(rows), side)
-                matrix = self.curvature_ if few_kept else self.inverse_
+                matrix = self.hessian_ if few_kept else self.inverse_
                 square = matrix[places[:, :, None], places[:, None]]
                 if few_kept:
-                    pull = matrix[places] @ coef[rows, :, None]
-                    coef[rows[:, None], places] = np.linalg.solve(square, pull)[..., 0]
+                    projected = matrix[places] @ coef[rows, :, None]
+                    coef[rows[:, None], places] = np.linalg.solve(square, projected)[..., 0]
                 else:
                     step = np.linalg.solve(square, coef[rows[:, None], places, None])
                     coef[rows] -= (step.swapaxes(1, 2) @ matrix[places])[:, 0]
@@ -50,10 +50,10 @@ class Quadratic(Method):
     def _kept(self, subsets: np.ndarray) -> np.ndarray:
         return subsets[:, self.owner_] | (self.owner_ < 0)
 
-    def _bend(self, curvature: np.ndarray) -> None:
+    def set_hessian(self, hessian: np.ndarray) -> None:
         # The small ridge keeps copies of one member solvable.
-        self.curvature_ = curvature + np.diag(1e-12 * curvature.diagonal() + 1e-12)
-        self.inverse_ = np.linalg.inv(self.curvature_)
+        self.hessian_ = hessian + np.diag(1e-12 * hessian.diagonal() + 1e-12)
+        self.inverse_ = np.linalg.inv(self.hessian_)
 
     def learn(self, batch: Batch) -> None:
         tracker, start = self._own_tracker(), 0
@@ -63,7 +63,7 @@ class Quadratic(Method):
             features, offset = self._linearise(part.block, part.used, tracker.anchor)
             tracker.update(features, offset, part.target)
             start = rows.stop
-        self._adopt(tracker.estimate())
+        self.adopt(tracker.estimate())
 
     def forget(self, member: int) -> None:
         self._own_tracker().loosen(self.owner_ == member)
@@ -84,7 +84,7 @@ class Quadratic(Method):
         for subset in {used[:, row].tobytes() for row in partial}:
             members = np.frombuffer(subset, bool)
             kept, rows = self._kept(members[None])[0], (members == used.T).all(1)
-            slopes = np.linalg.solve(self.curvature_[np.ix_(kept, kept)], self.curvature_[kept])
+            slopes = np.linalg.solve(self.hessian_[np.ix_(kept, kept)], self.hessian_[kept])
             features[..., rows] = np.tensordot(slopes, features[kept][..., rows], (0, 0))
         return features
 
@@ -94,6 +94,6 @@ class Quadratic(Method):
         """Features (coefficients, classes, rows) and an offset that give the scores near `coef`."""
         raise NotImplementedError
 
-    def _adopt(self, coef: np.ndarray) -> None:
+    def adopt(self, coef: np.ndarray) -> None:
         """Take new coefficients, and update what is derived from them."""
         raise NotImplementedError

@@ -33,13 +33,13 @@ class Tracker:
         # Labels come late, so the mixture is judged on the means of one to two strides ago. Fresh
         # ones would win on errors that neighbouring rows share, which is no use in service.
         self.recent = self.stale = self.means
-        self.mix, self.pull, self.energy = FIRST_MIX, np.zeros(len(coef)), 0.0
+        self.mix, self.gradient, self.energy = FIRST_MIX, np.zeros(len(coef)), 0.0
         self.anchor = coef
 
     def update(self, features: np.ndarray, offset: np.ndarray, target: np.ndarray) -> None:
         """Take rows up to the end of the present stride."""
         self.means, self.covariances = self.means.copy(), self.covariances.copy()
-        self.pull = self.pull.copy()
+        self.gradient = self.gradient.copy()
         self.variance = _filter(
             np.ascontiguousarray(features.T),
             np.ascontiguousarray(offset.T),
@@ -47,7 +47,7 @@ class Tracker:
             self.means,
             self.covariances,
             self.mix @ self.stale,
-            self.pull,
+            self.gradient,
             self.prior,
             self.variance,
             self.rows,
@@ -58,11 +58,11 @@ class Tracker:
 
     def _remix(self) -> None:
         """A step of exponentiated gradient, scaled by the size of the recent ones."""
-        gains = (self.stale - self.mix @ self.stale) @ self.pull
+        gains = (self.stale - self.mix @ self.stale) @ self.gradient
         self.energy = FADE * self.energy + float(self.mix @ gains**2)
         mix = self.mix * np.exp((STEP * gains / np.sqrt(1 + self.energy)).clip(-1, 1))
         self.mix = (1 - SHARE) * mix / mix.sum() + SHARE * FIRST_MIX
-        self.stale, self.recent, self.pull = self.recent, self.means, 0 * self.pull
+        self.stale, self.recent, self.gradient = self.recent, self.means, 0 * self.gradient
         self.anchor = self.estimate()
 
     def estimate(self) -> np.ndarray:
@@ -105,7 +105,7 @@ def _filter(
     means: np.ndarray,
     covariances: np.ndarray,
     served: np.ndarray,
-    served_pull: np.ndarray,
+    served_gradient: np.ndarray,
     prior: np.ndarray,
     variance: float,
     seen: int,
@@ -122,17 +122,17 @@ def _filter(
             variance = max(variance + (error**2 - variance) / min(seen + i + 100, 5000), 1e-14)
         for c in range(classes):
             for d in range(size):
-                served_pull[d] += residual[c] * features[i, c, d]
+                served_gradient[d] += residual[c] * features[i, c, d]
         for r in range(len(RATES)):
             mean, covariance = means[r], covariances[r]
             result = _residual(features[i], offset[i], target[i], mean, residual)
-            # The row's curvature is `bend` times the gradient's outer product, and `pull` scales
-            # its step. An outlier's pull is bounded: by Huber's weight, or by the log-loss itself.
+            # The row's Hessian is `curvature` times the gradient's outer product. An outlier's
+            # `step` is bounded: by Huber's weight, or by the log-loss itself.
             if classes == 1:
-                bend = min(1.0, CAP * np.sqrt(variance) / (abs(result) + 1e-300)) / variance
-                pull, residual[0] = bend * result, 1.0
+                curvature = min(1.0, CAP * np.sqrt(variance) / (abs(result) + 1e-300)) / variance
+                step, residual[0] = curvature * result, 1.0
             else:
-                bend, pull = max(result, 0.05) / max(1 - result, 1e-9), 1.0
+                curvature, step = max(result, 0.05) / max(1 - result, 1e-9), 1.0
             gradient.fill(0)
             gain.fill(0)
             for c in range(classes):
@@ -143,15 +143,15 @@ def _filter(
                     gain[e] += covariance[d, e] * gradient[d]
             damping = 1.0
             for d in range(size):
-                damping += bend * gain[d] * gradient[d]
+                damping += curvature * gain[d] * gradient[d]
             for d in range(size):
-                mean[d] += pull / damping * gain[d]
+                mean[d] += step / damping * gain[d]
             # Drift stops adding doubt at ten priors, or directions that no row informs would
             # grow without bound.
             room = 1.0
             for d in range(size):
                 room = min(room, max(10 - covariance[d, d] / prior[d, d], 0.0))
-            shrink, drift = bend / damping, RATES[r] * room
+            shrink, drift = curvature / damping, RATES[r] * room
             for d in range(size):
                 for e in range(size):
                     covariance[d, e] += drift * prior[d, e] - gain[d] * gain[e] * shrink

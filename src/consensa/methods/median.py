@@ -1,50 +1,16 @@
-"""Fixed rules, which learn nothing: the mean, the median and the vote."""
+"""The median."""
 
 from functools import cache
-from typing import Self
 
 import numpy as np
 
 from consensa._simd.jit import kernel
 from consensa._simd.lanes import WIDTH, fill, if_above, larger, smaller
 from consensa._simd.tiles import load, load_wide, store
-from consensa.methods.base import Method
-from consensa.methods.examples import Examples
-from consensa.methods.solvers import kernels
-from consensa.panel.answers import Answers
+from consensa.methods.rule import Rule
 
 
-class _Rule(Method):
-    needs_labels = False
-    weighs_members = False
-    takes_crowds = True
-
-    def fit(self, examples: Examples) -> Self:
-        members = len(examples.panel.members)
-        self.weights_ = np.full(members, 1 / members)
-        return self
-
-    def combine_answers(self, answers: Answers, out: np.ndarray) -> None:
-        for rows, places, block in answers.blocks():
-            part = np.empty((len(rows), out.shape[1]))
-            self.combine(block, np.ones(places.shape, bool), part)
-            out[rows] = part
-
-    def answer_shares(self, answers: Answers) -> np.ndarray:
-        shares = np.empty(len(answers.who))
-        for _, places, block in answers.blocks():
-            shares[places] = self.shares(block, np.ones(places.shape, bool))
-        return shares
-
-
-class Mean(_Rule):
-    """The average of the answers; for probabilities, the sum rule."""
-
-    name = "mean"
-    averages = True
-
-
-class Median(_Rule):
+class Median(Rule):
     """The median of the answers; for probabilities, class by class and rescaled to add up to 1."""
 
     name = "median"
@@ -106,15 +72,3 @@ def _sort_tiles(block: np.ndarray, used: np.ndarray, pairs: np.ndarray) -> np.nd
             store(middle, c * rows + i, n, low)
             store(middle, (classes + c) * rows + i, n, high)
     return middle
-
-
-class Vote(_Rule):
-    """Each class's share of the members' first choices."""
-
-    name = "vote"
-    takes_numbers = False
-
-    def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
-        cells = kernels.top_class(block) + np.arange(0, out.size, out.shape[1])
-        votes = np.bincount(cells.ravel(), used.ravel(), out.size).reshape(out.shape)
-        np.divide(votes, used.sum(0)[:, None], out=out)

@@ -30,23 +30,23 @@ class Units:
     def embed(self, block: np.ndarray) -> np.ndarray:
         return wild.embed(block, 0, block.shape[2], self._units_of(block))
 
-    def tame(self, block: np.ndarray, answered: np.ndarray) -> np.ndarray:
+    def mask_outliers(self, block: np.ndarray, answered: np.ndarray) -> np.ndarray:
         """`answered` without the wild numbers. Each row stands alone."""
         if not self.numbers:
             return answered
         used = answered.copy()
-        wild.tame(self.embed(block), used, self._units_of(block))
+        wild.mask_outliers(self.embed(block), used, self._units_of(block))
         return used
 
     def credible(self, block: np.ndarray, answered: np.ndarray) -> np.ndarray:
         """What may be learnt from. A prediction must use a row's last answer, however absurd."""
         if not self.numbers:
             return answered
-        return self.tame(block, answered) & (np.abs(self.embed(block)[:, 0]) < 1e4)
+        return self.mask_outliers(block, answered) & (np.abs(self.embed(block)[:, 0]) < 1e4)
 
 
 @dataclass
-class Reference(Units, Memo):
+class Baseline(Units, Memo):
     """A capped sample of outputs, from which any subset of members can be given a gauge."""
 
     units: np.ndarray
@@ -59,7 +59,7 @@ class Reference(Units, Memo):
     storm: float = 0.0
 
     @classmethod
-    def fit(cls, panel: Panel, target: np.ndarray, absence: np.ndarray) -> "Reference":
+    def fit(cls, panel: Panel, target: np.ndarray, absence: np.ndarray) -> "Baseline":
         size = int(
             np.clip(MOST_VALUES // (len(panel.members) * (panel.width + 6)), 2 * RUN, MOST_ROWS)
         )
@@ -74,7 +74,7 @@ class Reference(Units, Memo):
             target = (target - centre) / scale
         z = wild.embed(block, 0, len(rows), units)
         if panel.classes is None:
-            wild.tame(z, answered, units)
+            wild.mask_outliers(z, answered, units)
         z *= answered[:, None]
         distances, shared = pair_distances(z, answered)
         # Two members that seldom answered together are taken to be as far apart as any.

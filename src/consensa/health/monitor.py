@@ -10,7 +10,7 @@ from consensa.health.evidence import Evidence
 from consensa.health.scan import scan
 
 
-class Watch(Evidence):
+class Monitor(Evidence):
     """Decisions fall on rows that the evidence alone picks, never at the edge of a batch."""
 
     def step(
@@ -62,7 +62,7 @@ class Watch(Evidence):
             if block.shape[1] == 1:
                 if self.cases:
                     tamed[~self.usable] = False
-                wild.tame(values, tamed, self.reference.units)
+                wild.mask_outliers(values, tamed, self.reference.units)
         event, missed = scan(
             values, tamed, roots, answered, start, stop, self.usable,
             gauge.witnesses, gauge.dials, gauge.offsets, gauge.edges, gauge.scales, gauge.tables,

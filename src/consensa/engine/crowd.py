@@ -1,0 +1,103 @@
+"""Blends whose members each answer few rows, and are read as lists of answers."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from consensa.engine.model import Model
+from consensa.engine.options import Options
+from consensa.engine.passes import Pass
+from consensa.engine.state import State
+from consensa.health.cases import Log
+from consensa.health.crowd import CrowdBaseline, CrowdMonitor
+from consensa.methods import Method
+from consensa.methods.examples import Examples
+from consensa.panel import Panel, Task, answers
+from consensa.panel.answers import Answers
+from consensa.panel.schema import Schema
+
+BASELINE_VALUES = 1e7
+
+
+class CrowdModel(Model):
+    baseline: CrowdBaseline
+
+    @classmethod
+    def fit(cls, schema: Schema, examples: Examples, options: Options) -> "CrowdModel":
+        sample = examples.sample_answers(BASELINE_VALUES).joined()
+        baseline = CrowdBaseline.fit(sample, len(schema.members))
+        examples = replace(examples, crowd=True)
+        if schema.task is Task.REGRESSION:
+            examples.panel = replace(examples.panel, censor=baseline.credible)
+        return cls(schema, options.fit_method(examples), baseline, options)
+
+    def start(self) -> "CrowdState":
+        monitor = CrowdMonitor(self.baseline) if self.options.self_correct else None
+        return CrowdState(self.method, monitor, self.baseline)
+
+    def often_silent(self) -> np.ndarray:
+        return np.ones(len(self.members), bool)
+
+    def _each_row(self, panel: Panel, traced: bool) -> Pass:
+        run = CrowdPass(panel, self.method, self.options.on_empty, traced)
+        return run.run(lambda given: (given, given.passed(self._mask_outliers)))
+
+
+class CrowdState(State):
+    monitor: CrowdMonitor | None
+
+    def __init__(
+        self, method: Method, monitor: CrowdMonitor | None, baseline: CrowdBaseline
+    ) -> None:
+        super().__init__(method, monitor)
+        self.baseline = baseline
+
+    def predict(self, panel: Panel, on_empty: str, traced: bool, log: Log) -> Pass:
+        return CrowdPass(panel, self.method, on_empty, traced).run(partial(self.judge, log))
+
+    def _serving(self, given: Answers) -> Answers:
+        return given.keep(~np.isin(given.who, list(self.retired))) if self.retired else given
+
+    def judge(self, log: Log, given: Answers) -> tuple[Answers, np.ndarray]:
+        given = self._serving(given)
+        return given, self.monitor.step(given, log) if self.monitor else np.ones(
+            len(given.who), bool
+        )
+
+    def learn(self, panel: Panel, target: np.ndarray) -> None:
+        self.method = copy.copy(self.method)
+        known = np.flatnonzero(np.abs(target) < np.inf)
+        for rows, given in answers.read(panel.take(known)) if len(known) else ():
+            given = self._serving(given)
+            given = given.keep(given.passed(self.baseline.credible))
+            self.method.learn_answers(given, target[known[rows]])
+
+
+class CrowdPass(Pass):
+    """It is no news here that a member gave no answer."""
+
+    def run(self, judge: Callable[..., Any]) -> Self:
+        """`judge` gets each stretch's answers, and returns those that count and which to use."""
+        members = len(self.panel.members)
+        for rows, everything in answers.read(self.panel):
+            given, used = judge(everything)
+            empty = self._allow_empty(rows, given.counts > 0)
+            if not used.all():
+                used |= (given.keep(used).counts == 0)[given.rows]  # a row's last answers stay
+                self.missed += np.outer([0, 1], np.bincount(given.who[~used], None, members))
+            self.method.combine_answers(given.keep(used), self.output[rows])
+            self.output[rows][empty] = np.nan
+            if self.parts is not None:
+                self.parts.append(self._spread(given, used))
+        return self
+
+    def _spread(self, given: Answers, used: np.ndarray) -> tuple[np.ndarray, ...]:
+        shape, kept = (len(given.counts), len(self.panel.members)), given.keep(used)
+        shares, answered, counted = np.zeros(shape), np.zeros(shape, bool), np.zeros(shape, bool)
+        shares[kept.rows, kept.who] = self.method.answer_shares(kept)
+        answered[given.rows, given.who], counted[given.rows, given.who] = True, used
+        return shares, answered, counted

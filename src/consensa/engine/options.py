@@ -1,0 +1,54 @@
+"""What a user asks of a blend."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from consensa import methods
+from consensa.errors import InputError
+from consensa.panel import Task
+
+
+@dataclass(frozen=True)
+class Options:
+    """The parameters of `BlendClassifier` and `BlendRegressor`, under the same names."""
+
+    method: str | methods.Method = "auto"
+    self_correct: bool = True
+    on_empty: str = "raise"
+    random_state: Any = 0
+
+    def check(self, task: Task, labelled: bool) -> None:
+        """Refuse what cannot work, before any time is spent."""
+        if self.on_empty not in ("raise", "missing"):
+            raise InputError(f"on_empty is {self.on_empty!r}; it must be 'raise' or 'missing'.")
+        method = self.new_method()
+        if task is Task.REGRESSION and not method.takes_numbers:
+            raise InputError(f"the {method.name} method is for classes; for numbers use 'auto'.")
+        if not labelled and method.needs_labels:
+            raise InputError(
+                f"the {method.name} method needs labels; without them use 'consensus'."
+            )
+
+    def new_method(self) -> methods.Method:
+        if isinstance(self.method, methods.Method):
+            return type(self.method)(**copy.deepcopy(self.method.get_params()))
+        if isinstance(self.method, str) and self.method in methods.NAMES:
+            return methods.NAMES[self.method]()
+        raise InputError(
+            f"method is {self.method!r}; it must be one of {', '.join(methods.NAMES)}, "
+            "or an object from consensa.methods."
+        )
+
+    def fit_method(self, examples: methods.Examples) -> methods.Method:
+        method = self.new_method().choose(examples)
+        method.fit(examples)
+        method.check_fitted(len(examples.panel.members))
+        return method
+
+    def draw_seed(self) -> int | None:
+        if isinstance(self.random_state, np.random.RandomState | np.random.Generator):
+            return int(self.random_state.random() * 2**31)
+        return self.random_state

@@ -1,0 +1,10 @@
+"""The mean."""
+
+from consensa.methods.rule import Rule
+
+
+class Mean(Rule):
+    """The average of the answers; for probabilities, the sum rule."""
+
+    name = "mean"
+    averages = True

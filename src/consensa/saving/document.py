@@ -1,0 +1,136 @@
+"""The top of the file's schema: a model and, for a live blend, its state."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from consensa.engine import Model, Options, State
+from consensa.engine.crowd import CrowdModel
+from consensa.engine.dense import DenseModel
+from consensa.panel import Kind, Task
+from consensa.panel.schema import Schema
+from consensa.saving import health
+from consensa.saving.fields import (
+    FLAG,
+    TEXT,
+    WHOLE,
+    Converted,
+    Each,
+    Field,
+    Optional,
+    Plain,
+    Record,
+    Scope,
+    assign,
+    by_member,
+    read_entry,
+    require,
+)
+from consensa.saving.methods import METHOD
+
+
+class Saved(NamedTuple):
+    model: Model
+    state: State | None
+
+
+class _Layout(NamedTuple):
+    model: type[Model]
+    baseline: Field
+    monitor: Field
+
+
+class _Classes(Field):
+    """Text, numbers or booleans, in their own type."""
+
+    def write(self, value: np.ndarray) -> np.ndarray:
+        return value
+
+    def read(self, saved: Any, scope: Scope) -> np.ndarray:
+        require(isinstance(saved, np.ndarray) and saved.ndim == 1, "it is no list")
+        require(saved.dtype.kind in "biufU", "they are neither text nor numbers")
+        require(len(np.unique(saved)) == len(saved) > 1, "they are not two or more distinct ones")
+        return saved
+
+
+def _schema(attributes: dict[str, Any], scope: Scope) -> Schema:
+    members, kinds = attributes["members"], attributes["kinds"]
+    task = Task.REGRESSION if attributes["classes"] is None else Task.CLASSIFICATION
+    require(len(set(members)) == len(members) == len(kinds), "the members do not fit their kinds")
+    require({kind.task for kind in kinds} == {task}, "the kinds do not fit the classes")
+    return Schema(**attributes)
+
+
+def _only(kind: type, field: Field) -> Field:
+    """Nothing for a value of another type, such as a method object or a random generator."""
+    return Converted(Optional(field), lambda v: v if isinstance(v, kind) else None, lambda v: v)
+
+
+_LAYOUTS = {
+    "dense": _Layout(DenseModel, Optional(health.BASELINE), Optional(health.MONITOR)),
+    "crowd": _Layout(CrowdModel, health.CROWD_BASELINE, Optional(health.CROWD_MONITOR)),
+}
+_SCHEMA = Record(
+    Schema,
+    _schema,
+    members=("members", Each(TEXT)),
+    classes=("classes", Optional(_Classes())),
+    kinds=("kinds", Each(Plain(Kind))),
+)
+_OPTIONS = Record(
+    Options,
+    lambda attributes, scope: Options(**attributes | {"method": _asked(attributes, scope)}),
+    method=("method", _only(str, TEXT)),
+    self_correct=("self_correct", FLAG),
+    on_empty=("on_empty", TEXT),
+    random_state=("random_state", _only(int, WHOLE)),
+)
+_RETIRED = by_member(WHOLE)
+
+
+def _asked(attributes: dict[str, Any], scope: Scope) -> Any:
+    """The method's name or, where the user gave an object, one like the fitted one."""
+    return attributes["method"] or Options(scope["method"]).new_method()
+
+
+def write(model: Model, state: State | None) -> dict[str, Any]:
+    name, layout = next(pair for pair in _LAYOUTS.items() if type(model) is pair[1].model)
+    document = {
+        "layout": name,
+        "fingerprint": model.fingerprint,
+        "schema": _SCHEMA.write(model.schema),
+        "options": _OPTIONS.write(model.options),
+        "method": METHOD.write(model.method),
+        "baseline": layout.baseline.write(model.baseline),
+    }
+    if state is not None:
+        document["state"] = {
+            "rows": WHOLE.write(state.rows),
+            "retired": _RETIRED.write(state.retired),
+            "method": None if state.method is model.method else METHOD.write(state.method),
+            "monitor": layout.monitor.write(state.monitor),
+        }
+    return document
+
+
+def read(document: dict[str, Any]) -> Saved:
+    layout = _LAYOUTS[document["layout"]]
+    schema = read_entry(document, "schema", _SCHEMA, {})
+    scope: Scope = {"members": len(schema.members), "classes": schema.width}
+    method = read_entry(document, "method", METHOD, scope)
+    options = read_entry(document, "options", _OPTIONS, {"method": method})
+    options.check(schema.task, labelled=True)
+    baseline = read_entry(document, "baseline", layout.baseline, scope)
+    require(baseline is not None or not options.self_correct, "the baseline is missing")
+    model = layout.model(schema, method, baseline, options)
+    assign(model, {"fingerprint": read_entry(document, "fingerprint", TEXT, scope)})
+    if "state" not in document:
+        return Saved(model, None)
+    saved, state = document["state"], model.start()
+    require((saved["monitor"] is None) == (state.monitor is None), "the monitor does not fit")
+    scope |= {"monitor": state.monitor, "precision": method.precision}
+    state.rows = read_entry(saved, "rows", WHOLE, scope)
+    state.retired = read_entry(saved, "retired", _RETIRED, scope)
+    state.method = read_entry(saved, "method", Optional(METHOD), scope) or method
+    state.monitor = read_entry(saved, "monitor", layout.monitor, scope)
+    return Saved(model, state)
