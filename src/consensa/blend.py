@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -26,12 +27,14 @@ class _Blend(BaseEstimator):
         self,
         method: str | Method = "auto",
         *,
-        self_correct: bool = True,
+        self_correct: bool | Literal["warn"] = True,
+        trusted: Sequence[str] | None = None,
         on_empty: str = "raise",
         random_state: Any = 0,
     ) -> None:
         self.method = method
         self.self_correct = self_correct
+        self.trusted = trusted
         self.on_empty = on_empty
         self.random_state = random_state
 
@@ -106,8 +109,9 @@ class BlendClassifier(ClassifierMixin, _Blend):
     """Combines members' probabilities or hard labels, and corrects for members that break.
 
     `method` is a name or an object from `consensa.methods`; without labels `auto` is `consensus`.
-    `self_correct=False` makes every row stand alone. `on_empty="missing"` gives a missing value,
-    not an error, for a row that nobody answered.
+    `self_correct=False` makes every row stand alone, and `"warn"` watches and reports but answers
+    as `False` does. A `trusted` member is never left out for disagreeing. `on_empty="missing"`
+    gives a missing value, not an error, for a row that nobody answered.
 
     Fitted: `classes_`, `members_` and `method_`.
     """
@@ -123,9 +127,31 @@ class BlendClassifier(ClassifierMixin, _Blend):
 
 
 class BlendRegressor(RegressorMixin, _Blend):
-    """Combines members' numbers. The options are those of `BlendClassifier`."""
+    """Combines members' numbers. The options are those of `BlendClassifier`, and `loss`: one of
+    "squared_error", "absolute_error", "squared_log_error", or "quantile" with `quantile`."""
 
     _task = Task.REGRESSION
+
+    def __init__(
+        self,
+        method: str | Method = "auto",
+        *,
+        loss: str = "squared_error",
+        quantile: float | None = None,
+        self_correct: bool | Literal["warn"] = True,
+        trusted: Sequence[str] | None = None,
+        on_empty: str = "raise",
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            method,
+            self_correct=self_correct,
+            trusted=trusted,
+            on_empty=on_empty,
+            random_state=random_state,
+        )
+        self.loss = loss
+        self.quantile = quantile
 
     def predict(self, predictions: Any) -> np.ndarray:
         return self._combine(predictions)

@@ -19,6 +19,7 @@ from consensa.health import Health
 from consensa.health.cases import Log
 from consensa.methods import Method
 from consensa.panel import Task
+from consensa.panel.inputs import read_weights
 from consensa.panel.outputs import check_indexes
 
 logger = logging.getLogger("consensa")
@@ -97,12 +98,16 @@ class Live:
             self._announce(before, log)
         return run, log, before
 
-    def learn(self, predictions: Any, y: Any) -> "Live":
-        """Take labels for rows that were predicted earlier. Missing labels are skipped."""
-        check_indexes(predictions, y=y)
+    def learn(self, predictions: Any, y: Any, sample_weight: Any = None) -> "Live":
+        """Take labels for rows that were predicted earlier. Missing labels are skipped.
+
+        Where only some rows get a label, `sample_weight` is how many rows each stands for.
+        """
+        check_indexes(predictions, y=y, sample_weight=sample_weight)
         panel = self.model.schema.read(predictions)
         target = self.model.schema.read_target(y, len(panel))
-        return self._change(lambda state: state.learn(panel, target))
+        weight = read_weights(sample_weight, len(panel))
+        return self._change(lambda state: state.learn(panel, target, weight))
 
     def health(self) -> dict[str, Health]:
         return dict(zip(self.members_, self.state.health(len(self.members_)), strict=True))

@@ -68,13 +68,14 @@ class CrowdState(State):
             len(given.who), bool
         )
 
-    def learn(self, panel: Panel, target: np.ndarray) -> None:
+    def learn(self, panel: Panel, target: np.ndarray, weight: np.ndarray | None) -> None:
         self.method = copy.copy(self.method)
-        known = np.flatnonzero(np.abs(target) < np.inf)
+        weight = np.ones(len(panel)) if weight is None else weight
+        known = np.flatnonzero(~np.isnan(target) & (weight > 0))
         for rows, given in answers.read(panel.take(known)) if len(known) else ():
             given = self._serving(given)
             given = given.keep(given.passed(self.baseline.credible))
-            self.method.learn_answers(given, target[known[rows]])
+            self.method.learn_answers(given, target[known[rows]], weight[known[rows]])
 
 
 class CrowdPass(Pass):

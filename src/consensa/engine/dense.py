@@ -101,26 +101,30 @@ class DenseState(State):
         block, used, whole = self.monitor.step(block, answered, log)
         return block, answered, used, whole
 
-    def learn(self, panel: Panel, target: np.ndarray) -> None:
+    def learn(self, panel: Panel, target: np.ndarray, weight: np.ndarray | None) -> None:
         self.method = copy.copy(self.method)
+        weight = np.ones(len(panel)) if weight is None else weight
         for rows, block, answered in panel.blocks(self.method.precision):
             self.silence_retired(answered)
-            known = np.flatnonzero(~np.isnan(target[rows]) & answered.any(0))
+            known = np.flatnonzero(~np.isnan(target[rows]) & (weight[rows] > 0) & answered.any(0))
             block, answered = block.take(known, 2), answered.take(known, 1)
             labels = target[rows][known]
+            weights = weight[rows][known]
             if self.monitor is None:
                 used = self.baseline.credible(block, answered) if self.baseline else answered
-                self._teach(block, used, labels)
+                self._teach(block, used, labels, weights)
             else:
                 for part, repaired, used in self.monitor.learn(block, answered, labels):
-                    self._teach(repaired, used, labels[part])
+                    self._teach(repaired, used, labels[part], weights[part])
 
-    def _teach(self, block: np.ndarray, used: np.ndarray, labels: np.ndarray) -> None:
+    def _teach(
+        self, block: np.ndarray, used: np.ndarray, labels: np.ndarray, weight: np.ndarray
+    ) -> None:
         rows = np.flatnonzero(used.any(0))
         if len(rows):
             used = used.take(rows, 1)
             block = np.where(used[:, None], block.take(rows, 2), 0)
-            self.method.learn(Batch(block, used, labels[rows], np.ones(len(rows))))
+            self.method.learn(Batch(block, used, labels[rows], weight[rows]))
 
     def retire(self, member: int) -> None:
         super().retire(member)

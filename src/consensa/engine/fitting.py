@@ -16,7 +16,9 @@ def fit(task: Task, options: Options, predictions: Any, y: Any, sample_weight: A
     options.check(task, labelled=y is not None)
     panel, target, weight = read_fit(predictions, y, sample_weight, task=task)
     schema = Schema(panel.members, panel.classes, panel.kinds)
+    options.trusted_mask(schema.members)  # refuses a name that is no member
     examples, absence = choose(panel, target, weight, options.draw_seed())
+    examples.loss = options.objective
     if examples.coverage < CROWD_SHARE and options.new_method().takes_crowds:
         return CrowdModel.fit(schema, examples, options)
     return DenseModel.fit(schema, examples, absence, options)

@@ -1,13 +1,15 @@
 """What a user asks of a blend."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from consensa import methods
 from consensa.errors import InputError
+from consensa.losses import Loss
 from consensa.panel import Task
 
 
@@ -16,14 +18,35 @@ class Options:
     """The parameters of `BlendClassifier` and `BlendRegressor`, under the same names."""
 
     method: str | methods.Method = "auto"
-    self_correct: bool = True
+    self_correct: bool | Literal["warn"] = True
     on_empty: str = "raise"
     random_state: Any = 0
+    trusted: Sequence[str] | None = None
+    loss: str = "squared_error"  # this and `quantile` are for numbers
+    quantile: float | None = None
+
+    @property
+    def objective(self) -> Loss:
+        return Loss(self.loss, self.quantile)
+
+    def trusted_mask(self, members: Sequence[str]) -> np.ndarray:
+        """Which members are never left out for disagreeing."""
+        if isinstance(self.trusted, str):
+            raise InputError(f"trusted must be a list of names, such as [{self.trusted!r}].")
+        names = {str(name) for name in (() if self.trusted is None else self.trusted)}
+        for name in sorted(names.difference(members) if names else ()):
+            raise InputError(f"trusted names {name!r}, which is no member.", member=name)
+        return np.array([name in names for name in members])
 
     def check(self, task: Task, labelled: bool) -> None:
         """Refuse what cannot work, before any time is spent."""
         if self.on_empty not in ("raise", "missing"):
             raise InputError(f"on_empty is {self.on_empty!r}; it must be 'raise' or 'missing'.")
+        if self.self_correct not in (True, False, "warn"):
+            raise InputError(
+                f"self_correct is {self.self_correct!r}; it must be True, False or 'warn'."
+            )
+        Loss(self.loss, self.quantile)
         method = self.new_method()
         if task is Task.REGRESSION and not method.takes_numbers:
             raise InputError(f"the {method.name} method is for classes; for numbers use 'auto'.")

@@ -35,7 +35,7 @@ class State:
         """Combine the rows in their order, and add each change of health to `log`."""
         raise NotImplementedError
 
-    def learn(self, panel: Panel, target: np.ndarray) -> None:
+    def learn(self, panel: Panel, target: np.ndarray, weight: np.ndarray | None) -> None:
         raise NotImplementedError
 
     def draft(self) -> Self:

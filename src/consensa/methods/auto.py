@@ -29,5 +29,4 @@ class Auto(Delegate):
         return self if labelled and _BY_TASK[examples.panel.task].suits(examples) else Consensus()
 
     def fit(self, examples: Examples) -> Self:
-        self.model_ = _BY_TASK[examples.panel.task].fit(examples)
-        return self
+        return self._delegate_to(_BY_TASK[examples.panel.task].fit(examples))

@@ -7,6 +7,7 @@ import numpy as np
 
 from consensa._utils.memo import Memo
 from consensa.errors import InputError
+from consensa.methods.choice import Choice
 from consensa.methods.examples import Batch, Examples
 from consensa.methods.solvers import kernels
 from consensa.methods.solvers.subsets import group_rows
@@ -36,6 +37,7 @@ class Method(Memo):
     precision: ClassVar[Any] = np.float64  # of probabilities; numbers always get float64
 
     weights_: np.ndarray  # each member's overall share
+    choice_: Choice | None = None  # where the fit chose how far to depart from the plain rule
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -119,7 +121,7 @@ class Method(Memo):
         """Each answer's part in its row."""
         raise NotImplementedError
 
-    def learn_answers(self, answers: Answers, target: np.ndarray) -> None:
+    def learn_answers(self, answers: Answers, target: np.ndarray, weight: np.ndarray) -> None:
         """`learn` for a crowd."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

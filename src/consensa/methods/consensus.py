@@ -29,5 +29,4 @@ class Consensus(Delegate):
         self.safeguards = safeguards
 
     def fit(self, examples: Examples) -> Self:
-        self.model_ = _BY_TASK[examples.panel.task].fit(examples, self.safeguards)
-        return self
+        return self._delegate_to(_BY_TASK[examples.panel.task].fit(examples, self.safeguards))

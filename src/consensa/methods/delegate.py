@@ -1,7 +1,7 @@
 """Methods that fit one of several models, by the task and by how the answers are spread."""
 
 import copy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,6 +27,11 @@ class Delegate(Method):
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
         return getattr(self.model_, name)
 
+    def _delegate_to(self, model: Method) -> Self:
+        self.model_ = model
+        self.choice_ = model.choice_
+        return self
+
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         self.model_.combine(block, used, out)
 
@@ -45,8 +50,8 @@ class Delegate(Method):
     def answer_shares(self, answers: Answers) -> np.ndarray:
         return self.model_.answer_shares(answers)
 
-    def learn_answers(self, answers: Answers, target: np.ndarray) -> None:
-        self._own_model().learn_answers(answers, target)
+    def learn_answers(self, answers: Answers, target: np.ndarray, weight: np.ndarray) -> None:
+        self._own_model().learn_answers(answers, target, weight)
 
     def _own_model(self) -> Method:
         """Copies of the method share their model until one of them changes it."""

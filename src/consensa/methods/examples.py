@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from consensa._simd.jit import kernel
+from consensa.losses import Loss
 from consensa.panel import Panel, Task, answers
 from consensa.panel.answers import Answers
 
@@ -46,6 +47,7 @@ class Examples:
     weight: np.ndarray
     coverage: float  # the share of cells that hold an answer
     seed: int | None
+    loss: Loss = Loss()  # for numbers
     crowd: bool = False  # whether the method will be asked about lists of answers, and not blocks
 
     def __len__(self) -> int:

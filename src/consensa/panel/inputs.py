@@ -63,7 +63,7 @@ def read_fit(
     labels = target if task is Task.CLASSIFICATION else None
     if labels is not None and not np.fmin.reduce(labels) < np.fmax.reduce(labels):
         raise InputError("y has one class only; a classifier needs at least two.")
-    return panel, target, _read_weights(sample_weight, len(panel))
+    return panel, target, read_weights(sample_weight, len(panel))
 
 
 def _read_new(predictions: Any, y: Any, task: Task) -> tuple[Schema, Panel]:
@@ -90,7 +90,7 @@ def _read_new(predictions: Any, y: Any, task: Task) -> tuple[Schema, Panel]:
     return schema, schema.assemble(outputs) if array is None else schema.read(array)
 
 
-def _read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
+def read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
     weight = numbers(vector(sample_weight, "sample_weight"), "sample_weight").astype(np.float64)

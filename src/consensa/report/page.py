@@ -58,7 +58,7 @@ def write(
             about=_about(live.model),
             survey=survey,
             classify=classify,
-            verdict=words.judge(survey, self_correct=live.model.options.self_correct),
+            verdict=words.judge(survey, self_correct=live.model.options.self_correct is True),
             members=tables.member_lines(survey),
             episodes=survey.episodes.longest(),
             agreement=gaps,

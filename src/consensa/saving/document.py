@@ -11,7 +11,7 @@ from consensa.panel import Kind, Task
 from consensa.panel.schema import Schema
 from consensa.saving import health
 from consensa.saving.fields import (
-    FLAG,
+    REAL,
     TEXT,
     WHOLE,
     Converted,
@@ -66,6 +66,8 @@ def _only(kind: type, field: Field) -> Field:
     return Converted(Optional(field), lambda v: v if isinstance(v, kind) else None, lambda v: v)
 
 
+_MODES = {"on": True, "off": False, "warn": "warn"}
+_MODE_NAMES = {mode: name for name, mode in _MODES.items()}
 _LAYOUTS = {
     "dense": _Layout(DenseModel, Optional(health.BASELINE), Optional(health.MONITOR)),
     "crowd": _Layout(CrowdModel, health.CROWD_BASELINE, Optional(health.CROWD_MONITOR)),
@@ -81,7 +83,10 @@ _OPTIONS = Record(
     Options,
     lambda attributes, scope: Options(**attributes | {"method": _asked(attributes, scope)}),
     method=("method", _only(str, TEXT)),
-    self_correct=("self_correct", FLAG),
+    self_correct=("self_correct", Converted(TEXT, _MODE_NAMES.get, _MODES.__getitem__)),
+    trusted=("trusted", Optional(Converted(Each(TEXT), list, list))),
+    loss=("loss", TEXT),
+    quantile=("quantile", Optional(REAL)),
     on_empty=("on_empty", TEXT),
     random_state=("random_state", _only(int, WHOLE)),
 )

@@ -6,12 +6,30 @@ from typing import Any
 import numpy as np
 
 from consensa import methods
+from consensa.methods.choice import Choice
 from consensa.methods.confidence import KNOTS
 from consensa.saving import classes, numbers
-from consensa.saving.fields import FLAG, REAL, TEXT, WHOLE, Array, OneOf, Record, Scope, assign
+from consensa.saving.fields import (
+    FLAG,
+    REAL,
+    TEXT,
+    WHOLE,
+    Array,
+    OneOf,
+    Optional,
+    Record,
+    Scope,
+    assign,
+)
 from consensa.saving.shared import BY_MEMBER, QUADRATIC, build_quadratic
 
-_MODEL = "model_", OneOf(**numbers.MODELS, **classes.MODELS)
+_CHOICE = Record(
+    Choice, chosen=("chosen", TEXT), plain_rule=("plain_rule", TEXT), gain=("gain", Optional(REAL))
+)
+_DELEGATE = {
+    "model": ("model_", OneOf(**numbers.MODELS, **classes.MODELS)),
+    "choice": ("choice_", Optional(_CHOICE)),
+}
 _SELECTION = {
     "weights": ("weights_", BY_MEMBER),
     "error_products": ("gram_", Array("members", "members")),
@@ -44,8 +62,8 @@ def _knots(scope: Scope) -> int:
 
 
 METHOD = OneOf(
-    auto=_plain(methods.Auto, model=_MODEL),
-    consensus=_plain(methods.Consensus, safeguards=("safeguards", FLAG), model=_MODEL),
+    auto=_plain(methods.Auto, **_DELEGATE),
+    consensus=_plain(methods.Consensus, safeguards=("safeguards", FLAG), **_DELEGATE),
     confidence=Record(
         methods.Confidence,
         _confidence,

@@ -45,8 +45,8 @@ class LabelCrowd(Crowd):
         without._add(answers, rows.target, -rows.weight)
         return without.scores(answers)
 
-    def learn_answers(self, answers: Answers, target: np.ndarray) -> None:
-        self._add(answers, target, np.ones(len(target)))
+    def learn_answers(self, answers: Answers, target: np.ndarray, weight: np.ndarray) -> None:
+        self._add(answers, target, weight)
 
     def _add(self, answers: Answers, target: np.ndarray, weight: np.ndarray) -> None:
         truth = weight[:, None] * (target[:, None] == np.arange(len(self.totals_)))

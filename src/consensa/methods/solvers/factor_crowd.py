@@ -80,10 +80,10 @@ class FactorCrowd(Crowd):
         found = self.centre_ + self.unit_ * (model.offsets[-1] + model.loadings[-1] * factors)
         return self.label_units_[0] * found + self.label_units_[1]
 
-    def learn_answers(self, answers: Answers, target: np.ndarray) -> None:
+    def learn_answers(self, answers: Answers, target: np.ndarray, weight: np.ndarray) -> None:
         # The rows are read by the model as fitted, so their order and batches do not matter.
         everyone = self._with_labels(answers, target)
-        self.sums_ = self.sums_ + Members(*self.fitted_).sums(everyone, np.ones(len(target)))
+        self.sums_ = self.sums_ + Members(*self.fitted_).sums(everyone, weight)
         self.derive()
 
     def forget(self, member: int) -> None:

@@ -61,7 +61,7 @@ class Quadratic(Method):
             rows = slice(start, start + STRIDE - tracker.rows % STRIDE)
             part = batch.take(rows)
             features, offset = self._linearise(part.block, part.used, tracker.anchor)
-            tracker.update(features, offset, part.target)
+            tracker.update(features, offset, part.target, part.weight)
             start = rows.stop
         self.adopt(tracker.estimate())
 

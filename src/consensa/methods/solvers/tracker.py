@@ -36,7 +36,9 @@ class Tracker:
         self.mix, self.gradient, self.energy = FIRST_MIX, np.zeros(len(coef)), 0.0
         self.anchor = coef
 
-    def update(self, features: np.ndarray, offset: np.ndarray, target: np.ndarray) -> None:
+    def update(
+        self, features: np.ndarray, offset: np.ndarray, target: np.ndarray, weight: np.ndarray
+    ) -> None:
         """Take rows up to the end of the present stride."""
         self.means, self.covariances = self.means.copy(), self.covariances.copy()
         self.gradient = self.gradient.copy()
@@ -44,6 +46,7 @@ class Tracker:
             np.ascontiguousarray(features.T),
             np.ascontiguousarray(offset.T),
             target,
+            weight,
             self.means,
             self.covariances,
             self.mix @ self.stale,
@@ -102,6 +105,7 @@ def _filter(
     features: np.ndarray,
     offset: np.ndarray,
     target: np.ndarray,
+    weight: np.ndarray,
     means: np.ndarray,
     covariances: np.ndarray,
     served: np.ndarray,
@@ -122,7 +126,7 @@ def _filter(
             variance = max(variance + (error**2 - variance) / min(seen + i + 100, 5000), 1e-14)
         for c in range(classes):
             for d in range(size):
-                served_gradient[d] += residual[c] * features[i, c, d]
+                served_gradient[d] += weight[i] * residual[c] * features[i, c, d]
         for r in range(len(RATES)):
             mean, covariance = means[r], covariances[r]
             result = _residual(features[i], offset[i], target[i], mean, residual)
@@ -133,6 +137,8 @@ def _filter(
                 step, residual[0] = curvature * result, 1.0
             else:
                 curvature, step = max(result, 0.05) / max(1 - result, 1e-9), 1.0
+            curvature *= weight[i]
+            step *= weight[i]
             gradient.fill(0)
             gain.fill(0)
             for c in range(classes):

@@ -26,7 +26,10 @@ def migrate(header: dict[str, Any]) -> dict[str, Any]:
         },
         "options": {
             "method": model["options"]["method"],
-            "self_correct": model["self_correct"],
+            "self_correct": "on" if model["self_correct"] else "off",
+            "trusted": None,
+            "loss": "squared_error",
+            "quantile": None,
             "on_empty": header.get("on_empty", model["on_empty"]),
             "random_state": model["options"]["random_state"],
         },

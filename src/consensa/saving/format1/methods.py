@@ -9,7 +9,9 @@ _OPTIONS = "safeguards", "rounds", "solver", "epochs", "batch_size", "learning_r
 
 def migrate(old: Tree) -> Tree:
     kind = old["type"]
-    new = {"type": kind.lower()} | {name: old[name] for name in _OPTIONS if name in old}
+    new = {"type": kind.lower(), "choice": None} | {
+        name: old[name] for name in _OPTIONS if name in old
+    }
     if kind in _CROWDS:
         new |= {"type": "consensus", "model": _CROWDS[kind](old)}
     elif kind in ("Auto", "Consensus"):
