@@ -12,6 +12,7 @@ from consensa.losses import Loss
 from consensa.panel import Panel, Task, answers
 from consensa.panel.answers import Answers
 
+FOLDS = 5
 PIECE_VALUES = 80_000
 MOST_KEPT = 500e6  # bytes
 
@@ -76,6 +77,16 @@ class Examples:
     def sample_answers(self, values: float) -> "Examples":
         """The same, counting only the values that were given."""
         return self.sample(values / self.coverage)
+
+    def folds(self, count: int = FOLDS, runs: int = 1) -> np.ndarray:
+        """The fold in which each row is held out, from 0 to `count - 1`.
+
+        Neighbouring rows are seldom independent, so a fold is made of whole runs of rows. More
+        `runs` to a fold suit rows that may be sorted by their label. With fewer rows than folds,
+        each row is a fold. Samples keep their rows' order, so they can be cut in the same way.
+        """
+        blocks = min(count * runs, len(self))
+        return np.arange(len(self)) * blocks // len(self) % count
 
     def joined(self) -> Answers:
         return Answers.join([part for _, part in answers.read(self.panel)])
