@@ -11,7 +11,7 @@ import numpy as np
 from consensa.engine.model import Model
 from consensa.engine.options import Options
 from consensa.engine.passes import Pass
-from consensa.engine.state import State
+from consensa.engine.state import State, corrects
 from consensa.health.cases import Log
 from consensa.health.crowd import CrowdBaseline, CrowdMonitor
 from consensa.methods import Method
@@ -36,27 +36,38 @@ class CrowdModel(Model):
         return cls(schema, options.fit_method(examples), baseline, options)
 
     def start(self) -> "CrowdState":
-        monitor = CrowdMonitor(self.baseline) if self.options.self_correct else None
-        return CrowdState(self.method, monitor, self.baseline)
+        monitor = None
+        if self.options.self_correct:
+            monitor = CrowdMonitor(self.baseline, self.options.trusted_mask(self.members))
+        return CrowdState(self.method, monitor, corrects(self.options), self.baseline)
 
     def often_silent(self) -> np.ndarray:
         return np.ones(len(self.members), bool)
 
     def _each_row(self, panel: Panel, traced: bool) -> Pass:
         run = CrowdPass(panel, self.method, self.options.on_empty, traced)
-        return run.run(lambda given: (given, given.passed(self._mask_outliers)))
+        trusted = self.options.trusted_mask(self.members)
+
+        def judge(given: Answers) -> tuple[Answers, np.ndarray]:
+            if not corrects(self.options):
+                return given, np.ones(len(given.who), bool)
+            return given, given.passed(self.baseline.mask_outliers) | trusted[given.who]
+
+        return run.run(judge)
 
 
 class CrowdState(State):
     monitor: CrowdMonitor | None
 
     def __init__(
-        self, method: Method, monitor: CrowdMonitor | None, baseline: CrowdBaseline
+        self, method: Method, monitor: CrowdMonitor | None, corrects: bool, baseline: CrowdBaseline
     ) -> None:
-        super().__init__(method, monitor)
+        super().__init__(method, monitor, corrects)
         self.baseline = baseline
 
-    def predict(self, panel: Panel, on_empty: str, traced: bool, log: Log) -> Pass:
+    def predict(
+        self, panel: Panel, on_empty: str, traced: bool, log: Log, asked: np.ndarray | None = None
+    ) -> Pass:
         return CrowdPass(panel, self.method, on_empty, traced).run(partial(self.judge, log))
 
     def _serving(self, given: Answers) -> Answers:
@@ -64,9 +75,11 @@ class CrowdState(State):
 
     def judge(self, log: Log, given: Answers) -> tuple[Answers, np.ndarray]:
         given = self._serving(given)
-        return given, self.monitor.step(given, log) if self.monitor else np.ones(
-            len(given.who), bool
-        )
+        if self.monitor is not None:
+            used = self.monitor.step(given, log)
+            if self.corrects:
+                return given, used
+        return given, np.ones(len(given.who), bool)
 
     def learn(self, panel: Panel, target: np.ndarray, weight: np.ndarray | None) -> None:
         self.method = copy.copy(self.method)

@@ -12,7 +12,7 @@ from consensa.engine.examples import coverage
 from consensa.engine.model import Model
 from consensa.engine.options import Options
 from consensa.engine.passes import Pass
-from consensa.engine.state import RETIRED, State
+from consensa.engine.state import RETIRED, State, corrects
 from consensa.health import Baseline, Monitor
 from consensa.health.calibration import rehearse
 from consensa.health.cases import Log
@@ -49,27 +49,34 @@ class DenseModel(Model):
         return cls(schema, method, baseline, options)
 
     @cached_property
+    def trusted(self) -> np.ndarray:
+        return self.options.trusted_mask(self.members)
+
+    @cached_property
     def misfits(self) -> list[int]:
         """Members that were corrupt at fitting, where the method cannot see that for itself."""
         if self.baseline is None or self.method.weighs_members:
             return []
-        return np.flatnonzero(self.baseline.misfits()).tolist()
+        return np.flatnonzero(self.baseline.misfits() & ~self.trusted).tolist()
 
     def start(self) -> "DenseState":
         monitor = None
         if self.baseline is not None and self.options.self_correct:
             names = [] if self.classes is None else [repr(c) for c in self.classes.tolist()]
-            monitor = Monitor(self.baseline, names)
+            monitor = Monitor(self.baseline, names, self.trusted)
             for k in self.misfits:
                 monitor.bar(k, "it was already out of line with the others at fitting")
-        return DenseState(self.method, monitor, self.baseline)
+        return DenseState(self.method, monitor, corrects(self.options), self.baseline)
 
     def often_silent(self) -> np.ndarray:
         return self.baseline.absence > OFTEN if self.baseline else np.zeros(len(self.members), bool)
 
     def _each_row(self, panel: Panel, traced: bool) -> Pass:
-        def judge(block: np.ndarray, answered: np.ndarray) -> Any:
-            used = self._mask_outliers(block, answered)
+        def judge(rows: slice, block: np.ndarray, answered: np.ndarray) -> Any:
+            used = answered
+            if self.baseline is not None and corrects(self.options):
+                used = self.baseline.mask_outliers(block, answered)
+                used = used | (answered & self.trusted[:, None])
             return block, answered, used, bool(used.all())
 
         return DensePass(panel, self.method, self.options.on_empty, traced).run(judge)
@@ -78,14 +85,18 @@ class DenseModel(Model):
 class DenseState(State):
     monitor: Monitor | None
 
-    def __init__(self, method: Method, monitor: Monitor | None, baseline: Baseline | None) -> None:
-        super().__init__(method, monitor)
+    def __init__(
+        self, method: Method, monitor: Monitor | None, corrects: bool, baseline: Baseline | None
+    ) -> None:
+        super().__init__(method, monitor, corrects)
         self.baseline = baseline
 
-    def predict(self, panel: Panel, on_empty: str, traced: bool, log: Log) -> Pass:
-        run = DensePass(panel, self.method, on_empty, traced)
+    def predict(
+        self, panel: Panel, on_empty: str, traced: bool, log: Log, asked: np.ndarray | None = None
+    ) -> Pass:
+        run = DensePass(panel, self.method, on_empty, traced, asked)
         if self.monitor is not None or self.retired or not run.average_plainly():
-            run.run(partial(self.judge, log))
+            run.run(partial(self.judge, log, asked))
         return run
 
     def silence_retired(self, answered: np.ndarray) -> None:
@@ -93,13 +104,20 @@ class DenseState(State):
             answered[k] = False
 
     def judge(
-        self, log: Log, block: np.ndarray, answered: np.ndarray
+        self,
+        log: Log,
+        asked: np.ndarray | None,
+        rows: slice,
+        block: np.ndarray,
+        answered: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
         self.silence_retired(answered)
-        if self.monitor is None:
-            return block, answered, answered, bool(answered.all())
-        block, used, whole = self.monitor.step(block, answered, log)
-        return block, answered, used, whole
+        if self.monitor is not None:
+            wanted = None if asked is None else np.ascontiguousarray(asked[:, rows])
+            repaired, used, whole = self.monitor.step(block, answered, wanted, log)
+            if self.corrects:
+                return repaired, answered, used, whole
+        return block, answered, answered, bool(answered.all())
 
     def learn(self, panel: Panel, target: np.ndarray, weight: np.ndarray | None) -> None:
         self.method = copy.copy(self.method)
@@ -110,12 +128,13 @@ class DenseState(State):
             block, answered = block.take(known, 2), answered.take(known, 1)
             labels = target[rows][known]
             weights = weight[rows][known]
-            if self.monitor is None:
+            if self.monitor is not None:
+                for part, repaired, used in self.monitor.learn(block, answered, labels):
+                    if self.corrects:
+                        self._teach(repaired, used, labels[part], weights[part])
+            if not self.corrects:
                 used = self.baseline.credible(block, answered) if self.baseline else answered
                 self._teach(block, used, labels, weights)
-            else:
-                for part, repaired, used in self.monitor.learn(block, answered, labels):
-                    self._teach(repaired, used, labels[part], weights[part])
 
     def _teach(
         self, block: np.ndarray, used: np.ndarray, labels: np.ndarray, weight: np.ndarray

@@ -12,8 +12,10 @@ import numpy as np
 
 from consensa._simd.jit import kernel
 from consensa.engine.passes import Pass
+from consensa.methods import Method
 from consensa.methods.solvers.averaging import plain_mean
 from consensa.methods.solvers.subsets import group_rows
+from consensa.panel import Panel
 from consensa.panel.gather import same_on_all_rows
 
 THREADED_VALUES = 4_000_000  # below this, a second thread costs as much as it saves
@@ -49,20 +51,33 @@ def prepare_for_gaps() -> None:
 
 
 class DensePass(Pass):
+    def __init__(
+        self,
+        panel: Panel,
+        method: Method,
+        on_empty: str,
+        traced: bool,
+        asked: np.ndarray | None = None,
+    ) -> None:
+        super().__init__(panel, method, on_empty, traced)
+        self.asked = asked
+
     def run(self, judge: Callable[..., Any]) -> Self:
-        """`judge` gets each block and who answered, in order, and returns what `combine` needs."""
+        """`judge` gets each span, its block and who answered, and returns what `combine` needs."""
         spans, dtype = self.panel.spans(), self.method.precision
         small = self.output.size * len(self.panel.members) < THREADED_VALUES
         if small or os.environ.get("OMP_NUM_THREADS") == "1" or os.cpu_count() == 1:
             for rows in spans:
-                self.combine(rows, *judge(*self.panel.block(rows, dtype)))
+                self.combine(rows, *judge(rows, *self.panel.block(rows, dtype)))
             return self
         # Judging must go row by row. A second thread reads ahead of it and combines behind it.
         with ThreadPoolExecutor(1) as helper:
             reads = deque(helper.submit(self.panel.block, rows, dtype) for rows in spans[:3])
             writes: deque[Future[None]] = deque()
             for rows, ahead in zip_longest(spans, spans[3:]):
-                writes.append(helper.submit(self.combine, rows, *judge(*reads.popleft().result())))
+                writes.append(
+                    helper.submit(self.combine, rows, *judge(rows, *reads.popleft().result()))
+                )
                 if ahead is not None:
                     reads.append(helper.submit(self.panel.block, ahead, dtype))
                 while len(writes) > (0 if rows is spans[-1] else 4):
@@ -80,6 +95,8 @@ class DensePass(Pass):
         out, empty = self.output[rows], None
         if not whole:
             used, anyone, missed = _complete(answered, used)
+            if self.asked is not None:
+                missed[0] = (self.asked[:, rows] & anyone & ~answered).sum(1)
             self.missed += missed
             if not anyone.all():
                 empty = self._allow_empty(rows, anyone)

@@ -5,6 +5,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from consensa.engine.options import Options
 from consensa.engine.passes import Pass
 from consensa.health import Health
 from consensa.health.cases import Log
@@ -22,17 +23,27 @@ def _snapshot(value: T) -> T:
     return twin
 
 
+def corrects(options: Options) -> bool:
+    return bool(options.self_correct) and options.self_correct != "warn"
+
+
 class State:
     """A call works on a draft, which replaces the state only on success."""
 
-    def __init__(self, method: Method, monitor: Any) -> None:
+    def __init__(self, method: Method, monitor: Any, corrects: bool) -> None:
         self.method = method
         self.monitor = monitor  # None without self-correction
+        self.corrects = corrects  # whether the monitor's findings change the answers
         self.rows = 0
         self.retired: dict[int, int] = {}  # the member, and the row from which
 
-    def predict(self, panel: Panel, on_empty: str, traced: bool, log: Log) -> Pass:
-        """Combine the rows in their order, and add each change of health to `log`."""
+    def predict(
+        self, panel: Panel, on_empty: str, traced: bool, log: Log, asked: np.ndarray | None = None
+    ) -> Pass:
+        """Combine the rows in their order, and add each change of health to `log`.
+
+        `asked`, (members, rows), says who was asked about each row; by default everyone was.
+        """
         raise NotImplementedError
 
     def learn(self, panel: Panel, target: np.ndarray, weight: np.ndarray | None) -> None:

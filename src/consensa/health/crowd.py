@@ -86,7 +86,8 @@ class CrowdBaseline(Units):
 class CrowdMonitor:
     """Attributes are replaced and never changed, so a shallow copy is a snapshot."""
 
-    def __init__(self, reference: CrowdBaseline) -> None:
+    def __init__(self, reference: CrowdBaseline, trusted: np.ndarray) -> None:
+        self.trusted = trusted
         self.reference, self.rows = reference, 0
         self.state, self.hardship = np.zeros((len(reference.voices), STATE)), 0.0
 
@@ -102,13 +103,14 @@ class CrowdMonitor:
         used = answers.passed(norms.mask_outliers)
         changes, self.hardship = _follow(
             answers.starts, answers.who, norms.embed(answers.values[None])[0], norms.voices,
-            norms.usual, norms.edges, norms.ratios, self.state, self.hardship, self.rows, used,
+            norms.usual, norms.edges, norms.ratios, self.trusted, self.state, self.hardship,
+            self.rows, used,
         )  # fmt: skip
         log += [
             (row, {k: _health(standing, onset)}) for row, k, standing, onset in changes.tolist()
         ]
         self.rows += len(answers.starts) - 1
-        return used
+        return used | self.trusted[answers.who]
 
     def forget(self, k: int) -> None:
         self.state = self.state.copy()
@@ -192,6 +194,7 @@ def _follow(
     usual: float,
     edges: np.ndarray,
     ratios: np.ndarray,
+    trusted: np.ndarray,
     state: np.ndarray,
     hardship: float,
     first_row: int,
@@ -226,6 +229,7 @@ def _follow(
                 state[k, 0], state[k, 1], odds = unrelated * share, far * share, unrelated + far
                 was = state[k, STANDING]
                 now = 0 if odds < _CLEARED else max(was, (odds > 1) + (odds > _SURE))
+                now = min(now, 1) if trusted[k] else now
                 if odds < layout.QUIET:
                     state[k, ONSET] = first_row + i + 1
                 if now != was:

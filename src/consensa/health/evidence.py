@@ -28,7 +28,8 @@ class Storm:
 class Evidence:
     """Attributes are replaced and never changed, so a shallow copy is a snapshot."""
 
-    def __init__(self, reference: Baseline, classes: list[str]) -> None:
+    def __init__(self, reference: Baseline, classes: list[str], protected: np.ndarray) -> None:
+        self.protected = protected  # never left out for disagreeing
         self.reference, self.classes = reference, classes
         self.sorted_until = 0  # while rows come sorted: when to look again
         self.size = len(reference.units)
@@ -64,6 +65,11 @@ class Evidence:
 
     def file(self, changes: dict[int, Case | None]) -> None:
         """Open, change or close cases, and bring all that follows from them up to date."""
+        for k, case in changes.items():
+            plain = self.state[k, layout.STUCK : layout.WEATHER].max() > 1
+            if case and self.protected[k] and not plain and case.stage not in ("barred", "vouched"):
+                due = max(case.due, self.rows + 20)
+                changes[k] = Case("held", case.since, "it disagrees with the others", due)
         cases = sorted({**self.cases, **changes}.items())
         self.cases = {k: case for k, case in cases if case is not None}
         self.repairs = {k: case.repair for k, case in self.cases.items() if case.repair}

@@ -63,7 +63,8 @@ class Gauge:
         state = fresh_state(len(answered), first_row) if state is None else state.copy()
         bins = self.grade(reading.found, reading.stratum, answered, state)[0]
         bands = _open_bands(len(bins))
-        weigh(bins, reading.found, answered, self.dials, self.tables, bands, state, first_row)
+        found = reading.found
+        weigh(bins, found, answered, answered, self.dials, self.tables, bands, state, first_row)
         return state
 
     def set_patience(self, patience: np.ndarray) -> None:
@@ -86,7 +87,7 @@ class Gauge:
         while True:
             after, dials = state.copy(), self.dials.copy()
             dials[:, layout.SILENCE] = 0
-            weigh(bins, found, answered, dials, self.tables, bands, after, 0)
+            weigh(bins, found, answered, answered, dials, self.tables, bands, after, 0)
             alarmed = (after[:, layout.PEAK] > 0.3) & (self.patience < likelihood.MOST_PATIENCE)
             if not alarmed.any():
                 return after

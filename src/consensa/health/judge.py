@@ -118,7 +118,7 @@ def _accuse(e: Evidence, k: int) -> None:
 def _bench(e: Evidence, cases: dict[int, Case]) -> None:
     """Take members out, then judge the recent rows again without their word."""
     e.file({**cases})
-    since = min(e.cases[k].since for k in e.at("benched", "doubted"))
+    since = min(e.cases[k].since for k in [*cases, *e.at("benched", "doubted")])
     replayed, state = e.inquire(e.rows - since + 8).replay(), e.state.copy()
     again = e.trusted.copy()
     again[e.at("held", "disputed", "vouched")] = False

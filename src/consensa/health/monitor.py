@@ -9,12 +9,14 @@ from consensa.health.cases import Case, Log
 from consensa.health.evidence import Evidence
 from consensa.health.scan import scan
 
+EVERYONE = np.empty((0, 0), bool)
+
 
 class Monitor(Evidence):
     """Decisions fall on rows that the evidence alone picks, never at the edge of a batch."""
 
     def step(
-        self, raw: np.ndarray, answered: np.ndarray, log: Log
+        self, raw: np.ndarray, answered: np.ndarray, asked: np.ndarray | None, log: Log
     ) -> tuple[np.ndarray, np.ndarray, bool]:
         """The block with its repairs, who is used on each row, and whether that is everyone."""
         block, used, count = raw, np.empty_like(answered), answered.shape[1]
@@ -28,10 +30,10 @@ class Monitor(Evidence):
                     block[k, :, start:stop] = (
                         self.repairs[k].apply(own) if k in self.repairs else own
                     )
-            event, state, missed = self._scan(block, answered, start, stop, used)
+            event, state, missed = self._scan(block, answered, asked, start, stop, used)
             if 0 <= event < stop - start - 1:
                 stop = start + event + 1
-                _, state, missed = self._scan(block, answered, start, stop, used)
+                _, state, missed = self._scan(block, answered, asked, start, stop, used)
             self.remember(raw, answered, start, stop)
             self.state, self.rows, gaps = state, self.rows + stop - start, gaps + missed
             if event >= 0 or self.rows == self.due:
@@ -52,7 +54,13 @@ class Monitor(Evidence):
         return dropped
 
     def _scan(
-        self, block: np.ndarray, answered: np.ndarray, start: int, stop: int, used: np.ndarray
+        self,
+        block: np.ndarray,
+        answered: np.ndarray,
+        asked: np.ndarray | None,
+        start: int,
+        stop: int,
+        used: np.ndarray,
     ) -> tuple[int, np.ndarray, bool]:
         gauge, state = self.gauge, self.state.copy()
         values, tamed, roots = block, answered, block.itemsize == 4
@@ -64,10 +72,14 @@ class Monitor(Evidence):
                     tamed[~self.usable] = False
                 wild.mask_outliers(values, tamed, self.reference.units)
         event, missed = scan(
-            values, tamed, roots, answered, start, stop, self.usable,
+            values, tamed, roots, answered, EVERYONE if asked is None else asked, start, stop,
+            self.usable,
             gauge.witnesses, gauge.dials, gauge.offsets, gauge.edges, gauge.scales, gauge.tables,
             self.bands, self.storm_limit, state, self.rows, used,
         )  # fmt: skip
+        if missed:
+            kept = self.protected & self.usable
+            used[kept, start:stop] = answered[kept, start:stop]
         return event, state, missed
 
     def bar(self, k: int, reason: str) -> None:

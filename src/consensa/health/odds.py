@@ -35,6 +35,7 @@ def _weigh_own_faults(
     distance: np.ndarray,
     digest: np.ndarray,
     answered: np.ndarray,
+    asked: np.ndarray,
     anyone: np.ndarray,
     dials: np.ndarray,
     state: np.ndarray,
@@ -60,7 +61,7 @@ def _weigh_own_faults(
             if same & (bins[i] >= least) & (step > dials[STEP]):
                 stuck = min((stuck + ONSET_RATE) * dials[REPEAT], 1e12)
             silent, output, before = 0.0, digest[i], distance[i]
-        elif anyone[i]:
+        elif anyone[i] and asked[i]:
             silent = min((silent + ONSET_RATE) * dials[SILENCE], 1e12)
         odds[i] = stuck + silent
     state[STUCK], state[SILENT], state[OUTPUT], state[DISTANCE] = stuck, silent, output, before
@@ -72,6 +73,7 @@ def weigh(
     bins: np.ndarray,
     found: np.ndarray,
     answered: np.ndarray,
+    asked: np.ndarray,
     dials: np.ndarray,
     tables: np.ndarray,
     bands: np.ndarray,
@@ -94,8 +96,8 @@ def weigh(
             seats[0, j], seats[1, j] = k * rows, k * BINS * 4
             if k == first + j:
                 faults = _weigh_own_faults(
-                    bins[k], found[0, k], found[3, k], answered[k], anyone, dials[k], state[k],
-                    own_odds[j],
+                    bins[k], found[0, k], found[3, k], answered[k], asked[k], anyone, dials[k],
+                    state[k], own_odds[j],
                 )  # fmt: skip
                 own_faults, seat = own_faults | faults, (j if faults else 4) * (rows + 3)
             seats[2, j] = seat

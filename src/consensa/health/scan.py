@@ -18,6 +18,7 @@ def scan(
     tamed: np.ndarray,
     roots: bool,
     answered: np.ndarray,
+    asked: np.ndarray,
     start: int,
     stop: int,
     usable: np.ndarray,
@@ -56,7 +57,12 @@ def scan(
             values, place, roots, heard, witnesses, dials, offsets, edges, nothing
         )
         bins, storm = grade(found, stratum, present, dials, scales, state)
-        event = weigh(bins, found, present, dials, tables, bands, state, first_row + first - start)
+        wanted = present.copy()
+        for k in range(members):
+            for i in range(rows):
+                wanted[k, i] = asked[k, first + i] if asked.size else True
+        row = first_row + first - start
+        event = weigh(bins, found, present, wanted, dials, tables, bands, state, row)
         for i in range(rows if event < 0 else event):
             if storm[i] > storm_limit:
                 event = i

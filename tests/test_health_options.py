@@ -1,0 +1,64 @@
+"""How far self-correction may act: `warn`, `trusted`, and members that were not asked."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from simulate import KINDS, blend, broken, members, predict, statuses
+
+pytestmark = pytest.mark.filterwarnings("ignore::consensa.CorrectionWarning")
+
+
+def crowd(outputs, seed):
+    """Each row keeps three answers."""
+    turns = np.random.default_rng(seed).random((len(outputs), len(outputs["m0"]))).argsort(0)
+    pairs = zip(outputs.items(), turns, strict=True)
+    return {name: np.where(turn < 3, output, np.nan) for (name, output), turn in pairs}
+
+
+def streams(kind):
+    if kind != "crowd":
+        return members(kind, 600), members(kind, 400, seed=1)
+    noise = np.linspace(0.4, 1, 30)
+    (past, y), (new, truth) = (members("numbers", 1000, seed, noise) for seed in (0, 1))
+    return (crowd(past, 0), y), (crowd(new, 1), truth)
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "crowd"])
+def test_warn_reports_and_answers_as_off_does(kind):
+    past, (new, truth) = streams(kind)
+    new = broken(new, "m0", "shuffled" if kind != "crowd" else lambda x: 100 - x, 50)
+    task = kind.replace("crowd", "numbers")
+    warn, off = (blend(task, self_correct=mode).fit(*past).live() for mode in ("warn", False))
+    assert_allclose(predict(warn, new), predict(off, new), rtol=1e-12)
+    assert statuses(warn) == {"m0": "excluded"}
+    assert_allclose(predict(warn.learn(new, truth), new), predict(off.learn(new, truth), new))
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "crowd"])
+def test_a_trusted_member_is_not_left_out_for_disagreeing(kind):
+    past, (new, _) = streams(kind)
+    new = broken(new, "m0", "shuffled" if kind != "crowd" else lambda x: 100 - x, 50)
+    task = kind.replace("crowd", "numbers")
+    live = blend(task, trusted=["m0"]).fit(*past).live()
+    trace = live.trace(new)
+    assert (trace.used == trace.answered)[:, 0].all()
+    assert live.health()["m0"].status == "suspect"
+
+
+@pytest.mark.parametrize("fault", ["silent", "stuck"])
+def test_a_trusted_member_can_still_be_silent_or_stuck(fault):
+    past, (new, _) = streams("numbers")
+    live = blend("numbers", trusted=["m0"]).fit(*past).live()
+    live.predict(broken(new, "m0", fault, 50))
+    assert statuses(live) == {"m0": "excluded"}
+
+
+def test_a_member_that_was_not_asked_is_not_silent():
+    past, (new, _) = streams("numbers")
+    model = blend("numbers").fit(*past).model_
+    panel = model.schema.read(broken(broken(new, "m5", "silent", 0), "m6", "silent", 0))
+    asked = np.ones((7, len(panel)), bool)
+    asked[6] = False
+    state = model.start()
+    state.predict(panel, "raise", False, [], asked)
+    assert [each.status for each in state.health(7)[5:]] == ["excluded", "healthy"]
