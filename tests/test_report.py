@@ -93,7 +93,7 @@ def test_a_broken_member_leads_the_verdict(render):
     assert list(page.text)[:3] == ["top", "verdict", "members"]
     assert page.text["verdict"].strip().startswith("One of 4 members is excluded.")
     assert re.search(r"a is excluded: .*\(since row 70\d\)", page.text["verdict"])
-    assert "the blend beats its best member, b" in page.text["verdict"]
+    assert "the blend did better than its best member, b" in page.text["verdict"]
     assert re.fullmatch(r"7[0-2]\d to the end", page.lines["episodes"][1][2])
     band = next(
         attrs for tag, attrs in page.tags if (tag, attrs.get("class")) == ("rect", "excluded")
@@ -108,7 +108,7 @@ def test_shares_and_coverage_match_explain(render):
     outputs["c"][300:600] = np.nan
     page = render(blend, outputs)
     shares = blend.explain(pd.DataFrame(outputs)).groupby("member")["share"].mean()
-    for name, (status, share, _, answered, _) in page.table("members").items():
+    for name, (status, share, _, answered, *_) in page.table("members").items():
         assert figure(share) == pytest.approx(shares[name], abs=0.0006)
         assert (status, answered) == ("healthy", "75.0%" if name == "c" else "100.0%")
     assert "healthy again: c" in page.text["verdict"]
@@ -145,7 +145,7 @@ def test_a_member_is_compared_on_the_rows_that_it_answered(render):
 
 
 @pytest.mark.parametrize(
-    ("method", "outcome"), [("mean", "does worse than"), ("best", "is within chance of")]
+    ("method", "outcome"), [("mean", "did worse than"), ("best", "was level with")]
 )
 def test_the_verdict_admits_when_blending_does_not_help(render, method, outcome):
     outputs, y = numbers(0)

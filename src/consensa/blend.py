@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from consensa import engine, saving
 from consensa.engine import Model, Options
-from consensa.engine.passes import choose_labels
+from consensa.engine.passes import REASONS, choose_labels
 from consensa.errors import CorrectionWarning
 from consensa.live import Live, OnChange
 from consensa.methods import Method
@@ -90,8 +90,8 @@ class _Blend(BaseEstimator):
 
     def _combine(self, predictions: Any) -> np.ndarray:
         run, log, before = self.live().run(predictions)
-        if self.model_.options.self_correct and np.any(run.missed):
-            run.missed[0, self.model_.often_silent()] = 0
+        if self.model_.options.self_correct and run.left_out is not None:
+            run.left_out[REASONS.index("missing"), self.model_.often_silent()] = 0
             notes, first = run.notes(), dict(enumerate(before.health(len(self.members_))))
             for changes in [first, *(changes for _, changes in log)]:
                 for k, (status, reason, since) in changes.items():

@@ -12,8 +12,9 @@ import numpy as np
 from consensa import saving
 from consensa.engine import Model, State
 from consensa.engine.dense_pass import prepare_for_gaps
-from consensa.engine.passes import Pass, choose_labels
-from consensa.engine.trace import Trace
+from consensa.engine.passes import REASONS, Pass, choose_labels
+from consensa.engine.recorder import Recorder
+from consensa.engine.trace import Trace, Tracer
 from consensa.errors import InputError
 from consensa.health import Health
 from consensa.health.cases import Log
@@ -42,6 +43,7 @@ class Live:
         self.on_change = on_change
         self.on_empty = model.options.on_empty
         self.state = model.start() if state is None else state
+        self._left_out: Any = 0
         self._lock = threading.Lock()
         prepare_for_gaps()
 
@@ -81,19 +83,27 @@ class Live:
 
     def trace(self, predictions: Any) -> Trace:
         """Predict, and return the predictions and their explanation as arrays."""
-        run, log, before = self.run(predictions, traced=True)
-        return run.trace([self._everyone(before), *log], before.rows)
+        tracer = Tracer()
+        run, log, before = self.run(self.model.read_to_explain(predictions), tracer)
+        return tracer.trace(self.members_, run.result(), [self._everyone(before), *log])
 
-    def run(self, predictions: Any, traced: bool = False) -> tuple[Pass, Log, State]:
-        """Advance over the rows. Returns the pass, the changes of health and the state before."""
+    def run(
+        self, predictions: Any, recorder: Recorder | None = None, asked: np.ndarray | None = None
+    ) -> tuple[Pass, Log, State]:
+        """Advance over the rows. Returns the pass, the changes of health and the state before.
+
+        Where `asked`, (members, rows), is False, it is not held against a member that it is silent.
+        """
         panel = self.model.schema.read(predictions)
         log: Log = []
         with self._lock:
             before = self.state
             state = before.draft()
-            run = state.predict(panel, self.on_empty, traced, log)
+            run = state.predict(panel, self.on_empty, recorder, log, asked)
             state.rows += panel.length
             self.state = state
+            if run.left_out is not None:
+                self._left_out = self._left_out + run.left_out
         if log:
             self._announce(before, log)
         return run, log, before
@@ -111,6 +121,15 @@ class Live:
 
     def health(self) -> dict[str, Health]:
         return dict(zip(self.members_, self.state.health(len(self.members_)), strict=True))
+
+    def left_out(self) -> dict[str, dict[str, int]]:
+        """For each member, how many of its values were "missing", "invalid" or "set_aside" by
+        self-correction, in the rows predicted since `live()` or `load`."""
+        counts = np.broadcast_to(self._left_out, (len(REASONS), len(self.members_)))
+        return {
+            name: dict(zip(REASONS, own, strict=True))
+            for name, own in zip(self.members_, counts.T.tolist(), strict=True)
+        }
 
     def retire(self, member: str) -> "Live":
         """Stop using a member, until it is `reset`."""
@@ -135,6 +154,12 @@ class Live:
     def copy(self) -> "Live":
         """An independent stream that starts from this one's state."""
         return copy.copy(self)
+
+    def adopt(self, other: "Live") -> None:
+        """Go on from where a copy of this stream has got to."""
+        with self._lock:
+            self.state = other.state
+            self._left_out = other._left_out
 
     def _change(self, change: Callable[[State], None]) -> "Live":
         with self._lock:

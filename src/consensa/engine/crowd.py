@@ -11,6 +11,7 @@ import numpy as np
 from consensa.engine.model import Model
 from consensa.engine.options import Options
 from consensa.engine.passes import Pass
+from consensa.engine.recorder import Recorder
 from consensa.engine.state import State, corrects
 from consensa.health.cases import Log
 from consensa.health.crowd import CrowdBaseline, CrowdMonitor
@@ -44,8 +45,8 @@ class CrowdModel(Model):
     def often_silent(self) -> np.ndarray:
         return np.ones(len(self.members), bool)
 
-    def _each_row(self, panel: Panel, traced: bool) -> Pass:
-        run = CrowdPass(panel, self.method, self.options.on_empty, traced)
+    def _each_row(self, panel: Panel, recorder: Recorder | None) -> Pass:
+        run = CrowdPass(panel, self.method, self.options.on_empty, recorder)
         trusted = self.options.trusted_mask(self.members)
 
         def judge(given: Answers) -> tuple[Answers, np.ndarray]:
@@ -66,9 +67,14 @@ class CrowdState(State):
         self.baseline = baseline
 
     def predict(
-        self, panel: Panel, on_empty: str, traced: bool, log: Log, asked: np.ndarray | None = None
+        self,
+        panel: Panel,
+        on_empty: str,
+        recorder: Recorder | None,
+        log: Log,
+        asked: np.ndarray | None = None,
     ) -> Pass:
-        return CrowdPass(panel, self.method, on_empty, traced).run(partial(self.judge, log))
+        return CrowdPass(panel, self.method, on_empty, recorder).run(partial(self.judge, log))
 
     def _serving(self, given: Answers) -> Answers:
         return given.keep(~np.isin(given.who, list(self.retired))) if self.retired else given
@@ -102,16 +108,9 @@ class CrowdPass(Pass):
             empty = self._allow_empty(rows, given.counts > 0)
             if not used.all():
                 used |= (given.keep(used).counts == 0)[given.rows]  # a row's last answers stay
-                self.missed += np.outer([0, 1], np.bincount(given.who[~used], None, members))
+                self.count("set_aside", np.bincount(given.who[~used], None, members))
             self.method.combine_answers(given.keep(used), self.output[rows])
             self.output[rows][empty] = np.nan
-            if self.parts is not None:
-                self.parts.append(self._spread(given, used))
+            if self.recorder is not None:
+                self.recorder.add_answers(self.method, given, used, self.output[rows])
         return self
-
-    def _spread(self, given: Answers, used: np.ndarray) -> tuple[np.ndarray, ...]:
-        shape, kept = (len(given.counts), len(self.panel.members)), given.keep(used)
-        shares, answered, counted = np.zeros(shape), np.zeros(shape, bool), np.zeros(shape, bool)
-        shares[kept.rows, kept.who] = self.method.answer_shares(kept)
-        answered[given.rows, given.who], counted[given.rows, given.who] = True, used
-        return shares, answered, counted

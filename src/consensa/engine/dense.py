@@ -12,6 +12,7 @@ from consensa.engine.examples import coverage
 from consensa.engine.model import Model
 from consensa.engine.options import Options
 from consensa.engine.passes import Pass
+from consensa.engine.recorder import Recorder
 from consensa.engine.state import RETIRED, State, corrects
 from consensa.health import Baseline, Monitor
 from consensa.health.calibration import rehearse
@@ -21,6 +22,7 @@ from consensa.methods.examples import Batch, Examples
 from consensa.panel import Panel, Task, check_size
 from consensa.panel.schema import Schema
 
+MOST_EXPLAINED = 200_000_000  # rows times members
 OFTEN = 0.01  # of the fitting rows; a member that left more unanswered is often silent
 
 
@@ -68,10 +70,15 @@ class DenseModel(Model):
                 monitor.bar(k, "it was already out of line with the others at fitting")
         return DenseState(self.method, monitor, corrects(self.options), self.baseline)
 
+    def read_to_explain(self, predictions: Any) -> Panel:
+        panel = self.schema.read(predictions)
+        panel.check_spread(MOST_EXPLAINED, "an explanation")
+        return panel
+
     def often_silent(self) -> np.ndarray:
         return self.baseline.absence > OFTEN if self.baseline else np.zeros(len(self.members), bool)
 
-    def _each_row(self, panel: Panel, traced: bool) -> Pass:
+    def _each_row(self, panel: Panel, recorder: Recorder | None) -> Pass:
         def judge(rows: slice, block: np.ndarray, answered: np.ndarray) -> Any:
             used = answered
             if self.baseline is not None and corrects(self.options):
@@ -79,7 +86,7 @@ class DenseModel(Model):
                 used = used | (answered & self.trusted[:, None])
             return block, answered, used, bool(used.all())
 
-        return DensePass(panel, self.method, self.options.on_empty, traced).run(judge)
+        return DensePass(panel, self.method, self.options.on_empty, recorder).run(judge)
 
 
 class DenseState(State):
@@ -92,9 +99,14 @@ class DenseState(State):
         self.baseline = baseline
 
     def predict(
-        self, panel: Panel, on_empty: str, traced: bool, log: Log, asked: np.ndarray | None = None
+        self,
+        panel: Panel,
+        on_empty: str,
+        recorder: Recorder | None,
+        log: Log,
+        asked: np.ndarray | None = None,
     ) -> Pass:
-        run = DensePass(panel, self.method, on_empty, traced, asked)
+        run = DensePass(panel, self.method, on_empty, recorder, asked)
         if self.monitor is not None or self.retired or not run.average_plainly():
             run.run(partial(self.judge, log, asked))
         return run

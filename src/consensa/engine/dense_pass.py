@@ -12,6 +12,7 @@ import numpy as np
 
 from consensa._simd.jit import kernel
 from consensa.engine.passes import Pass
+from consensa.engine.recorder import Recorder
 from consensa.methods import Method
 from consensa.methods.solvers.averaging import plain_mean
 from consensa.methods.solvers.subsets import group_rows
@@ -56,10 +57,10 @@ class DensePass(Pass):
         panel: Panel,
         method: Method,
         on_empty: str,
-        traced: bool,
+        recorder: Recorder | None,
         asked: np.ndarray | None = None,
     ) -> None:
-        super().__init__(panel, method, on_empty, traced)
+        super().__init__(panel, method, on_empty, recorder)
         self.asked = asked
 
     def run(self, judge: Callable[..., Any]) -> Self:
@@ -86,7 +87,9 @@ class DensePass(Pass):
 
     def average_plainly(self) -> bool:
         """Take the method's short way, if it has one for this panel."""
-        return self.parts is None and self.method.averages and plain_mean(self.panel, self.output)
+        return (
+            self.recorder is None and self.method.averages and plain_mean(self.panel, self.output)
+        )
 
     def combine(
         self, rows: slice, block: np.ndarray, answered: np.ndarray, used: np.ndarray, whole: bool
@@ -97,7 +100,8 @@ class DensePass(Pass):
             used, anyone, missed = _complete(answered, used)
             if self.asked is not None:
                 missed[0] = (self.asked[:, rows] & anyone & ~answered).sum(1)
-            self.missed += missed
+            self.count("missing", missed[0])
+            self.count("set_aside", missed[1])
             if not anyone.all():
                 empty = self._allow_empty(rows, anyone)
                 block, used = block.copy(), used | ~anyone
@@ -105,6 +109,5 @@ class DensePass(Pass):
         self.method.combine(block, used, out)
         if empty is not None:
             out[empty] = np.nan
-        if self.parts is not None:
-            shares = self.method.shares(block, used) * answered
-            self.parts.append((shares.T, answered.T, (used & answered).T))
+        if self.recorder is not None:
+            self.recorder.add_block(self.method, block, answered, used, out)

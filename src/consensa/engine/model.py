@@ -10,8 +10,9 @@ import numpy as np
 
 from consensa.engine.options import Options
 from consensa.engine.passes import Pass
+from consensa.engine.recorder import Recorder
 from consensa.engine.state import State
-from consensa.engine.trace import Trace
+from consensa.engine.trace import Trace, Tracer
 from consensa.methods import Method
 from consensa.panel import Panel, Task
 from consensa.panel.schema import Schema
@@ -65,15 +66,17 @@ class Model:
 
     def predict_rows(self, predictions: Any) -> tuple[np.ndarray, dict[str, str]]:
         """Combine each row by itself; also says which members were left out somewhere, and why."""
-        run = self._each_row(self.schema.read(predictions), traced=False)
+        run = self._each_row(self.schema.read(predictions), None)
         return run.result(), run.notes()
 
     def trace_rows(self, predictions: Any) -> Trace:
-        return self._each_row(self.schema.read(predictions), traced=True).trace()
+        tracer = Tracer()
+        run = self._each_row(self.read_to_explain(predictions), tracer)
+        return tracer.trace(self.members, run.result())
 
-    def _each_row(self, panel: Panel, traced: bool) -> Pass:
+    def read_to_explain(self, predictions: Any) -> Panel:
+        """Refuses rows whose explanation would be far larger than they are."""
+        return self.schema.read(predictions)
+
+    def _each_row(self, panel: Panel, recorder: Recorder | None) -> Pass:
         raise NotImplementedError
-
-    def _mask_outliers(self, block: np.ndarray, answered: np.ndarray) -> np.ndarray:
-        watched = self.options.self_correct
-        return self.baseline.mask_outliers(block, answered) if watched else answered

@@ -1,27 +1,35 @@
 """What one pass of a method over a panel gives: predictions, and who was left out."""
 
-from typing import Any
-
 import numpy as np
 
-from consensa.engine.trace import NO_ANSWER, WILD, Trace
+from consensa.engine.recorder import Recorder
+from consensa.engine.trace import NO_ANSWER, WILD
 from consensa.errors import InputError
-from consensa.health import Health
-from consensa.health.cases import Log
 from consensa.methods import Method
 from consensa.panel import Panel, Task
 
+# Why a member's value did not count: it gave none, it gave one that is no valid output, or
+# self-correction left a valid one out. These are the lines of `Pass.left_out`.
+REASONS = ("missing", "invalid", "set_aside")
+_NOTES = (NO_ANSWER, "its answer was not valid", WILD)
+
 
 class Pass:
-    def __init__(self, panel: Panel, method: Method, on_empty: str, traced: bool) -> None:
+    def __init__(
+        self, panel: Panel, method: Method, on_empty: str, recorder: Recorder | None
+    ) -> None:
         self.panel = panel
         self.method = method
         self.on_empty = on_empty
-        if traced:
-            panel.check_spread(200_000_000, "an explanation")
+        self.recorder = recorder
         self.output = np.empty((panel.length, panel.width))
-        self.missed: Any = 0  # by member: rows without an answer, and answers left out
-        self.parts: list[tuple[np.ndarray, ...]] | None = [] if traced else None
+        self.left_out: np.ndarray | None = None  # (reasons, members); None while there are none
+
+    def count(self, reason: str, values: np.ndarray) -> None:
+        """Add to each member's number of values that were left out."""
+        if self.left_out is None:
+            self.left_out = np.zeros((len(REASONS), len(self.panel.members)), np.int64)
+        self.left_out[REASONS.index(reason)] += values
 
     def _allow_empty(self, rows: slice, anyone: np.ndarray) -> np.ndarray:
         empty = np.flatnonzero(~anyone)
@@ -39,20 +47,15 @@ class Pass:
     def notes(self) -> dict[str, str]:
         """The members that were left out of some rows, and why."""
         notes: dict[str, str] = {}
-        for k in np.flatnonzero(np.any(self.missed, axis=0)) if np.any(self.missed) else ():
-            counts = zip((NO_ANSWER, WILD), self.missed[:, k], strict=True)
+        if self.left_out is None:
+            return notes
+        for k in np.flatnonzero(self.left_out.any(0)):
+            counts = zip(_NOTES, self.left_out[:, k], strict=True)
             parts = [
                 f"{why} on {count:,} of {len(self.panel):,} rows" for why, count in counts if count
             ]
             notes[self.panel.members[k]] = ", and ".join(parts)
         return notes
-
-    def trace(self, log: Log | None = None, first_row: int = 0) -> Trace:
-        assert self.parts is not None
-        shares, answered, used = map(np.concatenate, zip(*self.parts, strict=True))
-        members = self.panel.members
-        log = log or [(first_row, dict.fromkeys(range(len(members)), Health()))]
-        return Trace(members, self.result(), shares, answered, used, log, first_row)
 
 
 def choose_labels(probabilities: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from consensa.engine.options import Options
 from consensa.engine.passes import Pass
+from consensa.engine.recorder import Recorder
 from consensa.health import Health
 from consensa.health.cases import Log
 from consensa.methods import Method
@@ -38,7 +39,12 @@ class State:
         self.retired: dict[int, int] = {}  # the member, and the row from which
 
     def predict(
-        self, panel: Panel, on_empty: str, traced: bool, log: Log, asked: np.ndarray | None = None
+        self,
+        panel: Panel,
+        on_empty: str,
+        recorder: Recorder | None,
+        log: Log,
+        asked: np.ndarray | None = None,
     ) -> Pass:
         """Combine the rows in their order, and add each change of health to `log`.
 

@@ -49,7 +49,7 @@ def explanation(trace: Trace, X: Any, errors: Mapping[str, str]) -> Any:
     """The trace as a frame of the kind of `X`, with what each member raised as its reason."""
     frame = nw.from_native(trace.frame(X), eager_only=True)
     for name, error in errors.items():
-        silent = ~trace.answered & (np.array(trace.members) == name)
+        silent = ~trace.lines.answered & (trace.lines.member == trace.members.index(name))
         frame = frame.with_columns(frame["reason"].scatter(np.flatnonzero(silent).tolist(), error))
     return frame.to_native()
 

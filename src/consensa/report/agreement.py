@@ -6,6 +6,7 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
+from consensa.panel import Task
 from consensa.report.survey import Survey
 
 MAX_DRAWN = 150
@@ -36,7 +37,7 @@ def measure(survey: Survey) -> Agreement | None:
     for first in range(len(drawn) - 1):
         with np.errstate(invalid="ignore", over="ignore"):
             apart = np.abs(answers[:, first + 1 :] - answers[:, [first]])
-            if survey.classes is not None:
+            if survey.task is Task.CLASSIFICATION:
                 apart = np.minimum(apart, 1)
             means = np.nansum(apart, axis=0) / (~np.isnan(apart)).sum(axis=0)
         gaps[first, first + 1 :] = gaps[first + 1 :, first] = means

@@ -13,6 +13,7 @@ from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from consensa.panel import Task
 from consensa.report.agreement import Agreement
 from consensa.report.scores import AVERAGE, BLEND, FIRST_MEMBER, Scores
 from consensa.report.survey import Survey
@@ -73,7 +74,7 @@ def loss_over_rows(survey: Survey, scores: Scores) -> str:
     drawn = losses[:, [BLEND, AVERAGE, FIRST_MEMBER + best]]
     positive = drawn[drawn > 0]
     # A broken member can cost a thousand times the rest, which would flatten the other lines.
-    if metric == "RMSE" and len(positive) and positive.max() > 30 * positive.min():
+    if survey.task is Task.REGRESSION and len(positive) and positive.max() > 30 * positive.min():
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
         axes.minorticks_off()
@@ -140,7 +141,7 @@ def calibration(survey: Survey) -> str | None:
 
     figure = Figure(figsize=(4.2, 3.6))
     axes = figure.subplots()
-    ends = (0, 1) if survey.classes is not None else (said.min(), said.max())
+    ends = (0, 1) if survey.task is Task.CLASSIFICATION else (said.min(), said.max())
     axes.plot(ends, ends, color=GREY, lw=1, ls="--")
     axes.scatter(said, seen, s=10 + 90 * np.sqrt(counts / counts.max()), color=BLUE, zorder=3)
     axes.set(xlabel=names[0], ylabel=names[1])

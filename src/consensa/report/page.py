@@ -15,6 +15,7 @@ from consensa.report import agreement, tables, words
 from consensa.report.survey import Survey
 
 SUMMARY_LINES = 12
+_MODES = {True: "on", False: "off", "warn": "warns only"}
 
 _templates = Environment(
     loader=PackageLoader("consensa.report"),
@@ -56,9 +57,10 @@ def write(
         page = _templates.get_template("page.html").render(
             title=title or "consensa report",
             about=_about(live.model),
+            choice=live.model.method.choice_,
             survey=survey,
             classify=classify,
-            verdict=words.judge(survey, self_correct=live.model.options.self_correct is True),
+            verdict=words.judge(survey, self_correct=live.model.options.self_correct),
             members=tables.member_lines(survey),
             episodes=survey.episodes.longest(),
             agreement=gaps,
@@ -70,7 +72,7 @@ def write(
             calibration=scores and charts.calibration(survey),
         )
         draft.write_text(page, encoding="utf-8")
-    live.state = stream.state
+    live.adopt(stream)
     return Path(path)
 
 
@@ -79,6 +81,7 @@ def summary_html(model: Model) -> str:
     weights = zip(model.members, model.method.weights_.tolist(), strict=True)
     return _templates.get_template("summary.html").render(
         about=_about(model),
+        choice=model.method.choice_,
         weights=sorted(weights, key=lambda pair: -pair[1]),
         shown=SUMMARY_LINES,
     )
@@ -89,6 +92,7 @@ def _about(model: Model) -> str:
         words.plural(len(model.members), "member"),
         "numbers" if model.classes is None else words.plural(len(model.classes), "class"),
         f"method {model.method.name}",
-        f"self-correction {'on' if model.options.self_correct else 'off'}",
+        *([f"loss {model.options.objective.name}"] if model.task is Task.REGRESSION else []),
+        f"self-correction {_MODES[model.options.self_correct]}",
     )
     return " · ".join(facts)

@@ -6,6 +6,7 @@ from itertools import groupby
 import numpy as np
 
 from consensa.health import STATUSES
+from consensa.panel import Task
 from consensa.report.scores import AVERAGE, BLEND, FIRST_MEMBER, Scores
 from consensa.report.survey import Survey
 
@@ -16,6 +17,8 @@ class MemberLine:
     status: str
     share: float
     answered: float
+    invalid: int
+    set_aside: int
     bands: list[tuple[int, int, str]]  # first stretch, stretches, status or "silent"
     outline: str  # an SVG path of the share over the stretches, in a box 100 high
 
@@ -51,6 +54,8 @@ def member_lines(survey: Survey) -> list[MemberLine]:
             now[k],
             share[k],
             answered[k],
+            survey.left_out[k]["invalid"],
+            survey.left_out[k]["set_aside"],
             [run for run in _runs(kinds[:, k]) if _is_drawn(*run[1:])],
             "M0 100" + "".join(f"V{y}h{width}" for _, width, y in _runs(heights[:, k])) + "V100z",
         )
@@ -89,7 +94,7 @@ def confidence_lines(survey: Survey, thresholds: np.ndarray | None) -> list[Conf
 def score_lines(survey: Survey, scores: Scores) -> list[ScoreLine]:
     """The blend and the plain average, and then the members from best to worst."""
     table = np.column_stack([scores.overall(metric) for metric in scores.metrics])
-    if survey.classes is not None:
+    if survey.task is Task.CLASSIFICATION:
         table[FIRST_MEMBER + np.flatnonzero(survey.certain), :2] = np.nan
     rows = scores.counts.sum(axis=0)
     ranked = np.argsort(scores.overall(survey.metric)[FIRST_MEMBER:], kind="stable")

@@ -9,6 +9,7 @@ from consensa.report.scores import AVERAGE, Scores
 from consensa.report.survey import Survey
 
 NAMED_IN_VERDICT = 3
+SIGNIFICANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Verdict:
     headline: str
     faults: list[str]
     score: str
+    sureness: str
 
 
 def number(value: float) -> str:
@@ -48,7 +50,7 @@ def _fault(name: str, now: Health, survey: Survey) -> str:
     return f"{name} is {now.status}: {now.reason} (since {began})."
 
 
-def judge(survey: Survey, *, self_correct: bool) -> Verdict:
+def judge(survey: Survey, *, self_correct: bool | str) -> Verdict:
     unwell = [(name, now) for name, now in survey.health.items() if now.status != "healthy"]
     unwell.sort(key=lambda pair: (-STATUSES.index(pair[1].status), pair[1].since or 0))
     troubled = survey.worst.max(axis=0)
@@ -65,6 +67,8 @@ def judge(survey: Survey, *, self_correct: bool) -> Verdict:
         few = len(recovered) <= NAMED_IN_VERDICT
         who = ", ".join(recovered) if few else plural(len(recovered), "member")
         faults.append(f"Flagged for a while, and healthy again: {who}.")
+    if unwell and self_correct == "warn":
+        faults.append("Self-correction only warns here, so every answer was still used.")
     if empty := survey.rows - int(survey.blended.sum()):
         faults.append(f"Nobody answered {plural(empty, 'row')}.")
 
@@ -81,27 +85,32 @@ def judge(survey: Survey, *, self_correct: bool) -> Verdict:
         headline = f"No fault found in {plural(total, 'member')}."
     tone = unwell[0][1].status if unwell else "healthy" if self_correct else "silent"
     if survey.scores is None:
-        outcome = (
-            "Without labels there are no scores, and a fault that most members share is unseen."
-        )
+        outcome = "Without labels there are no scores."
+        sureness = "A fault that most members share may go unseen."
     else:
-        outcome = _outcome(survey, survey.scores)
-    return Verdict(tone, headline, faults, outcome)
+        outcome, sureness = _outcome(survey, survey.scores)
+    return Verdict(tone, headline, faults, outcome, sureness)
 
 
-def _outcome(survey: Survey, scores: Scores) -> str:
+def _outcome(survey: Survey, scores: Scores) -> tuple[str, str]:
+    """What was seen, and how sure that is."""
     metric = survey.metric
     duel = scores.duel(metric)
-    if duel.ours < duel.theirs and duel.clear:
-        outcome = "beats"
-    elif duel.clear:
-        outcome = "does worse than"
-    else:
-        outcome = "is within chance of"
+    ours, theirs = score(duel.ours, metric), score(duel.theirs, metric)
+    outcome = "did better than" if duel.ours < duel.theirs else "did worse than"
     text = (
-        f"On these rows the blend {outcome} its best member, {survey.members[duel.member]}: "
-        f"{metric} {score(duel.ours, metric)} against {score(duel.theirs, metric)}"
+        f"On these rows the blend {'was level with' if ours == theirs else outcome} its best "
+        f"member, {survey.members[duel.member]}: {metric} {ours} against {theirs}"
     )
     if duel.rows < scores.counts[:, AVERAGE].sum():
-        return f"{text}, on the {plural(duel.rows, 'labelled row')} that this member answered."
-    return f"{text} (plain average: {score(scores.overall(metric)[AVERAGE], metric)})."
+        text += f", on the {plural(duel.rows, 'labelled row')} that this member answered."
+    else:
+        text += f" (plain average: {score(scores.overall(metric)[AVERAGE], metric)})."
+    return text, "" if ours == theirs else _sureness(duel.p_value)
+
+
+def _sureness(p_value: float) -> str:
+    p = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+    if p_value < SIGNIFICANCE:
+        return f"The gap is steady over the rows, so chance is unlikely to explain it ({p})."
+    return f"The gap varies too much over the rows to be sure that it will hold on others ({p})."
