@@ -125,7 +125,9 @@ def test_a_worker_who_starts_guessing_is_left_out_and_taken_back(kind, method, t
         assert loss(np.concatenate(parts), new.truth[:2500]) < loss(unwatched, new.truth[:2500])
 
     lines = fitted.explain(new.sparse(0, 2500))
-    shares = lines["share"].to_numpy().reshape(2500, -1)
+    assert len(lines) == sum(len(each.rows) for each in new.sparse(0, 2500).values())
+    shares = np.zeros((2500, len(fitted.members_)))
+    shares[lines["row"], lines["member"].cast(int)] = lines["share"]
     assert_allclose(shares.sum(1), 1)
     assert shares[:500, 1].any() and not shares[1500:, 1].any()
 
@@ -216,10 +218,7 @@ def test_lone_answers_are_taken_as_they_are():
 def test_work_on_every_cell_has_a_limit(tmp_path):
     fitted = blend("numbers", on_empty="missing").fit(Crowd("numbers", size=2000).sparse())
     vast = {name: Sparse([0], [1.0], 1_100_000) for name in fitted.members_}
-    for work in (
-        fitted.explain,
-        lambda given: fitted.report(given, path=tmp_path / "page.html"),
-        lambda given: consensa.compare(given, np.linspace(0, 1, 1_100_000)),
-    ):
-        with pytest.raises(consensa.InputError, match="1,100,000 rows times 2,000 members"):
-            work(vast)
+    assert len(fitted.explain(vast)) == 2000
+    assert fitted.report(vast, path=tmp_path / "page.html").exists()
+    with pytest.raises(consensa.InputError, match="1,100,000 rows times 2,000 members"):
+        consensa.compare(vast, np.linspace(0, 1, 1_100_000))
