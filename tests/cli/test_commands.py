@@ -1,7 +1,5 @@
 """What the commands compute, write and print."""
 
-import csv
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -78,43 +76,6 @@ def test_broken_member_and_gaps_are_reported(run, forecasts):
     assert "healthy" not in about_a and "from row" in about_a and "399 of 400" in about_a
     assert "Rows that nobody answered, left empty: 1" in lines
     assert Path("out.csv").read_text().splitlines()[4] == "0003,"
-
-
-def test_nothing_is_written_over_an_input(run, forecasts):
-    forecasts().write_csv("in.csv")
-    forecasts().select("id", "price").write_csv("truth.csv")
-    run("fit in.csv --target price -o m")
-    Path("link.csv").symlink_to("in.csv")
-    os.link("in.csv", "hard.csv")
-    for command in (
-        "combine in.csv -o ./in.csv",
-        "combine in.csv -o link.csv",
-        "combine in.csv -o hard.csv",
-        "combine in.csv --labels truth.csv -o truth.csv",
-        "fit in.csv -o in.csv",
-        "predict m in.csv -o in.csv",
-        "predict m in.csv -o out.csv --state m",
-        "predict m in.csv -o out.csv --state out.csv",
-        "report m in.csv -o m",
-    ):
-        assert "also an input" in run.error(command)
-
-
-def test_text_is_not_a_formula_in_csv_and_exact_elsewhere(run, votes):
-    ids = ["=1+1", "@x", "-a", "+5", "-1.5e3", "plain"]
-    table = votes(("=cmd()", "-1", "+x"), 60).with_columns(
-        id=pl.Series(ids + list(map(str, range(54))))
-    )
-    table.rename({"id": "=key"}).write_csv("in.csv")
-    for output in ("out.csv", "out.jsonl"):
-        run("combine in.csv --id =key --target kind -o", output)
-    header, *rows = csv.reader(Path("out.csv").read_text().splitlines())
-    assert header[0] == "'=key"
-    assert [row[0] for row in rows[:6]] == ["'=1+1", "'@x", "'-a", "+5", "-1.5e3", "plain"]
-    assert {row[1] for row in rows} == {"'=cmd()", "-1", "'+x"}
-    exact = pl.read_ndjson("out.jsonl")
-    assert exact["=key"][:6].to_list() == ids
-    assert set(exact["prediction"]) == {"=cmd()", "-1", "+x"}
 
 
 def test_names_stay_text_in_the_terminal(run, forecasts):

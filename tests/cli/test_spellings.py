@@ -115,10 +115,10 @@ def test_refusal_names_the_cause(run, content, cause):
 def test_damaged_and_missing_files(run):
     Path("in.parquet").write_text("not parquet")
     Path("in.jsonl").write_text('{"a": 1.5}\n[1]\n')
-    Path("in.xlsx").touch()
+    Path("in.doc").touch()
     assert "in.parquet: cannot be read" in run.error("combine in.parquet -o out.csv")
     assert "line 2" in run.error("combine in.jsonl -o out.csv")
-    assert "must end in .csv" in run.error("combine in.xlsx -o out.csv")
+    assert "must end in .csv" in run.error("combine in.doc -o out.csv")
     assert "gone.csv: No such file" in run.error("combine gone.csv -o out.csv")
 
 

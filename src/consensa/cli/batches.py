@@ -15,6 +15,7 @@ from consensa.files.layout import Files
 from consensa.files.problem import recognise
 from consensa.files.table import Table
 from consensa.live import Live
+from consensa.panel import Task
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class Batch:
     classes: Classes | None
     predictions: dict[str, Any]
     truth: pl.Series | None
+    weight: pl.Series | None
+
+    @property
+    def task(self) -> Task:
+        return Task.REGRESSION if self.classes is None else Task.CLASSIFICATION
 
 
 def unfitted(files: Files, summary: Summary) -> Batch:
@@ -53,9 +59,10 @@ def fitted(files: Files, live: Live, summary: Summary, whole: bool = False) -> I
 
 
 def _batch(table: Table, classes: Classes | None, summary: Summary) -> Batch:
-    (outputs, counts), truth = handover.predictions(table, classes), handover.truth(table, classes)
+    outputs, counts = handover.predictions(table, classes)
+    truth = handover.truth(table, classes)
     summary.read(table, counts, truth)
-    return Batch(table, classes, outputs, truth)
+    return Batch(table, classes, outputs, truth, handover.weight(table, truth))
 
 
 @contextmanager
@@ -70,13 +77,3 @@ def located(batch: Batch) -> Iterator[None]:
                 what = f"member {error.member!r} {error.problem}"
                 raise InputError(f"{place}: {what} If it is no member, pass --ignore.") from None
         raise
-
-
-def blended(batch: Batch, live: Live, summary: Summary) -> pl.DataFrame:
-    """The output's rows for a batch. This advances the stream."""
-    predict = live.predict if live.classes_ is None else live.predict_proba
-    with located(batch):
-        output = predict(batch.predictions)
-    frame = handover.result(batch.table.ids, output, live.classes_)
-    summary.count(unanswered=frame["prediction"].null_count())
-    return frame

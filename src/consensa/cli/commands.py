@@ -5,19 +5,18 @@ from typing import Annotated
 
 import typer
 
+from consensa.cli import parameters
 from consensa.cli.parameters import (
     AnyState,
     Inputs,
     Json,
     Members,
-    Method,
     ModelPath,
     Output,
-    SelfCorrect,
     State,
     option,
-    reading,
 )
+from consensa.cli.settings import Columns, Settings
 from consensa.files.options import Options
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -52,44 +51,44 @@ def demo(output: Output = Path("consensa-demo.html")) -> None:
 
 
 @app.command()
-@reading("group")
+@parameters.reading("group")
+@parameters.fitting()
+@parameters.writing()
 def combine(
     files: Inputs,
     output: Output,
     options: Options,
-    method: Method = "auto",
-    self_correct: SelfCorrect = True,
+    settings: Settings,
+    columns: Columns,
     json: Json = False,
 ) -> None:
     """Fit and predict in one step. Needs no labels."""
     from consensa.cli import fitting
 
-    fitting.combine(files, output, options, method, self_correct).show(json)
+    fitting.combine(files, output, options, settings, columns).show(json)
 
 
 @app.command()
-@reading("group")
+@parameters.reading("group")
+@parameters.fitting()
 def fit(
-    files: Inputs,
-    output: Output,
-    options: Options,
-    method: Method = "auto",
-    self_correct: SelfCorrect = True,
-    json: Json = False,
+    files: Inputs, output: Output, options: Options, settings: Settings, json: Json = False
 ) -> None:
     """Fit a blend, with or without labels, and save it."""
     from consensa.cli import fitting
 
-    fitting.fit(files, output, options, method, self_correct).show(json)
+    fitting.fit(files, output, options, settings).show(json)
 
 
 @app.command()
-@reading(*_SETTLED_BY_MODEL)
+@parameters.reading(*_SETTLED_BY_MODEL)
+@parameters.writing()
 def predict(
     model: ModelPath,
     files: Inputs,
     output: Output,
     options: Options,
+    columns: Columns,
     state: AnyState = None,
     json: Json = False,
 ) -> None:
@@ -99,11 +98,11 @@ def predict(
     """
     from consensa.cli import predicting
 
-    predicting.predict(model, files, output, options, state).show(json)
+    predicting.predict(model, files, output, options, columns, state).show(json)
 
 
 @app.command()
-@reading()
+@parameters.reading("weight")
 def compare(
     files: Inputs,
     options: Options,
@@ -125,7 +124,7 @@ def compare(
 
 
 @app.command()
-@reading(*_SETTLED_BY_MODEL)
+@parameters.reading(*_SETTLED_BY_MODEL, "weight")
 def report(
     model: ModelPath,
     files: Inputs,
@@ -143,7 +142,7 @@ def report(
 
 
 @app.command()
-@reading(*_SETTLED_BY_MODEL)
+@parameters.reading(*_SETTLED_BY_MODEL)
 def learn(
     model: ModelPath, files: Inputs, state: State, options: Options, json: Json = False
 ) -> None:

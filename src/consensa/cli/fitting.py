@@ -3,31 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from consensa import engine, methods, saving
-from consensa._utils.atomic import replacing
-from consensa.cli import batches
+from consensa.cli import batches, results
+from consensa.cli.settings import Columns, Settings
 from consensa.cli.summary import Summary
 from consensa.cli.terminal import progress
 from consensa.engine.model import Model
 from consensa.errors import InputError
-from consensa.files import writing
+from consensa.files import names, paths, writing
 from consensa.files.layout import Files
-from consensa.files.options import Options
-from consensa.files.source import FORMATS, format_of
+from consensa.files.options import Options, listed
 from consensa.live import Live
+from consensa.losses import Loss
 from consensa.panel import Task
 
 
-def fit(
-    arguments: Sequence[str], output: Path, options: Options, method: str, self_correct: bool
-) -> Summary:
-    summary, files = Summary(), Files(arguments, _for_method(options, method))
+def fit(arguments: Sequence[str], output: Path, options: Options, settings: Settings) -> Summary:
+    summary = Summary()
+    files = Files(arguments, with_task(options, settings))
     writing.refuse_overwrite(output, files.paths)
-    if output.suffix.lower() in FORMATS:
-        raise InputError(f"fit writes a model, not a table: try -o {output.stem}.consensa")
+    if paths.ending(output):
+        raise InputError(f"fit writes a model, not a table: try -o {paths.stem(output)}.consensa")
     with progress("Fitting"):
-        model = _model(batches.unfitted(files, summary), method, self_correct)
+        model = _model(batches.unfitted(files, summary), settings)
         saving.write(output, model)
     # No rows have been watched yet, so health is news only if the fit found a corrupt member.
     live = Live(model)
@@ -37,34 +37,60 @@ def fit(
 
 
 def combine(
-    arguments: Sequence[str], output: Path, options: Options, method: str, self_correct: bool
+    arguments: Sequence[str], output: Path, options: Options, settings: Settings, columns: Columns
 ) -> Summary:
-    summary, files = Summary(), Files(arguments, _for_method(options, method))
-    writing.refuse_overwrite(output, files.paths)
-    format_of(output)
-    with progress("Combining"), replacing(output) as draft:
+    summary = Summary()
+    files = Files(arguments, with_task(options, settings))
+    writing.check_output(output, files.paths)
+    with progress("Combining"):
         batch = batches.unfitted(files, summary)
-        live = Live(_model(batch, method, self_correct), on_change=summary.on_change)
+        live = Live(_model(batch, settings), on_change=summary.on_change)
         live.on_empty = "missing"
-        writing.write(iter([batches.blended(batch, live, summary)]), draft, output)
+        results.write([batch], live, output, columns, summary)
     summary.describe(live)
     summary.wrote(output=output)
     return summary
 
 
-def _for_method(options: Options, method: str) -> Options:
-    """Refuse a method before any file is read. One that is only for classes settles the task."""
-    if method not in methods.NAMES:
-        raise InputError(f"there is no method {method!r}; choose from {', '.join(methods.NAMES)}")
-    if methods.NAMES[method].needs_labels and not (options.target or options.labels):
-        raise InputError(f"method {method!r} needs labels: pass --target COLUMN or --labels FILE")
-    if options.task or methods.NAMES[method].takes_numbers:
+def with_task(options: Options, settings: Settings) -> Options:
+    """Refuse bad settings before any file is read. Those that fit only one task settle it."""
+    method = methods.NAMES.get(settings.method)
+    if method is None:
+        raise InputError(
+            f"there is no method {settings.method!r}; choose from {', '.join(methods.NAMES)}"
+        )
+    if method.needs_labels and not (options.target or options.labels):
+        raise InputError(
+            f"method {settings.method!r} needs labels: pass --target COLUMN or --labels FILE"
+        )
+    if settings.warn_only and not settings.self_correct:
+        raise InputError("--warn-only watches the members and --no-self-correct does not; pass one")
+    if loss_of(settings):
+        if options.task == Task.CLASSIFICATION:
+            raise InputError("--loss and --quantile are for numbers, not for classification")
+        return replace(options, task=Task.REGRESSION)
+    if options.task or method.takes_numbers:
         return options
-    return replace(options, task="classification")
+    return replace(options, task=Task.CLASSIFICATION)
 
 
-def _model(batch: batches.Batch, method: str, self_correct: bool) -> Model:
+def loss_of(settings: Settings) -> dict[str, Any]:
+    """The library's `loss` and `quantile`, if either was given."""
+    if settings.loss is None and settings.quantile is None:
+        return {}
+    if settings.loss == "quantile" and settings.quantile is None:
+        raise InputError("--loss quantile needs --quantile, such as --quantile 0.9")
+    loss = Loss(settings.loss or "quantile", settings.quantile)
+    return {"loss": loss.name, "quantile": loss.quantile}
+
+
+def _model(batch: batches.Batch, settings: Settings) -> Model:
+    trusted = [names.find(name, batch.predictions) or name for name in listed(settings.trusted)]
+    options = engine.Options(
+        settings.method,
+        self_correct="warn" if settings.warn_only else settings.self_correct,
+        trusted=trusted or None,
+        **loss_of(settings),
+    )
     with batches.located(batch):
-        task = Task.REGRESSION if batch.classes is None else Task.CLASSIFICATION
-        options = engine.Options(method, self_correct)
-        return engine.fit(task, options, batch.predictions, batch.truth)
+        return engine.fit(batch.task, options, batch.predictions, batch.truth, batch.weight)

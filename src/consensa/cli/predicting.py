@@ -1,29 +1,30 @@
 """The commands that run a saved model over files, a batch at a time."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, nullcontext
 from pathlib import Path
 
-import polars as pl
-
-from consensa._utils.atomic import replacing
-from consensa.cli import batches, states
+from consensa.cli import batches, results, states
+from consensa.cli.settings import Columns
 from consensa.cli.summary import Summary
 from consensa.cli.terminal import progress
 from consensa.errors import InputError
 from consensa.files import writing
 from consensa.files.layout import Files
 from consensa.files.options import Options
-from consensa.files.source import format_of
 from consensa.live import Live
 
 
 def predict(
-    model: Path, arguments: Sequence[str], output: Path, options: Options, state: Path | None
+    model: Path,
+    arguments: Sequence[str],
+    output: Path,
+    options: Options,
+    columns: Columns,
+    state: Path | None,
 ) -> Summary:
     """The output lands before the state, so a run that is killed between them can be repeated."""
     summary = Summary()
-    format_of(output)
     stream = (
         states.updating(model, state, summary)
         if state
@@ -31,13 +32,18 @@ def predict(
     )
     with stream as live:
         files = Files(arguments, options, live.members_)
-        writing.refuse_overwrite(output, [model, state, *files.paths])
-        with replacing(output) as draft:
-            writing.write(_frames(files, live, summary), draft, output)
-            # A second pass, so that no label can reach a prediction of the same run.
+        writing.check_output(output, [model, state, *files.paths])
+
+        def rows() -> Generator[batches.Batch, None, None]:
+            yield from _with_progress("Predicting", files, live, summary)
+            # A second pass, so that no label can reach a prediction of the same run. It comes
+            # before the output lands, so that a bad label leaves every file as it was.
             if state and summary.facts.get("labelled"):
                 _learn(files, live, Summary())
                 summary.note("Learnt from the labels after predicting")
+
+        with closing(rows()) as each:  # which takes the progress bar down before an error shows
+            results.write(each, live, output, columns, summary)
     summary.describe(live)
     summary.wrote(output=output, state=state)
     return summary
@@ -54,32 +60,17 @@ def learn(model: Path, arguments: Sequence[str], options: Options, state: Path) 
     return summary
 
 
-def _frames(files: Files, live: Live, summary: Summary) -> Iterator[pl.DataFrame]:
-    losses, scored, total = 0.0, 0, files.count()
-    with progress("Predicting") as advance:
-        for batch in batches.fitted(files, live, summary):
-            frame = batches.blended(batch, live, summary)
-            if batch.truth is not None:
-                loss = _loss(frame["prediction"], batch.truth, live.classes_ is not None)
-                losses, scored = losses + float(loss.sum()), scored + len(loss)
-            advance(summary.facts["rows"], total)
-            yield frame
-    if scored:
-        mean = losses / scored
-        summary.facts["score"] = {"rmse": mean**0.5} if live.classes_ is None else {"error": mean}
-
-
-def _loss(predicted: pl.Series, truth: pl.Series, classify: bool) -> pl.Series:
-    if classify:
-        return (predicted != truth).drop_nulls()
-    loss = (predicted - truth) ** 2
-    return loss.filter(loss.is_finite())
-
-
 def _learn(files: Files, live: Live, summary: Summary) -> None:
+    for batch in _with_progress("Learning", files, live, summary):
+        with batches.located(batch):
+            live.learn(batch.predictions, batch.truth, batch.weight)
+
+
+def _with_progress(
+    label: str, files: Files, live: Live, summary: Summary
+) -> Iterator[batches.Batch]:
     total = files.count()
-    with progress("Learning") as advance:
+    with progress(label) as advance:
         for batch in batches.fitted(files, live, summary):
-            with batches.located(batch):
-                live.learn(batch.predictions, batch.truth)
+            yield batch
             advance(summary.facts["rows"], total)

@@ -3,38 +3,42 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 from consensa.errors import InputError
 
 # The comma comes last and loses ties, because it is also a decimal mark.
 _SEPARATORS = "\t;|,"
 _HEAD_LINES = 200
-_TAIL_BYTES = 1_000_000
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
+# Split at the wrong separator a whole line is one cell, and the default limit is 131,072 letters.
+csv.field_size_limit(2**31 - 1)
 
 
 @dataclass(frozen=True)
 class Dialect:
     path: Path
+    opened: Callable[[], TextIO]
     separator: str
     names: list[str]
     header_end: int  # the number of the header's last line
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
         """Each data row with its number. Slow: for what Polars cannot tell us."""
-        with self.path.open(encoding="utf-8-sig", newline="") as file:
+        with self.opened() as file:
             lines = islice(file, self.header_end, None)
             yield from enumerate(csv.reader(lines, delimiter=self.separator), self.header_end + 1)
 
     @cached_property
     def unfilled_rows(self) -> list[int]:
         """Rows inside the data that have every cell, all empty, unlike blank lines."""
-        unfilled, last = [], 0
+        unfilled = []
+        last = 0
         for line, cells in self.records():
             if "".join(cells).strip():
                 last = line
@@ -42,13 +46,11 @@ class Dialect:
                 unfilled.append(line)
         return [line for line in unfilled if line < last]
 
-    def ends_short(self) -> bool:
+    def ends_short(self, tail: str) -> bool:
         """Whether the last line lacks cells that the one before has: a footnote, or a cut."""
-        with self.path.open("rb") as file:
-            file.seek(max(self.path.stat().st_size - _TAIL_BYTES, 0))
-            lines = file.read().decode(errors="replace").splitlines()
-        widths = [len(cells) for _, cells in _split(lines[-_HEAD_LINES:], self.separator)]
-        return len(widths) > 2 and widths[-1] < widths[-2]
+        rows = _split(tail.splitlines()[-_HEAD_LINES:], self.separator)
+        widths = [len(cells) for _, cells in rows]
+        return len(widths) > 1 and widths[-1] < widths[-2]
 
     def fault(self) -> str | None:
         """The first row that breaks the table's shape, in words."""
@@ -63,9 +65,9 @@ class Dialect:
         return None
 
 
-def sniff(path: Path) -> Dialect:
+def sniff(path: Path, opened: Callable[[], TextIO]) -> Dialect:
     """Find the separator and the header, passing over any title above it."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
+    with opened() as file:
         lines = list(islice(file, _HEAD_LINES))
     # csv.Sniffer is misled by titles and decimal commas, so ask which separator gives a rectangle.
     separator = max(_SEPARATORS, key=lambda mark: _regularity(_split(lines, mark)))
@@ -78,7 +80,7 @@ def sniff(path: Path) -> Dialect:
     end, names = _header(rows)
     if 2 * sum(bool(_FRACTION.fullmatch(name.strip())) for name in names) >= len(names):
         raise InputError(f"{path}: line {end} holds numbers; add a header that names the columns")
-    return Dialect(path, separator, names, end)
+    return Dialect(path, opened, separator, names, end)
 
 
 _Rows = list[tuple[int, list[str]]]

@@ -1,4 +1,4 @@
-"""A table's columns as the core takes them, and the core's output as a table."""
+"""A table's columns as the core takes them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -73,6 +73,20 @@ def truth(table: Table, classes: Classes | None) -> pl.Series | None:
     return table.target.numbers() if classes is None else classes.labels(table.target)
 
 
+def weight(table: Table, truth: pl.Series | None) -> pl.Series | None:
+    """A row without a label needs no weight."""
+    if table.weight is None:
+        return None
+    weights = table.weight.numbers().fill_nan(None)
+    if truth is not None:
+        unlabelled = truth.is_null() | truth.is_nan() if truth.dtype.is_float() else truth.is_null()
+        weights = weights.set(weights.is_null() & unlabelled, 1.0)
+    bad = ~(weights.is_finite() & (weights >= 0)).fill_null(False)
+    if bad.any():
+        table.weight.refuse(bad.arg_true()[0], "is no weight; it must be a number, 0 or more")
+    return weights
+
+
 def _output(columns: list[Column], classes: Classes | None) -> Output:
     chances: dict[Any, Column] = {}
     for column in columns:
@@ -100,19 +114,3 @@ def _refuse_twins(columns: list[Column]) -> None:
             f"{columns[0].source.path}: columns {columns[0].name!r} and {columns[-1].name!r} "
             "hold the same thing; leave one out with --ignore"
         )
-
-
-def result(ids: list[pl.Series], output: np.ndarray, classes: np.ndarray | None) -> pl.DataFrame:
-    """The ids, `prediction` and `proba__CLASS`, with nulls where nobody answered."""
-    if any(values.name == "prediction" or values.name.startswith("proba__") for values in ids):
-        raise InputError("the id column has the name of an output column; rename it")
-    if classes is None:
-        return pl.DataFrame([*ids, pl.Series("prediction", output, nan_to_null=True)])
-    chances = pl.DataFrame(output, [f"proba__{name}" for name in classes], orient="row")
-    likeliest = pl.Series(output.argmax(axis=1))
-    unanswered = chances.to_series().is_nan()
-    if unanswered.any():
-        likeliest, chances = likeliest.set(unanswered, None), chances.fill_nan(None)
-    return pl.DataFrame(
-        [*ids, pl.Series("prediction", classes.tolist()).gather(likeliest), *chances]
-    )

@@ -95,12 +95,20 @@ def comparable(files: list[list[pl.Series]]) -> list[pl.DataFrame]:
 
 def _text(values: pl.Series) -> pl.Series:
     """What pandas would write to a CSV file for these values."""
+    if values.dtype == pl.Binary:
+        return bytes_as_text(values)
     if values.dtype == pl.Datetime:
         midnight = (values == values.dt.truncate("1d")).all()
         return values.dt.to_string("%F" if midnight else "%F %T%.f")
     if values.dtype.is_float():
         return values.cast(pl.String).str.strip_suffix(".0")
     return values.cast(pl.String)
+
+
+def bytes_as_text(values: pl.Series) -> pl.Series:
+    """Parquet holds a UUID as 16 bytes. Other bytes become hexadecimal digits."""
+    digits = values.bin.encode("hex")
+    return digits.str.replace(r"^(.{8})(.{4})(.{4})(.{4})(.{12})$", "$1-$2-$3-$4-$5")
 
 
 def positions(wanted: pl.DataFrame, among: pl.DataFrame) -> pl.Series:

@@ -34,6 +34,7 @@ def table(sources: dict[str, Source], options: Options) -> Table:
         return _merged(claimed)
 
     joined.group = shared(options.group, "--group")
+    joined.weight = shared(options.weight, "--weight")
     # Beside --labels, a column named like the target may be a prediction, as in Kaggle's files.
     joined.target = None if options.labels else shared(options.target, "--target")
     for member, sheet in sheets.items():

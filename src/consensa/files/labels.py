@@ -1,42 +1,50 @@
 """True values that come in a file of their own."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import polars as pl
 
 from consensa.errors import InputError
 from consensa.files import ids, names
+from consensa.files.column import Column
 from consensa.files.options import Options
-from consensa.files.source import Source
-from consensa.files.table import Sheet, Table
+from consensa.files.table import ROLES, Sheet, Table
 
 
 def labelled(tables: Iterator[Table], options: Options) -> Iterator[Table]:
-    """The tables with the target of --labels, and its group if the predictions have none."""
+    """The tables with the target of --labels, and its group and weight if they have none."""
     assert options.labels is not None
-    source = Source(options.labels, options.decimal, keyed=True)
-    frame, sheet, matched = source.read(), None, 0
+    sheet = Sheet.read(options.labels, options)
+    columns: dict[str, Column] = {}
+    matched = 0
     for table in tables:
         if not table.ids:
             raise InputError("--labels needs --id COLUMN, to match each label to its row")
-        if sheet is None:
-            sheet = Sheet(source, frame, options)
+        if not columns:
             keys = ids.unique([sheet.claim(values.name, "--id") for values in table.ids])
-            group = None
-            if options.group and table.group is None:
-                group = sheet.claim(options.group, "--group")
-            target = sheet.claim(options.target or _only_column(sheet), "--target")
+            columns = _claimed(sheet, table)
         rows = ids.positions(*ids.comparable([table.ids, keys]))
         matched += rows.count()
-        yield replace(
-            table, target=target.take(rows), group=group.take(rows) if group else table.group
-        )
+        for role, column in columns.items():
+            setattr(table, role, column.take(rows))
+        table.notes += sheet.source.notes
+        yield table
     if not matched:
         raise InputError(
-            f"{source.path} shares no id with the predictions: it has {_first(keys)}, they have "
+            f"{options.labels} shares no id with the predictions: it has {_first(keys)}, they have "
             f"{_first(table.ids)}; ids are compared as typed"
         )
+
+
+def _claimed(sheet: Sheet, table: Table) -> dict[str, Column]:
+    columns = {}
+    for role in ROLES:
+        name = getattr(sheet.options, role)
+        if role == "target":
+            columns[role] = sheet.claim(name or _only_column(sheet), "--target")
+        elif name and getattr(table, role) is None:
+            columns[role] = sheet.claim(name, f"--{role}")
+    return columns
 
 
 def _only_column(sheet: Sheet) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from consensa.errors import InputError
-from consensa.files import joined, labels, long, names, wide
+from consensa.files import joined, labels, long, names, paths, wide
 from consensa.files.options import Options
-from consensa.files.source import FORMATS, Source
+from consensa.files.source import Source
 from consensa.files.table import Table
 
 
@@ -18,13 +18,13 @@ class Files:
         self, arguments: Sequence[str], options: Options, members: Sequence[str] = ()
     ) -> None:
         self.options = options
-        given = [pair for argument in arguments for pair in _expanded(argument)]
+        given = [pair for argument in arguments for pair in paths.expand(argument)]
         truth = options.labels
         # A pattern such as *.csv takes in the file of labels too.
         given = [pair for pair in given if not (truth and pair[1].samefile(truth))] or given
         keyed = bool(options.id or options.long)
         self.sources = {
-            member: Source(path, options.decimal, keyed) for member, path in _named(given).items()
+            member: Source(path, options, keyed) for member, path in _named(given).items()
         }
         self.paths = [path for _, path in given] + ([truth] if truth else [])
         if options.long and len(given) > 1:
@@ -57,30 +57,18 @@ class Files:
         else:
             frames = self._first.batches() if streamed else [self._first.read()]
             tables = wide.tables(self._first, frames, self.options)
-        return labels.labelled(tables, self.options) if self.options.labels else tables
-
-
-def _expanded(argument: str) -> list[tuple[str | None, Path]]:
-    """A path, a folder of tables, or NAME=PATH, as pairs of the given name and a path."""
-    path = Path(argument)
-    if path.is_dir():
-        inside = [p for p in path.iterdir() if FORMATS.get(p.suffix.lower()) and p.name[0] != "."]
-        inside = [p for p in inside if p.suffix.lower() != ".txt"]  # a README, more often than not
-        if not inside:
-            raise InputError(f"{path} holds no CSV, TSV, Parquet or JSON Lines files")
-        return [(None, file) for file in sorted(inside)]
-    name, _, rest = argument.partition("=")
-    if name and rest and not path.exists():
-        return [(name, Path(rest))]
-    return [(None, path)]
+        for table in labels.labelled(tables, self.options) if self.options.labels else tables:
+            table.notes += [note for source in self.sources.values() for note in source.notes]
+            yield table
 
 
 def _named(given: list[tuple[str | None, Path]]) -> dict[str, Path]:
     """A file's member is its stem or, where stems repeat (gbm/oof.csv, rf/oof.csv), its folder."""
-    stems = Counter(path.stem for name, path in given if name is None)
+    stems = Counter(paths.stem(path) for name, path in given if name is None)
     members: dict[str, Path] = {}
     for name, path in given:
-        member = name or (path.stem if stems[path.stem] == 1 else path.absolute().parent.name)
+        stem = paths.stem(path)
+        member = name or (stem if stems[stem] == 1 else path.absolute().parent.name)
         if member in members:
             raise InputError(
                 f"{members[member]} and {path} would be the same member; give each file once, "

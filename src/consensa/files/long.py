@@ -11,7 +11,7 @@ from consensa.files import ids, names
 from consensa.files.column import Column, spread
 from consensa.files.options import Options, listed
 from consensa.files.source import Source
-from consensa.files.table import Sheet, Table
+from consensa.files.table import ROLES, Sheet, Table
 from consensa.panel import check_size
 
 MOST_APART = 16  # members; more are pooled
@@ -19,19 +19,26 @@ MOST_APART = 16  # members; more are pooled
 
 def table(source: Source, options: Options) -> Table:
     """Items and members come in the order of their first answers."""
-    parts = listed(options.long)
-    if len(parts) != 3:
-        raise InputError("--long takes three column names: ITEM,MEMBER,VALUE")
+    if len(listed(options.long)) < 3:
+        raise InputError(
+            "--long takes three column names, ITEM,MEMBER,VALUE; ITEM may be several columns"
+        )
     sheet = Sheet(source, source.read(), options)
-    item, member, value = (sheet.claim(name, "--long") for name in parts)
-    items, members = ids.unique([item, member])
+    rows_read = sheet.frame.height
+    sheet = _without_repeats(sheet)
+    *item, member, value = (sheet.claim(name, "--long") for name in listed(options.long))
+    *keys, members = ids.unique([*item, member])
     check_size(members.n_unique(), crowd=True)
+    items = pl.DataFrame(keys)
     distinct = items.unique(maintain_order=True)
-    rows = ids.positions(items.to_frame(), distinct.to_frame())
-    result = Table(len(distinct), [distinct], [])
+    rows = ids.positions(items, distinct)
+    result = Table(distinct.height, distinct.get_columns(), [])
+    if repeats := rows_read - sheet.frame.height:
+        result.notes.append(f"Answers that stood twice, and were counted once: {repeats:,}")
     members = members.cast(pl.String)
     everyone = members.unique(maintain_order=True).to_list()
-    apart = {names.find(name, everyone) for name in (options.target, options.group) if name}
+    roles = {role: name for role in ROLES if (name := getattr(options, role))}
+    apart = {names.find(name, everyone) for name in roles.values()}
     kinds = _kinds(value, members) if len(everyone) > MOST_APART else {}
     pools: dict[object, list[str]] = {}
     for name in everyone:
@@ -40,8 +47,8 @@ def table(source: Source, options: Options) -> Table:
             pools.setdefault(name if alone else kinds[name], []).append(name)
     result.columns = _columns(replace(value, length=result.length), members, rows, pools.values())
 
-    def of_item(name: str | None, option: str) -> Column | None:
-        if name is None or (options.labels and not sheet.has(name)):
+    def of_item(name: str, option: str) -> Column | None:
+        if options.labels and not sheet.has(name):
             return None
         # A melted table holds the true values as if they were one more member.
         melted = None if sheet.has(name) else names.find(name, (c.member for c in result.columns))
@@ -50,9 +57,21 @@ def table(source: Source, options: Options) -> Table:
         column = result.columns.pop([c.member for c in result.columns].index(melted))
         return _agreed(column, pl.Series(column.rows), result.length)
 
-    result.target = of_item(options.target, "--target")
-    result.group = of_item(options.group, "--group")
+    for role, name in roles.items():
+        setattr(result, role, of_item(name, f"--{role}"))
     return result
+
+
+def _without_repeats(sheet: Sheet) -> Sheet:
+    """Exports that overlap hold some answers twice. Answers that differ stay, to be refused."""
+    options = sheet.options
+    wanted = [*listed(options.long), *(getattr(options, role) for role in ROLES)]
+    used = {names.find(name, sheet.unclaimed) for name in wanted if name} - {None}
+    cells = sheet.frame.select(name for name in sheet.unclaimed if name in used)
+    if not cells.width or cells.hash_rows().n_unique() == cells.height:
+        return sheet
+    first = sheet.frame.unique(cells.columns, keep="first", maintain_order=True)
+    return Sheet(sheet.source, first, options)
 
 
 def _kinds(value: Column, members: pl.Series) -> dict[str, tuple[bool, bool]]:
@@ -63,7 +82,8 @@ def _kinds(value: Column, members: pl.Series) -> dict[str, tuple[bool, bool]]:
         filled = numbers.is_not_null()
     else:
         text = value.filled()
-        numbers, filled = value.source.notation.parse(text, guess=True), text.is_not_null()
+        numbers = value.source.notation.parse(text, guess=True)
+        filled = text.is_not_null()
     cells = pl.DataFrame({"member": members, "number": numbers.cast(float), "filled": filled})
     number = pl.col("number").fill_nan(None)
     found = cells.group_by("member").agg(
@@ -79,12 +99,15 @@ def _columns(
     ranked = [name for pool in pools for name in pool]
     ranks = members.replace_strict(ranked, range(len(ranked)), default=None, return_dtype=pl.Int32)
     cells = pl.DataFrame({"rank": ranks, "row": rows}).with_row_index().drop_nulls("rank")
-    cells, columns, start = cells.sort("rank", "row"), [], 0
+    cells = cells.sort("rank", "row")
+    columns = []
+    start = 0
     counts = dict(zip(ranked, np.bincount(cells["rank"]).tolist(), strict=True))
     for pool in pools:
         pooled = {name: counts[name] for name in pool}
         own = cells.slice(start, sum(pooled.values()))
-        at, start = own["row"].to_numpy().astype(np.int64), start + own.height
+        at = own["row"].to_numpy().astype(np.int64)
+        start += own.height
         column = replace(value.take(own["index"]), member=pool[0], suffix=None, rows=at)
         columns.append(replace(column, pooled=pooled) if len(pool) > 1 else column)
     return columns

@@ -13,11 +13,14 @@ class Options:
     id: str | None = None
     long: str | None = None
     group: str | None = None
+    weight: str | None = None
     ignore: str | None = None
     members: str | None = None
     task: str | None = None
     decimal: str | None = None
     missing: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
 
 
 def listed(option: str | None) -> list[str]:

@@ -6,19 +6,23 @@ files are cut into pieces here and only the parsing is left to it.
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
+from urllib.parse import unquote
 
 import polars as pl
 
 from consensa.errors import InputError
+from consensa.files import paths
 from consensa.files.dialect import Dialect
 
 LINE = "\0line"  # the column that says where in the file each row came from
 BLOCK_CHARACTERS = 8_000_000
 SLICE_CELLS = 8_000_000
+_TAIL_CHARACTERS = 1_000_000
 
 
 def ahead(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -36,10 +40,13 @@ def delimited(dialect: Dialect) -> Iterator[pl.DataFrame]:
     # Polars takes the width from the first line, so each block gets a full one.
     header = dialect.separator.join(map(str, range(len(columns)))) + "\n"
     start = dialect.header_end + 1
-    with dialect.path.open(encoding="utf-8-sig") as file:
+    tail = ""
+    ends_empty = False
+    with dialect.opened() as file:
         list(islice(file, dialect.header_end))
         while block := file.read(BLOCK_CHARACTERS) + file.readline():
-            parts, open_quote = [header, block], '"' in block and block.count('"') % 2
+            parts = [header, block]
+            open_quote = '"' in block and block.count('"') % 2
             while open_quote and (line := file.readline()):
                 parts.append(line)
                 open_quote ^= line.count('"') % 2
@@ -48,6 +55,14 @@ def delimited(dialect: Dialect) -> Iterator[pl.DataFrame]:
             frame.columns = columns
             yield frame.with_row_index(LINE, start)
             start += frame.height
+            tail = tail[-_TAIL_CHARACTERS:] + block[-_TAIL_CHARACTERS:] + "".join(parts[2:])
+            ends_empty = frame[-1, -1] is None
+    if ends_empty and dialect.ends_short(tail):
+        blank_lines = tail.removesuffix("\n")[len(tail.rstrip()) :].count("\n")
+        raise InputError(
+            f"{dialect.path}, line {start - 1 - blank_lines}: the last line has too few cells; "
+            "delete it if it is a note, or check that the file is complete"
+        )
 
 
 def _scan_parquet(path: Path) -> pl.LazyFrame:
@@ -56,22 +71,37 @@ def _scan_parquet(path: Path) -> pl.LazyFrame:
 
 
 def parquet_rows(path: Path) -> int:
-    return _scan_parquet(path).select(pl.len()).collect().item()
+    scans = map(_scan_parquet, paths.parquet_parts(path))
+    return sum(scan.select(pl.len()).collect().item() for scan in scans)
 
 
 def parquet(path: Path) -> Iterator[pl.DataFrame]:
+    """A file, or a folder of parts. There, a folder such as `shop=3` stands for a column."""
+    start = 1
+    for part in paths.parquet_parts(path):
+        folders = [name.partition("=") for name in part.relative_to(path).parts[:-1]]
+        keys = {key: pl.lit(unquote(value)) for key, _, value in folders}
+        for frame in _slices(part):
+            frame = frame.with_columns(**{key: keys[key] for key in keys if key not in frame})
+            yield frame.with_row_index(LINE, start).rechunk()
+            start += frame.height
+
+
+def _slices(path: Path) -> Iterator[pl.DataFrame]:
     scan = _scan_parquet(path)
     columns = _tidy(scan.collect_schema().names(), path)
     # Each slice rereads the row groups that it touches, so a wide table's must not be too thin.
     cells = SLICE_CELLS * (1 if len(columns) < 64 else 2)
     size = 1 << max(cells // max(len(columns), 1), 1024).bit_length() - 1
-    start, rows, groups = 0, parquet_rows(path), _RowGroups()
+    rows = parquet_rows(path)
+    groups = _RowGroups()
+    start = 0
     while start < rows:
         frame = scan.slice(start, groups.slice_length(start, size)).collect(engine="in-memory")
         groups.see(start, frame.to_series().chunk_lengths())
         frame.columns = columns
-        yield frame.with_row_index(LINE, start + 1).rechunk()
         start += frame.height
+        yield frame
 
 
 class _RowGroups:
@@ -79,7 +109,8 @@ class _RowGroups:
     half the time. Polars does not say, but gives a chunk for each. A wrong guess is harmless."""
 
     def __init__(self) -> None:
-        self._edge, self._length = 0, 0
+        self._edge = 0
+        self._length = 0
 
     def see(self, start: int, chunks: list[int]) -> None:
         if len(chunks) > 1:
@@ -93,10 +124,10 @@ class _RowGroups:
         return size - (start + size - self._edge) % self._length
 
 
-def json_lines(path: Path) -> Iterator[pl.DataFrame]:
+def json_lines(path: Path, opened: Callable[[], TextIO]) -> Iterator[pl.DataFrame]:
     """A frame has the keys of its own lines, so one that first appears late is not missed."""
     start = 1
-    with path.open(encoding="utf-8-sig") as file:
+    with opened() as file:
         while block := file.readlines(BLOCK_CHARACTERS):
             lines = {number: text for number, text in enumerate(block, start) if text.strip()}
             start += len(block)

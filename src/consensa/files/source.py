@@ -1,48 +1,48 @@
 """One file, read whole or a batch at a time, with tidy column names and its values untouched."""
 
 import csv
+import gzip
+import io
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import TextIO
 
 import polars as pl
 
+from consensa._utils.atomic import is_stream
 from consensa.errors import InputError
-from consensa.files import names, notation, readers
-from consensa.files.dialect import Dialect, sniff
+from consensa.files import names, notation, readers, text
+from consensa.files.dialect import sniff
+from consensa.files.options import Options
+from consensa.files.paths import Format, format_of
 from consensa.files.readers import LINE
 
-FORMATS = {
-    ".csv": "csv",
-    ".tsv": "csv",
-    ".txt": "csv",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-}
 _SAMPLE_CELLS = 200_000
-
-
-def format_of(path: Path) -> str:
-    if path.suffix.lower() not in FORMATS:
-        raise InputError(f"{path}: the name must end in .csv, .tsv, .parquet or .jsonl")
-    return FORMATS[path.suffix.lower()]
 
 
 class Source:
     """A table in a file. CSV cells stay text until it is known what each column is for."""
 
-    def __init__(self, path: Path, decimal: str | None = None, keyed: bool = False) -> None:
+    def __init__(self, path: Path, options: Options, keyed: bool = False) -> None:
+        """`keyed` says that rows have ids, so that empty ones need not keep their places."""
         path.stat()  # so that a missing file is called missing, whatever its name
-        self.path, self.format = path, format_of(path)
-        self._decimal, self._keyed = decimal, keyed
+        if is_stream(path):
+            raise InputError(f"{path} is a pipe or a device; save its table to a file first")
+        self.path = path
+        self.format = format_of(path)
+        self.notes: list[str] = []
+        self._options = options
+        self._keyed = keyed
+        self._mark = notation.MARKS.get(options.decimal or "")
         with self._explained():
-            self._dialect = sniff(path) if self.format == "csv" else None
+            self._dialect = sniff(path, self._opened) if self.is_text else None
 
     def at(self, line: int) -> str:
-        return f"{self.path}, {'row' if self.format == 'parquet' else 'line'} {line}"
+        unit = "row" if self.format in (Format.PARQUET, Format.EXCEL) else "line"
+        return f"{self.path}, {unit} {line}"
 
     def read(self) -> pl.DataFrame:
         return pl.concat(self.batches(), how="diagonal_relaxed", rechunk=True)
@@ -56,24 +56,24 @@ class Source:
         if last is None:
             raise InputError(f"{self.path} has no rows")
         if self._dialect:
-            self._refuse_footer(last, self._dialect)
+            self._refuse_totals(last)
 
     def count(self) -> int | None:
         """The number of rows, where the file states it."""
-        if self.format != "parquet":
+        if self.format is not Format.PARQUET:
             return None
         with self._explained():
             return readers.parquet_rows(self.path)
 
     @property
     def is_text(self) -> bool:
-        """Whether the format has no types, so that every cell is text."""
-        return self.format == "csv"
+        """Whether every cell is read as text."""
+        return self.format in (Format.CSV, Format.EXCEL)
 
     @cached_property
     def notation(self) -> notation.Notation:
-        if self._decimal or not self._dialect:
-            return notation.Notation(notation.MARKS.get(self._decimal or ""))
+        if self._mark or not self._dialect:
+            return notation.Notation(self._mark)
         with self._explained():
             rows = _SAMPLE_CELLS // len(self._dialect.names) + 10
             head = next(self._frames()).head(rows).drop(LINE)
@@ -83,8 +83,24 @@ class Source:
     def _frames(self) -> Iterator[pl.DataFrame]:
         if self._dialect:
             return map(self._without_empty_rows, readers.delimited(self._dialect))
-        read = readers.parquet if self.format == "parquet" else readers.json_lines
-        return map(_flattened, read(self.path))
+        if self.format is Format.PARQUET:
+            return map(_flattened, readers.parquet(self.path))
+        return map(_flattened, readers.json_lines(self.path, self._opened))
+
+    def _opened(self) -> TextIO:
+        if self.format is Format.EXCEL:
+            return io.StringIO(self._sheet)
+        return text.opened(self.path, self._options.encoding)
+
+    @cached_property
+    def _sheet(self) -> str:
+        cells, sheets = text.sheet_as_csv(self.path, self._options.sheet, self._mark or ".")
+        if len(sheets) > 1 and not self._options.sheet:
+            self.notes.append(
+                f"Read the sheet {sheets[0]!r} of {self.path}; --sheet chooses among "
+                + names.some(sheets)
+            )
+        return cells
 
     def _without_empty_rows(self, batch: pl.DataFrame) -> pl.DataFrame:
         assert self._dialect is not None
@@ -99,12 +115,7 @@ class Source:
             lines = lines.filter(~lines.is_in(self._dialect.unfilled_rows))
         return batch.filter(~pl.col(LINE).is_in(lines.implode()))
 
-    def _refuse_footer(self, batch: pl.DataFrame, dialect: Dialect) -> None:
-        if batch[-1, -1] is None and dialect.ends_short():
-            raise InputError(
-                f"{self.at(batch[LINE][-1])}: the last line has too few cells; delete it if it is "
-                "a note, or check that the file is complete"
-            )
+    def _refuse_totals(self, batch: pl.DataFrame) -> None:
         totals = batch.to_series(1).str.contains(r"(?i)^\s*(grand )?(totals?|sum):?\s*$")
         if totals[-1] and totals.sum() == 1:
             raise InputError(f"{self.at(batch[LINE][-1])}: this is a row of totals; delete it")
@@ -119,8 +130,13 @@ class Source:
                 fault = self._dialect.fault() if self._dialect else None
                 reason = fault or f"cannot be read: {str(error).splitlines()[0]}"
                 raise InputError(f"{self.path}: {reason}") from None
-        except UnicodeDecodeError:
-            raise InputError(f"{self.path} is not UTF-8 text; save it as UTF-8") from None
+        except UnicodeError:
+            raise InputError(
+                f"{self.path} is not {self._options.encoding or 'UTF-8'} text; name its encoding "
+                "with --encoding, such as cp1252 or utf-16"
+            ) from None
+        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+            raise InputError(f"{self.path}: cannot be unzipped: {error}") from None
         except csv.Error as error:
             raise InputError(f"{self.path}: {error}; is a quotation mark left open?") from None
 

@@ -1,6 +1,7 @@
 """The rows of the user's files, lined up, whatever their layout."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import polars as pl
 
@@ -10,6 +11,9 @@ from consensa.files.column import Column
 from consensa.files.options import Options, listed
 from consensa.files.readers import LINE
 from consensa.files.source import Source
+
+# Options that name a column about the row itself. Each is a field of `Options` and of `Table`.
+ROLES = ("group", "weight", "target")
 
 
 @dataclass
@@ -21,6 +25,7 @@ class Table:
     columns: list[Column]
     target: Column | None = None
     group: Column | None = None
+    weight: Column | None = None
     left_out: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -29,10 +34,18 @@ class Sheet:
     """Rows of one file, from which columns are claimed by name until only members are left."""
 
     def __init__(self, source: Source, frame: pl.DataFrame, options: Options) -> None:
-        self.source, self.frame, self.options = source, frame, options
+        self.source = source
+        self.frame = frame
+        self.options = options
         self.unclaimed = [name for name in frame.columns if name != LINE]
         self._lines = frame[LINE]
         self._missing = None if options.missing is None else frozenset(listed(options.missing))
+
+    @classmethod
+    def read(cls, path: Path, options: Options) -> "Sheet":
+        """All the rows of a file in which rows have ids."""
+        source = Source(path, options, keyed=True)
+        return cls(source, source.read(), options)
 
     def has(self, name: str | None) -> bool:
         return name is not None and names.find(name, self.unclaimed) is not None

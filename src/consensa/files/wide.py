@@ -7,7 +7,7 @@ import polars as pl
 from consensa.files import ids
 from consensa.files.options import Options
 from consensa.files.source import Source
-from consensa.files.table import Sheet, Table
+from consensa.files.table import ROLES, Sheet, Table
 
 
 def tables(source: Source, frames: Iterable[pl.DataFrame], options: Options) -> Iterator[Table]:
@@ -18,10 +18,10 @@ def tables(source: Source, frames: Iterable[pl.DataFrame], options: Options) -> 
         table = Table(frame.height, ids.cleaned(sheet.claim_ids()), [])
         if table.ids:
             duplicates.add(table.ids)
-        if options.target and (not options.labels or sheet.has(options.target)):
-            table.target = sheet.claim(options.target, "--target")
-        if options.group and (not options.labels or sheet.has(options.group)):
-            table.group = sheet.claim(options.group, "--group")
+        for role in ROLES:
+            name = getattr(options, role)
+            if name and (not options.labels or sheet.has(name)):
+                setattr(table, role, sheet.claim(name, f"--{role}"))
         table.columns = sheet.rest()
         yield table
     duplicates.refuse(lambda: (Sheet(source, f, options).claim_ids() for f in source.batches()))
