@@ -174,10 +174,13 @@ BAD_MEMBERS = [
 @pytest.mark.parametrize(("output", "advice"), BAD_MEMBERS)
 def test_a_bad_member_is_named(output, advice):
     fitted = BlendClassifier().fit(OUTPUTS, Y)
-    for call in (lambda x: BlendClassifier().fit(x, Y), fitted.predict):
+    with pytest.raises(InputError, match=advice) as error:
+        BlendClassifier().fit(OUTPUTS | {"m1": output}, Y)
+    assert "'m1'" in str(error.value)
+    if advice != "199":
         with pytest.raises(InputError, match=advice) as error:
-            call(OUTPUTS | {"m1": output})
-        assert "'m1'" in str(error.value)
+            fitted.predict({"m1": output})
+        assert error.value.member == "m1"
 
 
 @pytest.mark.parametrize(
@@ -206,7 +209,7 @@ def test_bad_predictions():
     fitted = BlendRegressor().fit({"a": [1, 2, 3], "b": [1, 2, 4]}, [1, 2, 3])
     for predictions, message in [
         ({"a": [1], "c": [1]}, "'c' is unknown"),
-        ({"a": ["1", "n/a"]}, "'a' has 'n/a' in row 1"),
+        ({"a": ["1", "n/a"]}, "'a', in row 1, gives 'n/a'"),
         ({"a": 1.0, "b": 2.0}, "also for a single row"),
         (np.ones((4, 3)), "3 members"),
     ]:

@@ -27,3 +27,14 @@ class OutputError(InputError):
 
 class CorrectionWarning(UserWarning):
     """A prediction was made without a member, or with its output repaired."""
+
+
+class StrayReplyWarning(CorrectionWarning):
+    """A fit left out a few replies that are no answers, such as a language model's refusals.
+
+    `replies` maps each member's name to the text of each such reply and how often it came.
+    """
+
+    def __init__(self, message: str, replies: dict[str, dict[str, int]] | None = None) -> None:
+        super().__init__(message)
+        self.replies = replies or {}

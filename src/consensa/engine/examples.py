@@ -8,14 +8,23 @@ from consensa.panel import Panel, answers
 
 
 def coverage(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows have an answer, and the share of those that each member answered."""
-    anyone, counts = np.empty(len(panel), bool), np.zeros(len(panel.members))
+    """Which rows have an answer, and the share of those that each member answered.
+
+    This is a fit's first pass over the rows, so it refuses any answer that is not valid.
+    """
+    anyone = np.empty(len(panel), bool)
+    counts = np.zeros(len(panel.members))
     if panel.is_sparse:
-        for rows, given in answers.read(panel):
+        for rows, given, refused in answers.screened(panel):
+            if refused is not None:
+                panel.check_row(rows.start + int(refused.rows[0]))
             anyone[rows] = given.counts > 0
             counts += np.bincount(given.who, None, len(counts))
     else:
-        for rows, _, answered in panel.blocks(np.float32):
+        for rows in panel.spans():
+            _, answered, invalid = panel.screened(rows, np.float32)
+            if invalid is not None:
+                panel.check_row(rows.start + int(invalid.mask.any(0).argmax()))
             anyone[rows] = answered.any(0)
             counts += answered.shape[1] if answered.all() else np.count_nonzero(answered, axis=1)
     return anyone, counts / max(anyone.sum(), 1)

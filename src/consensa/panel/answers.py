@@ -63,24 +63,45 @@ class Answers(NamedTuple):
 
 def read(panel: Panel) -> Iterator[tuple[slice, Answers]]:
     """Stretches of rows and their answers. Only a panel that stores its gaps has to visit them."""
+    return ((rows, given) for rows, given, _ in screened(panel))
+
+
+def screened(panel: Panel) -> Iterator[tuple[slice, Answers, Answers | None]]:
+    """`read`, and the answers that it leaves out because they are not valid, if any. Their values
+    are as they came, and NaN for text."""
     if not panel.is_sparse:
-        for rows, block, answered in panel.blocks():
-            yield rows, Answers.of(block, answered)
+        for rows in panel.spans():
+            block, answered, found = panel.screened(rows)
+            yield rows, Answers.of(block, answered), found and Answers.of(found.values, found.mask)
         return
     cells = panel.pieces[0]
     assert isinstance(cells, Cells)
     source = np.arange(len(panel)) if panel.index is None else panel.index
-    firsts, lasts = cells.starts[source], cells.starts[source + 1]
+    firsts = cells.starts[source]
+    lasts = cells.starts[source + 1]
     sizes = (lasts - firsts + 1).cumsum() * panel.width // BLOCK_VALUES
     edges = [0, *(np.flatnonzero(np.diff(sizes)) + 1).tolist(), len(panel)]
     for rows in map(slice, edges, edges[1:]):
-        found = Answers(*collect(firsts[rows], lasts[rows], *cells[1:], panel.width))
-        answered = np.empty((1, len(found.who)), bool)
-        bad = settle(found.values[None], panel.forms[:1], answered)[1]
-        if bad >= 0:
-            panel.refuse(found.who[bad], rows.start + found.rows[bad], found.values[:, bad])
-        found = found.keep(answered[0])
-        yield rows, found if panel.censor is None else found.keep(found.passed(panel.censor))
+        stored = Answers(*collect(firsts[rows], lasts[rows], *cells[1:], panel.width))
+        given, invalid = _screen(panel, stored, source[rows])
+        if panel.censor is not None:
+            given = given.keep(given.passed(panel.censor))
+        yield rows, given, invalid
+
+
+def _screen(panel: Panel, stored: Answers, source: np.ndarray) -> tuple[Answers, Answers | None]:
+    answered = np.empty((1, len(stored.who)), bool)
+    invalid = np.zeros_like(answered)
+    settle(stored.values[None], panel.forms[:1], answered, invalid)
+    if panel.unreadable is not None:
+        unreadable = panel.unreadable.among(source)
+        members = len(panel.members)
+        cells = stored.rows * members + stored.who
+        places = np.searchsorted(cells, unreadable.rows * members + unreadable.members)
+        invalid[0, places] = True
+        stored.values[:, places] = np.nan
+    given = stored.keep(answered[0] & ~invalid[0])
+    return given, stored.keep(invalid[0]) if invalid.any() else None
 
 
 def _starts(counts: np.ndarray) -> np.ndarray:

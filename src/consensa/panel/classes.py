@@ -1,23 +1,19 @@
 """Match class names across members, labels and column headers."""
 
-import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
 from consensa.errors import InputError
+from consensa.panel.columns import Column, as_numpy, is_missing
+from consensa.panel.invalid import quote
 from consensa.panel.view import MAX_CLASSES
 
-Column = np.ndarray | nw.Series
-
-
-def is_missing(value: Any) -> bool:
-    if isinstance(value, float | np.floating):
-        return not math.isfinite(value)
-    return value is None or type(value).__name__ in ("NAType", "NaTType")
+MISSING = -1  # in place of a class index
+UNKNOWN = -2
 
 
 def _spelling(value: Any) -> Any:
@@ -47,44 +43,69 @@ class ClassIndex:
         found = self._exact.get(value)
         return self._loose.get(_spelling(value)) if found is None else found
 
-    def require(self, value: Any, owner: str) -> int:
-        found = self.find(value)
-        if found is None:
-            known = ", ".join(map(repr, self.classes[:10].tolist()))
-            raise InputError(
-                f"{owner} has the class {value!r}, which is not one of the known classes "
-                f"({known}{', ...' * (len(self.classes) > 10)}). Rename it or leave it out."
-            )
-        return found
+    @property
+    def unknown(self) -> str:
+        """What a message says of a value that is no class."""
+        known = ", ".join(map(quote, self.classes[:10])) + ", ..." * (len(self.classes) > 10)
+        return f"is not one of the known classes ({known})"
 
     def encode(self, column: Column, owner: str) -> np.ndarray:
-        """Each label's class index, and -1 where it is missing."""
+        """`look_up` for a column in which an unknown class is an error."""
+        codes = self.look_up(column)
+        if len(codes) and codes.min() == UNKNOWN:
+            row = int(codes.argmin())
+            value = quote(as_numpy(column)[row])
+            raise InputError(
+                f"{owner} has the class {value} in row {row}, which {self.unknown}. "
+                "Rename it or leave it out.",
+                row=row,
+            )
+        return codes
+
+    def code(self, value: Any) -> int:
+        """A label's class index, MISSING or UNKNOWN."""
+        if is_missing(value):
+            return MISSING
+        found = self.find(value)
+        return UNKNOWN if found is None else found
+
+    def look_up(self, column: Column) -> np.ndarray:
+        """The `code` of each label."""
         if isinstance(column, nw.Series):
             names = distinct(column)
-            codes = [self.require(name, owner) for name in names]
-            series = column.replace_strict(names, codes, default=-1, return_dtype=nw.Int16)
-            return series.fill_null(-1).to_numpy().astype(self._dtype)
+            if not names:
+                return np.full(len(column), MISSING, self._dtype)
+            codes = list(map(self.code, names))
+            series = column.replace_strict(names, codes, default=MISSING, return_dtype=nw.Int16)
+            return series.fill_null(MISSING).to_numpy().astype(self._dtype)
         if column.dtype == object or len(column) <= 32:
-            values = column.tolist()
-            code = {v: -1 if is_missing(v) else self.require(v, owner) for v in set(values)}
+            values, seen = hashable(column)
+            code = {value: self.code(value) for value in seen}
             return np.fromiter(map(code.__getitem__, values), self._dtype, len(values))
         if _spans_few_integers(column):
-            low, high = int(column.min()), int(column.max())
-            found = [self.find(value) for value in range(low, high + 1)]
-            if found == list(range(low, high + 1)):
+            span = range(int(column.min()), int(column.max()) + 1)
+            table = list(map(self.code, span))
+            if span.start >= 0 and table == list(span):
                 return column.astype(self._dtype, copy=False)
-            table = np.array([-1 if c is None else c for c in found], self._dtype)
-            looked_up = table[np.subtract(column, low, dtype=np.intp)]
-            if looked_up.min() < 0:
-                self.require(column[looked_up.argmin()].item(), owner)
-            return looked_up
+            return np.array(table, self._dtype)[np.subtract(column, span.start, dtype=np.intp)]
         # Most labels show in the first rows, and looking them up costs less than sorting all.
-        seen = np.unique(column[:1000])
-        places = np.searchsorted(seen[:-1], column)
-        coded, rest = self.encode(seen.astype(object), owner)[places], seen[places] != column
+        common = np.unique(column[:1000])
+        places = np.searchsorted(common[:-1], column)
+        coded = self.look_up(common.astype(object))[places]
+        rest = common[places] != column
         unique, inverse = np.unique(column[rest], return_inverse=True)
-        coded[rest] = self.encode(unique.astype(object), owner)[inverse]
+        coded[rest] = self.look_up(unique.astype(object))[inverse]
         return coded
+
+
+def hashable(column: np.ndarray) -> tuple[list[Any], set[Any]]:
+    """The values, and the distinct ones. A list or a dict in a label's place becomes its text."""
+    values = column.tolist()
+    try:
+        return values, set(values)
+    except TypeError:
+        values = [value if isinstance(value, Hashable) else str(value) for value in values]
+        return values, set(values)
 
 
 def _spans_few_integers(column: np.ndarray) -> bool:
@@ -99,7 +120,7 @@ def distinct(column: Column) -> list[Any]:
     if isinstance(column, nw.Series):
         values = column.unique().to_list()
     elif column.dtype == object or (len(column) <= 200 and column.dtype.kind in "biu"):
-        values = list(set(column.tolist()))
+        values = list(hashable(column)[1])
     elif _spans_few_integers(column):
         low = int(column.min())
         values = (np.bincount(np.subtract(column, low, dtype=np.intp)).nonzero()[0] + low).tolist()

@@ -160,11 +160,13 @@ def _tidy(own: np.ndarray) -> bool:
 
 
 @kernel
-def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray) -> tuple[int, int]:
+def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray, invalid: np.ndarray) -> bool:
     """Find who answered, zero the rest, and make rounded probabilities sum to one.
 
-    Returns the member and row of the first output that is no probability, or (-1, -1).
+    Returns whether any output is no probability. Only then is `invalid` filled in; such outputs
+    are no answers, but are left as they came.
     """
+    any_invalid = False
     members, classes, rows = block.shape
     total, lowest = np.empty(rows, block.dtype), np.empty(rows, block.dtype)
     slack = min(0.11 + 0.005 * classes, 0.5)  # what rounding to a decimal or two can lose
@@ -195,10 +197,15 @@ def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray) -> tuple[
                 found[i] = False
             elif classes > 1 and (abs(total[i] - 1) > 1e-5 or lowest[i] < 0):
                 if abs(total[i] - 1) > slack or lowest[i] < -1e-4:
-                    return k, i
+                    if not any_invalid:
+                        invalid[:] = False
+                    any_invalid = True
+                    invalid[k, i] = True
+                    found[i] = False
+                    continue
                 for c in range(classes):
                     own[c, i] = max(own[c, i], 0) / total[i]
-    return -1, -1
+    return any_invalid
 
 
 @kernel

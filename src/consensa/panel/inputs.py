@@ -5,46 +5,14 @@ from typing import Any
 import numpy as np
 
 from consensa.errors import InputError
-from consensa.panel.classes import ClassIndex, choose_classes, distinct
+from consensa.panel.classes import ClassIndex, distinct
+from consensa.panel.columns import numbers
 from consensa.panel.kinds import Kind, Task
-from consensa.panel.outputs import Output, check_indexes, numbers, split, vector
-from consensa.panel.schema import Schema, as_array, as_floats, count_rows, has_fractions, is_array
+from consensa.panel.outputs import as_array, check_indexes, count_rows, is_array, split, vector
+from consensa.panel.schema import Schema
+from consensa.panel.strays import drop_strays
+from consensa.panel.survey import survey
 from consensa.panel.view import Panel, Sparse, check_size
-
-
-def _survey(
-    outputs: dict[str, Output], labelled: list[Any] | None, known: ClassIndex | None
-) -> Schema:
-    """The classes, and the kind of each member's output."""
-    named, widths, kinds = [], [], []
-    for name, output in outputs.items():
-        output = output.values if isinstance(output, Sparse) else output
-        kinds.append(Kind.PROBABILITIES)
-        if isinstance(output, dict):
-            # Headers are text, so whole numbers in them are read back as numbers.
-            whole = all(str(c).removeprefix("-").isdecimal() and str(int(c)) == c for c in output)
-            named.append([int(c) if whole else c for c in output])
-        elif isinstance(output, np.ndarray) and output.ndim == 2 and output.shape[1] != 1:
-            widths.append(output.shape[1])
-        elif output is not None:
-            column = vector(output, f"member {name!r}")
-            if has_fractions(column) and not (known and _all_known(column[:100], known)):
-                widths.append(2)
-                continue
-            labels = distinct(column)
-            unknown = known is not None and any(known.find(v) is None for v in labels)
-            if unknown and len(labelled or ()) == 2 and set(labels) <= {0, 1}:
-                # Floats 0.0 and 1.0 are probabilities.
-                kinds[-1] = Kind.LABEL if as_floats(column) is None else Kind.PROBABILITIES
-            else:
-                named.append([int(v) if type(v) is float and v == int(v) else v for v in labels])
-                kinds[-1] = Kind.LABEL
-    return Schema(tuple(outputs), choose_classes(labelled, named, widths), tuple(kinds))
-
-
-def _all_known(column: Any, known: ClassIndex) -> bool:
-    labels = distinct(column)
-    return any(v != int(v) for v in labels) and all(known.find(v) is not None for v in labels)
 
 
 def read_fit(
@@ -63,6 +31,8 @@ def read_fit(
     labels = target if task is Task.CLASSIFICATION else None
     if labels is not None and not np.fmin.reduce(labels) < np.fmax.reduce(labels):
         raise InputError("y has one class only; a classifier needs at least two.")
+    if panel.unreadable is not None:
+        panel = drop_strays(panel, labels)
     return panel, target, read_weights(sample_weight, len(panel))
 
 
@@ -79,12 +49,7 @@ def _read_new(predictions: Any, y: Any, task: Task) -> tuple[Schema, Panel]:
     check_size(len(outputs), crowd=any(isinstance(out, Sparse) for out in outputs.values()))
     count_rows(outputs)
     if task is Task.CLASSIFICATION:
-        schema = _survey(outputs, labelled, known)
-        if schema.width < 2:
-            raise InputError(
-                f"the members give one class only, {np.asarray(schema.classes).tolist()}; a "
-                "classifier needs two. In a column's name, what follows `__` is read as a class."
-            )
+        schema = Schema(tuple(outputs), *survey(outputs, labelled, known))
     else:
         schema = Schema(tuple(outputs), None, (Kind.NUMBER,) * len(outputs))
     return schema, schema.assemble(outputs) if array is None else schema.read(array)

@@ -1,13 +1,16 @@
 """Split predictions, in any form that users have them, into one plain output for each member."""
 
+from collections import Counter
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
 from consensa.errors import InputError
-from consensa.panel.classes import ClassIndex, Column, is_missing
+from consensa.panel.classes import ClassIndex
+from consensa.panel.columns import HEAD_ROWS, Column, is_missing
 from consensa.panel.kinds import Task
 from consensa.panel.view import Sparse
 
@@ -71,14 +74,16 @@ def _columns(frame: Any) -> dict[Any, Column]:
 def _column(series: nw.Series) -> Column:
     dtype = series.dtype
     if dtype in (nw.List, nw.Array):
-        return _from_sequence(series.to_list(), f"column {series.name!r}")
+        return _from_sequence(series.to_list())
     if dtype == nw.Categorical and nw.dependencies.is_pandas_like_series(series.to_native()):
         return np.asarray(series.to_native())  # its categories need not be text
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         values = series.to_native()
         if getattr(values, "dtype", None) != np.dtype(object):  # objects may be of mixed types
             return series.cast(nw.String)
-    return series.to_numpy()
+    array = series.to_numpy()
+    nested = array.dtype == object and any(map(_is_row, array[:HEAD_ROWS]))
+    return _from_sequence(array.tolist()) if nested else array
 
 
 def plain(output: Any, owner: str) -> Output:
@@ -97,23 +102,43 @@ def plain(output: Any, owner: str) -> Output:
         return _column(nw.from_native(output, series_only=True))
     if isinstance(output, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(output), np.array(None), output.data)
-    return _from_sequence(output, owner)
+    return _from_sequence(output)
 
 
-def _from_sequence(output: Any, owner: str) -> np.ndarray:
-    if isinstance(output, list | tuple):
-        row = next((row for row in output if isinstance(row, list | tuple | np.ndarray)), None)
-        if row is not None:
-            output = [[np.nan] * len(row) if is_missing(each) else each for each in output]
+def _from_sequence(output: Any) -> np.ndarray:
     try:
         array = np.asarray(output)
     except ValueError:
-        raise InputError(f"{owner} has rows of different lengths; make them alike.") from None
+        return _from_uneven_rows(list(output))
     # NumPy would turn a NaN among strings into the class "nan".
     return np.asarray(output, dtype=object) if array.dtype.kind == "U" else array
 
 
-def vector(values: Any, owner: str) -> Column:
+def _from_uneven_rows(rows: list[Any]) -> np.ndarray:
+    """Rows of the commonest shape. Any other is kept as text in one cell, where it is no number."""
+    lengths = [len(row) if _is_row(row) else None for row in rows]
+    # Text may be a refusal, so it counts only against lists that hold no probabilities.
+    shapes = Counter(n for n, row in zip(lengths, rows, strict=True) if n or _is_number(row))
+    labels = all(isinstance(v, str) for row in rows if _is_row(row) for v in row)
+    width = None if labels else max(shapes, key=lambda n: (shapes[n], n or 0))
+    array = np.full((len(rows), width or 1), None, object)
+    for i, (row, length) in enumerate(zip(rows, lengths, strict=True)):
+        if length == width:
+            array[i] = list(row) if width else row
+        elif not is_missing(row):
+            array[i, 0] = f"[{row}]" if isinstance(row, Real) else str(row)
+    return array
+
+
+def _is_row(value: Any) -> bool:
+    return isinstance(value, list | tuple | np.ndarray)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not is_missing(value)
+
+
+def vector(values: Any, owner: str, member: str | None = None) -> Column:
     """One value a row."""
     column = plain(values, owner)
     if isinstance(column, dict) and len(column) == 1:
@@ -122,28 +147,45 @@ def vector(values: Any, owner: str) -> Column:
         column = column[:, 0]
     if isinstance(column, nw.Series) or (isinstance(column, np.ndarray) and column.ndim == 1):
         return column
-    raise InputError(f"{owner} must hold one value for each row.")
+    raise InputError(f"{owner} must hold one value for each row.", member=member)
 
 
-def numbers(column: Column, owner: str) -> np.ndarray:
-    """Floats with NaN for what is missing, without a copy where they are floats already."""
-    array = column.to_numpy() if isinstance(column, nw.Series) else column
-    if array.dtype in (np.float64, np.float32):
-        return array
-    if array.dtype.kind in "biuf":
-        return array.astype(np.float64)
-    result = np.empty(array.shape)
-    for place, value in np.ndenumerate(array):
-        try:
-            if array.dtype.kind in "cmM":
-                raise TypeError
-            result[place] = np.nan if is_missing(value) else float(value)
-        except (TypeError, ValueError):
-            raise InputError(
-                f"{owner} has {str(value)!r} in row {place[0]}, where a number is needed.",
-                row=place[0],
-            ) from None
-    return result
+def is_array(predictions: Any) -> bool:
+    if isinstance(predictions, np.ndarray):
+        return True
+    return not isinstance(predictions, Mapping) and not is_frame(predictions)
+
+
+def as_array(predictions: Any) -> np.ndarray:
+    array = plain(predictions, "the array of predictions")
+    if not isinstance(array, np.ndarray) or array.ndim not in (2, 3):
+        raise InputError(
+            "predictions must be a mapping from member name to output, a data frame, "
+            "or an array of shape (rows, members) or (rows, members, classes)."
+        )
+    if not len(array):
+        raise InputError("the predictions have no rows; pass at least one.")
+    return array
+
+
+def count_rows(outputs: dict[str, Output]) -> int:
+    lengths: dict[int, str] = {}
+    for name, output in outputs.items():
+        for part in output.values() if isinstance(output, dict) else [output]:
+            if isinstance(part, np.ndarray) and part.ndim not in (1, 2):
+                raise InputError(
+                    f"member {name!r} has an output of shape {part.shape}; it must be (rows,) or "
+                    "(rows, classes), also for a single row.",
+                    member=name,
+                )
+            if part is not None:
+                lengths.setdefault(part.length if isinstance(part, Sparse) else len(part), name)
+    if len(lengths) > 1:
+        counts = ", ".join(f"member {name!r} has {rows:,}" for rows, name in lengths.items())
+        raise InputError(f"members differ in rows: {counts}. Use NaN or None for no answer.")
+    if not any(lengths):
+        raise InputError("the predictions have no rows; pass at least one member's output.")
+    return next(iter(lengths))
 
 
 def check_indexes(predictions: Any, **others: Any) -> None:

@@ -10,10 +10,10 @@ import numpy as np
 
 from consensa.errors import InputError
 from consensa.panel.classes import ClassIndex
+from consensa.panel.columns import FLOATS
 from consensa.panel.gather import Values
 from consensa.panel.kinds import Kind
 
-FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 FEW_VALUES = 2_048  # of one member
 FEW_ROWS = 1_024  # of a frame
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from consensa._simd.tiles import aligned
 from consensa.errors import InputError, OutputError
-from consensa.panel.gather import FIRST_IMPLIED, SECOND_IMPLIED, Cells, Labels, Rows, Values, settle
+from consensa.panel.gather import SPARSE, Cells, Labels, Rows, Values, settle
+from consensa.panel.invalid import Invalid, Unreadable, no_probabilities
 from consensa.panel.kinds import Kind, Task
 
 MAX_MEMBERS = 2_000
@@ -47,6 +48,7 @@ class Panel:
     pieces: Sequence[Values | Labels | Cells]
     forms: np.ndarray
     blank: np.ndarray | None  # the channels that no piece fills on every row, if there are any
+    unreadable: Unreadable | None = None
     index: np.ndarray | None = None  # set by `take`
     chosen: np.ndarray | None = None  # set by `select`
     censor: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # hides wild answers
@@ -66,6 +68,13 @@ class Panel:
     def width(self) -> int:
         """Values in one member's answer."""
         return 1 if self.classes is None else len(self.classes)
+
+    @property
+    def implied(self) -> np.ndarray:
+        """For a member that gave one column for two classes, the other class, whose value in a
+        block is 1 minus that column. It is -1 for all other members."""
+        implied = self.forms % SPARSE - 1
+        return implied if self.chosen is None else implied[self.chosen]
 
     @property
     def nbytes(self) -> int:
@@ -97,7 +106,15 @@ class Panel:
 
         `dtype` is for probabilities. Numbers can be of any size, so they always get float64.
         """
-        count, members, width = rows.stop - rows.start, len(self.forms), self.width
+        return self.screened(rows, dtype)[:2]
+
+    def screened(
+        self, rows: slice, dtype: Any = np.float64
+    ) -> tuple[np.ndarray, np.ndarray, Invalid | None]:
+        """`block`, and the answers that it leaves out because they are not valid, if any."""
+        count = rows.stop - rows.start
+        members = len(self.forms)
+        width = self.width
         numbers = self.kinds[0] is Kind.NUMBER
         flat = aligned((members * width, count), np.float64 if numbers else dtype)
         if self.blank is not None:
@@ -105,17 +122,24 @@ class Panel:
         source = rows if self.index is None else self.index[rows]
         for piece in self.pieces:
             piece.fill(flat, source)
-        block, answered = flat.reshape(members, width, count), np.empty((members, count), bool)
-        member, row = settle(block, self.forms, answered)
-        if member >= 0:
-            self.refuse(member, rows.start + row, block[member, :, row])
+        block = flat.reshape(members, width, count)
+        answered = np.empty((members, count), bool)
+        mask = np.empty((members, count), bool)
+        invalid = Invalid(mask, block.copy()) if settle(block, self.forms, answered, mask) else None
+        if self.unreadable is not None:
+            invalid = _with_unreadable(invalid, self.unreadable.among(source), block.shape)
+        if invalid is not None:
+            answered &= ~invalid.mask
+            np.copyto(block, 0, where=invalid.mask[:, None])
         if self.chosen is not None:
-            block, answered = block[self.chosen], answered[self.chosen]
+            block = block[self.chosen]
+            answered = answered[self.chosen]
+            invalid = invalid and invalid.select(self.chosen)
         if self.censor is not None:
             answered = self.censor(block, answered)
             if not answered.all():
                 block *= answered[:, None]
-        return block, answered
+        return block, answered, invalid
 
     def blocks(self, dtype: Any = np.float64) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         for rows in self.spans():
@@ -151,18 +175,28 @@ class Panel:
                 "Give it fewer rows at a time."
             )
 
-    def refuse(self, member: int, row: int, output: np.ndarray) -> NoReturn:
-        """For an output that is no probability."""
-        row = row if self.index is None else self.index[row]
-        names = range(len(self.members)) if self.chosen is None else self.chosen.tolist()
-        name = dict(zip(names, self.members, strict=True)).get(member, str(member))
-        given = {FIRST_IMPLIED: slice(1, 2), SECOND_IMPLIED: slice(0, 1)}
-        shown = output[given.get(self.forms[member], slice(None))]
-        if shown.min() < 0:
-            advice = "If these are logits or scores, apply a softmax or a sigmoid"
-        elif shown.sum() > 1.5:
-            advice = "If these are percentages, divide them by 100; if scores, normalise them"
-        else:
-            advice = "Give one column for each class, adding up to 1"
-        values = ", ".join(f"{value:.4g}" for value in shown[:6]) + ", ..." * (len(shown) > 6)
-        raise OutputError(f"gives {values}, which are not probabilities. {advice}.", name, row)
+    def check_row(self, row: int) -> None:
+        """Raise an error for the first answer on this row that is not valid, if there is one."""
+        invalid = self.screened(slice(row, row + 1))[2]
+        if invalid is None:
+            return
+        k = int(invalid.mask.argmax())
+        source = row if self.index is None else int(self.index[row])
+        if self.unreadable is not None:
+            here = self.unreadable.among(slice(source, source + 1))
+            own = np.flatnonzero(here.members == (k if self.chosen is None else self.chosen[k]))
+            if len(own):
+                raise OutputError(here.problem(own[0]), self.members[k], source)
+        given = invalid.values[k, np.arange(self.width) != self.implied[k], 0]
+        raise OutputError(no_probabilities(given), self.members[k], source)
+
+
+def _with_unreadable(
+    invalid: Invalid | None, unreadable: Unreadable, shape: tuple[int, ...]
+) -> Invalid | None:
+    if not len(unreadable.rows):
+        return invalid
+    invalid = invalid or Invalid(np.zeros(shape[::2], bool), np.zeros(shape))
+    invalid.mask[unreadable.members, unreadable.rows] = True
+    invalid.values[unreadable.members, :, unreadable.rows] = np.nan
+    return invalid

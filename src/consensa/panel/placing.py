@@ -1,0 +1,142 @@
+"""Say where one member's output goes in a block, and set aside the replies that cannot go there."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from consensa.errors import InputError
+from consensa.panel import gather
+from consensa.panel.classes import UNKNOWN, ClassIndex
+from consensa.panel.columns import Column, as_numpy, has_fractions, is_numeric, to_floats
+from consensa.panel.gather import Labels, Values
+from consensa.panel.invalid import NO_NUMBER, Unreadable
+from consensa.panel.kinds import Kind
+from consensa.panel.outputs import vector
+
+
+class Placed(NamedTuple):
+    pieces: list[Values | Labels]
+    unreadable: list[Unreadable]
+    form: int = gather.WHOLE
+
+
+class Placer:
+    def __init__(
+        self, members: tuple[str, ...], index: ClassIndex | None, kinds: tuple[Kind, ...]
+    ) -> None:
+        self.members = members
+        self.kinds = kinds
+        self.width = 1 if index is None else len(index.classes)
+        self._index = index
+        self._channels = np.arange(len(members) * self.width).reshape(-1, self.width)
+
+    @property
+    def index(self) -> ClassIndex:
+        assert self._index is not None
+        return self._index
+
+    def place(self, k: int, output: Any) -> Placed:
+        if self.kinds[k] is Kind.NUMBER:
+            return self._floats(k, self._vector(k, output), self._channels[k])
+        if isinstance(output, dict) and self._is_bare(output):
+            output = np.column_stack([as_numpy(column) for column in output.values()])
+        if isinstance(output, dict):
+            return self._named_columns(k, output)
+        if isinstance(output, np.ndarray) and output.ndim == 2 and output.shape[1] != 1:
+            return self._matrix(k, output)
+        return self._lone_column(k, self._vector(k, output))
+
+    def _vector(self, k: int, output: Any) -> Column:
+        return vector(output, f"member {self.members[k]!r}", member=self.members[k])
+
+    def _is_bare(self, columns: dict[Any, Any]) -> bool:
+        """Whether a frame's headers are just pandas' 0, 1, ... and name no classes."""
+        numbered = list(columns) == list(range(self.width))
+        return numbered and all(self.index.find(c) is None for c in columns)
+
+    def _floats(self, k: int, column: Column, channels: np.ndarray) -> Placed:
+        floats, places = to_floats(column)
+        unreadable = []
+        if len(places):
+            replies = as_numpy(column).ravel()[places]
+            unreadable.append(Unreadable.of(k, places // len(channels), replies, NO_NUMBER))
+        return Placed([Values(floats.reshape(len(floats), len(channels)), channels)], unreadable)
+
+    def _matrix(self, k: int, output: np.ndarray) -> Placed:
+        if output.shape[1] != self.width:
+            raise InputError(
+                f"member {self.members[k]!r} has {output.shape[1]} columns, but there are "
+                f"{self.width} classes. Give a column for each class in sorted order, or a frame "
+                "that names them.",
+                member=self.members[k],
+            )
+        return self._floats(k, output, self._channels[k])
+
+    def _named_columns(self, k: int, columns: dict[Any, Column]) -> Placed:
+        name = self.members[k]
+        pieces: list[Values | Labels] = []
+        unreadable: list[Unreadable] = []
+        found: set[int] = set()
+        for header, column in columns.items():
+            c = self.index.find(header)
+            if c is None:
+                unreadable += self._unknown_column(k, header, column)
+                continue
+            if c in found:
+                raise InputError(
+                    f"member {name!r} has two columns for one class; leave one out.", member=name
+                )
+            found.add(c)
+            placed = self._floats(k, column, self._channels[k, c : c + 1])
+            pieces += placed.pieces
+            unreadable += placed.unreadable
+        if not found:
+            nothing = np.full(len(next(iter(columns.values()), ())), np.nan)
+            pieces = self._floats(k, nothing, self._channels[k, :1]).pieces
+        lone = self.width == 2 and len(found) == 1
+        return Placed(
+            pieces, unreadable, gather.SECOND_IMPLIED - min(found) if lone else gather.WHOLE
+        )
+
+    def _unknown_column(self, k: int, header: Any, column: Column) -> list[Unreadable]:
+        """An answer that gives an unknown class any probability is one that names that class."""
+        rows = np.flatnonzero(np.nan_to_num(to_floats(column)[0]))
+        reason = f"{self.index.unknown}; see column '{self.members[k]}__{header}'"
+        return [Unreadable.of(k, rows, np.full(len(rows), header), reason)] if len(rows) else []
+
+    def _lone_column(self, k: int, column: Column) -> Placed:
+        gives_labels = self.kinds[k] is Kind.LABEL
+        if self.width == 2 and (not gives_labels or self._turned_to_chances(column)):
+            return self._second_class(k, column)
+        if not gives_labels and has_fractions(column) and self.index.classes.dtype.kind != "f":
+            raise InputError(
+                f"member {self.members[k]!r} has one column of fractions, but there are "
+                f"{self.width} classes. Give a probability for each class, or labels; for "
+                "quantities use a regressor.",
+                member=self.members[k],
+            )
+        codes, unreadable = self._codes(k, column)
+        return Placed([Labels(codes, self._channels[k])], unreadable)
+
+    def _turned_to_chances(self, column: Column) -> bool:
+        return is_numeric(column) and has_fractions(column) and self.index.classes.dtype.kind != "f"
+
+    def _codes(self, k: int, column: Column) -> tuple[np.ndarray, list[Unreadable]]:
+        codes = self.index.look_up(column)
+        if codes.min(initial=0) != UNKNOWN:
+            return codes, []
+        rows = np.flatnonzero(codes == UNKNOWN)
+        return codes, [Unreadable.of(k, rows, as_numpy(column)[rows], self.index.unknown)]
+
+    def _second_class(self, k: int, column: Column) -> Placed:
+        """Its probability. A class's name stands for certainty, and a number for itself."""
+        values = as_numpy(column)
+        if values.dtype.kind == "b":
+            values = values.astype(object)
+        if not is_numeric(values):
+            values = np.fromiter(map(self._chance, values.tolist()), object, len(values))
+        return self._floats(k, values, self._channels[k, 1:])._replace(form=gather.FIRST_IMPLIED)
+
+    def _chance(self, value: Any) -> Any:
+        found = self.index.find(value) if isinstance(value, str | bool) else None
+        return value if found is None else found
