@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from consensa.engine.intervals import BoundsRecorder, Intervals
 from consensa.engine.options import Options
 from consensa.engine.passes import Pass
 from consensa.engine.recorder import Recorder
@@ -26,6 +27,7 @@ class Model:
     method: Method
     baseline: Any
     options: Options
+    intervals: Intervals | None = None  # for numbers that were fitted with labels
 
     @property
     def members(self) -> tuple[str, ...]:
@@ -68,6 +70,12 @@ class Model:
         """Combine each row by itself; also says which members were left out somewhere, and why."""
         run = self._each_row(self.schema.read(predictions), None)
         return run.result(), run.notes()
+
+    def bound_rows(self, predictions: Any, level: float) -> tuple[np.ndarray, dict[str, str]]:
+        """`predict_rows` for intervals, (rows, 2)."""
+        recorder = BoundsRecorder(self.intervals, [level])
+        run = self._each_row(self.schema.read(predictions), recorder)
+        return recorder.bounds()[0], run.notes()
 
     def trace_rows(self, predictions: Any) -> Trace:
         tracer = Tracer()

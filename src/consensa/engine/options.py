@@ -8,6 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from consensa import methods
+from consensa.engine.intervals import Intervals
+from consensa.engine.intervals import fit as fit_intervals
 from consensa.errors import InputError
 from consensa.losses import Loss
 from consensa.panel import Task
@@ -24,6 +26,7 @@ class Options:
     trusted: Sequence[str] | None = None
     loss: str = "squared_error"  # this and `quantile` are for numbers
     quantile: float | None = None
+    intervals: bool = True  # no parameter: the many fits of a comparison go without them
 
     @property
     def objective(self) -> Loss:
@@ -70,6 +73,10 @@ class Options:
         method.fit(examples)
         method.check_fitted(len(examples.panel.members))
         return method
+
+    def fit_intervals(self, method: methods.Method, examples: methods.Examples) -> Intervals | None:
+        wanted = self.intervals and examples.panel.task is Task.REGRESSION
+        return fit_intervals(method, examples) if wanted else None
 
     def draw_seed(self) -> int | None:
         if isinstance(self.random_state, np.random.RandomState | np.random.Generator):

@@ -40,7 +40,9 @@ class Sample:
 
     def fit(self, method: Any, random_state: int | None) -> "Fitted":
         classes = self.panel.classes
-        options = engine.Options(method, self_correct=False, random_state=random_state)
+        options = engine.Options(
+            method, self_correct=False, random_state=random_state, intervals=False
+        )
         y = self.target if classes is None else classes[self.target]
         model = engine.fit(self.panel.task, options, self.panel, y)
         return Fitted(model, self.base_rate())

@@ -1,0 +1,117 @@
+"""Fit intervals to the errors that a fitted method makes on its labelled rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from consensa._utils.order import quantiles
+from consensa.engine.intervals.deviations import Deviations, Ruler
+from consensa.engine.intervals.histogram import Histogram
+from consensa.engine.intervals.model import Intervals
+from consensa.engine.intervals.widths import Widths
+from consensa.methods import Examples, Method
+from consensa.methods.examples import Batch
+
+MOST_ROWS = 8_000  # which place the bounds of a 90% interval within a third of a point
+MOST_VALUES = 1_000_000
+MOST_LEADING = 10  # members
+TRIAL_ROWS = 500  # on which members are left out; the comparison is paired, so few will do
+FOLDS = 4
+MANY_ROWS = 2_000
+MOST_FREEDOM = 0.3
+KEPT_SHARES = (0.7, 0.5, 0.3, 0.0)  # of the members, in the trials that leave out several
+
+
+def fit(method: Method, examples: Examples) -> Intervals | None:
+    """None without labels."""
+    labelled = examples.labelled()
+    if not len(labelled):
+        return None
+    members = len(examples.panel.members)
+    values = MOST_ROWS * members
+    # Half equal, since a member that has no weight still shows how hard a row is.
+    weights = (method.weights_ + 1 / members) / 2
+    if examples.crowd:
+        sample = labelled.sample(min(values, MOST_VALUES / examples.coverage))
+        given, target, weight = sample.joined(), sample.target, sample.weight
+        weight = weight * (given.counts > 0)
+        prediction = np.zeros((len(sample), 1))
+        method.combine_answers(given, prediction)
+        ruler = Ruler(weights, np.ones(members), np.empty(0, int))
+        rows = ruler.of_answers(given, prediction[:, 0])
+        widths = Widths.fit(rows, target - rows.prediction, weight)
+        freedom = 0.0  # labels set little more than the scale
+    else:
+        sample = labelled.sample(min(values, MOST_VALUES))
+        batch = Batch(*(np.concatenate(each, -1) for each in zip(*sample.batches(), strict=True)))
+        batch = Batch(*(each.compress(batch.used.any(0), -1) for each in batch))
+        target, weight = batch.target, batch.weight
+        ruler, rows, widths = _fit_blocks(method, batch, weights)
+        freedom = members * method.weighs_members / len(labelled)
+    errors = _standardised(widths, rows, target - rows.prediction, weight)
+    histogram = Histogram.of(errors * _optimism(freedom), weight)
+    return Intervals(ruler, widths, histogram, bool(labelled.target.min() >= 0), method)
+
+
+def _standardised(
+    widths: Widths, rows: Deviations, errors: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
+    """Widths fit their own rows too well, unless there are many. Then others' widths are used."""
+    if not 2 * FOLDS <= len(errors) < MANY_ROWS:
+        return widths.standardise(rows, errors)
+    folds = np.arange(len(errors)) * FOLDS // len(errors)
+    parts = []
+    for fold in range(FOLDS):
+        own = folds == fold
+        others = Widths.fit(rows.take(~own), errors[~own], weight[~own])
+        parts.append(others.standardise(rows.take(own), errors[own]))
+    return np.concatenate(parts)
+
+
+def _optimism(freedom: float) -> float:
+    """New errors over those on the fitted rows, as in Akaike's final prediction error. `freedom`
+    is the method's parameters for each row, most of which its shrinkage takes back if
+    rows are few."""
+    share = min(freedom, MOST_FREEDOM)
+    return float(np.sqrt((1 + share) / (1 - share)))
+
+
+def _fit_blocks(
+    method: Method, batch: Batch, weights: np.ndarray
+) -> tuple[Ruler, Deviations, Widths]:
+    prediction = _predict(method, batch.block, batch.used)
+    distances = np.where(batch.used, np.abs(batch.block[:, 0] - prediction), np.nan)
+    usual = np.nan_to_num(quantiles(distances, 0.75))
+    middle = np.median(usual)
+    usual = np.maximum(usual / middle, 0.5) if middle > 0 else np.ones(len(usual))
+    ruler = Ruler(weights, usual, np.argsort(-weights, kind="stable")[:MOST_LEADING])
+    rows = ruler.of_block(batch.block, batch.used, prediction)
+    widths = Widths.fit(rows, batch.target - prediction, batch.weight)
+
+    few = batch.take(slice(None, None, -(-len(prediction) // TRIAL_ROWS)))
+    trials = []
+    for kept in _trials(ruler):
+        used = few.used & kept[:, None]
+        used |= few.used & ~used.any(0)
+        block = few.block * used[:, None]
+        prediction = _predict(method, block, used)
+        trials.append((ruler.of_block(block, used, prediction), few.target - prediction))
+    return ruler, rows, widths.with_absences(trials, few.weight)
+
+
+def _trials(ruler: Ruler) -> Iterator[np.ndarray]:
+    """Who is kept: everyone; all but each leading member; then fewer, the best or the worst."""
+    members = len(ruler.weights)
+    yield np.ones(members, bool)
+    for k in ruler.leading:
+        yield np.arange(members) != k
+    ranks = np.argsort(np.argsort(ruler.weights, kind="stable"))
+    for count in sorted({max(round(share * members), 1) for share in KEPT_SHARES}):
+        yield ranks < count
+        yield ranks >= members - count
+
+
+def _predict(method: Method, block: np.ndarray, used: np.ndarray) -> np.ndarray:
+    out = np.empty((used.shape[1], 1))
+    method.combine(block, used, out)
+    return out[:, 0]

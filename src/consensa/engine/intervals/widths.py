@@ -1,0 +1,99 @@
+"""The expected size of each row's error, below the prediction and above it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from consensa.engine.intervals.deviations import Deviations
+from consensa.engine.intervals.scale import CAP, fit_log_scale
+
+KNOTS = 9  # of the piecewise linear function of the prediction
+# Ridge penalties, in rows' worth. Size is what matters most in a table of large and small series,
+# so the first three features are nearly free; the finer ones must be earned.
+COARSE, FINE, BY_SIDE = 3.0, 75.0, 150.0
+OTHER_FEATURES = 5  # beside those for the knots and the leading members
+
+
+@dataclass(frozen=True)
+class Widths:
+    floors: np.ndarray  # added to the spread, and to the prediction's size, before logarithms
+    knots: np.ndarray
+    ranges: np.ndarray  # (2, features): the lowest and highest at fitting
+    coef: np.ndarray  # (2, 1 + features): for errors below and above
+    absence: np.ndarray  # (1 + absence features): the log factor for members that are out
+
+    @classmethod
+    def fit(cls, rows: Deviations, errors: np.ndarray, weight: np.ndarray) -> "Widths":
+        floors = np.array([_small(rows.spread), _small(np.abs(rows.prediction))])
+        knots = np.quantile(rows.prediction, np.linspace(0.01, 0.99, KNOTS))
+        raw = _features(rows, floors, knots)
+        ranges = np.stack([raw.min(1), raw.max(1)])
+        mean = raw.mean(1)
+        deviation = np.where(ranges[1] - ranges[0] > 1e-9, raw.std(1), np.inf)
+        features = np.vstack([np.ones(len(errors)), (raw - mean[:, None]) / deviation[:, None]])
+        penalty = np.r_[0, [COARSE] * 3, [FINE] * (len(raw) - 3)]
+        sizes = np.abs(errors)
+        both = fit_log_scale(features, sizes, weight, penalty)
+        sizes = sizes * np.exp(-both @ features)
+        penalty = np.r_[COARSE, [BY_SIDE] * len(raw)]
+        coef = both + np.array(
+            [
+                fit_log_scale(features[:, side], sizes[side], weight[side], penalty)
+                for side in (errors < 0, errors > 0)
+            ]
+        )
+        slopes = coef[:, 1:] / deviation
+        coef = np.c_[coef[:, 0] - slopes @ mean, slopes]
+        return cls(floors, knots, ranges, coef, np.zeros(3 + len(rows.used)))
+
+    def with_absences(
+        self, trials: list[tuple[Deviations, np.ndarray]], weight: np.ndarray
+    ) -> "Widths":
+        """Learn what it costs to lose members, from the same rows' errors with some left out. The
+        first trial leaves out nobody."""
+        sizes = [np.minimum(np.abs(self.standardise(*trial)), CAP) @ weight for trial in trials]
+        features = np.array([_absences(rows) @ weight / weight.sum() for rows, _ in trials])
+        changes = features[1:] - features[0]
+        growth = np.log((np.array(sizes[1:]) + 1e-300) / (sizes[0] + 1e-300))
+        ridge = 1e-2 * np.eye(changes.shape[1])
+        slopes = np.linalg.solve(changes.T @ changes + ridge, changes.T @ growth)
+        return replace(self, absence=np.r_[-slopes @ features[0], slopes])
+
+    def __call__(self, rows: Deviations) -> np.ndarray:
+        """(2, rows)."""
+        raw = _features(rows, self.floors, self.knots)
+        inside = raw.clip(self.ranges[0, :, None], self.ranges[1, :, None])
+        logs = self.coef[:, :1] + self.coef[:, 1:] @ inside
+        # Past the widest spread at fitting, errors are taken to grow in proportion to it.
+        logs += np.maximum(raw[0] - inside[0], 0)
+        return np.exp(logs + self.absence[0] + self.absence[1:] @ _absences(rows))
+
+    def standardise(self, rows: Deviations, errors: np.ndarray) -> np.ndarray:
+        below, above = self(rows)
+        return errors / np.where(errors < 0, below, above)
+
+
+def _small(values: np.ndarray) -> float:
+    positive = values[values > 0]
+    return float(np.quantile(positive, 0.01)) if len(positive) else 1.0
+
+
+def _features(rows: Deviations, floors: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    spread = rows.spread + floors[0]
+    steps = np.diff(knots)[:, None]
+    ramps = (rows.prediction - knots[:-1, None]).clip(0, steps) / (steps + 1e-300)
+    return np.vstack(
+        [
+            np.log(spread),
+            np.log(np.abs(rows.prediction) + floors[1]),
+            np.log(rows.answers),
+            np.log(rows.share),
+            rows.lean / spread,
+            ramps,
+            np.log(np.where(rows.used, rows.distances, rows.spread) / spread + 0.5),
+        ]
+    )
+
+
+def _absences(rows: Deviations) -> np.ndarray:
+    return np.vstack([-np.log(rows.share), 1 / rows.answers, ~rows.used])
