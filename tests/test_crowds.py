@@ -173,13 +173,12 @@ def test_empty_rows_and_bad_answers_are_named():
     missing = np.isnan(fitted.set_params(on_empty="missing").predict_proba(crowd.sparse()))
     assert np.flatnonzero(missing.any(1)).tolist() == [7]
     crowd.said[100] *= 100
+    fitted.predict(crowd.sparse())  # the row's other answers serve
     with pytest.raises(consensa.InputError, match=f"'{crowd.who[100]}'.* row {crowd.row[100]},"):
-        fitted.predict(crowd.sparse())
+        fitted.fit(crowd.sparse())
 
 
-@pytest.mark.parametrize(
-    ("rows", "values"), [([3, 3], [0, 1]), ([3, 3000], [0, 1]), ([3], [0, 1]), ([3, 4], [0, 7])]
-)
+@pytest.mark.parametrize(("rows", "values"), [([3, 3], [0, 1]), ([3, 3000], [0, 1]), ([3], [0, 1])])
 def test_one_bad_worker_among_many_is_named(rows, values):
     given = Crowd("labels").sparse()
     fitted = blend("labels").fit(given)

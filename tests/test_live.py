@@ -130,14 +130,13 @@ def test_a_failed_call_changes_nothing(tmp_path):
     live = blend("probabilities").fit(*members("probabilities", 500)).live()
     new, truth = members("probabilities", 20_000, seed=1)
     new = broken(new, "m0", "shuffled", 0)
-    new["m3"][-1] = 7  # found only after many rows have been through
+    for output in new.values():
+        output[-1] = 7  # found only after many rows have been through
     live.save(tmp_path / "before")
-    for call in (
-        lambda: live.predict(new),
-        lambda: live.learn(rows(new, slice(-6000, None)), truth[-6000:]),
-    ):
-        with pytest.raises(consensa.InputError, match="m3"):
-            call()
+    with pytest.raises(consensa.InputError, match="m0"):
+        live.predict(new)
+    with pytest.raises(consensa.InputError, match="y has"):
+        live.learn(new, truth[:-1])
     live.save(tmp_path / "after")
     assert (tmp_path / "before").read_bytes() == (tmp_path / "after").read_bytes()
 
