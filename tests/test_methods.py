@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import trim_mean
 from simulate import KINDS, blend, broken, loss, members, predict, rows
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
 import consensa
+from consensa.methods import Trimmed
 
 pytestmark = pytest.mark.filterwarnings("ignore::consensa.CorrectionWarning")
 
@@ -23,6 +25,18 @@ def test_mean_and_median(kind, method, reference):
     if kind != "numbers":
         expected /= expected.sum(1, keepdims=True)
     fitted = blend(kind, method, self_correct=False).fit(outputs)
+    assert_allclose(predict(fitted, outputs), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("kind", ["numbers", "probabilities"])
+@pytest.mark.parametrize("share", [0, 0.2, 0.34])
+def test_the_trimmed_mean_is_scipys(kind, share):
+    outputs = broken(members(kind, 60, noise=(1,) * 6)[0], "m3", "silent", 20, 40)
+    answers = [row[~np.isnan(row.reshape(6, -1)).any(1)] for row in stacked(outputs)]
+    expected = np.array([trim_mean(row, share) for row in answers])
+    if kind != "numbers":
+        expected /= expected.sum(1, keepdims=True)
+    fitted = blend(kind, Trimmed(share=share), self_correct=False).fit(outputs)
     assert_allclose(predict(fitted, outputs), expected, rtol=1e-12)
 
 
@@ -134,6 +148,7 @@ def test_many_classes():
         (consensa.BlendRegressor("vote"), True, "for classes"),
         (consensa.BlendRegressor("greedy"), False, "needs labels"),
         (consensa.BlendRegressor("stack"), True, "must be one of auto"),
+        (consensa.BlendRegressor(Trimmed(share=20)), True, "between 0 and 0.5"),
         (consensa.BlendRegressor(on_empty="zero"), True, "on_empty"),
     ],
 )

@@ -9,6 +9,7 @@ from numbers import Real
 
 import numpy as np
 
+from consensa._utils.order import quantiles
 from consensa.errors import InputError
 
 SMALLEST_PROBABILITY = float(np.finfo(float).eps)  # keeps the log-loss finite, as in scikit-learn
@@ -88,3 +89,53 @@ class Loss:
         if self.quantile is not None:
             return pinball(target, predicted, self.quantile)
         return _SYMMETRIC[self.name](target, predicted)
+
+    @property
+    def logarithmic(self) -> bool:
+        return self.name == "squared_log_error"
+
+    @property
+    def level(self) -> float | None:
+        """The quantile of the target that minimises this loss, or None for its mean."""
+        return 0.5 if self.name == "absolute_error" else self.quantile
+
+    @property
+    def degree(self) -> int:
+        """The power of a residual's size by which its loss grows."""
+        return 2 if self.level is None else 1
+
+    def check(self, target: np.ndarray) -> None:
+        if self.logarithmic and (target < 0).any():
+            raise InputError(
+                f"loss='squared_log_error' needs labels of 0 or more, and one is "
+                f"{np.nanmin(target):g}."
+            )
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        """To the scale on which the loss depends on the residual alone. Residuals below are the
+        target less the prediction, on that scale."""
+        return np.log1p(np.maximum(values, 0)) if self.logarithmic else values
+
+    def restore(self, values: np.ndarray) -> np.ndarray:
+        return np.expm1(values) if self.logarithmic else values
+
+    def of_residual(self, residual: np.ndarray) -> np.ndarray:
+        return np.square(residual) if self.logarithmic else self(residual, np.zeros(()))
+
+    def descent(self, residual: np.ndarray) -> np.ndarray:
+        """How fast the loss falls as the prediction rises, up to a constant factor."""
+        if self.level is None:
+            return residual
+        return self.level * (residual > 0) + (self.level - 1) * (residual < 0)
+
+    def step_size(self, residual: np.ndarray) -> float:
+        """The factor from `descent` to a Newton step, so that least squares can fit any loss.
+
+        For a quantile it is one over the residuals' density there, which is read off the
+        distance between two quantiles on either side.
+        """
+        if self.level is None:
+            return 1.0
+        reach = min(self.level, 1 - self.level) / 2
+        low, high = quantiles(residual, [self.level - reach, self.level + reach])
+        return float(high - low) / (2 * reach)

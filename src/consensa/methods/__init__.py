@@ -9,11 +9,12 @@ from consensa.methods.examples import Examples
 from consensa.methods.greedy import Greedy
 from consensa.methods.mean import Mean
 from consensa.methods.median import Median
+from consensa.methods.trimmed import Trimmed
 from consensa.methods.vote import Vote
 
 NAMES: dict[str, type[Method]] = {
     method.name: method
-    for method in (Auto, Confidence, Consensus, Mean, Median, Vote, Greedy, Best)
+    for method in (Auto, Confidence, Consensus, Mean, Median, Trimmed, Vote, Greedy, Best)
 }
 
 __all__ = [
@@ -27,5 +28,6 @@ __all__ = [
     "Mean",
     "Median",
     "Method",
+    "Trimmed",
     "Vote",
 ]

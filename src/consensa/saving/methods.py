@@ -82,5 +82,6 @@ METHOD = OneOf(
     best=_plain(methods.Best, **_SELECTION),
     mean=_rule(methods.Mean),
     median=_rule(methods.Median),
+    trimmed=_rule(methods.Trimmed, share=("share", REAL)),
     vote=_rule(methods.Vote),
 )
