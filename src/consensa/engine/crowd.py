@@ -34,13 +34,16 @@ class CrowdModel(Model):
         examples = replace(examples, crowd=True)
         if schema.task is Task.REGRESSION:
             examples.panel = replace(examples.panel, censor=baseline.credible)
-        return cls(schema, options.fit_method(examples), baseline, options)
+        method = options.fit_method(examples)
+        return cls(schema, method, baseline, options, options.fit_intervals(method, examples))
 
     def start(self) -> "CrowdState":
         monitor = None
         if self.options.self_correct:
             monitor = CrowdMonitor(self.baseline, self.options.trusted_mask(self.members))
-        return CrowdState(self.method, monitor, corrects(self.options), self.baseline)
+        state = CrowdState(self.method, monitor, corrects(self.options), self.baseline)
+        state.intervals = self.intervals
+        return state
 
     def often_silent(self) -> np.ndarray:
         return np.ones(len(self.members), bool)
@@ -73,6 +76,7 @@ class CrowdState(State):
         recorder: Recorder | None,
         log: Log,
         asked: np.ndarray | None = None,
+        fair: np.ndarray | None = None,
     ) -> Pass:
         return CrowdPass(panel, self.method, on_empty, recorder).run(partial(self.judge, log))
 
@@ -94,7 +98,10 @@ class CrowdState(State):
         for rows, given in answers.read(panel.take(known)) if len(known) else ():
             given = self._serving(given)
             given = given.keep(given.passed(self.baseline.credible))
-            self.method.learn_answers(given, target[known[rows]], weight[known[rows]])
+            labelled = given, target[known[rows]], weight[known[rows]]
+            self.method.learn_answers(*labelled)
+            if self.intervals is not None:
+                self.intervals = self.intervals.follow_answers(*labelled)
 
 
 class CrowdPass(Pass):

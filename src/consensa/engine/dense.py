@@ -48,7 +48,7 @@ class DenseModel(Model):
         method = options.fit_method(examples)
         if baseline is not None and options.self_correct:
             baseline = rehearse(baseline, uncensored)
-        return cls(schema, method, baseline, options)
+        return cls(schema, method, baseline, options, options.fit_intervals(method, examples))
 
     @cached_property
     def trusted(self) -> np.ndarray:
@@ -68,7 +68,9 @@ class DenseModel(Model):
             monitor = Monitor(self.baseline, names, self.trusted)
             for k in self.misfits:
                 monitor.bar(k, "it was already out of line with the others at fitting")
-        return DenseState(self.method, monitor, corrects(self.options), self.baseline)
+        state = DenseState(self.method, monitor, corrects(self.options), self.baseline)
+        state.intervals = self.intervals
+        return state
 
     def read_to_explain(self, predictions: Any) -> Panel:
         panel = self.schema.read(predictions)
@@ -105,11 +107,21 @@ class DenseState(State):
         recorder: Recorder | None,
         log: Log,
         asked: np.ndarray | None = None,
+        fair: np.ndarray | None = None,
     ) -> Pass:
         run = DensePass(panel, self.method, on_empty, recorder, asked)
         if self.monitor is not None or self.retired or not run.average_plainly():
             run.run(partial(self.judge, log, asked))
         return run
+
+    def screen(self, block: np.ndarray, answered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        answered = answered.copy()
+        self.silence_retired(answered)
+        if self.monitor is None or not self.corrects:
+            return block, answered
+        block = self.monitor.repaired(block)
+        heard = answered & self.monitor.usable[:, None]
+        return block, self.monitor.reference.mask_outliers(block, heard)
 
     def silence_retired(self, answered: np.ndarray) -> None:
         for k in self.retired:
@@ -155,7 +167,11 @@ class DenseState(State):
         if len(rows):
             used = used.take(rows, 1)
             block = np.where(used[:, None], block.take(rows, 2), 0)
-            self.method.learn(Batch(block, used, labels[rows], weight[rows]))
+            batch = Batch(block, used, labels[rows], weight[rows])
+            if self.intervals is None:
+                self.method.learn(batch)
+            else:
+                self.intervals = self.intervals.teach(self.method, batch)
 
     def retire(self, member: int) -> None:
         super().retire(member)

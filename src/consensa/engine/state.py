@@ -5,6 +5,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from consensa.engine.intervals import Intervals
 from consensa.engine.options import Options
 from consensa.engine.passes import Pass
 from consensa.engine.recorder import Recorder
@@ -35,6 +36,7 @@ class State:
         self.method = method
         self.monitor = monitor  # None without self-correction
         self.corrects = corrects  # whether the monitor's findings change the answers
+        self.intervals: Intervals | None = None
         self.rows = 0
         self.retired: dict[int, int] = {}  # the member, and the row from which
 
@@ -45,11 +47,18 @@ class State:
         recorder: Recorder | None,
         log: Log,
         asked: np.ndarray | None = None,
+        fair: np.ndarray | None = None,
     ) -> Pass:
         """Combine the rows in their order, and add each change of health to `log`.
 
         `asked`, (members, rows), says who was asked about each row; by default everyone was.
+        `fair`, (rows,), marks the rows on which that choice did not depend on the answers. Only
+        they count as evidence of disagreement.
         """
+        raise NotImplementedError
+
+    def screen(self, block: np.ndarray, answered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The block with its repairs, and the answers to use. This adds no evidence."""
         raise NotImplementedError
 
     def learn(self, panel: Panel, target: np.ndarray, weight: np.ndarray | None) -> None:
