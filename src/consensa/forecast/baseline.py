@@ -1,0 +1,110 @@
+"""What is normal: each series' level and errors, and how far each member keeps from the rest."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from consensa.forecast import gaps as evidence
+from consensa.forecast.gaps import Gaps
+from consensa.forecast.table import Forecasts, pick, places, ratio
+
+LEAST_SCALE = 0.001  # of the level, where members and truths have always agreed
+FAR = 4.0  # scales between a member's path and the centre
+ENOUGH_PATHS = 3  # for a series' own habits to count fully, and for truths to bear a member out
+USUAL_WITHOUT_TRUTH = 1.5  # in scales; a member further than this may have been broken all along
+
+
+class Norms(NamedTuple):
+    """The baseline for the paths and members of one table."""
+
+    scale: np.ndarray  # (paths, 1): a typical member's gap, plus the series' typical error
+    usual: np.ndarray  # (paths, members): the member's usual gap there, in scales
+    reach: np.ndarray  # (members,): how many scales away truths have shown it to be right
+
+
+@dataclass(frozen=True)
+class Baseline:
+    labels: np.ndarray  # of the series
+    level: np.ndarray  # the usual value of the members' median
+    magnitude: np.ndarray  # and of its absolute value
+    noise: np.ndarray  # its usual error or, without truths, the members' usual spread
+    usual: np.ndarray  # (series, members)
+    usual_elsewhere: np.ndarray  # (members,), on a series that the fit did not have
+    reach: np.ndarray
+
+    @classmethod
+    def fit(cls, forecasts: Forecasts) -> tuple[Self, Gaps]:
+        series = forecasts.series[forecasts.path_starts]
+        lower, upper = evidence.middles(forecasts.points)
+
+        def typical(values: np.ndarray) -> np.ndarray:
+            return np.nan_to_num(evidence.series_medians(forecasts.path_means(values), series))
+
+        level = typical((lower + upper) / 2)
+        gaps = Gaps.measure(forecasts, _centre(lower, upper, level[forecasts.series]))
+        magnitude = typical(np.abs(gaps.centre))
+        noise = np.fmax(typical(np.abs(forecasts.truth - gaps.centre)), typical(upper - lower))
+        scale = _scale(forecasts, gaps, magnitude[series], noise[series])
+        distance = ratio(gaps.mean, scale)
+        usual, elsewhere = _usual(distance, series, gaps)
+        if np.isnan(forecasts.truth).all():
+            usual = np.minimum(usual, USUAL_WITHOUT_TRUTH)
+            elsewhere = np.minimum(elsewhere, USUAL_WITHOUT_TRUTH)
+        reach = _reach(ratio(gaps.largest, scale), gaps.error)
+        return cls(forecasts.keys.labels, level, magnitude, noise, usual, elsewhere, reach), gaps
+
+    def _places(self, forecasts: Forecasts) -> np.ndarray:
+        return places(forecasts.keys.labels.tolist(), self.labels.tolist())
+
+    def measure(self, forecasts: Forecasts) -> Gaps:
+        level = pick(self.level, self._places(forecasts), np.nan)[forecasts.series]
+        lower, upper = evidence.middles(forecasts.points)
+        return Gaps.measure(forecasts, _centre(lower, upper, level))
+
+    def norms(self, forecasts: Forecasts, gaps: Gaps, columns: np.ndarray) -> Norms:
+        """`columns` has each member's place in the fit, or -1."""
+        series = self._places(forecasts)[forecasts.series[forecasts.path_starts]]
+        magnitude = pick(self.magnitude, series, 0.0)
+        # A new series has no errors yet, so the members' spread stands in for them.
+        noise = np.where(series < 0, gaps.spread, self.noise[series])
+        usual = pick(np.vstack([self.usual, self.usual_elsewhere]), columns, 1.0, axis=1)
+        scale = _scale(forecasts, gaps, magnitude, noise)
+        return Norms(scale, usual[series], pick(self.reach, columns, 0.0))
+
+
+def _centre(lower: np.ndarray, upper: np.ndarray, level: np.ndarray) -> np.ndarray:
+    """The members' median. Between an even number, the series' usual level breaks the tie, so that
+    even one of two members can be seen to be the broken one."""
+    return np.where(np.isnan(level), (lower + upper) / 2, np.clip(level, lower, upper))
+
+
+def _scale(
+    forecasts: Forecasts, gaps: Gaps, magnitude: np.ndarray, noise: np.ndarray
+) -> np.ndarray:
+    """Errors are taken to grow with the level."""
+    now = forecasts.path_means(np.abs(gaps.centre))
+    growth = np.maximum(ratio(now, magnitude), 1)
+    return (gaps.spread + noise * growth + LEAST_SCALE * now)[:, None]
+
+
+def _usual(distance: np.ndarray, series: np.ndarray, gaps: Gaps) -> tuple[np.ndarray, np.ndarray]:
+    """Means of logarithms, which a few broken paths hardly move. A series' own is shrunk to the
+    member's overall one."""
+    answered = ~np.isnan(gaps.mean)
+    logs = np.where(answered, np.log1p(np.minimum(distance, 2 * FAR)), 0)
+    starts = np.flatnonzero(np.diff(series, prepend=-1))
+    sums = np.add.reduceat(logs, starts)
+    counts = np.add.reduceat(answered, starts, dtype=float)
+    overall = ratio(sums.sum(0), counts.sum(0), np.log(2))
+    lacking = np.maximum(ENOUGH_PATHS - counts, 0)
+    return np.expm1((sums + lacking * overall) / (counts + lacking)), np.expm1(overall)
+
+
+def _reach(largest: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """A member that was mostly right when it was far may go twice as far as it did then."""
+    far = largest > FAR
+    right = far & (error < 0)
+    times_right = right.sum(0)
+    borne_out = (times_right >= ENOUGH_PATHS) & (times_right > (far & (error > 0)).sum(0))
+    return np.where(borne_out, 2 * np.where(right, largest, 0).max(0), 0)

@@ -1,0 +1,195 @@
+"""Which members are broken on which paths, and what is done about it.
+
+Each path is judged with the other paths of its origin, and never by the order of rows.
+"""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from consensa.forecast.baseline import FAR, Norms
+from consensa.forecast.gaps import Gaps
+from consensa.forecast.table import Forecasts, ratio
+
+# Gaps, in scales. An unusual one is also this many times the member's usual gap on that series.
+UNUSUAL = 2.5
+VERY_FAR = 3 * FAR
+WILD = 50.0  # on any one row, whatever the member usually does
+# Other units: a factor for one path alone, and for most of an origin's.
+LONE_FACTOR = 8.0
+COMMON_FACTOR = 1.5
+FACTOR_SCATTER = 0.25  # of the factor's logarithm: how alike it must be from series to series
+REPAIR_SLACK = 0.1  # between the common factor and a power of ten, in powers of ten
+AGREEMENT = 0.25  # the others' spread over their level, below which a ratio to them means much
+# A shift: what is left of the variance of the gaps once it is undone.
+LONE_SHIFT = 0.2
+COMMON_SHIFT = 0.5
+SHORTEST_SHIFT = 4  # rows of a path
+SHORTEST_LONE_SHIFT = 6
+MATCH = 0.35  # the gap to another series' centre, over the gap to its own
+MOST_MATCHED = 300  # paths of one member and origin that are looked for among the others
+MOST = 0.7  # of a member's paths at one origin
+ENOUGH_PATHS = 5  # to speak of most
+
+
+class Fault(IntEnum):
+    NONE = 0
+    DISSENT = 1  # kept, since a member that knows more would look the same
+    FAR = 2
+    WILD = 3
+    UNITS = 4
+    LATE = 5
+    EARLY = 6
+    OTHER_SERIES = 7
+    REPAIRED = 8
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Each is (paths, members)."""
+
+    fault: np.ndarray
+    factor: np.ndarray  # for other units
+
+    @property
+    def left_out(self) -> np.ndarray:
+        return (self.fault > Fault.DISSENT) & (self.fault != Fault.REPAIRED)
+
+    def apply(self, forecasts: Forecasts) -> Forecasts:
+        acted = self.fault > Fault.DISSENT
+        if not acted.any():
+            return forecasts
+        values = forecasts.values.copy()
+        rows, members = np.nonzero(acted[forecasts.path])
+        divisors = np.where(self.left_out, np.nan, self.factor)
+        values[rows, :, members] /= divisors[forecasts.path[rows], members, None]
+        return replace(forecasts, values=values)
+
+
+class _Origins:
+    """Figures over each member's paths of one origin, given back for each path."""
+
+    def __init__(self, forecasts: Forecasts) -> None:
+        cutoffs = forecasts.cutoff[forecasts.path_starts]
+        self.of_path = np.unique(cutoffs, return_inverse=True)[1]
+        paths = np.arange(len(cutoffs) + 1)
+        self._summing = sparse.csc_array((np.ones(len(cutoffs)), self.of_path, paths))
+
+    def mostly(self, holds: np.ndarray, among: np.ndarray) -> np.ndarray:
+        count = self._summing @ among
+        most = (count >= ENOUGH_PATHS) & (self._summing @ (holds & among) >= MOST * count)
+        return most[self.of_path]
+
+    def groups(self, marked: np.ndarray) -> list[tuple[np.ndarray, int]]:
+        """The marked paths of each member and origin that has any, with the member."""
+        members, paths = np.nonzero(marked.T)
+        keys = members * len(marked) + self.of_path[paths]
+        order = np.argsort(keys, kind="stable")
+        parts = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+        return [(paths[part], int(members[part[0]])) for part in parts if len(part)]
+
+
+def find(
+    forecasts: Forecasts, gaps: Gaps, norms: Norms, trusted: np.ndarray, *, search: bool
+) -> Findings:
+    """`search` also looks for each stray path among the other series, which takes longer."""
+    origins = _Origins(forecasts)
+    answered = ~np.isnan(gaps.mean)
+    distance = ratio(gaps.mean, norms.scale)
+    largest = ratio(gaps.largest, norms.scale)
+    unusual = distance > np.maximum(UNUSUAL * norms.usual, 1)
+    fault = np.zeros(distance.shape, np.int8)
+    factor = gaps.factor.copy()
+
+    # Each rule overrules those above it, since it says more about the cause.
+    far = unusual & (distance > FAR)
+    fault[far] = Fault.DISSENT
+    fault[unusual & (distance > VERY_FAR)] = Fault.FAR
+    fault[answered & origins.mostly(far, answered)] = Fault.FAR
+    fault[largest > WILD] = Fault.WILD
+    _mark_shifts(fault, gaps, origins, distance > UNUSUAL * norms.usual, unusual)
+    _mark_lone_units(fault, gaps, unusual)
+    if search:
+        _mark_other_series(fault, forecasts, gaps, origins, unusual)
+    _mark_common_units(fault, factor, gaps, origins, distance > UNUSUAL * norms.usual)
+
+    fault[(largest <= norms.reach) & (norms.reach > 0)] = Fault.NONE
+    fault[(fault > Fault.NONE) & trusted] = Fault.DISSENT
+    # Whoever is left out, somebody must answer, and the many are not overruled by the few.
+    acted = (fault > Fault.DISSENT) & (fault != Fault.REPAIRED)
+    fault[acted & (2 * acted.sum(1) > answered.sum(1))[:, None]] = Fault.DISSENT
+    return Findings(fault, factor)
+
+
+def _mark_shifts(
+    fault: np.ndarray, gaps: Gaps, origins: _Origins, raised: np.ndarray, unusual: np.ndarray
+) -> None:
+    testable = (gaps.answers >= SHORTEST_SHIFT) & np.isfinite(gaps.if_late)
+    long = testable & (gaps.answers >= SHORTEST_LONE_SHIFT)
+    for kind, left in ((Fault.LATE, gaps.if_late), (Fault.EARLY, gaps.if_early)):
+        common = origins.mostly((left < COMMON_SHIFT) & raised, testable)
+        common |= origins.mostly(left < LONE_SHIFT, long)
+        fault[(common & (gaps.answers > 0)) | (long & unusual & (left < LONE_SHIFT))] = kind
+
+
+def _comparable(gaps: Gaps) -> np.ndarray:
+    """A forecast of zero is in no units."""
+    return np.isfinite(gaps.factor) & (gaps.factor > 0)
+
+
+def _beyond(factor: np.ndarray, least: float) -> np.ndarray:
+    return (factor > least) | (factor < 1 / least)
+
+
+def _mark_lone_units(fault: np.ndarray, gaps: Gaps, unusual: np.ndarray) -> None:
+    agreed = gaps.spread[:, None] < AGREEMENT * gaps.magnitude
+    plain = (unusual & agreed) | (fault > Fault.NONE)
+    fault[plain & _comparable(gaps) & _beyond(gaps.factor, LONE_FACTOR)] = Fault.UNITS
+
+
+def _mark_common_units(
+    fault: np.ndarray, factor: np.ndarray, gaps: Gaps, origins: _Origins, raised: np.ndarray
+) -> None:
+    """A power of ten is undone. Any other factor cannot be told from the member's own bias."""
+    comparable = _comparable(gaps)
+    common = origins.mostly(_beyond(gaps.factor, COMMON_FACTOR) & raised, comparable)
+    common |= origins.mostly(_beyond(gaps.factor, LONE_FACTOR), comparable)
+    for paths, member in origins.groups(common & (gaps.answers > 0)):
+        powers = np.log10(gaps.factor[paths[comparable[paths, member]], member])
+        power = np.median(powers)
+        if np.median(np.abs(powers - power)) > FACTOR_SCATTER * abs(power):
+            continue
+        exact = abs(power - round(power)) < REPAIR_SLACK
+        # The member's other series, if there are any, may be in the right units.
+        affected = paths[_beyond(gaps.factor[paths, member], 10 ** abs(power / 2))]
+        fault[affected, member] = Fault.REPAIRED if exact else Fault.UNITS
+        factor[affected, member] = 10.0 ** (round(power) if exact else power)
+
+
+def _mark_other_series(
+    fault: np.ndarray, forecasts: Forecasts, gaps: Gaps, origins: _Origins, unusual: np.ndarray
+) -> None:
+    """A bad join moves paths between series, so a stray path fits the centre of another series on
+    which the member strays too. Or it copies one, and the member gives two series the same path."""
+    common = np.zeros_like(unusual)
+    for paths, member in origins.groups(unusual):
+        for length in np.unique(forecasts.path_lengths[paths]):
+            alike = paths[forecasts.path_lengths[paths] == length]
+            rows = forecasts.path_starts[alike, None] + np.arange(length)
+            own = forecasts.points[rows[:MOST_MATCHED], member]
+            nearest = cdist(own, gaps.centre[rows], "cityblock").min(1) / length
+            matched = nearest < MATCH * gaps.mean[alike[:MOST_MATCHED], member]
+            if len(alike) > MOST_MATCHED and matched.mean() > MOST:
+                matched = np.ones(len(alike), bool)
+            common[alike[: len(matched)][matched], member] = True
+    answered = ~np.isnan(gaps.mean)
+    fault[common | (origins.mostly(common, answered) & answered)] = Fault.OTHER_SERIES
+    for member in np.flatnonzero((fault == Fault.DISSENT).any(0)).tolist():
+        means = forecasts.path_means(forecasts.points[:, member])
+        pairs = origins.of_path + 1j * means
+        place, counts = np.unique(pairs, return_inverse=True, return_counts=True)[1:]
+        copied = (counts[place] > 1) & (means != np.round(means))  # whole numbers often repeat
+        fault[copied & (fault[:, member] == Fault.DISSENT), member] = Fault.OTHER_SERIES

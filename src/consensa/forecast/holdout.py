@@ -1,0 +1,109 @@
+"""Which truths each row of a fit may learn from, so that every choice is made on held-out rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from consensa.forecast.table import Forecasts
+
+FOLDS = 10
+ENOUGH_ORIGINS = 8  # to judge a gain by how it varies between origins
+LEAST_TESTED = 0.2  # of the rows; with fewer, rolling origins say less than folds do
+FADES = (1.0, 0.93, 0.8)  # what is left of a truth's weight after one more origin
+MOST_ORIGINS = 500  # older ones count as one
+MOST_CELLS = 1_000_000  # origins times series; sums are kept for each
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Rows fall into blocks, and each fold learns from some of the blocks: from the earlier ones
+    if the origin rolls, and otherwise from all but its own. The last fold learns from all, and is
+    what the fit keeps."""
+
+    block: np.ndarray  # for each row
+    fold: np.ndarray  # for each row, the fold that predicts it
+    count: int  # of blocks, and of folds
+    rolling: bool
+    tested: np.ndarray  # the rows whose fold has something to learn from
+    cluster: np.ndarray  # for each row; errors in different clusters are nearly independent
+
+    @property
+    def fades(self) -> tuple[float, ...]:
+        return FADES if self.rolling and self.count > 3 else FADES[:1]
+
+    def sums(self, codes: np.ndarray, groups: int, values: np.ndarray) -> np.ndarray:
+        """Of the rows' values, as (blocks, groups, ...)."""
+        cells = self.block * groups + codes
+        if values.ndim == 1:
+            return np.bincount(cells, values, self.count * groups).reshape(self.count, groups)
+        ones = np.ones(len(cells), values.dtype)
+        shape = (self.count * groups, len(cells))
+        summing = sparse.csc_array((ones, cells, np.arange(len(cells) + 1)), shape)
+        return (summing @ values).reshape(self.count, groups, -1)
+
+    def learnt(self, sums: np.ndarray, fade: float) -> np.ndarray:
+        """From sums for each block, the sums that each fold may use."""
+        if not self.rolling:
+            return sums.sum(0) - sums
+        faded = sums.astype(float)
+        for block in range(1, self.count):
+            faded[block] += fade * faded[block - 1]
+        return faded
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """The rows of each block."""
+        order = np.argsort(self.block.astype(np.int16), kind="stable")
+        yield from np.split(order, np.cumsum(np.bincount(self.block, minlength=self.count))[:-1])
+
+
+def split(forecasts: Forecasts) -> Holdout:
+    """By a rolling origin where that is possible, else by series, else by stretches of time."""
+    holdout = _rolling(forecasts)
+    if len(holdout.tested) >= LEAST_TESTED * len(forecasts):
+        return holdout
+    if len(forecasts.keys) >= FOLDS:
+        fold = forecasts.series % FOLDS
+        cluster = forecasts.series
+    else:
+        moments, rank = np.unique(forecasts.time, return_inverse=True)
+        fold = cluster = rank * FOLDS // len(moments)
+    tested = np.arange(len(fold) if np.ptp(fold) else 0)
+    return Holdout(fold, fold, FOLDS + 1, False, tested, cluster)
+
+
+def origins(cutoff: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct cutoffs, each row's place among them, and the last time whose truth was known
+    at each. That is the cutoff, unless a time at or before it was still being forecast."""
+    distinct = np.unique(cutoff)
+    origin = np.searchsorted(distinct, cutoff)
+    first_time = np.full(len(distinct), np.inf)
+    np.minimum.at(first_time, origin, time)
+    known_until = np.minimum(distinct, np.nextafter(first_time, -np.inf))
+    return distinct, origin, np.minimum.accumulate(known_until[::-1])[::-1]
+
+
+def _rolling(forecasts: Forecasts) -> Holdout:
+    cutoff, time = _common_clock(forecasts)
+    _, origin, known_until = origins(cutoff, time)
+    block = np.searchsorted(known_until, time)
+    kept = np.clip(MOST_CELLS // len(forecasts.keys), ENOUGH_ORIGINS, MOST_ORIGINS)
+    dropped = max(len(known_until) - kept, 0)
+    block = np.maximum(block - dropped, 0)
+    fold = np.maximum(origin - dropped, 0)
+    tested = np.flatnonzero((origin >= dropped) & (fold >= block.min()))
+    many = np.count_nonzero(np.bincount(fold[tested])) >= ENOUGH_ORIGINS
+    cluster = fold if many else forecasts.path
+    return Holdout(block, fold, int(len(known_until) - dropped + 1), True, tested, cluster)
+
+
+def _common_clock(forecasts: Forecasts) -> tuple[np.ndarray, np.ndarray]:
+    """Cutoffs and times. Series that end at different times, as those of a competition do, are
+    counted back from their own last cutoff."""
+    last_rows = np.flatnonzero(np.diff(forecasts.series, append=-1))
+    last = forecasts.cutoff[last_rows]
+    if 2 * np.unique(last, return_counts=True)[1].max() >= len(last):
+        return forecasts.cutoff, forecasts.time
+    steps = np.rint((forecasts.cutoff - last[forecasts.series]) / forecasts.period)
+    return steps, steps + forecasts.horizon

@@ -1,0 +1,185 @@
+"""What the two layouts share: the key columns, and how rows are aligned by them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from consensa.errors import InputError
+from consensa.forecast import frames, quantiles, times
+from consensa.forecast.frames import Frame
+from consensa.forecast.table import POINT, Forecasts, Keys, starts_run
+
+# With the default names, these stand in: Nixtla's name, then those that hubs use.
+DEFAULT_ID = "unique_id"
+TIME_COLUMNS = ("ds", "target_end_date", "target_date")
+CUTOFF_COLUMNS = ("cutoff", "reference_date", "origin_date", "forecast_date")
+TRUTH_COLUMNS = ("observation", "oracle_value")
+LARGEST = 1e100  # beyond this a value is no forecast, and its square is near overflow
+MOST_VALUES = 2**30  # 8 GB once aligned, and forty times a large retailer's table
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The parameters of `BlendForecaster` that say how to read a table."""
+
+    id_col: str | Sequence[str]
+    time_col: str
+    cutoff_col: str
+    target_col: str
+    members: Sequence[str] | None
+    name: str
+    central: bool  # whether the point belongs inside its intervals, which a quantile need not
+
+    @property
+    def ids(self) -> list[str]:
+        return [self.id_col] if isinstance(self.id_col, str) else list(self.id_col)
+
+    @property
+    def keys(self) -> list[str]:
+        return [*self.ids, self.time_col, self.cutoff_col]
+
+    def ids_in(self, frame: Frame) -> list[str]:
+        """A table of one series needs no id column."""
+        for name in self.ids:
+            if name not in frame.columns and self.ids != [DEFAULT_ID]:
+                raise frames.no_column(frame, name, "id_col")
+        return [name for name in self.ids if name in frame.columns]
+
+    def time_in(self, frame: Frame) -> str:
+        names = TIME_COLUMNS if self.time_col in TIME_COLUMNS else ()
+        found = frames.first_present(frame, [self.time_col, *names])
+        if found is None:
+            raise frames.no_column(frame, self.time_col, "time_col")
+        return found
+
+    def cutoff_in(self, frame: Frame) -> str | None:
+        names = CUTOFF_COLUMNS if self.cutoff_col == CUTOFF_COLUMNS[0] else ()
+        return frames.first_present(frame, [self.cutoff_col, *names])
+
+    def truth_in(self, frame: Frame) -> str | None:
+        return frames.first_present(frame, [self.target_col, *TRUTH_COLUMNS])
+
+    def selects(self, member: str) -> bool:
+        """An earlier result that stands among the members is not one, unless it is asked for."""
+        return member != self.name if self.members is None else member in self.members
+
+
+class Aligned(NamedTuple):
+    """The distinct rows of a table, in order of series, cutoff and time."""
+
+    keys: Keys
+    series: np.ndarray
+    cutoff: np.ndarray
+    time: np.ndarray
+    dated: bool
+    period: float
+    example: np.ndarray  # for each aligned row, a row of the input that has its keys
+    place: np.ndarray  # for each row that was read, its aligned row
+
+    def spell(self, row: int) -> str:
+        return f"{self.keys.spell(self.series[row])} at {times.spell(self.time[row], self.dated)}"
+
+
+class Layout:
+    """A table that has been read, and that can write results in its own form."""
+
+    frame: Frame
+    forecasts: Forecasts
+    key_columns: list[str]
+    example: np.ndarray
+    skipped: Counter[str]  # what was not used as it came, and how often
+
+    def write(self, point: np.ndarray, levels: np.ndarray, bounds: np.ndarray, asked: bool) -> Any:
+        """`bounds` has the quantiles at `levels`, which were `asked` for or are the input's."""
+        raise NotImplementedError
+
+    def own_levels(self) -> np.ndarray:
+        """The quantile levels of a result for which none were asked."""
+        return self.forecasts.levels
+
+    def _adopt(
+        self,
+        rows: Aligned,
+        members: Sequence[str],
+        levels: np.ndarray,
+        values: np.ndarray,
+        truth: np.ndarray,
+    ) -> None:
+        for what, array in (("infinite forecasts", values), ("infinite truths", truth)):
+            infinite = (array > LARGEST) | (array < -LARGEST)
+            self.skipped[what] += int(np.count_nonzero(infinite))
+            array[infinite] = np.nan
+        own_points = np.count_nonzero(~np.isnan(values[:, POINT]))
+        self.skipped["crossed quantiles, which were sorted"] += quantiles.complete(values, levels)
+        self.skipped = +self.skipped
+        self.example = rows.example
+        self.forecasts = Forecasts(
+            members=tuple(members),
+            levels=levels,
+            values=values,
+            keys=rows.keys,
+            series=rows.series,
+            cutoff=rows.cutoff,
+            time=rows.time,
+            truth=truth,
+            dated=rows.dated,
+            period=rows.period,
+            has_points=bool(2 * own_points > np.count_nonzero(~np.isnan(values[:, POINT]))),
+        )
+
+
+def empty_values(rows: int, levels: int, members: int) -> np.ndarray:
+    if rows * (1 + levels) * members > MOST_VALUES:
+        raise InputError(
+            f"{rows:,} rows, {levels:,} quantile levels and {members:,} members make over "
+            f"{MOST_VALUES:,} values. Use fewer origins or members, or a part of the series."
+        )
+    return np.full((rows, 1 + levels, members), np.nan)
+
+
+def align(
+    frame: Frame,
+    ids: Sequence[str],
+    time: times.Times,
+    cutoff: times.Times | None,
+    rows: Any,
+    period: float | None,
+) -> Aligned:
+    """Align `rows` of the frame. `period` is that of the fit, if there has been one."""
+    ids = sorted(ids)
+    source = np.arange(len(frame))[rows]
+    if not len(source):
+        raise InputError("the table has no forecasts.")
+    parts = [sorted_text(frames.coded(frame[name])) for name in ids]
+    clocks = [time] if cutoff is None else [cutoff, time]
+    codes = [each[rows] for _, each in parts] + [clock.codes[rows] for clock in clocks]
+    for clock, each in zip(clocks, codes[len(ids) :], strict=True):
+        if each.min() < 0:
+            row = int(source[each.argmin()])
+            raise InputError(f"row {row} has no {'time' if clock is time else 'cutoff'}.", row=row)
+    if cutoff is not None and cutoff.dated != time.dated:
+        raise InputError("times and cutoffs must both be dates, or both be numbers.")
+    example, place = frames.combine(codes, len(source))
+    example = source[example]
+    first, series = frames.combine([each[example] for _, each in parts], len(example))
+    names = np.array([labels[each[example[first]]] for labels, each in parts], str)
+    keys = Keys(tuple(ids), names.T.reshape(len(first), len(ids)))
+    moments = time.at(example)
+    period = period or times.period(np.diff(moments)[series[1:] == series[:-1]], time.dated)
+    if cutoff is None:  # a series' earliest time is its first step
+        period = period or 1.0
+        cutoffs = moments[starts_run(series)][series] - period
+    else:
+        cutoffs = cutoff.at(example)
+        period = period or times.period(np.abs(moments - cutoffs), time.dated) or 1.0
+    return Aligned(keys, series, cutoffs, moments, time.dated, period, example, place)
+
+
+def sorted_text(column: frames.Coded) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct spellings in order, and each row's place. A missing value is spelt ''."""
+    spellings = np.array([*map(frames.text, column.values), ""], str)
+    labels, places = np.unique(spellings, return_inverse=True)
+    return labels, places[column.codes]

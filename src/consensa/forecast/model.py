@@ -1,0 +1,137 @@
+"""A fitted blend of forecasts, and how it predicts."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from consensa.engine import Options
+from consensa.errors import InputError
+from consensa.forecast import faults, floor, intervals, pooling, quantiles
+from consensa.forecast.baseline import Baseline
+from consensa.forecast.bias import Bias
+from consensa.forecast.faults import Findings
+from consensa.forecast.floor import Floor
+from consensa.forecast.intervals import ErrorLaw
+from consensa.forecast.pooling import Pool, Ranked
+from consensa.forecast.stacking import Stack
+from consensa.forecast.table import POINT, Forecasts, places
+from consensa.methods.choice import Choice
+
+
+class Blended(NamedTuple):
+    point: np.ndarray
+    bounds: np.ndarray  # (rows, levels); NaN where nothing says how wide they are
+    used: Forecasts  # the members' values after repairs
+    findings: Findings | None
+
+
+@dataclass(frozen=True)
+class Model:
+    options: Options
+    members: tuple[str, ...]
+    key_columns: tuple[str, ...]
+    dated: bool
+    period: float
+    choice: Choice
+    baseline: Baseline | None = None
+    pool: Pool = Pool()
+    biases: tuple[Bias, ...] = ()
+    stack: Stack | None = None
+    width: float = 1.0
+    errors: ErrorLaw | None = None
+    floor: Floor | None = None
+
+    def predict(self, forecasts: Forecasts, levels: np.ndarray) -> Blended:
+        """The point, and the quantiles at `levels`."""
+        self._check(forecasts)
+        findings = self._find_faults(forecasts)
+        if findings is not None and self.options.self_correct != "warn":
+            forecasts = findings.apply(forecasts)
+        quantile = self.options.quantile
+        wanted = levels if quantile is None else np.union1d(levels, [quantile])
+        point, bounds = self._blend(on_loss_scale(forecasts, self.options), wanted)
+        if self.options.loss == "squared_log_error":
+            point, bounds = np.expm1(point), np.expm1(bounds)
+        if quantile is not None:
+            at_quantile = bounds[:, np.searchsorted(wanted, quantile)]
+            point = np.where(np.isnan(at_quantile), point, at_quantile)
+        return Blended(point, bounds[:, np.searchsorted(wanted, levels)], forecasts, findings)
+
+    def shares(self, used: Forecasts) -> np.ndarray:
+        """Each member's part in each row's point, before any bias is taken off."""
+        used = on_loss_scale(used, self.options)
+        columns = self.columns(used)
+        ranked = Ranked(np.ascontiguousarray(used.values[:, : POINT + 1]))
+        weights = self.pool.weights(used, columns)
+        shares = ranked.shares(self.pool.trim, weights)
+        if self.stack is None:
+            return shares
+        pooled = ranked.pool(self.pool.trim, weights)[:, POINT]
+        added = self.stack.shares(used.points, pooled, columns)
+        return shares * (1 - added.sum(1, keepdims=True)) + added
+
+    def columns(self, forecasts: Forecasts) -> np.ndarray:
+        return places(forecasts.members, self.members)
+
+    def _check(self, forecasts: Forecasts) -> None:
+        if forecasts.keys.columns != self.key_columns:
+            now, then = (", ".join(names) for names in (forecasts.keys.columns, self.key_columns))
+            raise InputError(
+                f"the series are named by {now or 'no column'}, but at the fit they were named by "
+                f"{then or 'no column'}."
+            )
+        if forecasts.dated != self.dated:
+            raise InputError(
+                f"the times must be {'dates' if self.dated else 'numbers'}, as at fit."
+            )
+
+    def _find_faults(self, forecasts: Forecasts) -> Findings | None:
+        if self.baseline is None:
+            return None
+        gaps = self.baseline.measure(forecasts)
+        norms = self.baseline.norms(forecasts, gaps, self.columns(forecasts))
+        return faults.find(forecasts, gaps, norms, trusted(forecasts, self.options), search=True)
+
+    def _blend(self, forecasts: Forecasts, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        columns = self.columns(forecasts)
+        slots = Ranked(forecasts.values).pool(self.pool.trim, self.pool.weights(forecasts, columns))
+        pooled = point = slots[:, POINT]
+        for bias in self.biases:
+            point = point + bias.of(forecasts, point)
+        if self.stack is not None:
+            point = point + self.stack.of(forecasts.points, pooled, columns)
+        if self.floor is None:
+            at_least_zero = floor.members_keep_to_zero(forecasts)
+        else:
+            at_least_zero = self.floor.holds(forecasts, pooled)
+
+        bounds = np.full((len(point), len(levels)), np.nan)
+        if forecasts.has_quantiles:
+            given = quantiles.interpolate(np.sort(slots[:, 1:]), forecasts.levels, levels)
+            median = slots[:, 1:][:, forecasts.levels == 0.5]
+            moved = intervals.widen(given, median, self.width) + (point - pooled)[:, None]
+            # Where the members put a quantile at zero, no correction lifts it.
+            stays = (at_least_zero[:, None] & (given == 0)) | np.isnan(moved)
+            bounds = np.where(stays, given, moved)
+        lacking = np.isnan(bounds).all(1) & ~np.isnan(point)
+        if self.errors is not None and len(levels) and lacking.any():
+            spread = pooling.spread(forecasts.points, pooled)
+            errors = self.errors.errors(forecasts, point, spread, levels)
+            bounds[lacking] = (point[:, None] + errors)[lacking]
+        lowest = np.where(at_least_zero, 0, -np.inf)
+        uncrossed = np.where(np.isnan(bounds), np.nan, np.fmax.accumulate(bounds, axis=1))
+        return np.maximum(point, lowest), np.maximum(uncrossed, lowest[:, None])
+
+
+def trusted(forecasts: Forecasts, options: Options) -> np.ndarray:
+    """Members come and go, so a trusted one may be absent."""
+    return np.isin(forecasts.members, list(options.trusted or ()))
+
+
+def on_loss_scale(forecasts: Forecasts, options: Options) -> Forecasts:
+    """Squared log error is squared error after `log1p`, which also keeps quantiles quantiles."""
+    if options.loss != "squared_log_error":
+        return forecasts
+    values, truth = (np.log1p(np.maximum(x, 0)) for x in (forecasts.values, forecasts.truth))
+    return replace(forecasts, values=values, truth=truth)

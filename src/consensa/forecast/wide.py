@@ -1,0 +1,103 @@
+"""Nixtla's layout: the keys, the truth, and a column for each member and each of its bounds."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from consensa.errors import InputError
+from consensa.forecast import frames, layout, quantiles, times
+from consensa.forecast.frames import Frame
+from consensa.forecast.layout import Columns, Layout
+
+_BOUND = re.compile(r"(.+)-(?:(lo|hi)-(\d+(?:\.\d+)?)|median)")
+_ROW_NUMBERS = ("", "index", "Unnamed: 0")  # what pandas leaves of an index
+
+
+class Wide(Layout):
+    def __init__(self, frame: Frame, columns: Columns, period: float | None) -> None:
+        ids = columns.ids_in(frame)
+        time = columns.time_in(frame)
+        cutoff = columns.cutoff_in(frame)
+        truth = columns.truth_in(frame)
+        self.frame = frame
+        self.name = columns.name
+        self.is_central = columns.central
+        self.key_columns = [name for name in frame.columns if name in (*ids, time, cutoff)]
+        self.skipped = Counter()
+        others = [name for name in frame.columns if name not in (*self.key_columns, truth)]
+        outputs = _outputs(others, columns)
+        cutoffs = None if cutoff is None else times.read(frame[cutoff])
+        rows = layout.align(frame, ids, times.read(frame[time]), cutoffs, slice(None), period)
+        _refuse_repeats(rows)
+        self.place = rows.place
+        members = sorted({member for member, _ in outputs.values()})
+        self.given = [level for _, level in outputs.values() if level is not None]
+        levels = quantiles.with_median(self.given)
+        values = layout.empty_values(len(frame), len(levels), len(members))
+        for name, (member, level) in outputs.items():
+            slot = 0 if level is None else 1 + np.searchsorted(levels, level)
+            values[:, slot, members.index(member)] = _numbers(frame, name, member)[rows.example]
+        known = np.full(len(frame), np.nan) if truth is None else frames.numbers(frame[truth])
+        self._adopt(rows, members, levels, values, known[rows.example])
+
+    def own_levels(self) -> np.ndarray:
+        return np.unique(self.given)
+
+    def write(self, point: np.ndarray, levels: np.ndarray, bounds: np.ndarray, asked: bool) -> Any:
+        columns = {self.name: point[self.place]}
+        for level, bound in zip(levels, bounds.T, strict=True):
+            if level != 0.5:
+                side = "lo" if level < 0.5 else "hi"
+                if self.is_central:  # a mean can lie outside a narrow interval of a skewed law
+                    bound = (np.minimum if level < 0.5 else np.maximum)(bound, point)
+                columns[f"{self.name}-{side}-{quantiles.coverage(level):.10g}"] = bound[self.place]
+        return frames.with_arrays(self.frame.select(*self.key_columns), columns).to_native()
+
+
+def _outputs(names: list[str], columns: Columns) -> dict[str, tuple[str, float | None]]:
+    """For each column in use, its member and its quantile level, or None for a point."""
+    outputs = {}
+    for name in names:
+        member, level = _split(name)
+        if columns.selects(member) and (columns.members or name not in _ROW_NUMBERS):
+            outputs[name] = (member, level)
+    if not outputs:
+        raise InputError("the table has no column of a member's forecasts.")
+    for (member, _), count in Counter(outputs.values()).items():
+        if count > 1:
+            raise InputError(f"member {member!r} has two columns for one bound.", member=member)
+    return outputs
+
+
+def _split(name: str) -> tuple[str, float | None]:
+    match = _BOUND.fullmatch(name)
+    if match is None:
+        return name, None
+    member, side, coverage = match.groups()
+    if side is None:
+        return member, 0.5
+    if float(coverage) >= 100:
+        raise InputError(f"column {name!r} has a level of 100 or more.", member=member)
+    low, high = quantiles.bounds_of(float(coverage))
+    return member, low if side == "lo" else high
+
+
+def _numbers(frame: Frame, name: str, member: str) -> np.ndarray:
+    try:
+        return frames.numbers(frame[name], member)
+    except InputError as error:
+        advice = "If it is no member, add it to id_col, or list the members in members."
+        raise InputError(f"{error} {advice}", member=member, row=error.row) from None
+
+
+def _refuse_repeats(rows: layout.Aligned) -> None:
+    if len(rows.example) < len(rows.place):
+        repeated = int(np.bincount(rows.place).argmax())
+        first, second = np.flatnonzero(rows.place == repeated)[:2]
+        raise InputError(
+            f"rows {first} and {second} are both for {rows.spell(repeated)}. Check that id_col "
+            "and cutoff_col name the columns that tell them apart.",
+            row=int(second),
+        )
