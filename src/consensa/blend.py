@@ -11,7 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from consensa import engine, saving
 from consensa.engine import Model, Options
+from consensa.engine.intervals import BoundsRecorder
 from consensa.engine.passes import REASONS, choose_labels
+from consensa.engine.recorder import Recorder
 from consensa.errors import CorrectionWarning
 from consensa.live import Live, OnChange
 from consensa.methods import Method
@@ -88,8 +90,8 @@ class _Blend(BaseEstimator):
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
-    def _combine(self, predictions: Any) -> np.ndarray:
-        run, log, before = self.live().run(predictions)
+    def _combine(self, predictions: Any, recorder: Recorder | None = None) -> np.ndarray:
+        run, log, before = self.live().run(predictions, recorder)
         if self.model_.options.self_correct and run.left_out is not None:
             run.left_out[REASONS.index("missing"), self.model_.often_silent()] = 0
             notes, first = run.notes(), dict(enumerate(before.health(len(self.members_))))
@@ -155,6 +157,13 @@ class BlendRegressor(RegressorMixin, _Blend):
 
     def predict(self, predictions: Any) -> np.ndarray:
         return self._combine(predictions)
+
+    def predict_interval(self, predictions: Any, level: float = 90) -> np.ndarray:
+        """Lower and upper bounds, (rows, 2), that hold `level` percent of true values."""
+        check_is_fitted(self)
+        recorder = BoundsRecorder(self.model_.intervals, [level])
+        self._combine(predictions, recorder)
+        return recorder.bounds()[0]
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -4,7 +4,7 @@ import copy
 import logging
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,12 @@ import numpy as np
 from consensa import saving
 from consensa.engine import Model, State
 from consensa.engine.dense_pass import prepare_for_gaps
+from consensa.engine.intervals import BoundsRecorder
 from consensa.engine.passes import REASONS, Pass, choose_labels
 from consensa.engine.recorder import Recorder
 from consensa.engine.trace import Trace, Tracer
 from consensa.errors import InputError
-from consensa.health import Health
-from consensa.health.cases import Log
+from consensa.health import Health, Log
 from consensa.methods import Method
 from consensa.panel import Task
 from consensa.panel.inputs import read_weights
@@ -77,6 +77,17 @@ class Live:
             raise AttributeError("a blend of numbers has no probabilities; call predict.")
         return self.run(predictions)[0].output
 
+    def predict_interval(self, predictions: Any, level: float = 90) -> np.ndarray:
+        """Lower and upper bounds, (rows, 2), that hold `level` percent of true values."""
+        return self.predict_with_intervals(predictions, [level])[1][0]
+
+    def predict_with_intervals(
+        self, predictions: Any, levels: Sequence[float]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The predictions and their bounds, (levels, rows, 2), counting the rows once."""
+        recorder = BoundsRecorder(self.state.intervals, levels)
+        return self.run(predictions, recorder)[0].result(), recorder.bounds()
+
     def explain(self, predictions: Any) -> Any:
         """Predict, and return a line for each row and member: share, status and reason."""
         return self.trace(predictions).frame(predictions)
@@ -88,18 +99,23 @@ class Live:
         return tracer.trace(self.members_, run.result(), [self._everyone(before), *log])
 
     def run(
-        self, predictions: Any, recorder: Recorder | None = None, asked: np.ndarray | None = None
+        self,
+        predictions: Any,
+        recorder: Recorder | None = None,
+        asked: np.ndarray | None = None,
+        fair: np.ndarray | None = None,
     ) -> tuple[Pass, Log, State]:
         """Advance over the rows. Returns the pass, the changes of health and the state before.
 
         Where `asked`, (members, rows), is False, it is not held against a member that it is silent.
+        `fair` marks the rows on which members were asked whatever the others had said.
         """
         panel = self.model.schema.read(predictions)
         log: Log = []
         with self._lock:
             before = self.state
             state = before.draft()
-            run = state.predict(panel, self.on_empty, recorder, log, asked)
+            run = state.predict(panel, self.on_empty, recorder, log, asked, fair)
             state.rows += panel.length
             self.state = state
             if run.left_out is not None:

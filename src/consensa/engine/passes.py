@@ -33,6 +33,8 @@ class Pass:
 
     def _allow_empty(self, rows: slice, anyone: np.ndarray) -> np.ndarray:
         empty = np.flatnonzero(~anyone)
+        if len(empty) and (self.on_empty == "raise" or (rows.start == 0 and not anyone.any())):
+            self.panel.check_row(int(rows.start + empty[0]))  # names an answer that is not valid
         if len(empty) and self.on_empty == "raise":
             raise InputError(
                 f"no member answered row {rows.start + empty[0]}. "

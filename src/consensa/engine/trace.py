@@ -7,8 +7,7 @@ import narwhals as nw
 import numpy as np
 
 from consensa.engine.recorder import Recorder
-from consensa.health import STATUSES, Health
-from consensa.health.cases import Log
+from consensa.health import STATUSES, Health, Log
 from consensa.methods import Method
 from consensa.panel.answers import Answers
 

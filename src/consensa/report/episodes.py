@@ -3,8 +3,7 @@
 import heapq
 from dataclasses import dataclass, replace
 
-from consensa.health import STATUSES
-from consensa.health.cases import Log
+from consensa.health import STATUSES, Log
 
 MAX_KEPT = 200
 

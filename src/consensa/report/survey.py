@@ -5,8 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from consensa.engine.crowd import CrowdModel
-from consensa.health import STATUSES
-from consensa.health.cases import Log
+from consensa.health import STATUSES, Log
 from consensa.live import Live
 from consensa.panel import Panel, Task, answers
 from consensa.panel.answers import Answers

@@ -9,7 +9,7 @@ from consensa.engine.crowd import CrowdModel
 from consensa.engine.dense import DenseModel
 from consensa.panel import Kind, Task
 from consensa.panel.schema import Schema
-from consensa.saving import health
+from consensa.saving import health, intervals
 from consensa.saving.fields import (
     REAL,
     TEXT,
@@ -90,6 +90,8 @@ _OPTIONS = Record(
     on_empty=("on_empty", TEXT),
     random_state=("random_state", _only(int, WHOLE)),
 )
+_INTERVALS = Optional(intervals.FITTED)
+_LEARNT_INTERVALS = Optional(intervals.LEARNT)
 _RETIRED = by_member(WHOLE)
 
 
@@ -107,6 +109,7 @@ def write(model: Model, state: State | None) -> dict[str, Any]:
         "options": _OPTIONS.write(model.options),
         "method": METHOD.write(model.method),
         "baseline": layout.baseline.write(model.baseline),
+        "intervals": _INTERVALS.write(model.intervals),
     }
     if state is not None:
         document["state"] = {
@@ -114,6 +117,9 @@ def write(model: Model, state: State | None) -> dict[str, Any]:
             "retired": _RETIRED.write(state.retired),
             "method": None if state.method is model.method else METHOD.write(state.method),
             "monitor": layout.monitor.write(state.monitor),
+            "intervals": _LEARNT_INTERVALS.write(
+                None if state.intervals is model.intervals else state.intervals
+            ),
         }
     return document
 
@@ -127,7 +133,8 @@ def read(document: dict[str, Any]) -> Saved:
     options.check(schema.task, labelled=True)
     baseline = read_entry(document, "baseline", layout.baseline, scope)
     require(baseline is not None or not options.self_correct, "the baseline is missing")
-    model = layout.model(schema, method, baseline, options)
+    fitted = read_entry(document, "intervals", _INTERVALS, scope | {"method": method})
+    model = layout.model(schema, method, baseline, options, fitted)
     assign(model, {"fingerprint": read_entry(document, "fingerprint", TEXT, scope)})
     if "state" not in document:
         return Saved(model, None)
@@ -138,4 +145,5 @@ def read(document: dict[str, Any]) -> Saved:
     state.retired = read_entry(saved, "retired", _RETIRED, scope)
     state.method = read_entry(saved, "method", Optional(METHOD), scope) or method
     state.monitor = read_entry(saved, "monitor", layout.monitor, scope)
+    state.intervals = read_entry(saved, "intervals", _LEARNT_INTERVALS, scope) or fitted
     return Saved(model, state)

@@ -35,6 +35,7 @@ def migrate(header: dict[str, Any]) -> dict[str, Any]:
         },
         "method": methods.migrate(model["method"]),
         "baseline": reference and health.baseline(reference),
+        "intervals": None,
     }
     if "state" in header:
         state = _untag(header["state"])
@@ -43,6 +44,7 @@ def migrate(header: dict[str, Any]) -> dict[str, Any]:
             "retired": [{"member": k, "value": row} for k, row in state["retired"].items()],
             "method": methods.migrate(state["method"]),
             "monitor": state["watch"] and health.monitor(state["watch"]),
+            "intervals": None,
         }
     return document
 

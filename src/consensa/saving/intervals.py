@@ -1,0 +1,55 @@
+"""The record of prediction intervals. It holds statistics of the errors, and no label."""
+
+from consensa.engine.intervals import Intervals, histogram, widths
+from consensa.engine.intervals.deviations import Ruler
+from consensa.engine.intervals.histogram import Histogram
+from consensa.engine.intervals.widths import Widths
+from consensa.saving.fields import FLAG, REAL, WHOLE, Array, Record, Scope, require
+from consensa.saving.methods import METHOD
+
+
+def _ruler(attributes: dict, scope: Scope) -> Ruler:
+    require((attributes["weights"] > 0).all(), "not all weights are positive")
+    return Ruler(**attributes)
+
+
+_RULER = Record(
+    Ruler,
+    _ruler,
+    weights=("weights", Array("members")),
+    usual_distances=("usual", Array("members")),
+    leading=("leading", Array("leading", dtype=int, below="members")),
+)
+_WIDTHS = Record(
+    Widths,
+    floors=("floors", Array(2)),
+    knots=("knots", Array(widths.KNOTS)),
+    absence_coefficients=("absence", Array("absences")),
+    ranges=("ranges", Array(2, "features")),
+    coefficients=("coef", Array(2, lambda scope: 1 + scope["features"])),
+)
+_HISTOGRAM = Record(
+    Histogram, shares=("shares", Array(len(histogram.EDGES) - 1)), rows=("rows", REAL)
+)
+
+
+def _intervals(attributes: dict, scope: Scope) -> Intervals:
+    attributes.setdefault("snapshot", scope.get("method"))
+    intervals = Intervals(**attributes)
+    leading = len(intervals.ruler.leading)
+    sizes = len(intervals.widths.absence), intervals.widths.ranges.shape[1]
+    expected = 3 + leading, widths.OTHER_FEATURES + widths.KNOTS - 1 + leading
+    require(sizes == expected, "the widths do not fit the members")
+    return intervals
+
+
+_FIELDS = {
+    "ruler": ("ruler", _RULER),
+    "widths": ("widths", _WIDTHS),
+    "errors": ("errors", _HISTOGRAM),
+    "nonnegative": ("nonnegative", FLAG),
+}
+FITTED = Record(Intervals, _intervals, **_FIELDS)
+LEARNT = Record(
+    Intervals, _intervals, **_FIELDS, snapshot=("snapshot", METHOD), labelled=("labelled", WHOLE)
+)
