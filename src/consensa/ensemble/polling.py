@@ -1,21 +1,24 @@
 """Ask the fitted members about new rows, where any of them may raise."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
 from consensa.engine.trace import Trace
-from consensa.ensemble.answers import Classes, Output, ask, gather
 from consensa.ensemble.rows import Rows, require_rows, take
 
+Output = Any  # an array with NaN for no answer, or a mapping of such arrays
+Call = Callable[[Any], Output]
+
 PROBES = 16  # single rows that a member must all refuse before it counts as down
+NOT_ABOUT_ROWS = (OSError, MemoryError)  # a timeout or a lost connection is an OSError
 MAX_REFUSALS = 2000  # failed calls to one member about one batch
 
 
 def poll(
-    members: Mapping[str, Any], X: Any, classes: Classes, *, on_empty: str
+    members: Mapping[str, Call], X: Any, *, on_empty: str
 ) -> tuple[dict[str, Output], dict[str, str]]:
     """The outputs of the members that answered, and what the others raised.
 
@@ -26,15 +29,14 @@ def poll(
     errors: dict[str, Exception] = {}
     for name, member in members.items():
         try:
-            outputs[name] = ask(member, X, classes)
+            outputs[name] = member(X)
         except Exception as error:
             errors[name] = error
     if outputs or on_empty == "missing":
         for name, raised in errors.items():
-            # A ValueError is a complaint about the data, such as a NaN or a new category.
-            # Anything else, such as a timeout, is not worth waiting for again.
-            if isinstance(raised, ValueError) and (pieces := _salvage(members[name], X, classes)):
-                outputs[name] = gather(pieces, length)
+            # Libraries have their own errors for a bad row, so any other may be about some rows.
+            if not isinstance(raised, NOT_ABOUT_ROWS) and (pieces := _salvage(members[name], X)):
+                outputs[name] = _gather(pieces, length)
     reasons = {name: f"it raised {_brief(error)}" for name, error in errors.items()}
     if errors and not outputs:
         first = next(iter(errors.values()))
@@ -54,17 +56,29 @@ def explanation(trace: Trace, X: Any, errors: Mapping[str, str]) -> Any:
     return frame.to_native()
 
 
+def _gather(pieces: Sequence[tuple[Rows, Output]], length: int) -> Output:
+    """Put outputs for some rows into one for all, with no answer on the other rows."""
+    first = pieces[0][1]
+    if isinstance(first, dict):
+        return {key: _gather([(at, part[key]) for at, part in pieces], length) for key in first}
+    numeric = all(output.dtype.kind in "biuf" for _, output in pieces)
+    whole = np.full((length, *first.shape[1:]), np.nan, np.float64 if numeric else object)
+    for rows, output in pieces:
+        whole[rows] = output
+    return whole
+
+
 def _brief(error: Exception) -> str:
     first_line = str(error).strip().partition("\n")[0]
     return f"{type(error).__name__}: {first_line[:200]}"
 
 
-def _salvage(member: Any, X: Any, classes: Classes) -> list[tuple[Rows, Output]]:
+def _salvage(member: Call, X: Any) -> list[tuple[Rows, Output]]:
     """Halve the batch until the refused rows stand alone, so that they cost no other row."""
 
     def attempt(rows: Rows) -> Output | None:
         try:
-            return ask(member, take(X, rows), classes)
+            return member(take(X, rows))
         except Exception:
             return None
 

@@ -1,17 +1,13 @@
 """An ensemble in service: the members, and a live blend of their outputs."""
 
 import os
-from collections.abc import MutableMapping
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
 
 from consensa.engine.model import Model
-from consensa.ensemble.answers import Output, check_classes
-from consensa.ensemble.members import check_member, tags_of
-from consensa.ensemble.polling import explanation, poll
+from consensa.ensemble.fitted import FittedMembers
+from consensa.ensemble.polling import Output, explanation, poll
 from consensa.errors import InputError
 from consensa.health import Health
 from consensa.live import Live, logger
@@ -24,8 +20,10 @@ class LiveEnsemble:
     so a member that is swapped in is also stored when the ensemble is.
     """
 
-    def __init__(self, members: MutableMapping[str, Any], blend: Live) -> None:
-        self.named_estimators_, self.blend = members, blend
+    def __init__(self, members: FittedMembers, blend: Live) -> None:
+        self._members = members
+        self.named_estimators_ = members.models
+        self.blend = blend
         self.members_, self.classes_ = blend.members_, blend.classes_
         self._errors: dict[str, str] = {}  # what members raised on the latest batch
 
@@ -40,9 +38,9 @@ class LiveEnsemble:
         outputs, errors = self._poll(X)
         return explanation(self.blend.trace(outputs), X, errors)
 
-    def learn(self, X: Any, y: Any) -> "LiveEnsemble":
+    def learn(self, X: Any, y: Any, sample_weight: Any = None) -> "LiveEnsemble":
         """Take labels for rows that were predicted earlier. This trains the blend, not members."""
-        self.blend.learn(self._poll(X)[0], y)
+        self.blend.learn(self._poll(X)[0], y, sample_weight)
         return self
 
     def health(self) -> dict[str, Health]:
@@ -60,14 +58,7 @@ class LiveEnsemble:
     def reset(self, member: str, retrained: Any = None) -> "LiveEnsemble":
         """Judge a member afresh. `retrained`, a fitted model, first takes its place."""
         if retrained is not None and member in self.members_:
-            check_member(member, retrained, classify=self.classes_ is not None)
-            try:
-                if tags_of(retrained):
-                    check_is_fitted(retrained)
-            except NotFittedError:
-                raise InputError(f"The new {member!r} is not fitted. Fit it first.") from None
-            check_classes(member, retrained, self.classes_)
-            self.named_estimators_[member] = retrained
+            self._members.replace(member, retrained)
         self.blend.reset(member)
         return self
 
@@ -77,8 +68,8 @@ class LiveEnsemble:
 
     def _poll(self, X: Any) -> tuple[dict[str, Output], dict[str, str]]:
         retired = self.blend.retired
-        members = {n: member for n, member in self.named_estimators_.items() if n not in retired}
-        outputs, errors = poll(members, X, self.classes_, on_empty=self.blend.on_empty)
+        members = {n: member for n, member in self._members.calls().items() if n not in retired}
+        outputs, errors = poll(members, X, on_empty=self.blend.on_empty)
         for name in errors.keys() - self._errors.keys():
             logger.warning("member %r: %s", name, errors[name])
         self._errors = errors
