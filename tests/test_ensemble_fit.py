@@ -6,19 +6,20 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from ensemble_cases import CODES, XR, YR, X, Y, assert_same_blend, classifiers, regressors
+from ensemble_cases import XR, YR, X, Y, assert_same_blend, classifiers, regressors
 from joblib import parallel_config
 from joblib.parallel import ThreadingBackend
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, cross_val_predict
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -138,21 +139,6 @@ def test_a_frozen_member_that_knows_more_classes_is_conditioned_on_those_of_y():
     assert_allclose(model.predict_proba(X[50:]), kept / kept.sum(1, keepdims=True), atol=1e-6)
 
 
-def test_a_frozen_member_with_other_labels_is_an_error():
-    coded = FrozenEstimator(GaussianNB().fit(X, CODES))
-    with pytest.raises(InputError, match="'coded' predicts the classes"):
-        EnsembleClassifier([*classifiers(), ("coded", coded)]).fit(X, Y)
-
-
-def test_a_member_without_predict_proba_gives_hard_labels():
-    members = [("ridge", RidgeClassifier()), ("bayes", GaussianNB())]
-    model = EnsembleClassifier(members, method="mean", self_correct=False).fit(X, Y)
-    votes = RidgeClassifier().fit(X, Y).predict(X)[:, None] == model.classes_
-    expected = (votes + GaussianNB().fit(X, Y).predict_proba(X)) / 2
-    assert_allclose(model.predict_proba(X), expected, atol=1e-6)
-    assert EnsembleClassifier(members).fit(X, Y).score(X, Y) > 0.9
-
-
 def test_nested_parameters_in_grid_search():
     model = EnsembleClassifier(classifiers()[2:], cv=3)
     search = GridSearchCV(model, {"tree__max_depth": [1, 3]}, cv=2).fit(X, Y)
@@ -215,7 +201,9 @@ def test_a_member_that_fails_at_fit_is_named_and_the_old_fit_stays():
         ({"estimators": [("a__b", GaussianNB())]}, {}, "Rename member 'a__b'"),
         ({"estimators": [("cv", GaussianNB())]}, {}, "Rename member 'cv'"),
         ({"estimators": [("a", GaussianNB)]}, {}, "'a' must be a model"),
-        ({"estimators": [("a", Ridge())]}, {}, "'a' is a regressor"),
+        ({"estimators": [("a", KMeans())]}, {}, "'a' is a clusterer"),
+        ({"trusted": ["a"]}, {}, "trusted names 'a'"),
+        ({"estimators": [("a", GaussianNB())], "cv": "prefit"}, {}, "'a' failed.*not fitted"),
         ({"estimators": [("a", FrozenEstimator(GaussianNB()))]}, {}, "'a' failed.*not fitted"),
         ({"cv": 1}, {}, "too few folds"),
         ({"cv": [(np.arange(150), np.arange(150))]}, {}, "also trains on"),

@@ -3,23 +3,23 @@
 import os
 import warnings
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.utils import Bunch, Tags, estimator_html_repr
+from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from consensa.blend import BlendClassifier, BlendRegressor
 from consensa.engine import Options
-from consensa.ensemble.answers import Output
 from consensa.ensemble.folds import folds_to_fit
 from consensa.ensemble.members import check_members, is_named_list, tags_of
 from consensa.ensemble.polling import explanation, poll
 from consensa.ensemble.routing import route
 from consensa.ensemble.stream import LiveEnsemble, resume
-from consensa.ensemble.targets import read_targets
+from consensa.ensemble.targets import read_target
 from consensa.ensemble.training import train
 from consensa.errors import CorrectionWarning
 from consensa.live import OnChange
@@ -27,7 +27,8 @@ from consensa.panel import Task
 
 
 class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
-    _classify: ClassVar[bool]
+    _blend: ClassVar[type[BlendClassifier | BlendRegressor]]
+    _task: ClassVar[Task]
     # Like a group splitter, an ensemble asks for these without being told to.
     __metadata_request__fit: ClassVar = {"groups": True, "sample_weight": True}
 
@@ -37,7 +38,8 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         *,
         method: Any = "auto",
         cv: Any = 5,
-        self_correct: bool = True,
+        self_correct: bool | Literal["warn"] = True,
+        trusted: Sequence[str] | None = None,
         on_empty: str = "raise",
         n_jobs: int | None = None,
         progress: bool = False,
@@ -47,6 +49,7 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         self.method = method
         self.cv = cv
         self.self_correct = self_correct
+        self.trusted = trusted
         self.on_empty = on_empty
         self.n_jobs = n_jobs
         self.progress = progress
@@ -65,37 +68,34 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         which goes to the blend and to each member that takes it, and `member__param` for one
         member's `fit`.
         """
-        classify = self._classify
-        members = check_members(self._named(), self.get_params(deep=False), classify=classify)
-        y, classes, weight = read_targets(
-            X, y, params.pop("sample_weight", None), groups, classify=classify
+        own = self.get_params(deep=False)
+        members = check_members(self._named(), own, self._task)
+        target = read_target(self._task, X, y, params.pop("sample_weight", None), groups)
+        settings = {name: own[name] for name in self._blend().get_params() if name in own}
+        options = Options(**settings)  # checked before any member is trained
+        options.check(self._task, labelled=True)
+        options.trusted_mask(list(members))
+
+        prefit = isinstance(self.cv, str) and self.cv == "prefit"
+        recipes = route(members, target.weight, groups, params, prefit=prefit)
+        classify = self._task is Task.CLASSIFICATION
+        folds = []
+        if recipes:
+            folds = folds_to_fit(self.cv, X, target.y, groups, classify, self.random_state)
+        trained = train(
+            members, recipes, X, target, folds, n_jobs=self.n_jobs, progress=self.progress
         )
-        blend = (BlendClassifier if classify else BlendRegressor)(
-            method=self.method,
-            self_correct=self.self_correct,
-            on_empty=self.on_empty,
-            random_state=self.random_state,
-        )
-        task = Task.CLASSIFICATION if classify else Task.REGRESSION
-        Options(**blend.get_params(deep=False)).check(task, labelled=True)  # before any training
-        plans = route(members, weight, groups, params)
-        folds = folds_to_fit(self.cv, X, y, groups, classify, self.random_state) if plans else []
-        fitted, panel, rows = train(
-            members, plans, X, y, classes, folds, n_jobs=self.n_jobs, progress=self.progress
-        )
-        repeats = np.bincount(rows)[rows]
-        if weight is not None or repeats.max() > 1:
-            # A row that several folds tested is still one row's worth of evidence.
-            weight = (1.0 if weight is None else weight[rows]) / repeats
-        blend.fit(panel, y[rows], sample_weight=weight)
+        blend = self._blend(**settings)
+        blend.fit(trained.panel, target.y[trained.rows], target.weight_of(trained.rows))
 
         validate_data(self, X, skip_check_array=True)  # only records the features' number and names
+        self._members = trained.members
         self.blend_ = blend
-        self.named_estimators_ = Bunch(**fitted)
+        self.named_estimators_ = trained.members.models
         self.members_ = blend.members_
         self.method_ = blend.method_
-        if classes is not None:
-            self.classes_ = classes
+        if classify:
+            self.classes_ = target.classes
         return self
 
     @property
@@ -103,11 +103,10 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         """The fitted members, in the order of `members_`."""
         return list(self.named_estimators_.values())
 
-    def _poll(self, X: Any) -> tuple[dict[str, Output], dict[str, str]]:
+    def _poll(self, X: Any) -> tuple[dict[str, Any], dict[str, str]]:
         if not hasattr(self, "blend_"):  # the check alone would collect every member's tags
             check_is_fitted(self)
-        classes = getattr(self, "classes_", None)
-        return poll(self.named_estimators_, X, classes, on_empty=self.blend_.on_empty)
+        return poll(self._members.calls(), X, on_empty=self.blend_.on_empty)
 
     def _combine(self, X: Any) -> NDArray[np.float64]:
         outputs, errors = self._poll(X)
@@ -130,7 +129,7 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         stream = self.blend_.live() if state is None else resume(state, self.blend_.model_)
         stream.on_change = on_change
-        return LiveEnsemble(self.named_estimators_, stream)
+        return LiveEnsemble(self._members, stream)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the blend, without the members. Store those as you do any scikit-learn model."""

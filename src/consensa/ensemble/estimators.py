@@ -1,6 +1,7 @@
 """`EnsembleClassifier` and `EnsembleRegressor`."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +12,10 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
+from consensa.blend import BlendClassifier, BlendRegressor
 from consensa.engine.passes import choose_labels
 from consensa.ensemble.base import Ensemble
+from consensa.panel import Task
 
 
 class EnsembleClassifier(ClassifierMixin, Ensemble):
@@ -21,16 +24,17 @@ class EnsembleClassifier(ClassifierMixin, Ensemble):
     Parameters
     ----------
     estimators : list of (name, classifier), optional
-        The members. One wrapped in `FrozenEstimator` is not refitted, and one without
-        `predict_proba` gives hard labels. The default is the three of Do et al.: linear
-        discriminant analysis, Gaussian naive Bayes and 5 nearest neighbours.
-    cv : int, splitter or list of (train, test), default=5
+        The members. Each is asked through `predict_proba`, or else `decision_function`, or else
+        `predict`. One wrapped in `FrozenEstimator` is not refitted. The default is the three of
+        Do et al.: linear discriminant analysis, Gaussian naive Bayes and 5 nearest neighbours.
+    cv : int, splitter, list of (train, test) or "prefit", default=5
         A number means shuffled folds, stratified by class, and grouped if `fit` gets `groups`.
+        With "prefit" the members are fitted already, on other rows, and only the blend is fitted.
     n_jobs : int, optional
         The size of the one joblib pool that runs every member on every fold.
     progress : bool, default=False
         Show a progress bar during `fit`.
-    method, self_correct, on_empty, random_state
+    method, self_correct, trusted, on_empty, random_state
         As in `BlendClassifier`. `random_state` also seeds the folds, but not the members.
 
     Attributes
@@ -47,7 +51,8 @@ class EnsembleClassifier(ClassifierMixin, Ensemble):
     array([0, 1, 2])
     """
 
-    _classify = True
+    _blend = BlendClassifier
+    _task = Task.CLASSIFICATION
 
     def _default_members(self) -> list[tuple[str, Any]]:
         return [
@@ -68,11 +73,42 @@ class EnsembleClassifier(ClassifierMixin, Ensemble):
 class EnsembleRegressor(RegressorMixin, Ensemble):
     """Regressors, combined by a blend that is fitted on their out-of-fold predictions.
 
-    It takes the parameters of `EnsembleClassifier`. The default members are ridge regression,
-    a decision tree and 5 nearest neighbours.
+    It takes the parameters of `EnsembleClassifier`, and `loss` and `quantile` as `BlendRegressor`
+    does. These are the blend's: each member keeps its own loss. The default members are ridge
+    regression, a decision tree and 5 nearest neighbours.
     """
 
-    _classify = False
+    _blend = BlendRegressor
+    _task = Task.REGRESSION
+
+    def __init__(
+        self,
+        estimators: list[tuple[str, Any]] | None = None,
+        *,
+        method: Any = "auto",
+        loss: str = "squared_error",
+        quantile: float | None = None,
+        cv: Any = 5,
+        self_correct: bool | Literal["warn"] = True,
+        trusted: Sequence[str] | None = None,
+        on_empty: str = "raise",
+        n_jobs: int | None = None,
+        progress: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            estimators,
+            method=method,
+            cv=cv,
+            self_correct=self_correct,
+            trusted=trusted,
+            on_empty=on_empty,
+            n_jobs=n_jobs,
+            progress=progress,
+            random_state=random_state,
+        )
+        self.loss = loss
+        self.quantile = quantile
 
     def _default_members(self) -> list[tuple[str, Any]]:
         return [

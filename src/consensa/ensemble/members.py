@@ -6,10 +6,16 @@ from typing import Any
 from sklearn.utils import Tags, get_tags
 
 from consensa.errors import InputError
-from consensa.panel import MAX_MEMBERS
+from consensa.panel import MAX_MEMBERS, Task
+
+# As in stacking, a regressor or an outlier detector can give a classifier its scores.
+_TYPES = {
+    Task.CLASSIFICATION: ("classifier", "regressor", "outlier_detector"),
+    Task.REGRESSION: ("regressor",),
+}
 
 
-def check_members(estimators: Any, reserved: Collection[str], *, classify: bool) -> dict[str, Any]:
+def check_members(estimators: Any, reserved: Collection[str], task: Task) -> dict[str, Any]:
     """The members by name, without those set to "drop"."""
     if not is_named_list(estimators):
         raise InputError('estimators must be a list of (name, model) pairs: [("rf", rf), ...].')
@@ -26,19 +32,26 @@ def check_members(estimators: Any, reserved: Collection[str], *, classify: bool)
                 "own parameters."
             )
     for name, member in members.items():
-        check_member(name, member, classify=classify)
+        check_member(name, member, task)
     return members
 
 
-def check_member(name: str, member: Any, *, classify: bool) -> None:
-    """Refuse what is not a model, or is a model for the other task."""
-    if isinstance(member, type) or not hasattr(member, "predict"):
-        raise InputError(f"Member {name!r} must be a model with a predict method, not {member!r}.")
-    tags = tags_of(member)
-    wanted = "classifier" if classify else "regressor"
-    if tags and tags.estimator_type not in (wanted, None):
+def check_member(name: str, member: Any, task: Task) -> None:
+    """Refuse what is not a model, or is a model for another task."""
+    methods = ["predict"]
+    if task is Task.CLASSIFICATION:
+        methods += ["predict_proba", "decision_function"]
+    # An unfitted stack hides its methods, but its class has them.
+    has_one = any(hasattr(owner, method) for owner in (member, type(member)) for method in methods)
+    if isinstance(member, type) or not has_one:
         raise InputError(
-            f"Member {name!r} is a {tags.estimator_type}, and this ensemble needs a {wanted}."
+            f"Member {name!r} must be a model with a predict method, not {member!r}.", member=name
+        )
+    given = type_of(member)
+    if given is not None and given not in _TYPES[task]:
+        raise InputError(
+            f"Member {name!r} is a {given}, and this ensemble needs a {_TYPES[task][0]}.",
+            member=name,
         )
 
 
@@ -55,6 +68,21 @@ def tags_of(member: Any) -> Tags | None:
         return get_tags(member)
     except AttributeError:
         return None
+
+
+def type_of(member: Any) -> str | None:
+    tags = tags_of(member)
+    return tags.estimator_type if tags else None
+
+
+def parts_of(member: Any) -> list[Any]:
+    """The member, and every estimator that is nested in it."""
+    nested = member.get_params(deep=True).values() if hasattr(member, "get_params") else ()
+    return [member, *(part for part in nested if _is_estimator(part))]
+
+
+def _is_estimator(value: Any) -> bool:
+    return hasattr(value, "get_params") and not isinstance(value, type)
 
 
 def _dropped(member: Any) -> bool:

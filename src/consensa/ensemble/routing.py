@@ -1,11 +1,16 @@
-"""Get `sample_weight`, `groups` and `member__param` to the members that take them."""
+"""Get `sample_weight`, `groups` and `member__param` to the members that take them.
+
+Most models take them as keywords of `fit`. Some wrappers, such as `RFECV` and
+`OneVsRestClassifier`, hand them on only through scikit-learn's metadata routing.
+"""
 
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn import get_config
+from sklearn import clone, config_context, get_config
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import (
     StackingClassifier,
@@ -15,27 +20,60 @@ from sklearn.ensemble import (
 )
 from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from consensa.ensemble.members import parts_of
 from consensa.errors import InputError
 
+WEIGHT = "sample_weight"
 _COMMITTEES = (StackingClassifier, StackingRegressor, VotingClassifier, VotingRegressor)
 
 
 @dataclass(frozen=True)
-class FitParams:
-    """Keywords for one member's `fit`, and whether scikit-learn is to route them inside it."""
+class Recipe:
+    """A model to clone, the keywords of its `fit`, and whether metadata routing is on for it."""
 
-    values: dict[str, Any]
+    model: Any
+    params: dict[str, Any]
     routed: bool
 
 
 def route(
-    members: Mapping[str, Any], sample_weight: Any, groups: Any, params: Mapping[str, Any]
-) -> dict[str, FitParams]:
-    """The keywords of each member that is to be fitted. Warns once about unweighted members."""
+    members: Mapping[str, Any],
+    sample_weight: Any,
+    groups: Any,
+    params: Mapping[str, Any],
+    *,
+    prefit: bool,
+) -> dict[str, Recipe]:
+    """A recipe for each member that is to be fitted. Warns once about unweighted members."""
+    own = _by_member(members, params)
+    given = {WEIGHT: sample_weight, "groups": groups}
+    given = {key: value for key, value in given.items() if value is not None}
+    recipes = {}
+    unweighted = []
+    for name, member in members.items():
+        if prefit or isinstance(member, FrozenEstimator):
+            continue
+        wanted = [key for key in given if key != WEIGHT or not _resamples(member)]
+        model, keywords, routed = _choose(member, wanted, may_reroute=not own[name])
+        values = {keyword: given[key] for key, keyword in keywords.items()}
+        recipes[name] = Recipe(model, values | own[name], routed)
+        if WEIGHT in given and WEIGHT not in keywords:
+            unweighted.append(repr(name))
+    if unweighted:
+        warnings.warn(
+            f"These members take no sample_weight and are fitted without it: "
+            f"{', '.join(unweighted)}. The blend and any other members use it.",
+            stacklevel=3,
+        )
+    return recipes
+
+
+def _by_member(members: Mapping[str, Any], params: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     own: dict[str, dict[str, Any]] = {name: {} for name in members}
     for key, value in params.items():
         name, _, param = key.partition("__")
@@ -45,44 +83,70 @@ def route(
                 f"for one of {', '.join(members)}."
             )
         own[name][param] = value
-
-    given = {"sample_weight": sample_weight, "groups": groups}
-    given = {key: value for key, value in given.items() if value is not None}
-    plans, unweighted = {}, []
-    for name, member in members.items():
-        if isinstance(member, FrozenEstimator):
-            continue
-        # With routing on, scikit-learn rejects weights that nothing has requested. A member
-        # whose owner made no request is therefore fitted with routing off.
-        routed = get_config()["enable_metadata_routing"] and (
-            sample_weight is None or _requests(member, "sample_weight")
-        )
-        if routed:
-            keywords = {key: key if _requests(member, key) else None for key in given}
-        else:
-            keywords = {key: _keyword(member, key) for key in given}
-        if sample_weight is not None and not keywords["sample_weight"]:
-            unweighted.append(repr(name))
-        values = {keyword: given[key] for key, keyword in keywords.items() if keyword}
-        plans[name] = FitParams(values | own[name], routed)
-    if unweighted:
-        warnings.warn(
-            f"These members take no sample_weight and are fitted without it: "
-            f"{', '.join(unweighted)}. The blend and any other members use it.",
-            stacklevel=3,
-        )
-    return plans
+    return own
 
 
-def _routing(member: Any) -> Any:
+def _resamples(member: Any) -> bool:
+    """Whether a pipeline in it adds or drops rows, after which the weights would fit no longer."""
+    pipelines = [part for part in parts_of(member) if isinstance(part, Pipeline)]
+    return any(hasattr(step, "fit_resample") for each in pipelines for _, step in each.steps)
+
+
+def _choose(member: Any, keys: list[str], may_reroute: bool) -> tuple[Any, dict[str, str], bool]:
+    """The model to fit, the keyword for each key that reaches it, and whether to route."""
+    if get_config()["enable_metadata_routing"]:
+        requested = _routable(member, keys)
+        # Routing rejects weights that nothing has requested, so such a member goes on below.
+        if WEIGHT in requested or WEIGHT not in keys:
+            return member, requested, True
+    keywords = {key: keyword for key in keys if (keyword := _keyword(member, key))}
+    if may_reroute and len(keywords) < len(keys):
+        requesting = _requesting_weights(member) if WEIGHT in keys else member
+        requested = _routable(requesting, keys)
+        if requested.keys() > keywords.keys():
+            return requesting, requested, True
+    return member, keywords, False
+
+
+def _routing(model: Any) -> Any:
     try:
-        return get_routing_for_object(member)
-    except NotImplementedError:  # AdaBoost, and whatever holds one
+        return get_routing_for_object(model)
+    except (NotImplementedError, RecursionError):  # AdaBoost has none, and RidgeCV's can loop
         return get_routing_for_object(None)
 
 
-def _requests(member: Any, key: str) -> bool:
-    return bool(_routing(member).consumes("fit", [key]))
+def _routable(model: Any, keys: list[str]) -> dict[str, str]:
+    """The keys that metadata routing takes to something in `model`, each as its own keyword."""
+    if not keys:
+        return {}
+    routing = _routing(model)
+    consumed = routing.consumes("fit", keys)
+    return {key: key for key in keys if key in consumed}
+
+
+def _requesting_weights(member: Any) -> Any:
+    """A clone in which the predictors and scorers request weights, and transformers do not."""
+    model = clone(member, safe=False)
+    with config_context(enable_metadata_routing=True):
+        for part in parts_of(model):
+            if has_fit_parameter(part, WEIGHT) and not _declines(part, WEIGHT):
+                _request(part, "fit", hasattr(part, "predict"))
+            _request(part, "score", True)
+            if isinstance(getattr(part, "scoring", None), str):
+                scorer = get_scorer(part.scoring)
+                _request(scorer, "score", True)
+                part.set_params(scoring=scorer)
+    return model
+
+
+def _request(part: Any, method: str, wanted: bool) -> None:
+    with suppress(AttributeError, TypeError):  # it has no such method, or that takes no weights
+        getattr(part, f"set_{method}_request")(sample_weight=wanted)
+
+
+def _declines(model: Any, key: str) -> bool:
+    routing = _routing(model)
+    return isinstance(routing, MetadataRequest) and routing.fit.requests.get(key) is False
 
 
 def _keyword(member: Any, key: str) -> str | None:
@@ -93,17 +157,22 @@ def _keyword(member: Any, key: str) -> str | None:
         step, last = member.steps[-1]
         inner = _keyword(last, key)
         return f"{step}__{inner}" if inner else None
-    if has_fit_parameter(member, key):
-        request = getattr(_routing(member), "fit", None)
-        return None if request and request.requests.get(key) is False else key
-    if _requests(member, key):
-        return key
-    # These wrappers hand their keywords on. Every kind of parameter search has `refit`.
-    if isinstance(member, TransformedTargetRegressor):
-        return _keyword(member.regressor, key)
-    if isinstance(member, RFE) or (hasattr(member, "refit") and hasattr(member, "estimator")):
-        return _keyword(member.estimator, key)
     if isinstance(member, _COMMITTEES):
         inside = [model for _, model in member.estimators if model != "drop"]
-        return key if all(_keyword(model, key) == key for model in inside) else None
-    return None
+        if getattr(member, "final_estimator", None) is not None:
+            inside.append(member.final_estimator)
+        takes = key == WEIGHT and all(_keyword(model, key) == key for model in inside)
+        return key if takes else None
+    if has_fit_parameter(member, key):
+        return None if _declines(member, key) else key
+    # These wrappers hand their keywords on. Only a parameter search has both attributes below.
+    if isinstance(member, TransformedTargetRegressor):
+        return _keyword(member.regressor, key)
+    if type(member) is RFE:
+        return _keyword(member.estimator, key)
+    if hasattr(member, "refit") and hasattr(member, "error_score"):
+        if key == WEIGHT:
+            return _keyword(member.estimator, key)
+        return key if _routing(member.cv).consumes("split", [key]) else None
+    routing = _routing(member)
+    return key if isinstance(routing, MetadataRequest) and routing.consumes("fit", [key]) else None

@@ -1,5 +1,6 @@
 """Check `y`, the weights and the groups before any member spends time on them."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,16 +8,28 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from consensa.ensemble.answers import Classes
-from consensa.ensemble.rows import count, require_rows
+from consensa.ensemble.rows import Rows, count, require_rows
 from consensa.errors import InputError
-from consensa.panel import MAX_CLASSES
+from consensa.panel import MAX_CLASSES, Task
 
 
-def read_targets(
-    X: Any, y: Any, sample_weight: Any, groups: Any, *, classify: bool
-) -> tuple[NDArray[Any], Classes, NDArray[np.float64] | None]:
-    """`y` as an array, its sorted classes, and the weights as an array."""
+@dataclass(frozen=True)
+class Target:
+    task: Task
+    y: NDArray[Any]
+    classes: NDArray[Any]  # sorted, and empty for numbers
+    weight: NDArray[np.float64] | None
+
+    def weight_of(self, rows: Rows) -> NDArray[np.float64] | None:
+        """A row that several folds tested is still one row's worth of evidence."""
+        repeats = np.bincount(rows)[rows]
+        if self.weight is None:
+            return None if repeats.max() == 1 else 1 / repeats
+        return self.weight[rows] / repeats
+
+
+def read_target(task: Task, X: Any, y: Any, sample_weight: Any, groups: Any) -> Target:
+    classify = task is Task.CLASSIFICATION
     length = require_rows(X)
     if y is None:
         raise InputError(
@@ -39,14 +52,17 @@ def read_targets(
         raise InputError("y has missing labels or mixes types. Label every row alike.") from None
     if weight is not None and (weight.min() < 0 or not weight.any()):
         raise InputError("sample_weight must not be negative, nor all zero.")
-    classes = np.unique(y) if classify else None
-    if classes is not None and len(classes) == 1:
+    return Target(task, y, _classes(y) if classify else np.empty(0), weight)
+
+
+def _classes(y: NDArray[Any]) -> NDArray[Any]:
+    classes = np.unique(y)
+    if len(classes) == 1:
         raise InputError(f"y has only one class, {classes.tolist()[0]!r}. It needs two or more.")
-    if classes is not None and len(classes) > MAX_CLASSES:
+    if len(classes) > MAX_CLASSES:
         raise InputError(f"y has {len(classes)} classes, and the limit is {MAX_CLASSES}.")
-    if classes is not None and classes.dtype == object:
-        classes = np.array(classes.tolist())  # plain text, as a blend keeps and saves it
-    return y, classes, weight
+    # Plain text in place of objects, as a blend keeps and saves it.
+    return np.array(classes.tolist()) if classes.dtype == object else classes
 
 
 def _vector(values: NDArray[Any], name: str, dtype: Any) -> NDArray[Any]:

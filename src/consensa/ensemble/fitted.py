@@ -1,0 +1,73 @@
+"""The fitted members of an ensemble: ask one about new rows, or swap one for another."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import narwhals as nw
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Bunch
+from sklearn.utils.validation import check_is_fitted
+
+from consensa.ensemble.answers import ClassReader, Reader
+from consensa.ensemble.labels import check_classes, reader_of_fitted
+from consensa.ensemble.members import check_member, tags_of
+from consensa.errors import InputError
+from consensa.panel.outputs import is_frame
+
+
+class FittedMembers:
+    def __init__(self, models: Mapping[str, Any], readers: Mapping[str, Reader], X: Any) -> None:
+        self.models = Bunch(**models)
+        self._readers = dict(readers)
+        self._columns = _column_names(X)
+
+    def ask(self, name: str, X: Any) -> Any:
+        """One member's output, in a form that the blend reads."""
+        reader = self._readers[name]
+        return reader.read(self.models[name], self._as_at_fit(X)).as_output(reader.kind)
+
+    def calls(self) -> dict[str, Callable[[Any], Any]]:
+        """A function of `X` for each member. They follow later swaps."""
+        return {name: partial(self.ask, name) for name in self.models}
+
+    def replace(self, name: str, model: Any) -> None:
+        """Put a fitted model in a member's place. One that is refused changes nothing."""
+        reader = self._readers[name]
+        check_member(name, model, reader.task)
+        try:
+            if tags_of(model):
+                check_is_fitted(model)
+        except NotFittedError:
+            raise InputError(
+                f"The new {name!r} is not fitted. Fit it first.", member=name
+            ) from None
+        if isinstance(reader, ClassReader):
+            reader = replace(reader_of_fitted(model, reader.classes), kind=reader.kind)
+            check_classes(name, model, reader)
+        self.models[name] = model
+        self._readers[name] = reader
+
+    def _as_at_fit(self, X: Any) -> Any:
+        """Some models take a frame's columns by position and never look at their names: LightGBM,
+        and scikit-learn before 1.9 if the frame is Polars'."""
+        given = _column_names(X) if self._columns else None
+        if not given or given == self._columns or len(given) != len(self._columns):
+            return X
+        missing = set(self._columns).difference(given)
+        if missing:
+            raise InputError(
+                f"X lacks the columns {sorted(missing)[:5]}, which it had at fit. "
+                "The feature names should match those that were passed during fit."
+            )
+        return nw.from_native(X).select(self._columns).to_native()
+
+
+def _column_names(X: Any) -> list[str]:
+    """Empty unless `X` is a frame whose columns each have a name of their own."""
+    if not is_frame(X):
+        return []
+    names = list(X.column_names if nw.dependencies.is_pyarrow_table(X) else X.columns)
+    named = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    return names if named else []
