@@ -32,6 +32,7 @@ class Confidence(Quadratic):
 
     name = "confidence"
     takes_numbers = False
+    linear = False
 
     def __init__(
         self,

@@ -88,7 +88,7 @@ def minimise(
         inputs = np.vstack([np.ones((min(len(scales), 1), len(p)), np.float32), part.inputs])
         inputs *= np.sqrt(doubt.clip(0), dtype=np.float32)
         input_hessian += scale * (inputs @ inputs.T)
-    left, right = _whiten(hessian), _whiten(input_hessian)
+    left, right = whiten(hessian), whiten(input_hessian)
     padded = np.zeros((len(guide[0].inputs), shape[0] + -shape[0] % 5), np.float32)
     sums = shelf(size + (len(padded) + 1) * shape[0]).reshape(-1, WIDTH)
 
@@ -130,6 +130,6 @@ def _pools() -> Any:
     return ThreadpoolController()
 
 
-def _whiten(matrix: np.ndarray) -> np.ndarray:
+def whiten(matrix: np.ndarray) -> np.ndarray:
     values, vectors = np.linalg.eigh(matrix)
     return (vectors / np.sqrt(np.maximum(values, 1e-14 * values.max(initial=0)))).T

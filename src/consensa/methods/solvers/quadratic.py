@@ -6,7 +6,12 @@ import numpy as np
 
 from consensa.methods.base import Method
 from consensa.methods.examples import Batch
-from consensa.methods.solvers.tracker import STRIDE, Tracker
+from consensa.methods.solvers.filters import STRIDE
+from consensa.methods.solvers.subsets import group_rows
+from consensa.methods.solvers.tracker import Tracker, leading_directions
+
+MOST_COVARYING = 100  # members; with more, the tracker keeps no full covariance
+LEARNT_VALUES = 100_000  # features at a time, which then stay in cache
 
 
 class Quadratic(Method):
@@ -15,6 +20,8 @@ class Quadratic(Method):
     Without some members, the best coefficients are those that lie closest to `coef_` in the
     curvature's metric and are zero for these members: one linear solve, and no rows.
     """
+
+    linear: bool = True  # whether `_observe` gives the same for any coefficients
 
     coef_: np.ndarray
     owner_: np.ndarray  # the member that each coefficient belongs to, or -1
@@ -56,12 +63,13 @@ class Quadratic(Method):
         self.inverse_ = np.linalg.inv(self.hessian_)
 
     def learn(self, batch: Batch) -> None:
-        tracker, start = self._own_tracker(), 0
+        tracker = self._own_tracker()
+        most = max(LEARNT_VALUES // (len(self.coef_) * batch.block.shape[1]), STRIDE)
+        start = 0
         while start < len(batch.target):
-            rows = slice(start, start + STRIDE - tracker.rows % STRIDE)
+            rows = slice(start, start + (most if self.linear else STRIDE - tracker.rows % STRIDE))
             part = batch.take(rows)
-            features, offset = self._linearise(part.block, part.used, tracker.anchor)
-            tracker.update(features, offset, part.target, part.weight)
+            tracker.update(*self._observe(part, tracker.anchor), part.weight)
             start = rows.stop
         self.adopt(tracker.estimate())
 
@@ -69,24 +77,43 @@ class Quadratic(Method):
         self._own_tracker().loosen(self.owner_ == member)
 
     def _own_tracker(self) -> Tracker:
-        if self.tracker_ is None:
-            self.tracker_ = Tracker(
-                self.coef_, self.uncertainty_, self.prior_, self.variance_, self.worth_
-            )
-        else:
+        if self.tracker_ is not None:
             self.tracker_ = copy.copy(self.tracker_)
+            return self.tracker_
+        many = len(self.weights_) > MOST_COVARYING
+        directions = leading_directions(self.hessian_) if many else None
+        beliefs = self.coef_, self.uncertainty_, self.prior_
+        self.tracker_ = Tracker(*beliefs, self.variance_, self.worth_, directions)
         return self.tracker_
 
     def _stand_in(self, features: np.ndarray, used: np.ndarray) -> np.ndarray:
         """Give absent members the features that `solve` implies, so all weights can be learnt."""
+        if used.all():
+            return features
         features = features.astype(np.float64)
-        partial = np.flatnonzero(~used.all(0))
-        for subset in {used[:, row].tobytes() for row in partial}:
-            members = np.frombuffer(subset, bool)
-            kept, rows = self._kept(members[None])[0], (members == used.T).all(1)
-            slopes = np.linalg.solve(self.hessian_[np.ix_(kept, kept)], self.hessian_[kept])
-            features[..., rows] = np.tensordot(slopes, features[kept][..., rows], (0, 0))
+        if self.tracker_ is not None and self.tracker_.directions is not None:
+            return _along(self.tracker_.directions, features, self._kept(used.T))
+        first, which = group_rows(np.ascontiguousarray(used))
+        for subset, kept in enumerate(self._kept(used.T[first])):
+            rows, lost = np.flatnonzero(which == subset), np.flatnonzero(~kept)
+            given = features[..., rows]
+            given[lost] = 0
+            # As in `_restrict`, solve on the smaller side.
+            if len(lost) < len(kept) / 2:
+                known = -np.tensordot(self.inverse_[lost], given, 1)
+                square = self.inverse_[np.ix_(lost, lost)]
+                found = np.linalg.solve(square, known.reshape(len(lost), given[0].size))
+            else:
+                square = self.hessian_[np.ix_(kept, kept)]
+                found = np.linalg.solve(square, given[kept].reshape(len(square), -1))
+                found = self.hessian_[np.ix_(lost, kept)] @ found
+            given[lost] = found.reshape(len(lost), *given.shape[1:])
+            features[..., rows] = given
         return features
+
+    def _observe(self, batch: Batch, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The features, offset and target for the tracker."""
+        return *self._linearise(batch.block, batch.used, coef), batch.target
 
     def _linearise(
         self, block: np.ndarray, used: np.ndarray, coef: np.ndarray
@@ -97,3 +124,14 @@ class Quadratic(Method):
     def adopt(self, coef: np.ndarray) -> None:
         """Take new coefficients, and update what is derived from them."""
         raise NotImplementedError
+
+
+def _along(directions: np.ndarray, features: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Fill in features by least squares along a few directions, in time that follows their number.
+    `kept` is (rows, coefficients)."""
+    count = len(directions)
+    products = (directions[:, None] * directions).reshape(count**2, -1)
+    squares = (kept @ products.T).reshape(-1, count, count) + 1e-3 * np.eye(count)
+    given = np.where(kept[:, None], features.T, 0)
+    along = np.linalg.solve(squares, (given @ directions.T).swapaxes(1, 2))
+    return np.where(kept[:, None], given, along.swapaxes(1, 2) @ directions).T

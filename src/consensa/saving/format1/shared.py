@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 Tree = dict[str, Any]
 
 
@@ -20,10 +22,11 @@ def quadratic(old: Tree) -> Tree:
         mixture="mix",
         gradient="pull",
         gradient_energy="energy",
-        anchor="anchor",
         variance="variance",
         rows="rows",
     )
+    if tracker:
+        tracker |= {"directions": None, "weight_sums": np.zeros(2)}
     arrays = renamed(old, coefficients="coef_", hessian="curvature_", covariance="uncertainty_")
     return arrays | {"tracker": tracker}
 

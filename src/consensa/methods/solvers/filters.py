@@ -1,0 +1,178 @@
+"""The row loop of `Tracker`."""
+
+import numpy as np
+
+from consensa._simd.jit import helper, kernel
+from consensa._simd.lanes import WIDTH, widen
+from consensa._simd.tiles import entry, load_wide, store
+
+# Variance that the coefficients gain in a row, as a share of their prior's. One Kalman filter runs
+# for each rate. Their mixture with the fitted coefficients is learnt too, and beats any one.
+RATES = np.array([0, 1e-4, 2e-3, 4e-2])
+FIRST_MIX = np.array([0.55, 0.15, 0.06, 0.02, 0.22])  # the fitted coefficients come last
+STRIDE = 16  # rows between two steps of the mixture
+CAP = 10.0  # deviations at which an error stops counting; fewer would bias a skewed target
+STEP = 0.15  # of the mixture
+FADE = 0.998  # of the memory of its gradients in a stride, and of the weights in a row
+SHARE = 1e-3  # of the first mixture, kept so that no filter is lost for good
+MOST_PRIORS = 10.0  # of doubt from drift, or directions that no row informs would grow for ever
+
+
+@helper
+def _combine(weights: np.ndarray, count: int, lines: np.ndarray, at: int, out: np.ndarray) -> None:
+    """The weighted sum of `count` lines as long as `out`, from the flat place `at` on."""
+    size = len(out)
+    for e in range(0, size, WIDTH):
+        total = widen(0)
+        for d in range(count):
+            total += entry(weights, d) * load_wide(lines, at + d * size + e, size - e)
+        store(out, e, size - e, total)
+
+
+@helper
+def _dot(lines: np.ndarray, at: int, vector: np.ndarray) -> float:
+    total = 0.0
+    for d in range(len(vector)):
+        total += entry(lines, at + d) * entry(vector, d)
+    return total
+
+
+@helper
+def _residual(
+    features: np.ndarray, offset: np.ndarray, target: float, coef: np.ndarray, out: np.ndarray
+) -> float:
+    """Write truth minus prediction to `out`; return a number's error or the truth's probability."""
+    top = -np.inf
+    for c in range(len(out)):
+        out[c] = offset[c] + _dot(features, c * len(coef), coef)
+        top = max(top, out[c])
+    if len(out) == 1:
+        out[0] = target - out[0]
+        return out[0]
+    total = 0.0
+    for c in range(len(out)):
+        out[c] = np.exp(out[c] - top)
+        total += out[c]
+    for c in range(len(out)):
+        out[c] = (c == target) - out[c] / total
+    return 1 - out[int(target)]
+
+
+@helper
+def _narrow(
+    covariance: np.ndarray, gain: np.ndarray, shrink: float, prior: np.ndarray, rate: float
+) -> None:
+    """Take a row's information out of a covariance, and add a row's drift."""
+    lines, size = covariance.shape
+    if lines < size:
+        for d in range(size):
+            drift = rate * prior[0, d] * (covariance[0, d] < MOST_PRIORS * prior[0, d])
+            covariance[0, d] += drift - shrink * gain[d] * gain[d]
+        return
+    room = 1.0
+    for d in range(0, size * size if rate else 0, size + 1):
+        if entry(covariance, d) > (MOST_PRIORS - 1) * entry(prior, d):
+            room = min(room, max(MOST_PRIORS - entry(covariance, d) / entry(prior, d), 0.0))
+    # Both halves of the matrix get the same product, so that it stays exactly symmetric.
+    root = np.sqrt(shrink)
+    for e in range(0, size, WIDTH):
+        n = size - e
+        column = root * load_wide(gain, e, n)
+        for d in range(size):
+            at = d * size + e
+            drifted = load_wide(covariance, at, n) + rate * room * load_wide(prior, at, n)
+            store(covariance, at, n, drifted - (root * entry(gain, d)) * column)
+
+
+@helper
+def _remix(
+    mix: np.ndarray, stale: np.ndarray, served: np.ndarray, gradient: np.ndarray, energy: float
+) -> float:
+    """A step of exponentiated gradient, scaled by the size of the recent ones, which it returns."""
+    gains = np.empty(len(mix))
+    energy *= FADE
+    for r in range(len(mix)):
+        gains[r] = _dot(stale, r * len(served), gradient) - _dot(served, 0, gradient)
+        energy += mix[r] * gains[r] * gains[r]
+    total = 0.0
+    for r in range(len(mix)):
+        mix[r] *= np.exp(min(max(STEP * gains[r] / np.sqrt(1 + energy), -1.0), 1.0))
+        total += mix[r]
+    for r in range(len(mix)):
+        mix[r] = (1 - SHARE) * mix[r] / total + SHARE * FIRST_MIX[r]
+    return energy
+
+
+@kernel
+def run(
+    features: np.ndarray,
+    offset: np.ndarray,
+    target: np.ndarray,
+    weight: np.ndarray,
+    means: np.ndarray,
+    covariances: np.ndarray,
+    recent: np.ndarray,
+    stale: np.ndarray,
+    mix: np.ndarray,
+    served_gradient: np.ndarray,
+    weight_sums: np.ndarray,
+    prior: np.ndarray,
+    variance: float,
+    energy: float,
+    seen: int,
+) -> tuple[float, float]:
+    """Changes the arrays from `means` to `weight_sums`. Returns the variance and the energy."""
+    rows, classes, size = features.shape
+    residual = np.empty(classes)
+    gradient = np.empty(size)
+    gain = np.empty(size)
+    served = np.empty(size)
+    first = 0 * rows  # not a literal, for which each helper would be compiled once more
+    _combine(mix, len(mix), stale, first, served)
+    for i in range(rows):
+        # A row that stands for a hundred is still one row's evidence (Kish's effective size).
+        weight_sums[0] = FADE * weight_sums[0] + weight[i]
+        weight_sums[1] = FADE * weight_sums[1] + weight[i] * weight[i]
+        counted = weight[i] / max(weight_sums[1] / (weight_sums[0] + 1e-300), 1.0)
+        error = _residual(features[i], offset[i], target[i], served, residual)
+        mistaken = classes == 1 and error * error > 1e6 * variance  # a label this far off is wrong
+        if classes == 1 and not mistaken:
+            error = min(max(error, -CAP * np.sqrt(variance)), CAP * np.sqrt(variance))
+            residual[0] = error / variance
+            change = min(counted, 1.0) * (error * error - variance) / min(seen + i + 100, 5000)
+            variance = max(variance + change, 1e-14)
+        _combine(residual, classes, features, i * classes * size, gradient)
+        for d in range(0 if mistaken else size):
+            served_gradient[d] += counted * gradient[d]
+        for r in range(0 if mistaken else len(RATES)):
+            mean, covariance = means[r], covariances[r]
+            result = _residual(features[i], offset[i], target[i], mean, residual)
+            # The row's Hessian is `curvature` times the gradient's outer product. An outlier's
+            # `step` is bounded: by Huber's weight, or by the log-loss itself.
+            if classes == 1:
+                huber = min(1.0, CAP * np.sqrt(variance) / (abs(result) + 1e-300))
+                curvature = counted * huber / variance
+                step = curvature * result
+                residual[0] = 1.0
+            else:
+                curvature = counted * max(result, 0.05) / max(1 - result, 1e-9)
+                step = counted
+            _combine(residual, classes, features, i * classes * size, gradient)
+            if len(covariance) < size:
+                for d in range(size):
+                    gain[d] = covariance[0, d] * gradient[d]
+            else:
+                _combine(gradient, size, covariances, r * size * size, gain)
+            damping = 1 + curvature * _dot(gain, first, gradient)
+            for d in range(size):
+                mean[d] += step / damping * gain[d]
+            _narrow(covariance, gain, curvature / damping, prior, RATES[r] * min(counted, 1.0))
+        if (seen + i + 1) % STRIDE == 0:
+            energy = _remix(mix, stale, served, served_gradient, energy)
+            for d in range(size):
+                served_gradient[d] = 0
+                for r in range(len(mix)):
+                    stale[r, d] = recent[r, d]
+                    recent[r, d] = means[r, d]
+            _combine(mix, len(mix), stale, first, served)
+    return variance, energy
