@@ -9,10 +9,12 @@ if TYPE_CHECKING:
     from consensa.ensemble import EnsembleClassifier, EnsembleRegressor
     from consensa.errors import CorrectionWarning, InputError
     from consensa.evaluation import compare
+    from consensa.forecast import BlendForecaster
     from consensa.live import Live
 
 __all__ = [
     "BlendClassifier",
+    "BlendForecaster",
     "BlendRegressor",
     "CorrectionWarning",
     "EnsembleClassifier",
@@ -27,6 +29,7 @@ __all__ = [
 # Names load on first use: scikit-learn and Numba take over a second, which `--help` cannot spend.
 _HOMES = {
     "BlendClassifier": "blend",
+    "BlendForecaster": "forecast",
     "BlendRegressor": "blend",
     "CorrectionWarning": "errors",
     "EnsembleClassifier": "ensemble",
