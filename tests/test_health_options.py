@@ -40,8 +40,8 @@ def test_a_trusted_member_is_not_left_out_for_disagreeing(kind):
     new = broken(new, "m0", "shuffled" if kind != "crowd" else lambda x: 100 - x, 50)
     task = kind.replace("crowd", "numbers")
     live = blend(task, trusted=["m0"]).fit(*past).live()
-    trace = live.trace(new)
-    assert (trace.used == trace.answered)[:, 0].all()
+    predict(live, new)
+    assert not live.left_out().get("m0", {}).get("set_aside")
     assert live.health()["m0"].status == "suspect"
 
 
@@ -60,5 +60,5 @@ def test_a_member_that_was_not_asked_is_not_silent():
     asked = np.ones((7, len(panel)), bool)
     asked[6] = False
     state = model.start()
-    state.predict(panel, "raise", False, [], asked)
+    state.predict(panel, "raise", None, [], asked)
     assert [each.status for each in state.health(7)[5:]] == ["excluded", "healthy"]
