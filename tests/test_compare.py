@@ -259,3 +259,45 @@ def test_too_few_folds_with_two_classes_is_an_error():
     outputs, _ = probabilities(rows=60, classes=2)
     with pytest.raises(InputError, match="sorted by class"):
         consensa.compare(outputs, np.arange(60) >= 55, forward=True)
+
+
+@pytest.mark.parametrize("metric", ["error", "auc", "balanced_accuracy", "brier"])
+def test_repeated_rows_of_labels_score_as_the_same_rows_of_probabilities(metric):
+    rng = np.random.default_rng(0)
+    y = rng.choice(3, 1500, p=[0.6, 0.3, 0.1])
+    said = np.where(
+        rng.random((3, 1500)) < [[0.6], [0.7], [0.8]], y, rng.integers(3, size=(3, 1500))
+    )
+    hard, soft = (
+        consensa.compare(outputs, y, methods=["vote", "greedy"], metric=metric, repeats=1).scores
+        for outputs in (said.T, np.eye(3)[said.T])
+    )
+    assert hard["mean"].to_list() == pytest.approx(soft["mean"].to_list())
+
+
+@pytest.mark.parametrize(
+    ("options", "name", "reference"),
+    [
+        ({"loss": "absolute_error"}, "mae", metrics.mean_absolute_error),
+        ({"loss": "squared_log_error"}, "rmsle", metrics.root_mean_squared_log_error),
+        (
+            {"loss": "quantile", "quantile": 0.9},
+            "pinball",
+            lambda y, p: metrics.mean_pinball_loss(y, p, alpha=0.9),
+        ),
+    ],
+)
+def test_a_loss_reaches_the_fits_and_chooses_the_metric(options, name, reference):
+    rng = np.random.default_rng(0)
+    level = rng.uniform(20, 60, 600)
+    outputs, y = level[:, None] + rng.normal(size=(600, 3)), level + rng.exponential(8, 600)
+    result = consensa.compare(outputs, y, methods=["auto"], cv=2, forward=True, **options)
+    expected = [
+        reference(
+            y[cut : cut + 200], blend.fit(outputs[:cut], y[:cut]).predict(outputs[cut:][:200])
+        )
+        for cut in (200, 400)
+        for blend in [consensa.BlendRegressor(self_correct=False, **options)]
+    ]
+    assert result.metric == name
+    assert result.scores.filter(name="auto")["mean"].item() == pytest.approx(np.mean(expected))

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.linear_model import RidgeCV
+from sklearn.metrics import root_mean_squared_error as rmse
 
 from consensa import BlendClassifier, BlendRegressor, CorrectionWarning
-from consensa.evaluation.metrics import error, rmse
 
 from . import pools
 from .baselines import stacker
@@ -32,6 +32,10 @@ def run(problem: str, pool: str, size: int, seed: int, cache: Path) -> Curves:
         folder / key / f"{name}.json",
         lambda: _curves(cached_arrays(folder / f"{name}.npz", train), seed),
     )
+
+
+def error(y: np.ndarray, probabilities: np.ndarray) -> float:
+    return float(np.mean(probabilities.argmax(1) != y))
 
 
 def _curves(data: dict[str, np.ndarray], seed: int) -> Curves:

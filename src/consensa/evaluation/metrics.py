@@ -1,8 +1,8 @@
 """The metrics, each as a loss: zero is perfect, and NaN means that the rows cannot tell.
 
-A target is `(rows,)`, numbers or class indexes; an output is `(rows,)` or `(rows, classes)`.
-scikit-learn's versions check their input on every call, which costs more than the arithmetic
-in the tens of thousands of calls that a large comparison makes.
+A target is `(rows,)`, numbers or class indexes; an output is `(rows,)` or `(rows, classes)`; and
+`counts` says how many rows each stands for. scikit-learn's versions check their input on every
+call, which costs more than the arithmetic in the thousands of calls of a large comparison.
 """
 
 from collections.abc import Callable
@@ -10,74 +10,82 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 
 from consensa import losses
 from consensa.errors import InputError
+from consensa.losses import Loss
+from consensa.panel import Task
 
-Loss = Callable[[np.ndarray, np.ndarray], float]
-
-
-def _mean_of(loss: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Loss:
-    return lambda target, output: float(loss(target, output).mean())
-
-
-log_loss = _mean_of(losses.log_loss)
-brier = _mean_of(losses.brier)
-error = _mean_of(losses.zero_one)
-mae = _mean_of(losses.absolute_error)
+Measure = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
+RowLoss = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def balanced_error(target: np.ndarray, output: np.ndarray) -> float:
-    counts = np.bincount(target)
-    misses = np.bincount(target, weights=losses.zero_one(target, output))
-    return float(np.mean(misses[counts > 0] / counts[counts > 0]))
+def _mean_of(loss: RowLoss, power: float = 1) -> Measure:
+    return lambda target, output, counts: float(
+        (loss(target, output) @ counts / counts.sum()) ** power
+    )
 
 
-def area_over_roc(target: np.ndarray, output: np.ndarray) -> float:
-    """1 - AUC by the rank-sum formula, averaged over the classes present, each against the rest."""
-    present, counts = np.unique(target, return_counts=True)
+def _balanced_error(target: np.ndarray, output: np.ndarray, counts: np.ndarray) -> float:
+    totals = np.bincount(target, counts)
+    misses = np.bincount(target, counts * losses.zero_one(target, output))
+    return float(np.mean(misses[totals > 0] / totals[totals > 0]))
+
+
+def _area_over_roc(target: np.ndarray, output: np.ndarray, counts: np.ndarray) -> float:
+    """1 - AUC, averaged over the classes present, each against the rest. A tie counts half."""
+    present = np.unique(target)
     if len(present) < 2:
         return np.nan
-    rank_sums = (rankdata(output[:, present], axis=0) * (target[:, None] == present)).sum(axis=0)
-    areas = (rank_sums - counts * (counts + 1) / 2) / (counts * (len(target) - counts))
-    return float(1 - areas.mean())
-
-
-def rmse(target: np.ndarray, output: np.ndarray) -> float:
-    return float(np.sqrt(losses.squared_error(target, output).mean()))
+    areas = []
+    for c in present:
+        ranks = np.unique(output[:, c], return_inverse=True)[1]
+        own = np.bincount(ranks, counts * (target == c))
+        others = np.bincount(ranks, counts * (target != c))
+        areas.append(own @ (others.cumsum() - others / 2) / (own.sum() * others.sum()))
+    return float(1 - np.mean(areas))
 
 
 @dataclass(frozen=True)
 class Metric:
     name: str
-    loss: Loss
-    for_classes: bool = True
+    loss: Measure
     higher_is_better: bool = False
+    smooth: bool = True  # counts of errors tie too often to steer a search
 
     def score(self, loss: Any) -> Any:
         """A loss in the metric's own terms."""
         return 1 - loss if self.higher_is_better else loss
 
 
-METRICS = {
-    metric.name: metric
-    for metric in (
-        Metric("log_loss", log_loss),
-        Metric("brier", brier),
-        Metric("error", error),
-        Metric("accuracy", error, higher_is_better=True),
-        Metric("balanced_accuracy", balanced_error, higher_is_better=True),
-        Metric("auc", area_over_roc, higher_is_better=True),
-        Metric("rmse", rmse, for_classes=False),
-        Metric("mae", mae, for_classes=False),
-    )
+BRIER = Metric("brier", _mean_of(losses.brier))
+_FOR_CLASSES = (
+    Metric("log_loss", _mean_of(losses.log_loss)),
+    BRIER,
+    Metric("error", _mean_of(losses.zero_one), smooth=False),
+    Metric("accuracy", _mean_of(losses.zero_one), higher_is_better=True, smooth=False),
+    Metric("balanced_accuracy", _balanced_error, higher_is_better=True, smooth=False),
+    Metric("auc", _area_over_roc, higher_is_better=True, smooth=False),
+)
+_FOR_NUMBERS = (
+    Metric("rmse", _mean_of(losses.squared_error, 1 / 2)),
+    Metric("mae", _mean_of(losses.absolute_error)),
+    Metric("rmsle", _mean_of(losses.squared_log_error, 1 / 2)),
+)
+METRIC_OF_LOSS = {
+    "squared_error": "rmse",
+    "absolute_error": "mae",
+    "squared_log_error": "rmsle",
+    "quantile": "pinball",
 }
 
 
-def find_metric(name: str, *, classify: bool) -> Metric:
-    usable = [key for key, metric in METRICS.items() if metric.for_classes == classify]
+def find_metric(name: str, task: Task, loss: Loss) -> Metric:
+    metrics = _FOR_CLASSES if task is Task.CLASSIFICATION else _FOR_NUMBERS
+    usable = {metric.name: metric for metric in metrics}
+    if loss.quantile is not None:
+        usable["pinball"] = Metric("pinball", _mean_of(loss))
     if name not in usable:
-        kind = "classes" if classify else "numbers"
+        kind = "classes" if task is Task.CLASSIFICATION else "numbers"
         raise InputError(f"{name!r} is not a metric for {kind}. Use one of: {', '.join(usable)}.")
-    return METRICS[name]
+    return usable[name]

@@ -25,7 +25,7 @@ def read_sample(
     classify = _holds_classes(predictions, y) if task is None else task == "classification"
     panel, target = _read(predictions, y, classify)
     rows = np.flatnonzero(np.isfinite(target) & panel.answered().any(axis=1))
-    sample = Sample(panel.take(rows), target[rows].astype(int if classify else float))
+    sample = Sample.of(panel.take(rows), target[rows].astype(int if classify else float))
     codes = None if groups is None else _group_codes(groups, len(panel), rows)
     return sample, codes, len(panel) - len(rows)
 

@@ -1,20 +1,23 @@
 """`compare`: fit every method on every fold, and sum up."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from consensa.engine import Options
 from consensa.errors import InputError
 from consensa.evaluation import pruning, tables
 from consensa.evaluation.comparison import Comparison
-from consensa.evaluation.metrics import Metric, find_metric
+from consensa.evaluation.metrics import METRIC_OF_LOSS, Metric, find_metric
 from consensa.evaluation.reading import read_methods, read_sample
 from consensa.evaluation.sample import Fitted, Sample
 from consensa.evaluation.splits import Split, make_splits
 from consensa.evaluation.statistics import corrected_t_test, ranks
+from consensa.losses import Loss
 from consensa.panel import Kind, Task
 
 
@@ -25,6 +28,8 @@ def compare(
     task: str | None = None,
     methods: Sequence[Any] | Mapping[str, Any] | str | None = None,
     metric: str | None = None,
+    loss: str = "squared_error",
+    quantile: float | None = None,
     cv: int = 5,
     repeats: int = 3,
     groups: Any = None,
@@ -39,8 +44,10 @@ def compare(
     predictions, y : as for a blend's `fit`. The members must not have trained on these rows.
     task : "classification" or "regression", where the values leave it open.
     methods : names or method objects, or a mapping from your labels to them. All by default.
-    metric : "log_loss", "brier", "error", "accuracy", "balanced_accuracy", "auc", "rmse" or
-        "mae". By default log-loss, error if a member gives hard labels, and RMSE for numbers.
+    metric : "log_loss", "brier", "error", "accuracy", "balanced_accuracy", "auc", "rmse", "mae",
+        "rmsle" or "pinball". By default log-loss, error if a member gives hard labels, and for
+        numbers the metric that goes with `loss`.
+    loss, quantile : what the blends of numbers minimise, as in `BlendRegressor`.
     cv, repeats : how many folds, and how many times the rows are shuffled into them.
     groups : a value for each row. Rows that share one stay in the same fold.
     forward : take the rows as in time order, and fit only on those before each fold.
@@ -49,7 +56,15 @@ def compare(
     sample, codes, left_out = read_sample(predictions, y, task, groups)
     members, classify = sample.panel.members, sample.panel.task is Task.CLASSIFICATION
     chosen = read_methods(methods, classify=classify)
-    measure = find_metric(metric or _default_metric(sample), classify=classify)
+    options = Options(
+        self_correct=False, random_state=random_state, loss=loss, quantile=quantile, intervals=False
+    )
+    if classify and options.objective != Loss():
+        raise InputError(f"loss is {loss!r}, which is for numbers; these are classes.")
+    name = metric or _default_metric(sample, options.objective)
+    measure = find_metric(name, sample.panel.task, options.objective)
+    if name == "rmsle":
+        Loss("squared_log_error").check(sample.target)
     drawn = make_splits(
         sample.target,
         codes,
@@ -69,12 +84,15 @@ def compare(
 
     fits: dict[str, list[Fitted]] = {label: [] for label in chosen}
     by_method = np.empty((len(chosen), len(splits)))
+    by_member, when_answered = np.empty((2, len(members), len(splits)))
     for fold, (train, held_out) in enumerate(map(sample.take, pair) for pair in splits):
+        held_out = held_out.merged
         for index, (label, method) in enumerate(chosen.items()):
-            fits[label].append(fitted := train.fit(method, random_state))
-            by_method[index, fold] = measure.loss(held_out.target, fitted.predict(held_out))
+            fits[label].append(fitted := train.fit(replace(options, method=method)))
+            by_method[index, fold] = fitted.scorer(held_out, measure)()
             steps.advance()
-    by_member, when_answered = _member_losses(sample, splits, measure)
+        by_member[:, fold], when_answered[:, fold] = _member_losses(fitted, held_out, measure)
+    when_answered = np.ma.masked_invalid(when_answered).mean(axis=1).filled(np.nan)
 
     # `best` only picks a member, so it stands for blending only if nothing else was asked for.
     labels = list(chosen)
@@ -88,13 +106,15 @@ def compare(
 
     without = []
     for fitted, (_, rows) in zip(fits[blend], splits, strict=True):
-        without.append(pruning.losses_without_each(fitted, sample.take(rows), measure.loss))
+        without.append(
+            pruning.losses_without_each(fitted.scorer(sample.take(rows).merged, measure))
+        )
         steps.advance()
     few, few_loss, full_loss = pruning.smallest_set(
         sample,
-        sample.fit(chosen[blend], random_state),
+        sample.fit(replace(options, method=chosen[blend])),
         list(zip(fits[blend], splits, strict=True))[:cv],
-        measure.loss,
+        measure,
         steps.advance,
     )
     steps.advance(steps.total - steps.done)
@@ -131,9 +151,9 @@ def compare(
     )
 
 
-def _default_metric(sample: Sample) -> str:
+def _default_metric(sample: Sample, loss: Loss) -> str:
     if sample.panel.task is Task.REGRESSION:
-        return "rmse"
+        return METRIC_OF_LOSS[loss.name]
     # A hard label's log-loss is set by the clipping, and any blend would beat it.
     return "error" if Kind.LABEL in sample.panel.kinds else "log_loss"
 
@@ -156,22 +176,21 @@ def _usable(splits: list[Split], sample: Sample, metric: Metric) -> list[Split]:
     return usable
 
 
-def _member_losses(
-    sample: Sample, splits: list[Split], metric: Metric
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each member's loss by fold, and its mean loss on only the rows that it answered."""
-    losses = np.full((2, len(sample.panel.members), len(splits)), np.nan)
-    for fold, (train, test) in enumerate(map(sample.take, pair) for pair in splits):
-        base_rate, outputs = train.base_rate(), test.panel.values().swapaxes(0, 1)
-        for k, (output, own) in enumerate(zip(outputs, test.panel.answered().T, strict=True)):
-            losses[:, k, fold] = metric.loss(
-                test.target, np.where(np.isnan(output), base_rate, output)
-            )
-            if not own.all():
-                losses[1, k, fold] = (
-                    metric.loss(test.target[own], output[own]) if own.any() else np.nan
-                )
-    return losses[0], np.ma.masked_invalid(losses[1]).mean(axis=1).filled(np.nan)
+def _member_losses(fitted: Fitted, test: Sample, metric: Metric) -> np.ndarray:
+    """Each member's loss, and its loss on only the rows that it answered."""
+    outputs = fitted.model.schema.read(test.panel).values().swapaxes(0, 1)
+    losses = np.full((2, len(outputs)), np.nan)
+    for k, output in enumerate(outputs):
+        gaps = np.isnan(output)
+        own = ~gaps.reshape(len(gaps), -1)[:, 0]
+        losses[:, k] = metric.loss(
+            test.target, np.where(gaps, fitted.base_rate, output), test.counts
+        )
+        if not own.any():
+            losses[1, k] = np.nan
+        elif not own.all():
+            losses[1, k] = metric.loss(test.target[own], output[own], test.counts[own])
+    return losses
 
 
 def _notes(left_out: int, skipped: int, with_gaps: int) -> list[str]:
