@@ -22,7 +22,7 @@ from sklearn.model_selection import (
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from consensa import BlendRegressor, EnsembleClassifier, EnsembleRegressor, InputError
@@ -124,7 +124,7 @@ def test_repeated_folds_use_every_prediction_at_a_part_of_the_weight():
 @pytest.mark.parametrize("routing", [False, True])
 def test_sample_weight_reaches_the_blend_and_the_members_that_take_it(routing):
     members = [
-        ("piped", make_pipeline(StandardScaler(), make_pipeline(Ridge()))),
+        ("piped", make_pipeline(MinMaxScaler(), make_pipeline(Ridge()))),
         ("tree", DecisionTreeRegressor(max_depth=3, random_state=0)),
         ("knn", KNeighborsRegressor()),
         ("piped_knn", make_pipeline(StandardScaler(), KNeighborsRegressor())),

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sklearn import clone, config_context, get_config
+from sklearn.base import is_classifier
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import (
     StackingClassifier,
@@ -18,11 +19,12 @@ from sklearn.ensemble import (
     VotingClassifier,
     VotingRegressor,
 )
-from sklearn.feature_selection import RFE
+from sklearn.exceptions import UnsetMetadataPassedError
+from sklearn.feature_selection import RFE, RFECV
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from consensa.ensemble.members import parts_of
@@ -62,7 +64,7 @@ def route(
         model, keywords, routed = _choose(member, wanted, may_reroute=not own[name])
         values = {keyword: given[key] for key, keyword in keywords.items()}
         recipes[name] = Recipe(model, values | own[name], routed)
-        if WEIGHT in given and WEIGHT not in keywords:
+        if WEIGHT in given and not (WEIGHT in keywords and _trains_on_weights(member)):
             unweighted.append(repr(name))
     if unweighted:
         warnings.warn(
@@ -92,6 +94,11 @@ def _resamples(member: Any) -> bool:
     return any(hasattr(step, "fit_resample") for each in pipelines for _, step in each.steps)
 
 
+def _trains_on_weights(member: Any) -> bool:
+    """Routing is content if a scorer or a scaler takes them."""
+    return any(hasattr(part, "predict") and _keyword(part, WEIGHT) for part in parts_of(member))
+
+
 def _choose(member: Any, keys: list[str], may_reroute: bool) -> tuple[Any, dict[str, str], bool]:
     """The model to fit, the keyword for each key that reaches it, and whether to route."""
     if get_config()["enable_metadata_routing"]:
@@ -101,6 +108,7 @@ def _choose(member: Any, keys: list[str], may_reroute: bool) -> tuple[Any, dict[
             return member, requested, True
     keywords = {key: keyword for key in keys if (keyword := _keyword(member, key))}
     if may_reroute and len(keywords) < len(keys):
+        keys = [key for key in keys if key != WEIGHT or _trains_on_weights(member)]
         requesting = _requesting_weights(member) if WEIGHT in keys else member
         requested = _routable(requesting, keys)
         if requested.keys() > keywords.keys():
@@ -121,7 +129,13 @@ def _routable(model: Any, keys: list[str]) -> dict[str, str]:
         return {}
     routing = _routing(model)
     consumed = routing.consumes("fit", keys)
-    return {key: key for key in keys if key in consumed}
+    keywords = {key: key for key in keys if key in consumed}
+    if isinstance(routing, MetadataRouter):
+        try:
+            routing.route_params(caller="fit", params=keywords)
+        except UnsetMetadataPassedError:  # some part has not said whether it wants them
+            return {key: key for key in keywords if key != WEIGHT}
+    return keywords
 
 
 def _requesting_weights(member: Any) -> Any:
@@ -132,8 +146,11 @@ def _requesting_weights(member: Any) -> Any:
             if has_fit_parameter(part, WEIGHT) and not _declines(part, WEIGHT):
                 _request(part, "fit", hasattr(part, "predict"))
             _request(part, "score", True)
-            if isinstance(getattr(part, "scoring", None), str):
-                scorer = get_scorer(part.scoring)
+            scoring = getattr(part, "scoring", None)
+            if isinstance(part, RFECV) and scoring is None:  # its default, which takes no request
+                scoring = "accuracy" if is_classifier(part) else "r2"
+            if isinstance(scoring, str) and scoring in get_scorer_names():
+                scorer = get_scorer(scoring)
                 _request(scorer, "score", True)
                 part.set_params(scoring=scorer)
     return model
