@@ -108,9 +108,14 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
             check_is_fitted(self)
         return poll(self._members.calls(), X, on_empty=self.blend_.on_empty)
 
-    def _combine(self, X: Any) -> NDArray[np.float64]:
+    def _combine(self, X: Any, level: float | None = None) -> NDArray[np.float64]:
+        """The predictions or, given a level, the bounds of their intervals."""
         outputs, errors = self._poll(X)
-        output, notes = self.blend_.model_.predict_rows(outputs)
+        model = self.blend_.model_
+        if level is None:
+            output, notes = model.predict_rows(outputs)
+        else:
+            output, notes = model.bound_rows(outputs, level)
         if problems := notes | errors:
             listed = "; ".join(f"member {name!r}: {note}" for name, note in problems.items())
             warnings.warn(f"Corrected for {listed}", CorrectionWarning, stacklevel=3)

@@ -120,3 +120,7 @@ class EnsembleRegressor(RegressorMixin, Ensemble):
     def predict(self, X: Any) -> NDArray[np.float64]:
         """The blended number. Each row stands alone."""
         return self._combine(X)
+
+    def predict_interval(self, X: Any, level: float = 90) -> NDArray[np.float64]:
+        """Lower and upper bounds, (rows, 2), that hold `level` percent of true values."""
+        return self._combine(X, float(level))
