@@ -1,8 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
+LOWEST ?= .venv-lowest
+NEWEST ?= .venv-newest
 BIN := $(VENV)/bin
+INSTALL := -m pip install -q --no-compile
 
-.PHONY: demo test lint
+# Between them these use every dependency, and compile few kernels.
+QUICK := tests/test_ensemble_members.py tests/test_ensemble_weights.py \
+	tests/test_ensemble_boosters.py tests/test_inputs.py tests/cli/test_commands.py
+
+.PHONY: demo test lint test-lowest test-newest
 
 demo: $(VENV)/.installed
 	$(BIN)/consensa demo
@@ -16,11 +23,30 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
+# A quick subset on the lowest versions that pyproject.toml allows. PYTHON should be the oldest
+# that it allows. Old libraries use deprecated parts of each other, hence the filter.
+test-lowest: $(LOWEST)/.installed-lowest
+	$(LOWEST)/bin/pytest -q -n auto -W ignore::DeprecationWarning $(QUICK)
+
+# Every test on the newest versions, as in `make test-newest PYTHON=python3.15`.
+test-newest:
+	$(PYTHON) -m venv $(NEWEST)
+	$(NEWEST)/bin/python $(INSTALL) --upgrade --upgrade-strategy eager -e ".[dask,test]"
+	$(NEWEST)/bin/pytest -q -n auto
+
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -e .
+	$(BIN)/python $(INSTALL) -e .
 	touch $@
 
-$(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/pip install -q -e ".[dev]"
+$(VENV)/.installed-dev: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python $(INSTALL) -e ".[dev]"
+	touch $@ $(VENV)/.installed
+
+# pip cannot choose the lowest versions, and uv can.
+$(LOWEST)/.installed-lowest: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python $(INSTALL) uv
+	$(LOWEST)/bin/uv pip install -q --python $(LOWEST) --resolution lowest-direct -e ".[test]"
 	touch $@
