@@ -1,11 +1,12 @@
 """The saved format."""
 
+import io
 import zipfile
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from simulate import blend, members
+from simulate import KINDS, blend, broken, members, predict
 
 import consensa
 
@@ -74,3 +75,52 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
     with pytest.raises(OSError, match="no space"):
         fitted.save(path)
     assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
+
+
+def busy_stream(kind, method, crowd):
+    """A live blend that has something in every part of its file."""
+    noise = np.linspace(0.4, 1, 27 if crowd else 7)
+    (past, y), (new, truth) = (members(kind, 300, seed, noise) for seed in (0, 1))
+    if crowd:
+        past, new = (
+            {
+                name: np.where((np.arange(300) - k) % 9 == 0, own.T, np.nan).T
+                for k, (name, own) in enumerate(outputs.items())
+            }
+            for outputs in (past, new)
+        )
+    else:
+        new = broken(new, "m0", (lambda x: 10 * x) if kind == "numbers" else "swapped", 50)
+    live = blend(kind, method).fit(past, y).live()
+    predict(live, new)
+    return live.learn(new, truth).retire("m1"), new
+
+
+STREAMS = [
+    *((kind, method, False) for kind in KINDS for method in ("auto", "consensus", "greedy")),
+    *((kind, "auto", True) for kind in KINDS),
+    ("probabilities", "confidence", False),
+]
+# Axes whose length no other part of the file depends on.
+FREE = ("typical_confidences", "loss_curve")
+
+
+@pytest.mark.parametrize(("kind", "method", "crowd"), STREAMS)
+def test_no_array_of_another_shape_gets_past_load(kind, method, crowd, tmp_path):
+    live, new = busy_stream(kind, method, crowd)
+    live.save(tmp_path / "good")
+    assert_allclose(predict(consensa.load(tmp_path / "good"), new), predict(live, new), atol=1e-6)
+    with zipfile.ZipFile(tmp_path / "good") as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    for name in parts.keys() - {"header.json"}:
+        array = np.load(io.BytesIO(parts[name]))
+        for axis in range(array.ndim - any(word in name for word in FREE) if array.size else 0):
+            with zipfile.ZipFile(tmp_path / "bad", "w") as archive:
+                for other, content in parts.items():
+                    with archive.open(other, "w") as entry:
+                        np.save(entry, np.delete(array, 0, axis)) if other == name else entry.write(
+                            content
+                        )
+            with pytest.raises(consensa.InputError, match="damaged"):
+                consensa.load(tmp_path / "bad")
+                pytest.fail(f"{name} was taken with axis {axis} cut short")
