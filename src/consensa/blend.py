@@ -1,7 +1,6 @@
 """Estimators that combine predictions, from whatever made them."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self
 
@@ -10,16 +9,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from consensa import engine, saving
-from consensa.engine import Model, Options
+from consensa.engine import Model, Options, notes
 from consensa.engine.intervals import BoundsRecorder
-from consensa.engine.passes import REASONS, choose_labels
+from consensa.engine.passes import choose_labels
 from consensa.engine.recorder import Recorder
-from consensa.errors import CorrectionWarning
 from consensa.live import Live, OnChange
 from consensa.methods import Method
 from consensa.panel import Task
-
-MOST_NAMED = 20  # members in a warning
 
 
 class _Blend(BaseEstimator):
@@ -92,18 +88,7 @@ class _Blend(BaseEstimator):
 
     def _combine(self, predictions: Any, recorder: Recorder | None = None) -> np.ndarray:
         run, log, before = self.live().run(predictions, recorder)
-        if self.model_.options.self_correct and run.left_out is not None:
-            run.left_out[REASONS.index("missing"), self.model_.often_silent()] = 0
-            notes, first = run.notes(), dict(enumerate(before.health(len(self.members_))))
-            for changes in [first, *(changes for _, changes in log)]:
-                for k, (status, reason, since) in changes.items():
-                    if status != "healthy":
-                        notes[self.members_[k]] = f"{status} since row {since}: {reason}"
-            if notes:
-                shown = [f"member {name!r}: {note}" for name, note in notes.items()][:MOST_NAMED]
-                more = [f"and {len(notes) - MOST_NAMED:,} more"] * (len(notes) > MOST_NAMED)
-                details = "; ".join(shown + more)
-                warnings.warn(f"Corrected for {details}.", CorrectionWarning, stacklevel=3)
+        notes.warn(self.model_, notes.of_stream(self.model_, run, log, before), stacklevel=3)
         return run.result()
 
 
