@@ -61,8 +61,9 @@ def test_late_error_names_its_line_and_keeps_the_old_output(run, chances, output
     table.head(200).write_csv("train.csv")
     run("fit train.csv --target kind -o m")
     run("predict m train.csv -o", output)
-    table.with_columns(table["b__dog"].cast(str).scatter(2500, "high")).write_csv("new.csv")
-    assert "line 2502, column 'b__dog'" in run.error("predict m new.csv -o", output)
+    table[2500, "kind"] = "cow"
+    table.write_csv("new.csv")
+    assert "line 2502, column 'kind'" in run.error("predict m new.csv --target kind -o", output)
 
 
 def test_broken_member_and_gaps_are_reported(run, forecasts):
@@ -149,14 +150,3 @@ def test_commands_load_only_what_they_need(run, forecasts, command, unwanted):
     log = subprocess.run(python, capture_output=True, text=True, check=True).stderr
     loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "typer" in loaded and not loaded & unwanted
-
-
-@pytest.mark.usefixtures("small_batches")
-def test_percentages_late_in_a_stream_name_their_line(run, chances):
-    table = chances(rows=3000)
-    table.head(200).write_csv("train.csv")
-    run("fit train.csv --target kind -o m")
-    table[2500, "b__dog"] = 45.0
-    table.write_csv("new.csv")
-    message = run.error("predict m new.csv -o out.csv")
-    assert "new.csv, line 2502: member 'b'" in message and "percentages" in message

@@ -71,7 +71,8 @@ def test_members_are_chosen_matched_and_blamed_one_by_one(run):
     table = crowd(None).cast(pl.String)
     table[row, "said"] = "lots"
     table.write_csv("bad.csv")
-    assert f"line {row + 2}, column 'said': 'lots'" in run.error("predict m bad.csv -o c.csv", LONG)
+    members = run("predict m bad.csv -o c.csv", LONG)["members"]
+    assert [name for name, about in members.items() if about["left_out"]["invalid"]] == ["w30"]
 
 
 def test_every_command_takes_a_crowd(run):

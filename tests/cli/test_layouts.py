@@ -55,11 +55,11 @@ def test_members_are_named_by_stem_folder_or_hand(run, forecasts):
     for member in "ab":
         Path(member).mkdir()
         table.select("id", pred=member).write_csv(f"{member}/oof.csv")
-        table.select("id", pred=member).write_csv(f"{member}_test.csv")
+        table.select("id", pred=member).write_csv(f"{member}_new.csv")
     assert list(run("fit a/oof.csv b/oof.csv --method mean -o m")["members"]) == ["a", "b"]
-    assert "NAME=FILE" in run.error("predict m a_test.csv b_test.csv -o out.csv")
-    assert "NAME=FILE" in run.error("predict m a=a_test.csv b_test.csv -o out.csv")
-    assert run("predict m a=a_test.csv b=b_test.csv -o out.csv")["members"]["b"]["answered"] == 60
+    assert "NAME=FILE" in run.error("predict m a_new.csv b_new.csv -o out.csv")
+    assert "NAME=FILE" in run.error("predict m a=a_new.csv b_new.csv -o out.csv")
+    assert run("predict m a=a_new.csv b=b_new.csv -o out.csv")["members"]["b"]["answered"] == 60
     table.select("id", pred="a").write_csv("a.csv")
     assert run("predict m a.csv -o out.csv")["members"]["b"]["answered"] == 0
 
@@ -155,3 +155,46 @@ def test_a_repeat_among_ascending_ids_is_found(run, forecasts, small_batches, ro
     table[row, "id"] = 0
     table.write_parquet("in.parquet")
     assert f"row {row + 1}: duplicate id '0'" in run.error("predict m in.parquet -o out.csv")
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new"), [("oof_{}", "sub_{}"), ("{}-OOF", "{}_test_preds"), ("{}", "submission_{}")]
+)
+def test_a_member_keeps_its_name_from_stage_to_stage(run, forecasts, fitted, new):
+    old, rows = forecasts(), forecasts(seed=1)
+    for folder, name, table in (("old", fitted, old), ("new", new, rows)):
+        Path(folder).mkdir()
+        for member in "abc":
+            table.select("id", pred=member).write_csv(f"{folder}/{name.format(member)}.csv")
+    old.select("id", "price").write_csv("truth.csv")
+    run("fit old --labels truth.csv --method best --no-self-correct -o m")
+    rows.select("id", **{new.format(member): member for member in "cba"}).write_csv("wide.csv")
+    for given in ("new", "wide.csv", f"new/{new.format('a')}.csv"):
+        summary = run("predict m", given, "-o out.parquet")
+        np.testing.assert_allclose(pl.read_parquet("out.parquet")["prediction"], rows["a"])
+        assert f"{new.format('a')} as {fitted.format('a')}" in summary["notes"][0]
+
+
+def test_two_stages_of_a_member_are_not_two_members(run, forecasts):
+    for name in ("oof_a", "sub_a", "oof_b", "sub_b"):
+        forecasts().select("id", pred=name[-1]).write_csv(f"{name}.csv")
+    assert "oof_a.csv and sub_a.csv" in run.error("fit . -o m")
+
+
+def test_an_answer_exported_twice_counts_once(run, votes):
+    answers = votes().drop("kind").unpivot(index="id").with_row_index("export")
+    answers.write_csv("once.csv")
+    pl.concat([answers, answers.head(7).with_columns(pl.col("export") + 999)]).write_csv("in.csv")
+    summary, out = run.mean("in.csv --long id,variable,value")
+    assert out.equals(run.mean("once.csv --long id,variable,value")[1])
+    assert summary["notes"] == ["Answers that stood twice, and were counted once: 7"]
+
+
+def test_an_item_of_several_columns(run, forecasts):
+    row = pl.int_range(pl.len())
+    table = forecasts().drop("id").with_columns(shop=row // 10, day=row % 10)
+    table.drop("price").unpivot(index=["shop", "day"]).write_csv("in.csv")
+    shuffled(table.select("day", "shop", "price"), 0).write_csv("truth.csv")
+    summary, out = run.mean("in.csv --long shop,day,variable,value --labels truth.csv")
+    assert summary["labelled"] == 60 and out.columns == ["shop", "day", "prediction"]
+    np.testing.assert_allclose(out["prediction"], table.select(*"abcd").mean_horizontal())

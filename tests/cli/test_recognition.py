@@ -114,15 +114,6 @@ def test_fractions_without_labels_need_a_task(run, chances):
     np.testing.assert_allclose(out["proba__1"], table.mean_horizontal(), atol=1e-6)
 
 
-def test_unknown_label_names_its_line(run, votes):
-    table = votes()
-    table.write_csv("in.csv")
-    run("fit in.csv --target kind -o m")
-    table[9, "b"] = "cow"
-    table.write_csv("new.csv")
-    assert "line 11, column 'b': 'cow'" in run.error("predict m new.csv -o out.csv")
-
-
 def test_limits(run):
     for size in (MAX_MEMBERS + 1, MAX_CROWD + 1):
         many = pl.DataFrame({"item": 1, "who": range(size)}).with_columns(said=pl.col("who") % 2)
@@ -157,3 +148,50 @@ def test_a_few_small_numbers_are_not_row_numbers(run):
 def test_amounts_with_a_currency_sign_are_not_classes(run, forecasts):
     forecasts().with_columns(price=pl.format("${}", "price")).write_csv("in.csv")
     assert "plain numbers" in run.error("fit in.csv --target price -o m")
+
+
+def rules(says, abstain=-1):
+    """Each rule names one class, mostly on rows of that class, and otherwise abstains."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(max(says) + 1, size=600)
+    fires = [rng.random(600) < np.where(y == name, 0.4, 0.03) for name in says]
+    votes = {f"rule{k}": np.where(fires[k], name, abstain) for k, name in enumerate(says)}
+    return pl.DataFrame({**votes, "y": y})
+
+
+@pytest.mark.parametrize("flags", ["", "--target y"])
+@pytest.mark.parametrize("form", ["csv", "floats.csv", "parquet"])
+def test_minus_one_is_asked_about_and_every_rule_is_a_member(run, form, flags):
+    table = rules([0, 0, 1, 1, 2])
+    written = table.cast(float) if "floats" in form else table
+    (written.write_parquet if form == "parquet" else written.write_csv)(f"in.{form}")
+    flags = f"in.{form} --task classification {flags}"
+    assert "--missing=-1" in run.error("combine -o out.csv", flags)
+    summary, out = run.mean(flags, "--missing=-1")
+    assert summary["classes"] == [0, 1, 2] and len(summary["members"]) == 5
+    assert out["prediction"].null_count() == (table.drop("y").max_horizontal() < 0).sum()
+
+
+def test_minus_one_is_a_class_where_the_target_or_the_user_says_so(run, votes):
+    votes((-1, 0, 1)).rename({"kind": "y"}).write_csv("in.csv")
+    assert run.mean("in.csv --target y")[0]["classes"] == [-1, 0, 1]
+    assert run.mean("in.csv --missing", [""])[0]["classes"] == [-1, 0, 1]
+    votes((-1, 1)).rename({"kind": "y"}).write_csv("in.csv")
+    assert run.mean("in.csv")[0]["classes"] == [-1, 1]
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_a_code_for_missing_numbers(run, forecasts, form):
+    table = forecasts()
+    table[3, "a"] = table[4, "price"] = None
+    table.write_csv("clean.csv")
+    coded = table.fill_null(-999.0)
+    (coded.write_csv if form == "csv" else coded.write_parquet)(f"in.{form}")
+    summary, out = run.mean(f"in.{form} --target price --missing=-999")
+    assert summary["labelled"] == 59 and out.equals(run.mean("clean.csv --target price")[1])
+
+
+def test_a_member_that_is_right_on_all_control_items_is_no_copy(run, votes):
+    control = (pl.col("a") == pl.col("kind")) & (pl.int_range(pl.len()) < 40)
+    votes().with_columns(pl.when(control).then("kind")).write_csv("in.csv")
+    assert list(run.mean("in.csv --target kind")[0]["members"]) == list("abcde")

@@ -97,7 +97,7 @@ def test_ambiguous_number_asks_for_the_decimal_mark(run, mark, first):
         (b"1.5,2.5\n3.5,4.5\n", "add a header"),
         (b"id,a,a\nx,1.5,2.5\n", "2 columns are named 'a'"),
         (b"id,a,b\nx,1.5,2.5\ny,1.5,2,5\nz,1.5,2.5\n", "line 3 has 4 cells"),
-        (b"id,a,b\nx,1.5,2.5\ny,about 3,2.5\nz,2.5,3.5\n", "line 3, column 'a': 'about 3'"),
+        (b"id,a,b\nx,1.5,2.5\ny,about 3,2.5\nz,2.5,3.5\n", "line 3: member 'a' gives 'about 3'"),
         (b'id,a,b\nx,"1,200","1,300"\ny,"2,200","2,300"\n', "--decimal"),
         (b"id,a,b\nx,1.5,2.5\ny,3.5,4.5\nTotal,5.0,7.0\n", "line 4: this is a row of totals"),
         (b"id,a,b\nx,1.5,2.5\ny,3.5,4.5\nSource: sales\n", "line 4: the last line has too few"),

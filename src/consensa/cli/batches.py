@@ -1,5 +1,6 @@
 """Tables on their way through the core, counted as they pass."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,14 +9,14 @@ from typing import Any
 import polars as pl
 
 from consensa.cli.summary import Summary
-from consensa.errors import InputError, OutputError
+from consensa.errors import InputError, OutputError, StrayReplyWarning
 from consensa.files import handover, names
 from consensa.files.classes import Classes
 from consensa.files.layout import Files
 from consensa.files.problem import recognise
 from consensa.files.table import Table
 from consensa.live import Live
-from consensa.panel import Task
+from consensa.panel import Kind, Task
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,19 @@ class Batch:
 def unfitted(files: Files, summary: Summary) -> Batch:
     """All the rows, with the members and the task worked out from them."""
     problem = recognise(files.whole(), files.options)
-    return _batch(problem.table, problem.classes, summary)
+    return _batch(problem.table, problem.classes, summary, fitting=True)
+
+
+def kinds(live: Live) -> dict[str, Kind]:
+    """The kind of output that the model was fitted on, by member."""
+    return dict(zip(live.members_, live.model.schema.kinds, strict=True))
 
 
 def fitted(files: Files, live: Live, summary: Summary, whole: bool = False) -> Iterator[Batch]:
     """The rows, read as the members and classes of a model."""
     classes = None if live.classes_ is None else Classes(live.classes_.tolist())
     for table in [files.whole()] if whole else files.batches():
-        unknown = handover.keep_members(table, live.members_)
+        unknown = handover.keep_members(table, kinds(live))
         present = {name for column in table.columns for name in column.members} | live.retired
         absent = [member for member in live.members_ if member not in present]
         # A member that is missing beside a file that is unknown is most likely that file.
@@ -55,11 +61,11 @@ def fitted(files: Files, live: Live, summary: Summary, whole: bool = False) -> I
                 f"none of the model's members ({names.some(live.members_)}) is among "
                 f"{names.some(unknown) or 'the columns'}; is --long or a file missing?"
             )
-        yield _batch(table, classes, summary)
+        yield _batch(table, classes, summary, fitting=False)
 
 
-def _batch(table: Table, classes: Classes | None, summary: Summary) -> Batch:
-    outputs, counts = handover.predictions(table, classes)
+def _batch(table: Table, classes: Classes | None, summary: Summary, fitting: bool) -> Batch:
+    outputs, counts = handover.predictions(table, classes, fitting)
     truth = handover.truth(table, classes)
     summary.read(table, counts, truth)
     return Batch(table, classes, outputs, truth, handover.weight(table, truth))
@@ -77,3 +83,21 @@ def located(batch: Batch) -> Iterator[None]:
                 what = f"member {error.member!r} {error.problem}"
                 raise InputError(f"{place}: {what} If it is no member, pass --ignore.") from None
         raise
+
+
+@contextmanager
+def noting_strays(summary: Summary) -> Iterator[None]:
+    """The core warns of the replies that a fit left out; here they belong in the summary."""
+    show = warnings.showwarning
+
+    def sort(message: Any, *details: Any, **more: Any) -> None:
+        if isinstance(message, StrayReplyWarning):
+            summary.note(str(message))
+            summary.facts["stray_replies"] = message.replies
+        else:
+            show(message, *details, **more)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", StrayReplyWarning)
+        warnings.showwarning = sort
+        yield

@@ -103,9 +103,11 @@ def predict(
 
 @app.command()
 @parameters.reading("weight")
+@parameters.fitting("method", "self_correct", "warn_only", "trusted")
 def compare(
     files: Inputs,
     options: Options,
+    settings: Settings,
     metric: Annotated[str | None, option("--metric", "NAME", "What to score by.")] = None,
     methods: Annotated[str | None, option("--methods", "NAME,...", "Only these methods.")] = None,
     folds: Annotated[int, typer.Option(min=2, metavar="N", help="Folds in a repeat.")] = 5,
@@ -120,7 +122,7 @@ def compare(
     from consensa.cli import reviewing
 
     plan = {"metric": metric, "cv": folds, "repeats": repeats, "forward": forward}
-    reviewing.compare(files, options, methods, random_state=seed, **plan).show(json)
+    reviewing.compare(files, options, settings, methods, random_state=seed, **plan).show(json)
 
 
 @app.command()

@@ -27,7 +27,7 @@ def fit(arguments: Sequence[str], output: Path, options: Options, settings: Sett
     if paths.ending(output):
         raise InputError(f"fit writes a model, not a table: try -o {paths.stem(output)}.consensa")
     with progress("Fitting"):
-        model = _model(batches.unfitted(files, summary), settings)
+        model = _model(batches.unfitted(files, summary), settings, summary)
         saving.write(output, model)
     # No rows have been watched yet, so health is news only if the fit found a corrupt member.
     live = Live(model)
@@ -40,11 +40,16 @@ def combine(
     arguments: Sequence[str], output: Path, options: Options, settings: Settings, columns: Columns
 ) -> Summary:
     summary = Summary()
-    files = Files(arguments, with_task(options, settings))
+    options = with_task(options, settings)
+    if results.levels(columns):
+        if not options.target and not options.labels:
+            raise InputError("--level needs labels: pass --target COLUMN or --labels FILE")
+        options = _for_numbers(options, "--level is")
+    files = Files(arguments, options)
     writing.check_output(output, files.paths)
     with progress("Combining"):
         batch = batches.unfitted(files, summary)
-        live = Live(_model(batch, settings), on_change=summary.on_change)
+        live = Live(_model(batch, settings, summary), on_change=summary.on_change)
         live.on_empty = "missing"
         results.write([batch], live, output, columns, summary)
     summary.describe(live)
@@ -66,12 +71,16 @@ def with_task(options: Options, settings: Settings) -> Options:
     if settings.warn_only and not settings.self_correct:
         raise InputError("--warn-only watches the members and --no-self-correct does not; pass one")
     if loss_of(settings):
-        if options.task == Task.CLASSIFICATION:
-            raise InputError("--loss and --quantile are for numbers, not for classification")
-        return replace(options, task=Task.REGRESSION)
+        return _for_numbers(options, "--loss and --quantile are")
     if options.task or method.takes_numbers:
         return options
     return replace(options, task=Task.CLASSIFICATION)
+
+
+def _for_numbers(options: Options, subject: str) -> Options:
+    if options.task == Task.CLASSIFICATION:
+        raise InputError(f"{subject} for numbers, not for classification")
+    return replace(options, task=Task.REGRESSION)
 
 
 def loss_of(settings: Settings) -> dict[str, Any]:
@@ -84,7 +93,7 @@ def loss_of(settings: Settings) -> dict[str, Any]:
     return {"loss": loss.name, "quantile": loss.quantile}
 
 
-def _model(batch: batches.Batch, settings: Settings) -> Model:
+def _model(batch: batches.Batch, settings: Settings, summary: Summary) -> Model:
     trusted = [names.find(name, batch.predictions) or name for name in listed(settings.trusted)]
     options = engine.Options(
         settings.method,
@@ -92,5 +101,5 @@ def _model(batch: batches.Batch, settings: Settings) -> Model:
         trusted=trusted or None,
         **loss_of(settings),
     )
-    with batches.located(batch):
+    with batches.located(batch), batches.noting_strays(summary):
         return engine.fit(batch.task, options, batch.predictions, batch.truth, batch.weight)

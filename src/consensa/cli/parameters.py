@@ -100,6 +100,7 @@ _FITTING: dict[str, Any] = {
     "trusted": Trusted,
 }
 _WRITING: dict[str, Any] = {
+    "level": Levels,
     "submission": Annotated[
         str | None,
         option(

@@ -9,8 +9,10 @@ import polars as pl
 from consensa.cli.batches import Batch, located
 from consensa.cli.settings import Columns
 from consensa.cli.summary import Summary
+from consensa.engine.intervals import check_level
 from consensa.errors import InputError
 from consensa.files import names, writing
+from consensa.files.options import listed
 from consensa.live import Live
 from consensa.panel import Task
 
@@ -30,9 +32,19 @@ def write(
         summary.note(writing.apostrophes(changed))
 
 
+def levels(columns: Columns) -> list[float]:
+    try:
+        percentages = [float(text.removesuffix("%")) for text in listed(columns.level)]
+    except ValueError:
+        raise InputError("--level takes percentages, such as --level 80,95") from None
+    for percentage in percentages:
+        check_level(percentage)
+    return percentages
+
+
 def _rows(batch: Batch, live: Live, columns: Columns, summary: Summary) -> pl.DataFrame:
     with located(batch):
-        frame = _blended(batch, live)
+        frame = _blended(batch, live, levels(columns))
     summary.count(unanswered=frame["prediction"].null_count())
     if batch.truth is not None:
         summary.score(frame["prediction"], batch.truth, live)
@@ -44,8 +56,14 @@ def _rows(batch: Batch, live: Live, columns: Columns, summary: Summary) -> pl.Da
     return pl.DataFrame([*batch.table.ids, *frame])
 
 
-def _blended(batch: Batch, live: Live) -> pl.DataFrame:
-    """`prediction` and `proba__CLASS`, with nulls where nobody answered."""
+def _blended(batch: Batch, live: Live, levels: list[float]) -> pl.DataFrame:
+    """`prediction`, then the bounds or `proba__CLASS`, with nulls where nobody answered."""
+    if levels:
+        numbers, bounds = live.predict_with_intervals(batch.predictions, levels)
+        named = {"prediction": numbers}
+        for level, (lower, upper) in zip(levels, bounds.swapaxes(1, 2), strict=True):
+            named |= {f"prediction-lo-{level:g}": lower, f"prediction-hi-{level:g}": upper}
+        return pl.DataFrame(named, nan_to_null=True)
     if batch.task is Task.REGRESSION:
         numbers = live.predict(batch.predictions)
         return pl.Series("prediction", numbers, nan_to_null=True).to_frame()

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from consensa.cli import batches, states
+from consensa.cli import batches, fitting, states
+from consensa.cli.settings import Settings
 from consensa.cli.summary import Summary
 from consensa.cli.terminal import progress
 from consensa.errors import InputError
@@ -14,28 +15,29 @@ from consensa.files.options import Options, listed
 
 
 def compare(
-    arguments: Sequence[str], options: Options, methods: str | None, **plan: Any
+    arguments: Sequence[str], options: Options, settings: Settings, methods: str | None, **plan: Any
 ) -> Summary:
     if not options.target and not options.labels:
         raise InputError("compare needs labels: pass --target COLUMN or --labels FILE")
     summary = Summary()
     with progress("Comparing") as advance:
-        batch = batches.unfitted(Files(arguments, options), summary)
+        batch = batches.unfitted(Files(arguments, fitting.with_task(options, settings)), summary)
         group = batch.table.group
-        task = "regression" if batch.classes is None else "classification"
         from consensa import evaluation
 
-        comparison = evaluation.compare(
-            batch.predictions,
-            batch.truth,
-            task=task,
-            methods=listed(methods) or None,
-            groups=None if group is None else group.filled(),
-            progress=advance,
-            **plan,
-        )
+        with batches.located(batch), batches.noting_strays(summary):
+            comparison = evaluation.compare(
+                batch.predictions,
+                batch.truth,
+                task=batch.task,
+                methods=listed(methods) or None,
+                groups=None if group is None else group.filled(),
+                progress=advance,
+                **fitting.loss_of(settings),
+                **plan,
+            )
     classes = None if batch.classes is None else sorted(batch.classes.values.values())
-    summary.facts = comparison.to_dict() | summary.facts | {"task": task, "classes": classes}
+    summary.facts = comparison.to_dict() | summary.facts | {"task": batch.task, "classes": classes}
     summary.body = repr(comparison).split("\n")
     return summary
 
@@ -45,13 +47,14 @@ def report(
 ) -> Summary:
     summary = Summary()
     live = states.resumed(model, state, summary)
-    files = Files(arguments, options, live.members_)
+    files = Files(arguments, options, batches.kinds(live))
     writing.refuse_overwrite(output, [model, state, *files.paths])
     with progress("Reporting"):
         (batch,) = batches.fitted(files, live, summary, whole=True)
         from consensa.report import write
 
-        write(output, live, batch.predictions, batch.truth, title=model.stem)
+        with batches.located(batch):
+            write(output, live, batch.predictions, batch.truth, title=model.stem)
     summary.describe(live)
     summary.wrote(report=output)
     return summary

@@ -19,4 +19,5 @@ class Settings:
 class Columns:
     """What to write, beside or in place of the usual columns."""
 
+    level: str | None = None
     submission: str | None = None

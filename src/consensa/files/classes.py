@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 from unicodedata import normalize
 
@@ -11,9 +11,11 @@ import polars as pl
 from consensa.errors import InputError
 from consensa.files import names
 from consensa.files.column import Column
+from consensa.files.notation import resembles_number
 
 # 1, 1.0 and 1,0 are one class. 007 and 1.10 are names, and stay as they are.
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})([.,]0+)?")
+_UNNAMED = re.compile(r"^label_(?=\d+$)")  # Hugging Face's LABEL_0, for a class without a name
 
 
 def _spelling(text: str) -> str:
@@ -22,7 +24,8 @@ def _spelling(text: str) -> str:
 
 
 def _folded(text: str) -> str:
-    return _spelling(normalize("NFKC", text).strip().removeprefix("+")).casefold()
+    text = normalize("NFKC", text).strip().removeprefix("+").casefold()
+    return _spelling(_UNNAMED.sub("", text))
 
 
 class Classes:
@@ -80,29 +83,37 @@ class Classes:
         return self
 
     def covers(self, column: Column) -> bool:
-        """Whether every answer in the column names a class."""
+        """Whether every number in the column names a class."""
         column.require_plain()
         if column.values.head(1000).n_unique() > 4 * len(self) + 20:
             return False
-        return all(
-            self.find(text) is not None or column.means_missing(text)
-            for text in column.distinct.values()
-        )
+        unknown = [text for text in column.distinct.values() if self._is_unknown(text, column)]
+        return not resembles_number(pl.Series(unknown, dtype=pl.String)).any()
 
-    def labels(self, column: Column) -> pl.Series:
-        """The column as classes, with null for no answer."""
-        found = {}
-        for value, text in column.distinct.items():
-            found[value] = self.find(text)
-            if found[value] is None and not column.means_missing(text):
-                position = (column.values == value).arg_true()[0]
-                column.refuse(position, f"is not one of the classes ({self})")
+    def labels(self, column: Column, strict: bool = False) -> pl.Series:
+        """The column as classes, with null for no answer. Other text stays, unless `strict`."""
+        found = {value: self.find(text) for value, text in column.distinct.items()}
+        unknown = {v: text for v, text in column.distinct.items() if self._is_unknown(text, column)}
+        if unknown and strict:
+            position = (column.values == next(iter(unknown))).arg_true()[0]
+            column.refuse(position, f"is not one of the classes ({self})")
         dtype = pl.Series(list(self.values.values())[:1]).dtype
         if column.values.dtype.is_integer() and dtype.is_integer():
-            return column.values
+            return column.cells
+        if unknown:
+            found = {value: str(name) for value, name in found.items() if name is not None}
+            return column.values.replace_strict(
+                found | unknown, default=None, return_dtype=pl.String
+            )
         if not found:
             return pl.Series(dtype=dtype).extend_constant(None, len(column.values))
         return column.values.replace_strict(found, default=None, return_dtype=dtype)
+
+    def without(self, names: Collection[Any]) -> "Classes":
+        return Classes(value for value in self.values.values() if value not in names)
+
+    def _is_unknown(self, text: str, column: Column) -> bool:
+        return self.find(text) is None and not column.means_missing(text)
 
     def _put(self, name: str, value: Any) -> None:
         if name not in self.values:

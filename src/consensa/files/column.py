@@ -80,37 +80,81 @@ class Column:
             )
 
     @property
-    def names_class(self) -> bool:
-        return self.suffix is not None and self.suffix.casefold() != "label"
+    def is_numbers(self) -> bool:
+        """Whether most cells are numbers."""
+        return self.sample.dtype.is_float()
+
+    @property
+    def has_fractions(self) -> bool:
+        return self.is_numbers and (self.sample % 1 != 0).any()
+
+    @property
+    def role(self) -> str | None:
+        """ "label", "confidence" or "score", if the suffix says so."""
+        word = (self.suffix or "").partition("__")[0].casefold()
+        return word if word in ("label", "confidence", "score") else None
+
+    @property
+    def class_name(self) -> str | None:
+        """The class whose probability or score the suffix names."""
+        return (self.suffix or "").partition("__")[2] or None if self.role else self.suffix
+
+    @cached_property
+    def cells(self) -> pl.Series:
+        """The values, with null for the numbers that --missing lists, however they are written."""
+        listed = pl.Series(list(self.missing or ()), dtype=pl.String)
+        codes = listed.cast(pl.Float64, strict=False).drop_nulls()
+        if codes.is_empty() or not self.is_plain or self.values.dtype in (pl.Boolean, pl.Null):
+            return self.values
+        if self.values.dtype.is_numeric():
+            numbers = self.values.cast(pl.Float64)
+            if self.values.dtype == pl.Float32:
+                codes = codes.cast(pl.Float32).cast(pl.Float64)
+        else:
+            numbers = self.source.notation.parse(self.values.cast(pl.String))
+        coded = numbers.is_in(codes.implode())
+        return (
+            pl.select(pl.when(coded).then(None).otherwise(self.values)).to_series().alias(self.name)
+        )
 
     def numbers(self) -> pl.Series:
-        """Floats, with null for no answer. Floats in the file are passed on, not copied."""
-        if self.values.dtype.is_float():
-            return self.values
-        self.require_plain()
-        if self.values.dtype.is_numeric() or self.values.dtype in (pl.Boolean, pl.Null):
-            return self.values.cast(pl.Float64)
-        text = self.values.cast(pl.String)
-        numbers = self.source.notation.parse(text)
-        if numbers.null_count() > text.null_count():
-            unread = numbers.is_null() & ~self._is_missing(text)
-            if unread.any():
-                first = unread.arg_true()[0]
-                if resembles_number(text[first : first + 1])[0]:
-                    self.refuse(first, "is ambiguous here; pass --decimal point or --decimal comma")
-                self.refuse(first, "is not a number; correct it or leave the cell empty")
+        """Floats, with null for no answer. Text is refused."""
+        numbers, unread = self.numbers_and_text()
+        if len(unread):
+            self.refuse_ambiguous(unread)
+            self.refuse(unread[0], "is not a number; correct it or leave the cell empty")
         return numbers
+
+    def numbers_and_text(self) -> tuple[pl.Series, pl.Series]:
+        """Floats, and the positions of the cells that hold text. Floats are not copied."""
+        nowhere = pl.Series(dtype=pl.UInt32)
+        if self.cells.dtype.is_float():
+            return self.cells, nowhere
+        self.require_plain()
+        if self.cells.dtype.is_numeric() or self.cells.dtype in (pl.Boolean, pl.Null):
+            return self.cells.cast(pl.Float64), nowhere
+        text = self.cells.cast(pl.String)
+        numbers = self.source.notation.parse(text)
+        if numbers.null_count() == text.null_count():
+            return numbers, nowhere
+        return numbers, (numbers.is_null() & ~self._is_missing(text)).arg_true()
+
+    def refuse_ambiguous(self, unread: pl.Series) -> None:
+        """Refuse text that would be a number under another decimal mark."""
+        doubtful = unread.filter(resembles_number(self.values.gather(unread).cast(pl.String)))
+        if len(doubtful):
+            self.refuse(doubtful[0], "is ambiguous here; pass --decimal point or --decimal comma")
 
     def filled(self) -> pl.Series:
         """The cells as text, with null for the missing ones."""
-        text = self.values.cast(pl.String).str.strip_chars()
+        text = self.cells.cast(pl.String).str.strip_chars()
         return text.set(self._is_missing(text), None)
 
     @cached_property
     def distinct(self) -> dict[Any, str]:
         """Each value in the column, with its text."""
         self.require_plain()
-        values = self.values.drop_nulls().unique(maintain_order=True)
+        values = self.cells.drop_nulls().unique(maintain_order=True)
         if values.dtype.is_float():
             values = values.filter(values.is_finite())
         if self.source.is_text:
@@ -154,10 +198,11 @@ class Column:
         return samples
 
     def _typed(self, cells: pl.Series) -> pl.Series:
+        few = replace(self, values=cells)
         if cells.dtype.is_numeric():
-            cells = cells.cast(pl.Float64)
+            cells = few.cells.cast(pl.Float64)
         else:
-            text = replace(self, values=cells).filled()
+            text = few.filled()
             if 2 * resembles_number(text).sum() <= text.count():
                 return text
             cells = self.source.notation.parse(text, guess=True)
@@ -169,7 +214,8 @@ class Column:
         return self.source.at(self.lines[position])
 
     def refuse(self, position: int, why: str) -> NoReturn:
-        place, value = self.source.at(self.lines[position]), str(self.values[position])[:60]
+        place = self.source.at(self.lines[position])
+        value = str(self.values[position] if self.values[position] is not None else "")[:60]
         raise InputError(f"{place}, column {self.name!r}: {value!r} {why}")
 
     def unknown_suffix(self, classes: Sized | None) -> InputError:

@@ -1,6 +1,6 @@
 """A table's columns as the core takes them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from functools import reduce
 from operator import and_
@@ -10,67 +10,96 @@ import numpy as np
 import polars as pl
 
 from consensa.errors import InputError
-from consensa.files import names
+from consensa.files import names, stages
 from consensa.files.classes import Classes
 from consensa.files.column import Column, grouped
+from consensa.files.notation import resembles_number
 from consensa.files.table import Table
 from consensa.panel import Sparse
 
-Output = pl.Series | dict[Any, pl.Series]
+Cells = np.ndarray | pl.Series  # a series only for labels
+Output = Cells | dict[Any, "Output"]
 
 
-def keep_members(table: Table, members: Sequence[str]) -> list[str]:
+def keep_members(table: Table, members: Collection[str]) -> list[str]:
     """Keep a model's members, under its spelling of their names, and give the other names."""
-    exact, find, kept = set(members), names.finder(members), []
-    unknown: dict[str, str] = {}
+    columns = [
+        replace(column, member=column.name, suffix=None)
+        if column.suffix and column.member not in members and column.name in members
+        else column
+        for column in table.columns
+    ]
+    present = dict.fromkeys(name for column in columns for name in column.members)
+    found = stages.members_of(present, members)
     spellings: dict[str, str] = {}
-    for column in table.columns:
-        if column.suffix and column.member not in exact and column.name in exact:
-            column = replace(column, member=column.name, suffix=None)
-        found = {name: name if name in exact else find(name) for name in column.members}
-        unknown |= {name: "not in the model" for name, member in found.items() if member is None}
-        if known := {name: member for name, member in found.items() if member is not None}:
-            for name, member in known.items() if column.rows is not None else ():
-                if spellings.setdefault(member, name) != name:
-                    raise InputError(
-                        f"{column.source.path}: {spellings[member]!r} and {name!r} would both be "
-                        f"the model's member {member!r}; spell it one way"
-                    )
-            kept.append(column.renamed(known))
-    table.columns = kept
-    table.left_out |= unknown
-    return list(unknown)
+    table.columns = []
+    for column in columns:
+        known = {name: found[name] for name in column.members if name in found}
+        for name, member in known.items() if column.rows is not None else ():
+            if spellings.setdefault(member, name) != name:
+                raise InputError(
+                    f"{column.source.path}: {spellings[member]!r} and {name!r} would both be "
+                    f"the model's member {member!r}; spell it one way"
+                )
+        if known:
+            table.columns.append(column.renamed(known))
+    if others := [f"{name} as {m}" for name, m in found.items() if name.casefold() != m.casefold()]:
+        table.notes.append(f"Read {names.some(others)}")
+    unknown = [name for name in present if name not in found]
+    table.left_out |= dict.fromkeys(unknown, "not in the model")
+    return unknown
 
 
-def predictions(table: Table, classes: Classes | None) -> tuple[dict[str, Any], dict[str, int]]:
-    """Each member's numbers, labels or probabilities by class, and on how many rows it answered."""
+def predictions(
+    table: Table, classes: Classes | None, fitting: bool
+) -> tuple[dict[str, Any], dict[str, int]]:
+    """Each member's output, and on how many rows it answered.
+
+    Answers that are not valid are passed on, since the core counts them against the member.
+    """
     outputs: dict[str, Any] = {}
     counts: dict[str, int] = {}
     for member, columns in grouped(table.columns).items():
-        output, column = _output(columns, classes), columns[0]
-        if isinstance(output, dict):
-            arrays = {name: part.to_numpy() for name, part in output.items()}
-            outputs[member], given = arrays, reduce(and_, map(np.isfinite, arrays.values()))
-            counts[member] = int(np.count_nonzero(given))
-            continue
-        floats = output.to_numpy() if output.dtype.is_float() else None
-        kept = output.is_not_null().to_numpy() if floats is None else np.isfinite(floats)
+        output = _output(columns, classes, fitting)
+        answered = _answered(output)
+        column = columns[0]
         if column.rows is None:
-            outputs[member] = output if floats is None else floats
-            counts[member] = int(np.count_nonzero(kept))
+            outputs[member] = output
+            counts[member] = int(np.count_nonzero(answered))
             continue
-        rows, values = column.rows[kept], output.filter(kept).to_numpy()
-        edges = np.searchsorted(column.owners[kept], np.arange(len(column.members) + 1)).tolist()
+        rows = column.rows[answered]
+        output = _take(output, answered)
+        edges = np.searchsorted(
+            column.owners[answered], np.arange(len(column.members) + 1)
+        ).tolist()
         for name, own in zip(column.members, map(slice, edges, edges[1:]), strict=True):
-            outputs[name] = Sparse(rows[own], values[own], table.length)
+            outputs[name] = Sparse(rows[own], _take(output, own), table.length)
             counts[name] = own.stop - own.start
     return outputs, counts
+
+
+def _answered(output: Output) -> np.ndarray:
+    if isinstance(output, dict):
+        parts = [output["label"]] if "confidence" in output else output.values()
+        return reduce(and_, map(_answered, parts))
+    if isinstance(output, pl.Series):
+        return output.is_not_null().to_numpy()
+    return output == output if output.dtype == object else np.isfinite(output)
+
+
+def _take(output: Output, cells: np.ndarray | slice) -> Any:
+    if isinstance(output, dict):
+        return {name: _take(part, cells) for name, part in output.items()}
+    if isinstance(output, pl.Series):
+        assert isinstance(cells, np.ndarray)
+        return output.filter(cells).to_numpy()
+    return output[cells]
 
 
 def truth(table: Table, classes: Classes | None) -> pl.Series | None:
     if table.target is None:
         return None
-    return table.target.numbers() if classes is None else classes.labels(table.target)
+    return table.target.numbers() if classes is None else classes.labels(table.target, strict=True)
 
 
 def weight(table: Table, truth: pl.Series | None) -> pl.Series | None:
@@ -87,25 +116,39 @@ def weight(table: Table, truth: pl.Series | None) -> pl.Series | None:
     return weights
 
 
-def _output(columns: list[Column], classes: Classes | None) -> Output:
+def _output(columns: list[Column], classes: Classes | None, fitting: bool) -> Output:
     chances: dict[Any, Column] = {}
     for column in columns:
-        if column.names_class:
+        if column.suffix and column.role != "label":
             name = None if classes is None else classes.find(column.suffix or "")
             if name is None:
                 raise column.unknown_suffix(classes)
             _refuse_twins([chances.setdefault(name, column), column])
-    if classes is None:
-        _refuse_twins(columns)
-        return columns[0].numbers()
     if chances:  # they say more than hard labels from the same member
-        return {name: column.numbers() for name, column in chances.items()}
+        return {name: _numbers(column, fitting) for name, column in chances.items()}
     _refuse_twins(columns)
     (column,) = columns
-    maybe_chances = len(classes) == 2 and column.suffix is None and not classes.covers(column)
-    if maybe_chances and column.sample.dtype.is_float():
-        return column.numbers()
-    return classes.labels(column)
+    if classes is None:
+        return _numbers(column, fitting)
+    if len(classes) != 2 or column.suffix or not column.is_numbers or classes.covers(column):
+        return classes.labels(column)
+    name = classes.find(names.named_class(column.name) or "")
+    return _numbers(column, fitting) if name is None else {name: _numbers(column, fitting)}
+
+
+def _numbers(column: Column, fitting: bool) -> np.ndarray:
+    """Floats or, if some cells hold text, objects."""
+    numbers, unread = column.numbers_and_text()
+    if unread.is_empty():
+        return numbers.to_numpy()
+    if fitting or column.source.notation.mark is None:
+        column.refuse_ambiguous(unread)
+    text = column.values.gather(unread).cast(pl.String)
+    # The core would read 1.5 among decimal commas as a number, though 1.500 there is 1,500.
+    text = text.set(resembles_number(text), "a number with another decimal mark")
+    cells = numbers.to_numpy().astype(object)
+    cells[unread.to_numpy()] = text.to_numpy()
+    return cells
 
 
 def _refuse_twins(columns: list[Column]) -> None:

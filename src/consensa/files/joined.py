@@ -1,24 +1,27 @@
 """One file for each member, joined on the id."""
 
-import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 import polars as pl
 
 from consensa.errors import InputError
-from consensa.files import ids, names
+from consensa.files import exports, ids, names
 from consensa.files.column import Column
+from consensa.files.labels import Labels
 from consensa.files.options import Options
-from consensa.files.screening import are_probabilities
 from consensa.files.source import Source
 from consensa.files.table import Sheet, Table
-
-_CLASS_PREFIX = re.compile(r"(?i)^(p|prob|proba|probability|pred|\.pred)[_. ]")
-_PREDICTION = re.compile(r"(?i)\.?pred(iction|icted|_class|_label)?|y_?(pred|hat)|forecast")
+from consensa.panel import Kind
 
 
-def table(sources: dict[str, Source], options: Options) -> Table:
-    """Rows come in the first file's order, then those that only later files have."""
+def table(
+    sources: dict[str, Source], options: Options, labels: Labels | None, kinds: Mapping[str, Kind]
+) -> Table:
+    """Rows come in the first file's order, then those that only later files have.
+
+    `kinds` are the outputs that a fitted model expects of these files.
+    """
     sheets = {member: Sheet(source, source.read(), options) for member, source in sources.items()}
     keys = ids.comparable([_ids(sheet) for sheet in sheets.values()])
     everyone = pl.concat(keys).unique(maintain_order=True)
@@ -28,18 +31,31 @@ def table(sources: dict[str, Source], options: Options) -> Table:
 
     def shared(name: str | None, option: str) -> Column | None:
         holders = [member for member, sheet in sheets.items() if sheet.has(name)]
-        if name is None or (options.labels and not holders):
+        if name is None or (labels and not holders):
             return None
         claimed = [sheets[m].claim(name, option).take(rows[m]) for m in holders or sheets]
         return _merged(claimed)
 
     joined.group = shared(options.group, "--group")
     joined.weight = shared(options.weight, "--weight")
-    # Beside --labels, a column named like the target may be a prediction, as in Kaggle's files.
-    joined.target = None if options.labels else shared(options.target, "--target")
-    for member, sheet in sheets.items():
-        for column in _output(member, sheet, joined.left_out):
-            joined.columns.append(column.take(rows[member]))
+    if labels:  # a column named like the target may then be a prediction, as in Kaggle's files
+        (joined,) = labels.attached([joined])
+    else:
+        joined.target = shared(options.target, "--target")
+
+    files = {
+        member: [column.take(rows[member]) for column in _candidates(sheet, joined.left_out)]
+        for member, sheet in sheets.items()
+    }
+    for member, columns in files.items():
+        if columns:
+            others = [theirs for other, theirs in files.items() if other != member]
+            chosen = exports.output(
+                columns, exports.Context(joined.target, others, kinds.get(member))
+            )
+            joined.columns += [replace(column, member=member) for column in chosen]
+            unused = [c for c in columns if c.name not in {kept.name for kept in chosen}]
+            joined.left_out |= {_called(column): "not the file's prediction" for column in unused}
     return joined
 
 
@@ -96,44 +112,21 @@ def _merged(columns: list[Column]) -> Column:
     return merged
 
 
-def _output(member: str, sheet: Sheet, left_out: dict[str, str]) -> list[Column]:
-    """The file's one column of predictions, or its columns of class probabilities."""
-    columns = sheet.rest()
-    reasons = {c.name: why for c in columns if (why := _no_output(c, sheet.options))}
-    columns = [column for column in columns if column.name not in reasons]
-    if not columns:
+def _candidates(sheet: Sheet, left_out: dict[str, str]) -> list[Column]:
+    """The columns that could hold the member's output."""
+    kept = []
+    for column in sheet.rest():
+        kind = None if column.name == sheet.options.target else names.bookkeeping(column.name)
+        if not column.is_plain:
+            left_out[_called(column)] = f"holds {column.values.dtype}"
+        elif kind:
+            left_out[_called(column)] = f"named like {kind}"
+        else:
+            kept.append(column)
+    if not kept:
         left_out[str(sheet.source.path)] = "no predictions in it"
-        return []
-    chosen = [replace(columns[0], suffix=None)] if len(columns) == 1 else _choose(columns, sheet)
-    for column in columns:
-        if column.name not in {kept.name for kept in chosen}:
-            reasons[column.name] = "not the file's prediction"
-    left_out.update({f"{name} in {sheet.source.path}": why for name, why in reasons.items()})
-    return [replace(column, member=member) for column in chosen]
+    return kept
 
 
-def _no_output(column: Column, options: Options) -> str | None:
-    if not column.is_plain:
-        return f"holds {column.values.dtype}"
-    kind = names.bookkeeping(column.name)
-    return f"named like {kind}" if kind and column.name != options.target else None
-
-
-def _choose(columns: list[Column], sheet: Sheet) -> list[Column]:
-    columns = [column for column in columns if column.sample.count()] or columns[:1]
-    if are_probabilities(columns):
-        return [replace(c, suffix=c.suffix or _CLASS_PREFIX.sub("", c.name)) for c in columns]
-    target = [sheet.options.target] if sheet.options.target else []
-    rest = [c for c in columns if not names.is_truth(c.name) and not names.find(c.name, target)]
-    named = [column for column in rest if _PREDICTION.fullmatch(column.name)]
-    others = [column for column in rest if column not in named and column.sample.dtype.is_float()]
-    if are_probabilities(others):
-        return _choose(others, sheet)
-    for choice in (columns, rest, named):
-        if len(choice) == 1:
-            return [replace(choice[0], suffix=None)]
-    raise InputError(
-        f"{sheet.source.path}: with several files each is one member, but this one has columns "
-        f"{names.some(c.name for c in columns)}, which are not probabilities that sum to 1; "
-        "leave out all but the prediction with --ignore"
-    )
+def _called(column: Column) -> str:
+    return f"{column.name} in {column.source.path}"

@@ -1,6 +1,7 @@
 """True values that come in a file of their own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import polars as pl
 
@@ -11,29 +12,38 @@ from consensa.files.options import Options
 from consensa.files.table import ROLES, Sheet, Table
 
 
-def labelled(tables: Iterator[Table], options: Options) -> Iterator[Table]:
-    """The tables with the target of --labels, and its group and weight if they have none."""
-    assert options.labels is not None
-    sheet = Sheet.read(options.labels, options)
-    columns: dict[str, Column] = {}
-    matched = 0
-    for table in tables:
+class Labels:
+    """The file of --labels."""
+
+    def __init__(self, path: Path, options: Options) -> None:
+        self._sheet = Sheet.read(path, options)
+        self._keys: list[pl.Series] = []
+        self._columns: dict[str, Column] = {}
+
+    def _attach(self, table: Table) -> int:
+        """Give a table its target, and its group and weight if it has none. Counts the matches."""
         if not table.ids:
             raise InputError("--labels needs --id COLUMN, to match each label to its row")
-        if not columns:
-            keys = ids.unique([sheet.claim(values.name, "--id") for values in table.ids])
-            columns = _claimed(sheet, table)
-        rows = ids.positions(*ids.comparable([table.ids, keys]))
-        matched += rows.count()
-        for role, column in columns.items():
+        if not self._keys:
+            self._keys = ids.unique([self._sheet.claim(key.name, "--id") for key in table.ids])
+            self._columns = _claimed(self._sheet, table)
+        rows = ids.positions(*ids.comparable([table.ids, self._keys]))
+        for role, column in self._columns.items():
             setattr(table, role, column.take(rows))
-        table.notes += sheet.source.notes
-        yield table
-    if not matched:
-        raise InputError(
-            f"{options.labels} shares no id with the predictions: it has {_first(keys)}, they have "
-            f"{_first(table.ids)}; ids are compared as typed"
-        )
+        table.notes += self._sheet.source.notes
+        return rows.count()
+
+    def attached(self, tables: Iterable[Table]) -> Iterator[Table]:
+        """The tables with their labels. It is an error if not one of them has any."""
+        matched = 0
+        for table in tables:
+            matched += self._attach(table)
+            yield table
+        if not matched:
+            raise InputError(
+                f"{self._sheet.source.path} shares no id with the predictions: it has "
+                f"{_first(self._keys)}, they have {_first(table.ids)}; ids are compared as typed"
+            )
 
 
 def _claimed(sheet: Sheet, table: Table) -> dict[str, Column]:

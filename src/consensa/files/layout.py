@@ -1,41 +1,45 @@
 """From the paths on the command line to tables, in whichever layout the files have."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from consensa.errors import InputError
-from consensa.files import joined, labels, long, names, paths, wide
+from consensa.files import joined, long, names, paths, stages, wide
+from consensa.files.labels import Labels
 from consensa.files.options import Options
 from consensa.files.source import Source
 from consensa.files.table import Table
+from consensa.panel import Kind
 
 
 class Files:
-    """The user's files. `members` are a fitted model's, by which a lone member's file is known."""
+    """The user's files. `fitted` are a model's members, with the kind of each one's output."""
 
     def __init__(
-        self, arguments: Sequence[str], options: Options, members: Sequence[str] = ()
+        self, arguments: Sequence[str], options: Options, fitted: Mapping[str, Kind] | None = None
     ) -> None:
         self.options = options
         given = [pair for argument in arguments for pair in paths.expand(argument)]
         truth = options.labels
         # A pattern such as *.csv takes in the file of labels too.
         given = [pair for pair in given if not (truth and pair[1].samefile(truth))] or given
-        keyed = bool(options.id or options.long)
-        self.sources = {
-            member: Source(path, options, keyed) for member, path in _named(given).items()
-        }
-        self.paths = [path for _, path in given] + ([truth] if truth else [])
         if options.long and len(given) > 1:
             raise InputError("--long reads one file; put all the answers in it")
         if options.long and options.id:
             raise InputError("leave out --id: with --long, the id is the first of its columns")
-        member, self._first = next(iter(self.sources.items()))
+        keyed = bool(options.id or options.long)
+        self.sources = {name: Source(path, options, keyed) for name, path in _named(given).items()}
+        self.paths = [path for _, path in given] + ([truth] if truth else [])
+        self._first = next(iter(self.sources.values()))
+        fitted = fitted or {}
+        members = stages.members_of(self.sources, fitted)
+        self._kinds = {name: fitted[member] for name, member in members.items()}
         self.joined = not options.long and (len(given) > 1 or given[0][0] is not None)
-        if not options.long and not self.joined and names.find(member, members):
-            columns = next(self._first.batches()).columns
-            self.joined = not any(names.find(names.split(c)[0], members) for c in columns)
+        if members and not options.long and not self.joined:
+            # One file that is named like a member is that member's, unless it is a wide table.
+            headers = next(self._first.batches()).columns
+            self.joined = not any(names.find(names.split(c)[0], fitted) for c in headers)
 
     def count(self) -> int | None:
         """How many rows `batches` will give, if that is known beforehand."""
@@ -50,14 +54,17 @@ class Files:
         return self._tables(streamed=True)
 
     def _tables(self, streamed: bool) -> Iterator[Table]:
-        if self.options.long:
-            tables = iter([long.table(self._first, self.options)])
-        elif self.joined:
-            tables = iter([joined.table(self.sources, self.options)])
+        options = self.options
+        labels = Labels(options.labels, options) if options.labels else None
+        tables: Iterable[Table]
+        if self.joined:
+            tables = [joined.table(self.sources, options, labels, self._kinds)]
+        elif options.long:
+            tables = [long.table(self._first, options)]
         else:
             frames = self._first.batches() if streamed else [self._first.read()]
-            tables = wide.tables(self._first, frames, self.options)
-        for table in labels.labelled(tables, self.options) if self.options.labels else tables:
+            tables = wide.tables(self._first, frames, options)
+        for table in labels.attached(tables) if labels and not self.joined else tables:
             table.notes += [note for source in self.sources.values() for note in source.notes]
             yield table
 
@@ -75,4 +82,11 @@ def _named(given: list[tuple[str | None, Path]]) -> dict[str, Path]:
                 "or name them as NAME=FILE"
             )
         members[member] = path
+    by_hand = {name for name, _ in given}
+    if twins := stages.twins([member for member in members if member not in by_hand]):
+        raise InputError(
+            f"{members[twins[0]]} and {members[twins[1]]} look like one member's predictions for "
+            "two sets of rows; give one set to fit and the other to predict or, if they are two "
+            "members, name them as NAME=FILE"
+        )
     return members

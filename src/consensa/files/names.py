@@ -8,15 +8,25 @@ from fnmatch import fnmatchcase
 _KINDS = {
     "an id": r"(.*_)?(id|ids|idx|index|key|uuid|guid)|id_.*|__index_level_\d+__|level_\d"
     r"|item|task|user|worker|annotator|rater",
-    "a row number": r"unnamed:?_\d+|row|row_?(id|names?|no|nr|num|number)|\.\.\.\d+|#|no\.?|nr",
+    "a row number": r"unnamed:?_\d+|\.?row|row_?(id|names?|no|nr|num|number)|\.\.\.\d+|#|no\.?|nr",
     "a date or time": r"(.*_)?(date|timestamp|datetime)|time|ds|cutoff|year|quarter|month|week"
     r"|weekday|day|hour|minute|period|horizon",
-    "a fold or weight": r"(k|cv_?)?fold|split|(sample_)?weight",
+    "a fold or weight": r"(k|cv_?)?fold|split|(sample_)?weight|\.config",
+    "an interval's bound": r".+_(lower|upper)(_\d+)?",
 }
 _TRUTH = (
     r"y|y_(true|test|val|valid)|(true_|actual_|gold_)?(target|label|class)|targets|labels"
     r"|true|(ground_?)?truth|gold|actuals?|obs|observed|outcome"
 )
+_CHANCE = r"(?:p|prob|proba|probability|pred)"
+_NAMES_CLASS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"(?:.*?[_. ])?{_CHANCE}(?:[_. ]+|\()(?:class_|of_)?(.+?)\)?",
+        r"p(-?\d+)",
+        r"(.+)[_. ](?:prob|proba|probability)",
+    )
+]
 
 
 def _words(name: str) -> str:
@@ -31,6 +41,11 @@ def bookkeeping(name: str) -> str | None:
 
 def is_truth(name: str) -> bool:
     return re.fullmatch(_TRUTH, _words(name)) is not None
+
+
+def named_class(name: str) -> str | None:
+    """The class whose probability `prob_churn`, `.pred_no` or `p0` claims to be."""
+    return next((found[1] for rule in _NAMES_CLASS if (found := rule.fullmatch(name))), None)
 
 
 def split(name: str) -> tuple[str, str | None]:

@@ -7,12 +7,12 @@ from functools import partial
 import polars as pl
 
 from consensa.errors import InputError
-from consensa.files import names, screening, task
+from consensa.files import names, screening, task, vocabulary
 from consensa.files.classes import Classes
 from consensa.files.column import Column, grouped
 from consensa.files.options import Options, listed
 from consensa.files.table import Table
-from consensa.panel import MAX_CLASSES, check_size
+from consensa.panel import check_size
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,12 @@ def recognise(table: Table, options: Options) -> Problem:
         classify = task.is_classification(table.columns, target)
     if target is not None:
         sieve.drop(lambda column: screening.copy_of_target(column, target, classify))
-    classes = _classes(table, sieve) if classify else None
-    if not classify:
+    if classify:
+        sure = vocabulary.vouched(table)
+        sieve.drop(lambda c: screening.no_class(c, sure) if len(sure) > 1 else sieve.no_vote(c))
+    else:
         sieve.drop(screening.no_number)
+    classes = vocabulary.complete(table, sure) if classify else None
     alone = len(table.columns) == len(table.columns[0].members) == 1
     if alone and len(table.left_out) > 1 and not options.members:
         raise sieve.failure(f"only {table.columns[0].name!r} looks like a member")
@@ -61,7 +64,8 @@ class _Sieve:
     """Drops columns from a table, with reasons. Those that --members names are never dropped."""
 
     def __init__(self, table: Table, options: Options) -> None:
-        self._table, wanted = table, listed(options.members)
+        self._table = table
+        wanted = listed(options.members)
         self._chosen = bool(wanted)
         members = dict.fromkeys(name for column in table.columns for name in column.members)
         for glob in wanted:
@@ -74,7 +78,8 @@ class _Sieve:
 
     def drop(self, reason: Callable[[Column], str | None], every: bool = False) -> None:
         """Unless `every`, only columns that were not announced as members are put to the test."""
-        table, kept = self._table, []
+        table = self._table
+        kept = []
         for column in table.columns:
             announced = column.suffix is not None or column.rows is not None
             why = None if self._chosen or (announced and not every) else reason(column)
@@ -110,61 +115,3 @@ def _drop_counters(table: Table, sieve: _Sieve) -> None:
             typical = pl.DataFrame(samples).select(pl.concat_list(pl.all()).list.median())
             sieve.drop(partial(screening.id_or_clock, typical=typical.to_series().to_numpy()))
             return
-
-
-def _classes(table: Table, sieve: _Sieve) -> Classes:
-    """Spelt as in the target, or else in the probabilities' headers, or else in the votes."""
-    classes, first = Classes(), table.target
-    if table.target is not None:
-        _add_labels(classes, table.target, defining=True, voter=False)
-    # Columns that sum to 1 vouch for their classes, even one too rare to be among the labels.
-    for columns in grouped([c for c in table.columns if c.names_class]).values():
-        if screening.are_probabilities(columns):
-            classes.add(column.suffix for column in columns if column.suffix)
-            first = first or columns[0]
-    sieve.drop(lambda c: screening.no_class(c, classes) if len(classes) else sieve.no_vote(c))
-    voters = [column for column in table.columns if _gives_labels(column, classes)]
-    for column in voters:
-        _add_labels(classes, column, defining=first is None, voter=True)
-    if table.target is not None and all(c.names_class or c in voters for c in table.columns):
-        _question_unnamed(table, table.target, classes)
-    if len(voters) < len(table.columns) and set(classes.values) <= {"0", "1"}:
-        classes.add(["0", "1"])
-    return classes.typed_like(first or (voters or table.columns)[0])
-
-
-def _question_unnamed(table: Table, target: Column, classes: Classes) -> None:
-    """A label that no member ever gives may be a rare class, a typing error or a gap."""
-    named: set[object] = set()
-    for column in table.columns:
-        texts = [column.suffix or ""] if column.names_class else column.distinct.values()
-        named.update(map(classes.find, texts))
-        if named >= set(classes.values):
-            return
-    unnamed = [name for name in classes.values if name not in named]
-    for name in unnamed:
-        if target.missing is None and not any(map(str.isalnum, name)):
-            raise InputError(
-                f"the target has the label {name!r}, which no member gives; pass "
-                f"--missing='{name}' if it marks a gap, or --missing '' if it is a class"
-            )
-    if len(table.columns) > len(grouped(table.columns)) or len(classes) > 2:
-        table.notes.append(f"Labels that no member gives: {names.some(unnamed)}")
-
-
-def _gives_labels(column: Column, classes: Classes) -> bool:
-    sample = column.sample
-    if column.suffix is not None or not sample.dtype.is_float():
-        return not column.names_class
-    return not ((sample % 1 != 0).any() or (len(classes) == 2 and sample.is_between(0, 1).all()))
-
-
-def _add_labels(classes: Classes, column: Column, defining: bool, voter: bool) -> None:
-    if column.values.n_unique() <= 2 * MAX_CLASSES:
-        classes.add_labels(column, defining, voter)
-        if len(classes) <= MAX_CLASSES:
-            return
-    raise InputError(
-        f"{column.source.path}, column {column.name!r}: more than the limit of {MAX_CLASSES:,} "
-        "classes; if these are quantities, write them as plain numbers and pass --task regression"
-    )

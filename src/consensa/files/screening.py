@@ -12,7 +12,9 @@ _DATE = (
     r"|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9} \d{1,2}, \d{4})"
 )
 # On fewer rows than this, a good member and a bad one can look like anything.
-_ENOUGH = 20
+ENOUGH_ROWS = 20
+# A member may well be right on all of a few control items, but not on this many.
+_MANY_CONTROLS = 200
 
 
 def by_name(column: Column) -> str | None:
@@ -47,7 +49,7 @@ def row_numbers(column: Column, others: list[Column]) -> str | None:
         return None
     numeric = [other.sample.to_numpy() for other in others if other.sample.dtype.is_float()]
     # A few small whole numbers run in sequence by chance, so there anything near them will do.
-    few = len(sample) < _ENOUGH
+    few = len(sample) < ENOUGH_ROWS
     reach = [2 * len(sample) if few and not (other % 1 > 0).any() else 1 for other in numeric]
     echoed = sum(np.mean(np.abs(o - sample) < r) > 0.5 for o, r in zip(numeric, reach, strict=True))
     return "row numbers" if others and 2 * echoed < len(others) else None
@@ -65,12 +67,25 @@ def _mirrors(ours: pl.Series, truth: pl.Series, classify: bool) -> bool:
     pairs = pl.DataFrame({"ours": ours, "truth": truth}).drop_nulls()
     if pairs.height < max(0.9 * truth.count(), 1):
         return False
+    controls = pairs.height < min(0.9 * ours.count(), _MANY_CONTROLS)
     ours, truth = pairs.get_columns()
+    if classify and (controls or truth.n_unique() < 2):
+        return False
     if not classify:
         return ours.dtype.is_float() and np.allclose(ours, truth, rtol=1e-6, atol=0)
     if ours.dtype == truth.dtype and (ours == truth).all():
         return True
-    return pairs.height >= _ENOUGH and pairs.n_unique() == ours.n_unique() == truth.n_unique()
+    return pairs.height >= ENOUGH_ROWS and pairs.n_unique() == ours.n_unique() == truth.n_unique()
+
+
+def likeness(column: Column, other: Column) -> float | None:
+    """On what share of rows one column's labels follow from the other's, under whatever names."""
+    pairs = pl.DataFrame({"ours": column.sample, "theirs": other.sample}).drop_nulls()
+    if pairs.height < ENOUGH_ROWS:
+        return None
+    counts = pairs.group_by("ours", "theirs").len()
+    best = (counts.group_by(side).agg(pl.col("len").max())["len"].sum() for side in pairs.columns)
+    return min(map(float, best)) / pairs.height
 
 
 def no_number(column: Column) -> str | None:
@@ -89,11 +104,11 @@ def id_or_clock(column: Column, typical: np.ndarray) -> str | None:
     steps = np.diff(ours)
     in_order = (steps >= 0).all() or (steps <= 0).all()
     distance, levels = np.median(np.abs(ours - theirs)), len(np.unique(ours))
-    codes = levels > 2 and len(ours) >= _ENOUGH and distance > 3 * theirs.std()
+    codes = levels > 2 and len(ours) >= ENOUGH_ROWS and distance > 3 * theirs.std()
     if not in_order and ((ours % 1).any() or (levels < len(ours) and not codes)):
         return None
     far = distance > 3 * np.ptp(theirs) + np.median(np.abs(theirs))
-    varied = len(ours) >= _ENOUGH and np.ptp(ours) > 0 and np.ptp(theirs) > 0
+    varied = len(ours) >= ENOUGH_ROWS and np.ptp(ours) > 0 and np.ptp(theirs) > 0
     unrelated = varied and abs(np.corrcoef(ours, theirs)[0, 1]) < 0.3
     # A clock follows any trend. Unsorted numbers that follow the rest are a member in other units.
     stray = unrelated or (far and (in_order or not varied))
@@ -106,9 +121,10 @@ def no_class(column: Column, classes: Classes) -> str | None:
     if sample.dtype.is_float():
         if len(classes) == 2 and sample.is_between(0, 1).all() or (sample % 1 != 0).any():
             return None
-        sample = column.filled().drop_nulls().head(len(sample))
+        sample = column.filled().drop_nulls().head(len(sample)).str.strip_suffix(".0")
     counts = sample.alias("text").value_counts()
-    known = sum(count for text, count in counts.rows() if classes.find(text) is not None)
+    # -1 may be how a rule abstains, which the user is asked about.
+    known = sum(n for text, n in counts.rows() if classes.find(text) is not None or text == "-1")
     if 2 * known >= len(sample):
         return None
     return f"values such as {_example(column)} are not among the classes ({classes})"
@@ -119,6 +135,8 @@ def no_vote(column: Column, others: list[Column]) -> str | None:
     ours = column.sample
     if not others or not ours.count() or (ours.dtype.is_float() and (ours % 1 != 0).any()):
         return None
+    if _is_rule(column) and any(_is_rule(o) and o.is_numbers == column.is_numbers for o in others):
+        return None
     for other in others:
         theirs = other.sample
         if ours.dtype != theirs.dtype:
@@ -126,7 +144,7 @@ def no_vote(column: Column, others: list[Column]) -> str | None:
         if not ours.dtype.is_float():
             ours, theirs = ours.str.to_lowercase(), theirs.str.to_lowercase()
         same = ours == theirs
-        if same.count() >= _ENOUGH:
+        if same.count() >= ENOUGH_ROWS:
             if same.sum() > 0.05 * same.count() and _shares_words(ours, theirs):
                 return None
         elif ours.is_in(theirs.implode()).any():
@@ -140,6 +158,11 @@ def are_probabilities(columns: list[Column]) -> bool:
         return False
     totals = pl.DataFrame([c.sample for c in columns]).drop_nulls().sum_horizontal()
     return 2 * ((totals - 1).abs() < 0.05).sum() > len(totals)
+
+
+def _is_rule(column: Column) -> bool:
+    """Whether the column names one class or abstains, so that it may never agree with another."""
+    return column.sample.has_nulls() and column.sample.drop_nulls().n_unique() == 1
 
 
 def _shares_words(ours: pl.Series, theirs: pl.Series) -> bool:

@@ -14,7 +14,7 @@ import polars as pl
 
 from consensa._utils.atomic import is_stream
 from consensa.errors import InputError
-from consensa.files import names, notation, readers, text
+from consensa.files import names, nested, notation, readers, text
 from consensa.files.dialect import sniff
 from consensa.files.options import Options
 from consensa.files.paths import Format, format_of
@@ -84,8 +84,8 @@ class Source:
         if self._dialect:
             return map(self._without_empty_rows, readers.delimited(self._dialect))
         if self.format is Format.PARQUET:
-            return map(_flattened, readers.parquet(self.path))
-        return map(_flattened, readers.json_lines(self.path, self._opened))
+            return map(nested.flattened, readers.parquet(self.path))
+        return map(nested.flattened, readers.json_lines(self.path, self._opened))
 
     def _opened(self) -> TextIO:
         if self.format is Format.EXCEL:
@@ -139,9 +139,3 @@ class Source:
             raise InputError(f"{self.path}: cannot be unzipped: {error}") from None
         except csv.Error as error:
             raise InputError(f"{self.path}: {error}; is a quotation mark left open?") from None
-
-
-def _flattened(batch: pl.DataFrame) -> pl.DataFrame:
-    """A member given as an object of class probabilities becomes `member__class` columns."""
-    nested = [name for name, dtype in batch.schema.items() if dtype == pl.Struct]
-    return batch.unnest(nested, separator="__") if nested else batch

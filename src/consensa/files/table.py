@@ -14,6 +14,7 @@ from consensa.files.source import Source
 
 # Options that name a column about the row itself. Each is a field of `Options` and of `Table`.
 ROLES = ("group", "weight", "target")
+_IDS = (".row", "id")  # where tidymodels writes .row, its id is the fold
 
 
 @dataclass
@@ -66,8 +67,9 @@ class Sheet:
         """The columns of --id, or else the one called id."""
         given = self.options.id
         if given is None:
-            wanted = self.has("id") and not names.matches("id", listed(self.options.ignore))
-            return [self.claim("id", "--id")] if wanted else []
+            ignored = listed(self.options.ignore)
+            found = [name for name in _IDS if self.has(name) and not names.matches(name, ignored)]
+            return [self.claim(name, "--id") for name in found[:1]]
         return [
             self.claim(name, "--id") for name in ([given] if self.has(given) else listed(given))
         ]

@@ -1,0 +1,48 @@
+"""Objects and lists in JSON Lines and Parquet, as plain columns."""
+
+import polars as pl
+
+_ROW = "\0row"
+_WHOLE = 0.95  # A ranking whose scores sum to less has left classes out.
+
+
+def flattened(batch: pl.DataFrame) -> pl.DataFrame:
+    """`{"gbm": {"cat": 0.9}}` becomes the column `gbm__cat`, and so does a ranking of classes."""
+    while True:
+        objects = [name for name, dtype in batch.schema.items() if dtype == pl.Struct]
+        lists = [name for name, dtype in batch.schema.items() if dtype == pl.List]
+        if objects:
+            batch = batch.unnest(objects, separator="__")
+        elif (ranked := _without_a_ranking(batch, lists)) is not None:
+            batch = ranked
+        else:
+            return batch
+
+
+def _without_a_ranking(batch: pl.DataFrame, lists: list[str]) -> pl.DataFrame | None:
+    """Hugging Face gives a list of {label, score}, or for zero-shot lists of labels and scores."""
+    for name in lists:
+        inner = batch[name].head(0).explode().dtype
+        twin = name.removesuffix("labels") + "scores"
+        if isinstance(inner, pl.Struct) and {"label", "score"} <= inner.to_schema().keys():
+            pairs = batch.select(name).with_row_index(_ROW).explode(name).unnest(name)
+            return batch.with_columns(_as_object(pairs, batch.height).alias(name))
+        if name.endswith("labels") and twin in lists:
+            pairs = batch.select(label=name, score=twin).with_row_index(_ROW)
+            ranking = _as_object(pairs.explode("label", "score"), batch.height)
+            member = name.removesuffix("labels").removesuffix("__") or "scores"
+            return batch.drop(name, twin).with_columns(ranking.alias(member))
+    return None
+
+
+def _as_object(pairs: pl.DataFrame, rows: int) -> pl.Series:
+    """Each class's probability or, if the ranking is cut short, the best label and its score."""
+    pairs = pairs.select(_ROW, "label", "score").drop_nulls()
+    totals = pairs.group_by(_ROW).agg(pl.len(), pl.col("score").sum())
+    complete = (totals["len"] == pairs["label"].n_unique()) & (totals["len"] > 1)
+    if pairs.height and (complete & totals["score"].is_between(_WHOLE, 2 - _WHOLE)).all():
+        fields = pairs.pivot("label", index=_ROW, values="score", sort_columns=True)
+    else:
+        fields = pairs.sort("score", descending=True).unique(_ROW, keep="first")
+    every = pl.int_range(rows, dtype=pl.UInt32, eager=True).to_frame(_ROW)
+    return every.join(fields, on=_ROW, how="left", maintain_order="left").drop(_ROW).to_struct()

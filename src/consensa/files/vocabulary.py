@@ -1,0 +1,129 @@
+"""The classes of a table that no model has seen yet."""
+
+import numpy as np
+import polars as pl
+
+from consensa.errors import InputError
+from consensa.files import names, screening
+from consensa.files.classes import Classes
+from consensa.files.column import Column, grouped
+from consensa.files.table import Table
+from consensa.panel import MAX_CLASSES
+from consensa.panel.strays import Votes, find_strays
+
+
+def vouched(table: Table) -> Classes:
+    """The classes of the target, and of the members that have a column for each class."""
+    classes = Classes()
+    if table.target is not None:
+        _add_labels(classes, table.target, defining=True, voter=False)
+    for columns in _with_every_class(table):
+        classes.add(column.class_name or "" for column in columns)
+    return classes
+
+
+def complete(table: Table, sure: Classes) -> Classes:
+    """Add the classes that members vote for. They are spelt as in the first column to name them."""
+    classes = Classes(sure.values.values())
+    voters = [column for column in table.columns if _gives_labels(column, sure)]
+    for column in voters:
+        _add_labels(classes, column, defining=not len(sure), voter=True)
+    classes = classes.without(_strays(voters, classes, sure))
+    _question_minus_one(table, voters, classes, sure)
+    lone = [column for column in table.columns if not column.suffix and column not in voters]
+    if table.target is not None and not lone:
+        _question_unnamed(table, table.target, voters, classes)
+    if not len(classes):
+        classes.add(_opposed(lone))
+    if len(voters) < len(table.columns) and set(classes.values) <= {"0", "1"}:
+        classes.add(["0", "1"])
+    defining = [table.target, *(columns[0] for columns in _with_every_class(table)), *voters]
+    return classes.typed_like(next(filter(None, defining), table.columns[0]))
+
+
+def _with_every_class(table: Table) -> list[list[Column]]:
+    """Columns that sum to 1 vouch for their classes, even one too rare to be among the labels."""
+    members = grouped([column for column in table.columns if column.class_name]).values()
+    return [columns for columns in members if screening.are_probabilities(columns)]
+
+
+def _gives_labels(column: Column, classes: Classes) -> bool:
+    if column.suffix is not None:
+        return column.role == "label"
+    if not column.is_numbers:
+        return True
+    return not column.has_fractions and not (
+        len(classes) == 2 and column.sample.is_between(0, 1).all() and not classes.covers(column)
+    )
+
+
+def _add_labels(classes: Classes, column: Column, defining: bool, voter: bool) -> None:
+    if column.values.n_unique() <= 2 * MAX_CLASSES:
+        classes.add_labels(column, defining, voter)
+        if len(classes) <= MAX_CLASSES:
+            return
+    raise InputError(
+        f"{column.source.path}, column {column.name!r}: more than the limit of {MAX_CLASSES:,} "
+        "classes; if these are quantities, write them as plain numbers and pass --task regression"
+    )
+
+
+def _strays(voters: list[Column], classes: Classes, sure: Classes) -> set[str]:
+    if len(classes) == len(sure):
+        return set()
+    places = {name: place for place, name in enumerate(classes.values)}
+    votes = []
+    for column in voters:
+        known = {
+            value: places.get(classes.find(text), -1) for value, text in column.distinct.items()
+        }
+        codes = column.values.replace_strict(known, default=-1, return_dtype=pl.Int32).to_numpy()
+        rows = np.arange(len(codes)) if column.rows is None else column.rows
+        edges = np.flatnonzero(np.diff(column.owners)) + 1
+        for at, own in zip(np.split(rows, edges), np.split(codes, edges), strict=True):
+            votes.append(Votes(at[own >= 0], own[own >= 0], np.unique(own[own >= 0]).tolist()))
+    stray = find_strays(votes, [places[name] for name in sure.values])
+    return {name for name, place in places.items() if place in stray}
+
+
+def _question_minus_one(
+    table: Table, voters: list[Column], classes: Classes, sure: Classes
+) -> None:
+    """Labelling rules abstain with -1, and scikit-learn marks unlabelled rows with it."""
+    if not voters or voters[0].missing is not None or not {"-1", "0"} <= classes.values.keys():
+        return
+    voted = any(classes.find(text) == "-1" for c in voters for text in c.distinct.values())
+    headed = any(column.class_name == "-1" for column in table.columns)
+    if not headed and not (voted and "-1" in sure.values):
+        raise InputError(
+            "among classes that start at 0, -1 could be a class or mean no answer; pass "
+            "--missing=-1 if it is no answer, or --missing '' if it is a class"
+        )
+
+
+def _question_unnamed(table: Table, target: Column, voters: list[Column], classes: Classes) -> None:
+    """A label that no member ever gives may be a rare class, a typing error or a gap."""
+    named = {classes.find(column.class_name) for column in table.columns if column.class_name}
+    if any(column.role == "score" and not column.class_name for column in table.columns):
+        return
+    for column in voters:
+        named.update(map(classes.find, column.distinct.values()))
+    unnamed = [name for name in classes.values if name not in named]
+    for name in unnamed:
+        if target.missing is None and not any(map(str.isalnum, name)):
+            raise InputError(
+                f"the target has the label {name!r}, which no member gives; pass "
+                f"--missing='{name}' if it marks a gap, or --missing '' if it is a class"
+            )
+    if unnamed and (len(table.columns) > len(grouped(table.columns)) or len(classes) > 2):
+        table.notes.append(f"Labels that no member gives: {names.some(unnamed)}")
+
+
+def _opposed(columns: list[Column]) -> list[str]:
+    """The two classes of `prob_churn` and `prob_stay`. Unlike `prob_gbm` and `prob_rf`, one falls
+    where the other rises."""
+    named = {name: column for column in columns if (name := names.named_class(column.name))}
+    if len(named) != 2:
+        return []
+    pairs = pl.DataFrame({name: column.sample for name, column in named.items()}).drop_nulls()
+    return list(named) if pairs.select(pl.corr(*pairs.columns) < 0).item() else []
