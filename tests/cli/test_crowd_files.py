@@ -71,8 +71,11 @@ def test_members_are_chosen_matched_and_blamed_one_by_one(run):
     table = crowd(None).cast(pl.String)
     table[row, "said"] = "lots"
     table.write_csv("bad.csv")
-    members = run("predict m bad.csv -o c.csv", LONG)["members"]
-    assert [name for name, about in members.items() if about["left_out"]["invalid"]] == ["w30"]
+    run("predict m bad.csv -o bad.parquet", LONG)
+    table[row, "said"] = None
+    table.write_csv("empty.csv")
+    run("predict m empty.csv -o empty.parquet", LONG)
+    assert pl.read_parquet("bad.parquet").equals(pl.read_parquet("empty.parquet"))
 
 
 def test_every_command_takes_a_crowd(run):
