@@ -195,7 +195,7 @@ def test_a_bad_member_is_named(output, advice):
         ((OUTPUTS, Y, np.zeros(200)), "zero for every row"),
         (({"a": [np.nan, np.nan]}, [0, 1]), "no member answered"),
         (({"a": [-2.5, 1.5]}, [0, 1]), "sigmoid"),
-        ((pl.DataFrame({"a__label": [0, 1], "a__score": [0.5, 0.7]}), [0, 1]), "'a__score'"),
+        ((pl.DataFrame({"a": [0, 1], "a__score": [0.5, 0.7]}), [0, 1]), "'a__score'"),
         ((np.zeros((2, MAX_MEMBERS + 1)), [0, 1]), "limit"),
         (({"a": np.arange(MAX_CLASSES + 1)}, None), "limit"),
     ],
@@ -210,7 +210,7 @@ def test_bad_predictions():
     for predictions, message in [
         ({"a": [1], "c": [1]}, "'c' is unknown"),
         ({"a": ["1", "n/a"]}, "'a', in row 1, gives 'n/a'"),
-        ({"a": 1.0, "b": 2.0}, "also for a single row"),
+        ({"a": 1.0, "b": [2.0, 3.0]}, "members differ in rows"),
         (np.ones((4, 3)), "3 members"),
     ]:
         with pytest.raises(InputError, match=message):

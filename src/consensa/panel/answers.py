@@ -74,6 +74,27 @@ def screened(panel: Panel) -> Iterator[tuple[slice, Answers, Answers | None]]:
             block, answered, found = panel.screened(rows)
             yield rows, Answers.of(block, answered), found and Answers.of(found.values, found.mask)
         return
+    for rows, source, stored in _stored(panel):
+        given, invalid = _screen(panel, stored, source)
+        if panel.censor is not None:
+            given = given.keep(given.passed(panel.censor))
+        yield rows, given, invalid
+
+
+def uncalibrated(panel: Panel, members: np.ndarray) -> Iterator[tuple[slice, Answers]]:
+    """The confidences or scores of the members in a mask, as they came. NaN is no answer."""
+    if panel.is_sparse:
+        for rows, _, stored in _stored(panel):
+            yield rows, stored.keep(members[stored.who])
+        return
+    for rows in panel.spans():
+        block = panel.gathered(rows, np.float64)
+        block = block if panel.chosen is None else block[panel.chosen]
+        yield rows, Answers.of(block, members[:, None] & ~np.isnan(block).all(1))
+
+
+def _stored(panel: Panel) -> Iterator[tuple[slice, np.ndarray, Answers]]:
+    """Stretches of a sparse panel's rows, their numbers in the input, and what their cells hold."""
     cells = panel.pieces[0]
     assert isinstance(cells, Cells)
     source = np.arange(len(panel)) if panel.index is None else panel.index
@@ -82,14 +103,13 @@ def screened(panel: Panel) -> Iterator[tuple[slice, Answers, Answers | None]]:
     sizes = (lasts - firsts + 1).cumsum() * panel.width // BLOCK_VALUES
     edges = [0, *(np.flatnonzero(np.diff(sizes)) + 1).tolist(), len(panel)]
     for rows in map(slice, edges, edges[1:]):
-        stored = Answers(*collect(firsts[rows], lasts[rows], *cells[1:], panel.width))
-        given, invalid = _screen(panel, stored, source[rows])
-        if panel.censor is not None:
-            given = given.keep(given.passed(panel.censor))
-        yield rows, given, invalid
+        stored = collect(firsts[rows], lasts[rows], *cells[1:], panel.width)
+        yield rows, source[rows], Answers(*stored)
 
 
 def _screen(panel: Panel, stored: Answers, source: np.ndarray) -> tuple[Answers, Answers | None]:
+    if panel.calibration is not None:
+        panel.calibration.apply_to_answers(stored.values, stored.who, source[stored.rows])
     answered = np.empty((1, len(stored.who)), bool)
     invalid = np.zeros_like(answered)
     settle(stored.values[None], panel.forms[:1], answered, invalid)

@@ -1,7 +1,7 @@
 """Turn the outputs of members that answer some rows only into one list of cells."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from consensa.panel.columns import has_fractions
 from consensa.panel.gather import Cells, Labels, Values
 from consensa.panel.invalid import Unreadable
 from consensa.panel.kinds import Kind
+from consensa.panel.outputs import Confident
 from consensa.panel.placing import Placer
 from consensa.panel.view import Sparse
 
@@ -27,7 +28,7 @@ def to_cells(
     """`outputs` are by the members' places. An unreadable reply keeps a cell too."""
     alike: dict[object, dict[int, Sparse]] = {}
     for k, output in outputs.items():
-        alike.setdefault(_layout(placer.kinds[k], output.values) or k, {})[k] = output
+        alike.setdefault((placer.kinds[k], _layout(output.values)), {})[k] = output
     parts = [part for group in alike.values() for part in _read_group(placer, group)]
     cells = [each for part in parts for each in part.cells]
     rows, channels, values = map(np.concatenate, zip(*cells, strict=True))
@@ -37,11 +38,21 @@ def to_cells(
     return Cells(starts, channels[order].astype(np.int32), values[order]), unreadable
 
 
-def _layout(kind: Kind, values: object) -> tuple[object, ...] | None:
+def _layout(values: object) -> object:
     """The same for outputs that can be joined into one."""
     if isinstance(values, np.ndarray):
-        return kind, values.dtype, values.shape[1:]
-    return None
+        return values.dtype, values.shape[1:]
+    if isinstance(values, Confident) and len(values.labels) == len(values.confidences):
+        return _layout(values.labels), _layout(values.confidences)
+    return object()
+
+
+def _join(parts: list[Any]) -> tuple[Any, list[int]]:
+    """Outputs of one layout as one, and their lengths."""
+    if isinstance(parts[0], Confident):
+        labels, lengths = _join([part.labels for part in parts])
+        return Confident(labels, _join([part.confidences for part in parts])[0]), lengths
+    return np.concatenate(parts), list(map(len, parts))
 
 
 def _read_group(placer: Placer, outputs: dict[int, Sparse]) -> list[_Read]:
@@ -52,9 +63,8 @@ def _read_group(placer: Placer, outputs: dict[int, Sparse]) -> list[_Read]:
     if len(outputs) == 1:
         return [_read(placer, first, sample, members)]
     rows = np.concatenate([each.rows for each in outputs.values()])
-    values = np.concatenate([each.values for each in outputs.values()])
-    even = counts == [len(each.values) for each in outputs.values()]
-    if even and not (placer.kinds[first] is Kind.LABEL and has_fractions(values)):
+    values, lengths = _join([each.values for each in outputs.values()])
+    if counts == lengths and not (placer.kinds[first] is Kind.LABEL and has_fractions(values)):
         with suppress(InputError):  # it is raised again below, with the right name
             return [_read(placer, first, Sparse(rows, values, sample.length), members)]
     return [part for k, output in outputs.items() for part in _read_group(placer, {k: output})]
@@ -62,7 +72,7 @@ def _read_group(placer: Placer, outputs: dict[int, Sparse]) -> list[_Read]:
 
 def _read(placer: Placer, k: int, output: Sparse, members: np.ndarray) -> _Read:
     """Place the answers as member `k`'s, and then move each to its own member."""
-    placed = placer.place(k, output.values)
+    placed = placer.place(k, output.values, members)
     rows = output.rows.astype(np.intp)
     inside = not len(rows) or (rows.min() >= 0 and rows.max() < output.length)
     distinct = np.diff(np.sort(members * output.length + rows, kind="stable")).all()

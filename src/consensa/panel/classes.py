@@ -43,6 +43,9 @@ class ClassIndex:
         found = self._exact.get(value)
         return self._loose.get(_spelling(value)) if found is None else found
 
+    def has(self, value: Any) -> bool:
+        return self.find(value) is not None
+
     @property
     def unknown(self) -> str:
         """What a message says of a value that is no class."""

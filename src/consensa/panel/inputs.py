@@ -7,8 +7,10 @@ import numpy as np
 from consensa.errors import InputError
 from consensa.panel.classes import ClassIndex, distinct
 from consensa.panel.columns import numbers
+from consensa.panel.containers import vector
+from consensa.panel.indexes import check_indexes
 from consensa.panel.kinds import Kind, Task
-from consensa.panel.outputs import as_array, check_indexes, count_rows, is_array, split, vector
+from consensa.panel.outputs import as_array, count_rows, is_array, split
 from consensa.panel.schema import Schema
 from consensa.panel.strays import drop_strays
 from consensa.panel.survey import survey

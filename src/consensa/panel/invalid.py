@@ -67,9 +67,11 @@ def quote(reply: Any) -> str:
 def no_probabilities(given: np.ndarray) -> str:
     """What is wrong with one member's output on one row, and the likely remedy."""
     if given.min() < 0:
-        advice = "If these are logits or scores, apply a softmax or a sigmoid"
+        advice = "Apply a softmax or a sigmoid, or pass them as a score (`member__score`)"
     elif given.sum() > 1.5 or len(given) == 1:
-        advice = "If these are percentages, divide them by 100; if scores, normalise them"
+        advice = (
+            "If these are percentages, divide them by 100; if scores, name them `member__score`"
+        )
     else:
         advice = "Give one column for each class, adding up to 1"
     values = ", ".join(f"{value:.4g}" for value in given[:6]) + ", ..." * (len(given) > 6)

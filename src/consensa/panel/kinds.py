@@ -14,7 +14,14 @@ class Kind(StrEnum):
     NUMBER = "number"
     PROBABILITIES = "probabilities"
     LABEL = "label"
+    CONFIDENCE = "confidence"  # a label with the member's own confidence in it, on any scale
+    SCORE = "score"  # a margin, logit, rank or rating
 
     @property
     def task(self) -> Task:
         return Task.REGRESSION if self is Kind.NUMBER else Task.CLASSIFICATION
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether it becomes probabilities only by what a fit finds it to be worth."""
+        return self in (Kind.CONFIDENCE, Kind.SCORE)

@@ -1,163 +1,180 @@
-"""Split predictions, in any form that users have them, into one plain output for each member."""
+"""Split predictions, in any form that users have them, into one output for each member."""
 
-from collections import Counter
-from collections.abc import Mapping
-from numbers import Real
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
 from consensa.errors import InputError
+from consensa.panel import names
 from consensa.panel.classes import ClassIndex
-from consensa.panel.columns import HEAD_ROWS, Column, is_missing
+from consensa.panel.columns import Column, as_numpy, is_missing
+from consensa.panel.containers import Plain, frame_columns, is_frame, plain, vector
+from consensa.panel.indexes import check_indexes as check_indexes
 from consensa.panel.kinds import Task
+from consensa.panel.names import Meaning, Role
 from consensa.panel.view import Sparse
 
-# An array or a column of text; columns by class name; either of them on some rows; or nothing.
-Output = Column | dict[Any, Column] | Sparse | None
+
+@dataclass(frozen=True)
+class Confident:
+    """Labels, each with the member's own confidence in it."""
+
+    labels: Column
+    confidences: Column
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One score a row, or one for each class."""
+
+    scores: Column | dict[Any, Column]
+
+
+# Columns in a dict are probabilities by class. `Sparse` holds any of the others on some rows.
+Output = Column | dict[Any, Column] | Confident | Scored | Sparse | None
 
 
 def split(predictions: Any, task: Task, index: ClassIndex | None) -> dict[str, Output]:
-    """The outputs of a mapping or a frame, by member. `index` holds the classes known so far."""
+    """The outputs of a mapping, a frame or a list of records, by member.
+
+    `index` holds the classes that are known so far.
+    """
+    is_class = (lambda name: False) if index is None else index.has
     if isinstance(predictions, Mapping):
-        outputs = {str(name): plain(out, f"member {name!r}") for name, out in predictions.items()}
-        if len(outputs) < len(predictions):
+        given = _as_batch(predictions, 0 if index is None else len(index.classes))
+        if len(set(map(str, given))) < len(given):
             raise InputError("two members have the same name once written as text; rename one.")
-        return outputs
-    columns = {str(name): column for name, column in _columns(predictions).items()}
+    else:
+        columns = frame_columns(predictions) if is_frame(predictions) else _by_key(predictions)
+        given = _by_member(columns, task, is_class)
+    return {str(name): _output(str(name), out, task, is_class) for name, out in given.items()}
+
+
+def _by_key(records: Any) -> dict[Any, Any]:
+    keys = dict.fromkeys(key for record in records for key in record)
+    return {key: [record.get(key) for record in records] for key in keys}
+
+
+def _as_batch(predictions: Mapping[Any, Any], width: int) -> Mapping[Any, Any]:
+    """One row of plain values becomes a batch of one row."""
+    if not any(map(_is_one_value, predictions.values())):
+        return predictions
+    return {name: [out] if _is_one_row(out, width) else out for name, out in predictions.items()}
+
+
+def _is_one_value(output: Any) -> bool:
+    if isinstance(output, dict):
+        return any(map(_is_one_value, output.values()))
+    return np.isscalar(output) or (isinstance(output, np.ndarray) and not output.ndim)
+
+
+def _is_one_row(output: Any, width: int) -> bool:
+    """Beside plain values, a list of one number for each class is one row's too."""
+    if isinstance(output, dict):
+        return all(_is_one_row(part, width) for part in output.values())
+    if isinstance(output, list | tuple | np.ndarray) and np.ndim(output) == 1:
+        return len(output) == width > 1 and not any(isinstance(value, str) for value in output)
+    return _is_one_value(output) or is_missing(output)
+
+
+def _by_member(columns: dict[Any, Any], task: Task, is_class: names.IsClass) -> dict[str, Any]:
+    columns = {str(name): own for name, own in columns.items() if not names.is_bound(str(name))}
     if task is Task.REGRESSION:
-        return dict(columns)
-    grouped: dict[str, dict[str | None, Column]] = {}
+        return columns
+    grouped: dict[str, dict[str | None, Any]] = {}
     for header, column in columns.items():
-        member, suffix = _parse_header(header, index)
-        grouped.setdefault(member, {})[suffix] = column
-    return {member: _one_output(member, group, index) for member, group in grouped.items()}
+        member, rest = names.split_header(header, is_class)
+        grouped.setdefault(member, {})[rest] = column
+    for member, group in grouped.items():
+        if None in group and len(group) > 1:
+            other = next(rest for rest in group if rest is not None)
+            raise InputError(
+                f"column '{member}__{other}' cannot stand beside {member!r}. If that holds "
+                f"labels, name it '{member}__label'; if not, leave one of them out.",
+                member=member,
+            )
+    return {member: group.get(None, group) for member, group in grouped.items()}
 
 
-def _parse_header(header: str, index: ClassIndex | None) -> tuple[str, str | None]:
-    cuts = [i for i in range(1, len(header) - 2) if header.startswith("__", i)]
-    if not cuts:
-        return header, None
-    known = [i for i in cuts if index is not None and index.find(header[i + 2 :]) is not None]
-    cut = known[0] if known else cuts[-1]
-    return header[:cut], header[cut + 2 :]
-
-
-def _one_output(member: str, group: dict[str | None, Column], index: ClassIndex | None) -> Output:
-    labels_are_a_class = index is not None and index.find("label") is not None and len(group) > 1
-    whole = [s for s in group if s is None or (s == "label" and not labels_are_a_class)]
-    if not whole:
-        return group
-    if len(group) > 1:
-        first, other = whole[0], next(s for s in group if s != whole[0])
-        names = [member if suffix is None else f"{member}__{suffix}" for suffix in (first, other)]
-        raise InputError(
-            f"column {names[1]!r} cannot stand beside {names[0]!r}: a member has either one column "
-            "of labels or one column for each class. Leave one of them out."
-        )
-    return group[whole[0]]
-
-
-def is_frame(value: Any) -> bool:
-    return nw.dependencies.is_into_dataframe(value)
-
-
-def _columns(frame: Any) -> dict[Any, Column]:
-    try:
-        series = nw.from_native(frame, eager_only=True).iter_columns()
-    except nw.exceptions.DuplicateError as error:
-        raise InputError(f"column names must differ. {' '.join(str(error).split())}") from None
-    return {column.name: _column(column) for column in series}
-
-
-def _column(series: nw.Series) -> Column:
-    dtype = series.dtype
-    if dtype in (nw.List, nw.Array):
-        return _from_sequence(series.to_list())
-    if dtype == nw.Categorical and nw.dependencies.is_pandas_like_series(series.to_native()):
-        return np.asarray(series.to_native())  # its categories need not be text
-    if dtype in (nw.String, nw.Categorical, nw.Enum):
-        values = series.to_native()
-        if getattr(values, "dtype", None) != np.dtype(object):  # objects may be of mixed types
-            return series.cast(nw.String)
-    array = series.to_numpy()
-    nested = array.dtype == object and any(map(_is_row, array[:HEAD_ROWS]))
-    return _from_sequence(array.tolist()) if nested else array
-
-
-def plain(output: Any, owner: str) -> Output:
-    """One member's output, or the labels, without its container's type."""
-    if type(output) is np.ndarray or output is None:
+def _output(member: str, given: Any, task: Task, is_class: names.IsClass) -> Output:
+    if isinstance(given, Sparse):
+        values = _output(member, given.values, task, is_class)
+        return Sparse(np.asarray(given.rows), values, given.length)
+    output = plain(given)
+    if not isinstance(output, dict):
         return output
-    if isinstance(output, Sparse):
-        return Sparse(np.asarray(output.rows), plain(output.values, owner), output.length)
-    if isinstance(output, Mapping):
-        return {name: vector(column, owner) for name, column in output.items()}
-    if is_frame(output):
-        columns = _columns(output)
-        # The name that pandas or Polars gives to a lone column is not class 0.
-        return columns.popitem()[1] if list(columns) in ([0], ["column_0"]) else columns
-    if nw.dependencies.is_into_series(output):
-        return _column(nw.from_native(output, series_only=True))
-    if isinstance(output, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(output), np.array(None), output.data)
-    return _from_sequence(output)
+    if task is Task.REGRESSION:
+        return _vector(member, {k: own for k, own in output.items() if not names.is_bound(str(k))})
+    return _from_columns(member, output, is_class)
 
 
-def _from_sequence(output: Any) -> np.ndarray:
-    try:
-        array = np.asarray(output)
-    except ValueError:
-        return _from_uneven_rows(list(output))
-    # NumPy would turn a NaN among strings into the class "nan".
-    return np.asarray(output, dtype=object) if array.dtype.kind == "U" else array
+def _from_columns(member: str, columns: dict[Any, Plain], is_class: names.IsClass) -> Output:
+    """Of a member's named columns, take those that say the most."""
+    found: dict[Meaning, Plain] = {}
+    for name, meaning in names.meanings(columns, is_class).items():
+        if found.setdefault(meaning, columns[name]) is not columns[name]:
+            raise InputError(
+                f"member {member!r} has two columns that hold the same thing, of which one is "
+                f"{name!r}; leave one out.",
+                member=member,
+            )
+    label = found.get(Meaning(Role.LABEL))
+    confidence = found.get(Meaning(Role.CONFIDENCE))
+    probabilities = _by_class(found, Role.PROBABILITY)
+    scores = found.get(Meaning(Role.SCORE), _by_class(found, Role.SCORE) or None)
+    if label is not None:
+        # Other columns may be anything, such as an id or a language model's reasons.
+        probabilities = _beside_label(probabilities, as_numpy(_vector(member, label)), is_class)
+    if probabilities:
+        return {name: _vector(member, column) for name, column in probabilities.items()}
+    if label is not None and confidence is not None:
+        return Confident(_vector(member, label), _vector(member, confidence))
+    if isinstance(scores, dict):
+        return Scored({name: _vector(member, column) for name, column in scores.items()})
+    if scores is not None:
+        return Scored(scores)
+    if confidence is not None:
+        raise InputError(
+            f"member {member!r} has a confidence but no label. Add the label or, if larger values "
+            "speak for the second class, call it a score.",
+            member=member,
+        )
+    return label
 
 
-def _from_uneven_rows(rows: list[Any]) -> np.ndarray:
-    """Rows of the commonest shape. Any other is kept as text in one cell, where it is no number."""
-    lengths = [len(row) if _is_row(row) else None for row in rows]
-    # Text may be a refusal, so it counts only against lists that hold no probabilities.
-    shapes = Counter(n for n, row in zip(lengths, rows, strict=True) if n or _is_number(row))
-    labels = all(isinstance(v, str) for row in rows if _is_row(row) for v in row)
-    width = None if labels else max(shapes, key=lambda n: (shapes[n], n or 0))
-    array = np.full((len(rows), width or 1), None, object)
-    for i, (row, length) in enumerate(zip(rows, lengths, strict=True)):
-        if length == width:
-            array[i] = list(row) if width else row
-        elif not is_missing(row):
-            array[i, 0] = f"[{row}]" if isinstance(row, Real) else str(row)
-    return array
+def _by_class(found: dict[Meaning, Plain], role: Role) -> dict[Any, Plain]:
+    return {
+        m.of_class: own for m, own in found.items() if m.role is role and m.of_class is not None
+    }
 
 
-def _is_row(value: Any) -> bool:
-    return isinstance(value, list | tuple | np.ndarray)
+def _beside_label(
+    columns: dict[Any, Plain], labels: np.ndarray, is_class: names.IsClass
+) -> dict[Any, Plain]:
+    """The columns, if they are the probabilities from which the labels were chosen."""
+    if len(columns) < 2:
+        return {}
+    said = ClassIndex(np.array(list(columns), object))
+    named = sum(map(is_class, columns)) > 1 or (said.look_up(labels) >= 0).any()
+    return columns if named else {}
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not is_missing(value)
-
-
-def vector(values: Any, owner: str, member: str | None = None) -> Column:
-    """One value a row."""
-    column = plain(values, owner)
-    if isinstance(column, dict) and len(column) == 1:
-        (column,) = column.values()
-    if isinstance(column, np.ndarray) and column.shape[1:] == (1,):
-        column = column[:, 0]
-    if isinstance(column, nw.Series) or (isinstance(column, np.ndarray) and column.ndim == 1):
-        return column
-    raise InputError(f"{owner} must hold one value for each row.", member=member)
+def _vector(member: str, column: Any) -> Column:
+    return vector(column, f"member {member!r}", member)
 
 
 def is_array(predictions: Any) -> bool:
     if isinstance(predictions, np.ndarray):
         return True
+    if isinstance(predictions, list | tuple) and predictions:
+        return not all(isinstance(row, Mapping) for row in predictions)
     return not isinstance(predictions, Mapping) and not is_frame(predictions)
 
 
 def as_array(predictions: Any) -> np.ndarray:
-    array = plain(predictions, "the array of predictions")
+    array = plain(predictions)
     if not isinstance(array, np.ndarray) or array.ndim not in (2, 3):
         raise InputError(
             "predictions must be a mapping from member name to output, a data frame, "
@@ -171,47 +188,31 @@ def as_array(predictions: Any) -> np.ndarray:
 def count_rows(outputs: dict[str, Output]) -> int:
     lengths: dict[int, str] = {}
     for name, output in outputs.items():
-        for part in output.values() if isinstance(output, dict) else [output]:
+        for part in _parts(output):
             if isinstance(part, np.ndarray) and part.ndim not in (1, 2):
                 raise InputError(
                     f"member {name!r} has an output of shape {part.shape}; it must be (rows,) or "
-                    "(rows, classes), also for a single row.",
+                    "(rows, classes).",
                     member=name,
                 )
-            if part is not None:
-                lengths.setdefault(part.length if isinstance(part, Sparse) else len(part), name)
+            lengths.setdefault(part.length if isinstance(part, Sparse) else len(part), name)
     if len(lengths) > 1:
         counts = ", ".join(f"member {name!r} has {rows:,}" for rows, name in lengths.items())
-        raise InputError(f"members differ in rows: {counts}. Use NaN or None for no answer.")
+        raise InputError(
+            f"members differ in rows: {counts}. Use NaN or None for no answer.",
+            member=list(lengths.values())[-1],
+        )
     if not any(lengths):
         raise InputError("the predictions have no rows; pass at least one member's output.")
     return next(iter(lengths))
 
 
-def check_indexes(predictions: Any, **others: Any) -> None:
-    """Refuse pandas objects whose indexes disagree: their rows are not the same rows."""
-    if nw.dependencies.get_pandas() is None:
-        return
-    if isinstance(predictions, Mapping):
-        named = {
-            f"member {name!r}": output
-            for name, output in predictions.items()
-            if type(output) not in (np.ndarray, Sparse)
-        }
-        for owner, output in list(named.items()):
-            if isinstance(output, Mapping):
-                named |= {f"{owner}, class {name!r},": part for name, part in output.items()}
-    else:
-        named = {"the predictions": predictions}
-    indexed = [
-        (owner, value.index)
-        for owner, value in (named | others).items()
-        if nw.dependencies.is_pandas_series(value) or nw.dependencies.is_pandas_dataframe(value)
-    ]
-    for owner, index in indexed[1:]:
-        if not index.equals(indexed[0][1]):
-            raise InputError(
-                f"{owner} and {indexed[0][0]} have different pandas indexes "
-                f"({len(index):,} and {len(indexed[0][1]):,} rows). Align them with `.reindex`, "
-                "or pass `.to_numpy()` if their rows do match by position."
-            )
+def _parts(output: Output) -> Iterator[Column | Sparse]:
+    if isinstance(output, Confident):
+        yield from (output.labels, output.confidences)
+    elif isinstance(output, Scored):
+        yield from _parts(output.scores)
+    elif isinstance(output, dict):
+        yield from output.values()
+    elif output is not None:
+        yield output

@@ -6,12 +6,22 @@ import numpy as np
 
 from consensa.errors import InputError
 from consensa.panel import gather
+from consensa.panel.calibration import Calibration
 from consensa.panel.classes import UNKNOWN, ClassIndex
 from consensa.panel.columns import Column, as_numpy, has_fractions, is_numeric, to_floats
+from consensa.panel.containers import vector
 from consensa.panel.gather import Labels, Values
 from consensa.panel.invalid import NO_NUMBER, Unreadable
 from consensa.panel.kinds import Kind
-from consensa.panel.outputs import vector
+from consensa.panel.outputs import Confident, Scored
+
+OFF_SCALE = "is far from the confidences that it gave at fit"
+_OUTPUTS = {
+    Kind.PROBABILITIES: "probabilities",
+    Kind.LABEL: "labels",
+    Kind.CONFIDENCE: "labels with confidences",
+    Kind.SCORE: "scores",
+}
 
 
 class Placed(NamedTuple):
@@ -22,8 +32,13 @@ class Placed(NamedTuple):
 
 class Placer:
     def __init__(
-        self, members: tuple[str, ...], index: ClassIndex | None, kinds: tuple[Kind, ...]
+        self,
+        members: tuple[str, ...],
+        index: ClassIndex | None,
+        kinds: tuple[Kind, ...],
+        calibration: Calibration | None,
     ) -> None:
+        self.calibration = calibration
         self.members = members
         self.kinds = kinds
         self.width = 1 if index is None else len(index.classes)
@@ -35,11 +50,19 @@ class Placer:
         assert self._index is not None
         return self._index
 
-    def place(self, k: int, output: Any) -> Placed:
+    def place(self, k: int, output: Any, owners: np.ndarray | None = None) -> Placed:
+        """`owners` gives each row's member, if several members' outputs are placed as `k`'s."""
         if self.kinds[k] is Kind.NUMBER:
             return self._floats(k, self._vector(k, output), self._channels[k])
-        if isinstance(output, dict) and self._is_bare(output):
-            output = np.column_stack([as_numpy(column) for column in output.values()])
+        if self.kinds[k] is Kind.CONFIDENCE:
+            return self._confident(k, output, k if owners is None else owners)
+        if self.kinds[k] is Kind.SCORE:
+            return self._scored(k, output)
+        if isinstance(output, Confident) and self.kinds[k] is Kind.LABEL:
+            output = output.labels
+        if isinstance(output, Confident | Scored):
+            raise self._other_kind(k)
+        output = self._without_bare_headers(output)
         if isinstance(output, dict):
             return self._named_columns(k, output)
         if isinstance(output, np.ndarray) and output.ndim == 2 and output.shape[1] != 1:
@@ -49,10 +72,57 @@ class Placer:
     def _vector(self, k: int, output: Any) -> Column:
         return vector(output, f"member {self.members[k]!r}", member=self.members[k])
 
-    def _is_bare(self, columns: dict[Any, Any]) -> bool:
-        """Whether a frame's headers are just pandas' 0, 1, ... and name no classes."""
-        numbered = list(columns) == list(range(self.width))
-        return numbered and all(self.index.find(c) is None for c in columns)
+    def _other_kind(self, k: int) -> InputError:
+        return InputError(
+            f"member {self.members[k]!r} gave {_OUTPUTS[self.kinds[k]]} at fit, and now gives "
+            "another kind of output. Give the same kind, or fit again.",
+            member=self.members[k],
+        )
+
+    def _without_bare_headers(self, output: Any) -> Any:
+        """A frame whose headers are just pandas' 0, 1, ... and name no classes is an array."""
+        if not isinstance(output, dict) or list(output) != list(range(self.width)):
+            return output
+        if any(map(self.index.has, output)):
+            return output
+        return np.column_stack([as_numpy(column) for column in output.values()])
+
+    def _confident(self, k: int, output: Any, owners: np.ndarray | int) -> Placed:
+        if isinstance(output, Scored | dict):
+            raise self._other_kind(k)
+        if not isinstance(output, Confident):
+            output = Confident(self._vector(k, output), np.full(len(output), np.nan))
+        codes, unreadable = self._codes(k, output.labels)
+        labels = Values(np.where(codes < 0, np.nan, codes)[:, None], self._channels[k, :1])
+        placed = self._floats(k, output.confidences, self._channels[k, 1:2])
+        stated = placed.pieces[0][0][:, 0]
+        assert self.calibration is not None
+        if len(codes) == len(stated) and np.size(owners) in (1, len(codes)):
+            rows = np.flatnonzero(self.calibration.off_scale(owners, stated) & (codes >= 0))
+            unreadable += [Unreadable.of(k, rows, stated[rows], OFF_SCALE)] if len(rows) else []
+        return Placed([labels, *placed.pieces], unreadable + placed.unreadable)
+
+    def _scored(self, k: int, output: Any) -> Placed:
+        if isinstance(output, Confident | dict):
+            raise self._other_kind(k)
+        scores = self._without_bare_headers(output.scores if isinstance(output, Scored) else output)
+        if isinstance(scores, np.ndarray) and scores.ndim == 2 and scores.shape[1] != 1:
+            return self._matrix(k, scores)
+        if isinstance(scores, dict):
+            placed = self._named_columns(k, scores)
+        elif self.width == 2 or np.isnan(to_floats(scores)[0]).all():
+            placed = self._floats(k, self._vector(k, scores), self._channels[k, 1:2])
+        else:
+            raise InputError(
+                f"member {self.members[k]!r} has one score a row, but there are {self.width} "
+                "classes. Give a score for each class, or a label beside it.",
+                member=self.members[k],
+            )
+        # With two classes a lone score is a margin, so the other's is 0.
+        rest = np.setdiff1d(self._channels[k], [piece.channels[0] for piece in placed.pieces])
+        filler = np.full((len(placed.pieces[0][0]), 1), 0.0 if self.width == 2 else np.nan)
+        pieces = placed.pieces + [Values(filler, channel) for channel in rest[:, None]]
+        return Placed(pieces, placed.unreadable)
 
     def _floats(self, k: int, column: Column, channels: np.ndarray) -> Placed:
         floats, places = to_floats(column)

@@ -1,28 +1,23 @@
 """Lay predictions out as a panel, for the members and classes that a blend knows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from consensa.errors import InputError
 from consensa.panel import gather
+from consensa.panel.calibration import Calibration
 from consensa.panel.cells import to_cells
 from consensa.panel.classes import ClassIndex
 from consensa.panel.columns import FLOATS, numbers
+from consensa.panel.containers import is_frame, vector
 from consensa.panel.gather import Cells, Labels, Values
+from consensa.panel.indexes import check_indexes
 from consensa.panel.invalid import Unreadable
 from consensa.panel.kinds import Kind, Task
-from consensa.panel.outputs import (
-    Output,
-    as_array,
-    check_indexes,
-    count_rows,
-    is_array,
-    is_frame,
-    split,
-    vector,
-)
+from consensa.panel.outputs import Output, as_array, count_rows, is_array, split
 from consensa.panel.placing import Placer
 from consensa.panel.stacking import Stacker
 from consensa.panel.view import CROWD_SHARE, Panel, Sparse
@@ -32,7 +27,11 @@ class Schema:
     """The members and classes that a blend was fitted on; it reads new predictions."""
 
     def __init__(
-        self, members: tuple[str, ...], classes: np.ndarray | None, kinds: tuple[Kind, ...]
+        self,
+        members: tuple[str, ...],
+        classes: np.ndarray | None,
+        kinds: tuple[Kind, ...],
+        calibration: Calibration | None = None,
     ) -> None:
         self.members = members
         self.classes = classes
@@ -40,19 +39,20 @@ class Schema:
         self.task = kinds[0].task
         self.index = None if classes is None else ClassIndex(classes)
         self.width = 1 if classes is None else len(classes)
+        self.calibration = calibration or Calibration.neutral(kinds, self.width)
         self._channels = np.arange(len(members) * self.width)
         self._stacker = Stacker(members, self.index, kinds)
-        self._placer = Placer(members, self.index, kinds)
+        self._placer = Placer(members, self.index, kinds, self.calibration)
         self._whole = np.zeros(len(members), np.int8)
 
     def read(self, predictions: Any) -> Panel:
         if isinstance(predictions, Panel):
             return self._adopt(predictions)
-        if type(predictions) is dict:
+        if type(predictions) is dict and self.calibration is None:
             stacked = self._stacker.mapping(predictions)
             if stacked is not None:
                 return self._whole_array(stacked)
-        elif is_frame(predictions):
+        elif is_frame(predictions) and self.calibration is None:
             pieces = self._stacker.frame(predictions)
             if pieces is not None:
                 return self._panel(len(predictions), pieces, self._whole)
@@ -64,11 +64,24 @@ class Schema:
                     f"{len(self.members)}. Pass a mapping from name to output to leave some out."
                 )
             plain_floats = array.shape[2:] == self._stacker.row and array.dtype in FLOATS
-            if plain_floats and (array.ndim == 2 or array.flags.c_contiguous):
+            if (
+                plain_floats
+                and self.calibration is None
+                and (array.ndim == 2 or array.flags.c_contiguous)
+            ):
                 return self._whole_array(array)
             predictions = dict(zip(self.members, array.swapaxes(0, 1), strict=True))
         check_indexes(predictions)
         return self.assemble(split(predictions, self.task, self.index))
+
+    def converted(self, array: np.ndarray) -> Panel:
+        """Floats, (rows, members[, classes]), in which any confidence or score is calibrated."""
+        panel = self._whole_array(np.ascontiguousarray(array))
+        return replace(panel, kinds=self._converted_kinds, calibration=None)
+
+    @property
+    def _converted_kinds(self) -> tuple[Kind, ...]:
+        return tuple(Kind.PROBABILITIES if kind.is_calibrated else kind for kind in self.kinds)
 
     def read_target(self, y: Any, rows: int) -> np.ndarray:
         """Numbers or class indexes as floats, with NaN for a missing label."""
@@ -95,11 +108,14 @@ class Schema:
     def _adopt(self, panel: Panel) -> Panel:
         same_classes = np.array_equal(np.asarray(panel.classes), np.asarray(self.classes))
         if panel.members == self.members and same_classes:
-            return panel
+            if panel.calibration is None or self.calibration is None:
+                return panel
+            return panel.calibrated(self.calibration)
         values = panel.values().swapaxes(0, 1)
         names = None if panel.classes is None else panel.classes.tolist()
         outputs = [v if names is None else dict(zip(names, v.T, strict=True)) for v in values]
-        return self.assemble(dict(zip(panel.members, outputs, strict=True)))
+        plain = Schema(self.members, self.classes, self._converted_kinds)
+        return plain.assemble(dict(zip(panel.members, outputs, strict=True)))
 
     def assemble(self, outputs: dict[str, Output]) -> Panel:
         places = self._stacker.places
@@ -148,4 +164,14 @@ class Schema:
         blank: np.ndarray | None = None,
         unreadable: Unreadable | None = None,
     ) -> Panel:
-        return Panel(self.members, self.classes, self.kinds, rows, pieces, forms, blank, unreadable)
+        return Panel(
+            self.members,
+            self.classes,
+            self.kinds,
+            rows,
+            pieces,
+            forms,
+            blank,
+            unreadable,
+            self.calibration,
+        )

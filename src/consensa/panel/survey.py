@@ -7,10 +7,13 @@ import numpy as np
 from consensa.errors import InputError
 from consensa.panel.classes import ClassIndex, choose_classes, distinct
 from consensa.panel.columns import HEAD_ROWS, Column, has_fractions, holds_floats
+from consensa.panel.containers import vector
 from consensa.panel.kinds import Kind
-from consensa.panel.outputs import Output, vector
+from consensa.panel.outputs import Confident, Output, Scored
 from consensa.panel.strays import Votes, find_strays
 from consensa.panel.view import Sparse
+
+MOST_NEVER_TRUE = 2  # numbers beside two classes, such as codes for "neutral" and "unsure"
 
 
 def survey(
@@ -22,12 +25,20 @@ def survey(
     widths: list[int] = []
     kinds: list[Kind] = []
     for name, given in outputs.items():
-        output = given.values if isinstance(given, Sparse) else given
+        rows, output = (given.rows, given.values) if isinstance(given, Sparse) else (None, given)
         kind = Kind.PROBABILITIES
-        if isinstance(output, dict):
+        if isinstance(output, Scored):
+            kind = Kind.SCORE
+            output = output.scores
+        if isinstance(output, Confident):
+            kind = Kind.CONFIDENCE
+            votes.append(Votes(rows, output.labels, distinct(output.labels)))
+        elif isinstance(output, dict):
             headers.append(_header_classes(output))
         elif isinstance(output, np.ndarray) and output.ndim == 2 and output.shape[1] != 1:
             widths.append(output.shape[1])
+        elif kind is Kind.SCORE:
+            widths.append(2)
         elif output is not None:
             column = vector(output, f"member {name!r}", member=name)
             if has_fractions(column) and not _are_fractional_classes(column, known):
@@ -36,9 +47,8 @@ def survey(
                 kind = Kind.PROBABILITIES if holds_floats(column) else Kind.LABEL
             else:
                 kind = Kind.LABEL
-                votes.append(
-                    Votes(given.rows if isinstance(given, Sparse) else None, column, labels)
-                )
+                _refuse_scores(name, labels, known)
+                votes.append(Votes(rows, column, labels))
         kinds.append(kind)
     strays = find_strays(votes, vouched=[*(labelled or ()), *(c for own in headers for c in own)])
     voted = [[_whole(v) for v in own.labels if v not in strays] for own in votes]
@@ -68,6 +78,20 @@ def _are_bits(labels: list[Any], known: ClassIndex | None) -> bool:
     if known is None or len(known.classes) != 2 or not set(labels) <= {0, 1}:
         return False
     return any(known.find(value) is None for value in labels)
+
+
+def _refuse_scores(name: str, labels: list[Any], known: ClassIndex | None) -> None:
+    """Ranks or ratings beside a few classes are not hundreds of classes that are never true."""
+    if known is None:
+        return
+    foreign = [v for v in labels if isinstance(v, int | float) and not known.has(v)]
+    if len(known.classes) == 2 and len(foreign) > MOST_NEVER_TRUE:
+        raise InputError(
+            f"member {name!r} has {len(labels):,} different whole numbers, such as {foreign[0]}, "
+            f"but y has two classes. If they are ranks or ratings, name the column "
+            f"'{name}__score', or pass {{'score': values}}.",
+            member=name,
+        )
 
 
 def _whole(label: Any) -> Any:

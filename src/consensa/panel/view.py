@@ -8,6 +8,7 @@ import numpy as np
 
 from consensa._simd.tiles import aligned
 from consensa.errors import InputError, OutputError
+from consensa.panel.calibration import Calibration
 from consensa.panel.gather import SPARSE, Cells, Labels, Rows, Values, settle
 from consensa.panel.invalid import Invalid, Unreadable, no_probabilities
 from consensa.panel.kinds import Kind, Task
@@ -49,6 +50,7 @@ class Panel:
     forms: np.ndarray
     blank: np.ndarray | None  # the channels that no piece fills on every row, if there are any
     unreadable: Unreadable | None = None
+    calibration: Calibration | None = None  # if the pieces hold confidences or scores
     index: np.ndarray | None = None  # set by `take`
     chosen: np.ndarray | None = None  # set by `select`
     censor: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # hides wild answers
@@ -85,6 +87,12 @@ class Panel:
         """Whether it stores nothing but answers."""
         return self.chosen is None and [type(piece) for piece in self.pieces] == [Cells]
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its pieces, as they lie, hold the members' numbers or probabilities."""
+        changes = (self.unreadable, self.calibration, self.index, self.chosen)
+        return all(change is None for change in changes)
+
     def take(self, rows: Rows) -> "Panel":
         if isinstance(rows, slice) and self.index is None:
             index = np.arange(*rows.indices(self.length))
@@ -101,6 +109,12 @@ class Panel:
             chosen=chosen if self.chosen is None else self.chosen[chosen],
         )
 
+    def calibrated(self, calibration: Calibration) -> "Panel":
+        """The same outputs, read by another calibration for this panel's members."""
+        if self.chosen is not None:
+            calibration = calibration.spread(self.chosen, len(self.forms))
+        return replace(self, calibration=calibration)
+
     def block(self, rows: slice, dtype: Any = np.float64) -> tuple[np.ndarray, np.ndarray]:
         """A fresh (members, classes, rows) array, zero where unanswered, and who answered.
 
@@ -112,19 +126,15 @@ class Panel:
         self, rows: slice, dtype: Any = np.float64
     ) -> tuple[np.ndarray, np.ndarray, Invalid | None]:
         """`block`, and the answers that it leaves out because they are not valid, if any."""
-        count = rows.stop - rows.start
-        members = len(self.forms)
-        width = self.width
-        numbers = self.kinds[0] is Kind.NUMBER
-        flat = aligned((members * width, count), np.float64 if numbers else dtype)
-        if self.blank is not None:
-            flat[self.blank] = np.nan if numbers else 0
         source = rows if self.index is None else self.index[rows]
-        for piece in self.pieces:
-            piece.fill(flat, source)
-        block = flat.reshape(members, width, count)
-        answered = np.empty((members, count), bool)
-        mask = np.empty((members, count), bool)
+        if self.calibration is None:
+            block = self.gathered(rows, np.float64 if self.classes is None else dtype)
+        else:
+            block = self.gathered(rows, np.float64)  # float32 would make 0.99999999 equal to 1
+            self.calibration.apply(block, source)
+            block = block.astype(dtype, copy=False)
+        answered = np.empty(block.shape[::2], bool)
+        mask = np.empty(block.shape[::2], bool)
         invalid = Invalid(mask, block.copy()) if settle(block, self.forms, answered, mask) else None
         if self.unreadable is not None:
             invalid = _with_unreadable(invalid, self.unreadable.among(source), block.shape)
@@ -140,6 +150,22 @@ class Panel:
             if not answered.all():
                 block *= answered[:, None]
         return block, answered, invalid
+
+    def gathered(self, rows: slice, dtype: Any) -> np.ndarray:
+        """What the pieces hold for these rows: unchecked, and for all members, chosen or not."""
+        count = rows.stop - rows.start
+        members = len(self.forms)
+        width = self.width
+        flat = aligned((members * width, count), dtype)
+        block = flat.reshape(members, width, count)
+        if self.blank is not None:
+            flat[self.blank] = np.nan if self.classes is None else 0
+            if self.calibration is not None:
+                block[self.calibration.members] = np.nan  # a zero would be a score or a class
+        source = rows if self.index is None else self.index[rows]
+        for piece in self.pieces:
+            piece.fill(flat, source)
+        return block
 
     def blocks(self, dtype: Any = np.float64) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         for rows in self.spans():

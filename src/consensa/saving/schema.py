@@ -1,0 +1,89 @@
+"""The record of a blend's members and classes, and of what confidences and scores are worth."""
+
+from typing import Any
+
+import numpy as np
+
+from consensa.panel import Kind, Task
+from consensa.panel.calibration import KNOTS, Calibration, Confidences, Scores
+from consensa.panel.schema import Schema
+from consensa.saving.fields import TEXT, Array, Each, Field, Optional, Plain, Record, Scope, require
+
+
+class _Classes(Field):
+    """Text, numbers or booleans, in their own type."""
+
+    def write(self, value: np.ndarray) -> np.ndarray:
+        return value
+
+    def read(self, saved: Any, scope: Scope) -> np.ndarray:
+        require(isinstance(saved, np.ndarray) and saved.ndim == 1, "it is no list")
+        require(saved.dtype.kind in "biufU", "they are neither text nor numbers")
+        require(len(np.unique(saved)) == len(saved) > 1, "they are not two or more distinct ones")
+        scope["classes"] = len(saved)
+        return saved
+
+
+def _confidences(attributes: dict[str, Any], scope: Scope) -> Confidences:
+    curves = Confidences(**attributes)
+    chances = np.r_[curves.right.ravel(), curves.right_unstated.ravel()]
+    require(((chances >= 0) & (chances <= 1)).all(), "a probability is not between 0 and 1")
+    require(scope["lines"] in (1, scope["classes"]), "the mistakes do not fit the classes")
+    require((curves.mistakes > 0).all(), "the odds of a mistake are not positive")
+    return curves
+
+
+def _schema(attributes: dict[str, Any], scope: Scope) -> Schema:
+    members = attributes["members"]
+    kinds = attributes["kinds"]
+    task = Task.REGRESSION if attributes["classes"] is None else Task.CLASSIFICATION
+    require(len(set(members)) == len(members) == len(kinds), "the members do not fit their kinds")
+    require({kind.task for kind in kinds} == {task}, "the kinds do not fit the classes")
+    calibration = attributes["calibration"]
+    if calibration is None:
+        require(not any(kind.is_calibrated for kind in kinds), "the calibration is missing")
+    else:
+        _check_curves(calibration.confidence_curve, calibration.confidences, Kind.CONFIDENCE, kinds)
+        _check_curves(calibration.score_curve, calibration.scores, Kind.SCORE, kinds)
+    return Schema(**attributes)
+
+
+def _check_curves(
+    places: np.ndarray, curves: Confidences | Scores | None, kind: Kind, kinds: tuple[Kind, ...]
+) -> None:
+    count = 0 if curves is None else len(curves.knots)
+    needed = [own is kind for own in kinds]
+    fits = (places >= 0).tolist() == needed and places.max() < count
+    require(fits, f"the {kind} curves do not fit the members")
+
+
+_CONFIDENCES = Record(
+    Confidences,
+    _confidences,
+    knots=("knots", Array("curves", KNOTS)),
+    right=("right", Array("curves", "classes", KNOTS)),
+    right_unstated=("right_unstated", Array("curves", "classes")),
+    mistakes=("mistakes", Array("curves", "lines", "classes")),
+    limits=("limits", Array("curves", 2, finite=False)),
+)
+_SCORES = Record(
+    Scores,
+    knots=("knots", Array("curves", KNOTS)),
+    log_odds=("log_odds", Array("curves", KNOTS)),
+    offsets=("offsets", Array("curves", "classes")),
+)
+_CALIBRATION = Record(
+    Calibration,
+    confidence_curve=("confidence_curve", Array("members", dtype=np.int64)),
+    score_curve=("score_curve", Array("members", dtype=np.int64)),
+    confidences=("confidences", Optional(_CONFIDENCES)),
+    scores=("scores", Optional(_SCORES)),
+)
+SCHEMA = Record(
+    Schema,
+    _schema,
+    members=("members", Each(TEXT)),
+    classes=("classes", Optional(_Classes())),
+    kinds=("kinds", Each(Plain(Kind))),
+    calibration=("calibration", Optional(_CALIBRATION)),
+)
