@@ -20,8 +20,8 @@ from consensa.errors import InputError
 from consensa.health import Health, Log
 from consensa.methods import Method
 from consensa.panel import Task
+from consensa.panel.indexes import check_indexes
 from consensa.panel.inputs import read_weights
-from consensa.panel.outputs import check_indexes
 
 logger = logging.getLogger("consensa")
 logger.addHandler(logging.NullHandler())

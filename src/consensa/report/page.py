@@ -10,7 +10,7 @@ from consensa._utils.atomic import replacing
 from consensa.engine.model import Model
 from consensa.live import Live
 from consensa.panel import Task
-from consensa.panel.outputs import check_indexes
+from consensa.panel.indexes import check_indexes
 from consensa.report import agreement, tables, words
 from consensa.report.survey import Survey
 

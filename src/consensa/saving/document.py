@@ -2,13 +2,9 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from consensa.engine import Model, Options, State
 from consensa.engine.crowd import CrowdModel
 from consensa.engine.dense import DenseModel
-from consensa.panel import Kind, Task
-from consensa.panel.schema import Schema
 from consensa.saving import health, intervals
 from consensa.saving.fields import (
     REAL,
@@ -18,7 +14,6 @@ from consensa.saving.fields import (
     Each,
     Field,
     Optional,
-    Plain,
     Record,
     Scope,
     assign,
@@ -27,6 +22,7 @@ from consensa.saving.fields import (
     require,
 )
 from consensa.saving.methods import METHOD
+from consensa.saving.schema import SCHEMA
 
 
 class Saved(NamedTuple):
@@ -40,27 +36,6 @@ class _Layout(NamedTuple):
     monitor: Field
 
 
-class _Classes(Field):
-    """Text, numbers or booleans, in their own type."""
-
-    def write(self, value: np.ndarray) -> np.ndarray:
-        return value
-
-    def read(self, saved: Any, scope: Scope) -> np.ndarray:
-        require(isinstance(saved, np.ndarray) and saved.ndim == 1, "it is no list")
-        require(saved.dtype.kind in "biufU", "they are neither text nor numbers")
-        require(len(np.unique(saved)) == len(saved) > 1, "they are not two or more distinct ones")
-        return saved
-
-
-def _schema(attributes: dict[str, Any], scope: Scope) -> Schema:
-    members, kinds = attributes["members"], attributes["kinds"]
-    task = Task.REGRESSION if attributes["classes"] is None else Task.CLASSIFICATION
-    require(len(set(members)) == len(members) == len(kinds), "the members do not fit their kinds")
-    require({kind.task for kind in kinds} == {task}, "the kinds do not fit the classes")
-    return Schema(**attributes)
-
-
 def _only(kind: type, field: Field) -> Field:
     """Nothing for a value of another type, such as a method object or a random generator."""
     return Converted(Optional(field), lambda v: v if isinstance(v, kind) else None, lambda v: v)
@@ -72,13 +47,6 @@ _LAYOUTS = {
     "dense": _Layout(DenseModel, Optional(health.BASELINE), Optional(health.MONITOR)),
     "crowd": _Layout(CrowdModel, health.CROWD_BASELINE, Optional(health.CROWD_MONITOR)),
 }
-_SCHEMA = Record(
-    Schema,
-    _schema,
-    members=("members", Each(TEXT)),
-    classes=("classes", Optional(_Classes())),
-    kinds=("kinds", Each(Plain(Kind))),
-)
 _OPTIONS = Record(
     Options,
     lambda attributes, scope: Options(**attributes | {"method": _asked(attributes, scope)}),
@@ -105,7 +73,7 @@ def write(model: Model, state: State | None) -> dict[str, Any]:
     document = {
         "layout": name,
         "fingerprint": model.fingerprint,
-        "schema": _SCHEMA.write(model.schema),
+        "schema": SCHEMA.write(model.schema),
         "options": _OPTIONS.write(model.options),
         "method": METHOD.write(model.method),
         "baseline": layout.baseline.write(model.baseline),
@@ -126,7 +94,7 @@ def write(model: Model, state: State | None) -> dict[str, Any]:
 
 def read(document: dict[str, Any]) -> Saved:
     layout = _LAYOUTS[document["layout"]]
-    schema = read_entry(document, "schema", _SCHEMA, {})
+    schema = read_entry(document, "schema", SCHEMA, {})
     scope: Scope = {"members": len(schema.members), "classes": schema.width}
     method = read_entry(document, "method", METHOD, scope)
     options = read_entry(document, "options", _OPTIONS, {"method": method})

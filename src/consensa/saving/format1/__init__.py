@@ -23,6 +23,7 @@ def migrate(header: dict[str, Any]) -> dict[str, Any]:
             "members": model["members"],
             "classes": model["classes"],
             "kinds": ["label" if hard else soft for hard in model["hard"]],
+            "calibration": None,
         },
         "options": {
             "method": model["options"]["method"],
