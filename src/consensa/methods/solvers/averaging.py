@@ -16,7 +16,7 @@ def plain_mean(panel: Panel, out: np.ndarray) -> bool:
     or at anything that `gather.settle` would have to deal with."""
     (rows, width), members = out.shape, len(panel.members)
     pieces = [p for p in panel.pieces if isinstance(p, Values) and p.data.flags.c_contiguous]
-    if panel.index is not None or panel.chosen is not None or len(pieces) not in (1, members):
+    if not panel.is_plain or len(pieces) not in (1, members):
         return False
     channels = np.concatenate([piece.channels for piece in pieces])
     if not np.array_equal(channels, np.arange(members * width)):
