@@ -1,0 +1,111 @@
+"""How rows move between cells as teams answer, and the best policy for that Markov chain.
+
+Teams take turns in a fixed order, so each is called once for a batch. At its turn a team is asked
+about a row if that lowers the expected regret by more than `price` times the cost to come. Backward
+induction over the turns finds this for all cells and prices at once.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import permutations
+
+import numpy as np
+from scipy import sparse
+
+ERROR, LOSS = 0, 1  # the aims, as rows of `Chain.regret`
+LEADERS = 2  # every choice is tried for this many turns; the other teams follow, cheapest first
+
+
+@dataclass
+class Policy:
+    """Arrays are (turns, cells, prices). Prices fall, so later ones spend more."""
+
+    order: tuple[int, ...]
+    ask: np.ndarray
+    cost: np.ndarray  # expected from this turn on
+    regret: np.ndarray  # (prices,), expected for a new row
+
+    @property
+    def row_cost(self) -> np.ndarray:
+        """What a new row is expected to cost at each price."""
+        return self.cost[0, 0]
+
+
+@dataclass
+class Chain:
+    """Averages over the fitting rows. *Regret* is the loss beyond that of asking everyone."""
+
+    stages: np.ndarray  # each cell's
+    regret: np.ndarray  # (aims, cells), if nobody else is asked
+    moves: np.ndarray  # (moves, 3): a team, the cell before its answer and the cell after
+    chances: np.ndarray  # of each move
+
+    @classmethod
+    def fit(
+        cls, stages: np.ndarray, cells: np.ndarray, regret: np.ndarray, weight: np.ndarray
+    ) -> "Chain":
+        """`cells` are (stages, rows): where each row is when that stage's teams were asked.
+        `regret` is (aims, stages, rows)."""
+        size = len(stages)
+        # A row that a team left unanswered stays at an earlier stage, and is counted there.
+        weights = weight * (stages[cells] == np.arange(len(cells))[:, None])
+        totals = np.bincount(cells.ravel(), weights.ravel(), size)
+        sums = [np.bincount(cells.ravel(), (each * weights).ravel(), size) for each in regret]
+        means = np.array(sums) / np.where(totals > 0, totals, 1)
+        means[:, totals == 0] = means[:, :1]  # a cell that no row reached is like no answer
+        moves = []
+        chances = []
+        for team in range(len(cells).bit_length() - 1):
+            before = np.flatnonzero(np.arange(len(cells)) >> team & 1 == 0)
+            places = cells[before].ravel(), cells[before | 1 << team].ravel()
+            counts = sparse.csr_array((weights[before].ravel(), places), (size, size))
+            counts.eliminate_zeros()
+            found = counts.tocoo()
+            moves.append(np.c_[np.full(found.nnz, team), found.row, found.col])
+            chances.append(found.data / totals[found.row])
+        return cls(stages, means, np.concatenate(moves), np.concatenate(chances))
+
+    @cached_property
+    def _transitions(self) -> list[sparse.csr_array]:
+        shape = len(self.stages), len(self.stages)
+        teams, before, after = self.moves.T
+        own = [teams == team for team in range(int(self.stages.max()).bit_length())]
+        return [sparse.csr_array((self.chances[k], (before[k], after[k])), shape) for k in own]
+
+    def solve(
+        self, order: tuple[int, ...], costs: np.ndarray, aim: int, prices: np.ndarray
+    ) -> Policy:
+        """`costs` are the teams'. Only those in `order` are asked."""
+        shape = len(order), len(self.stages), len(prices)
+        ask = np.empty(shape, bool)
+        costs_to_come = np.empty(shape, np.float32)
+        regret = np.repeat(self.regret[aim][:, None], len(prices), 1)
+        cost = np.zeros(shape[1:])
+        for turn, team in reversed(list(enumerate(order))):
+            regret_if_asked = self._transitions[team] @ regret
+            cost_if_asked = self._transitions[team] @ cost + costs[team]
+            worth_it = regret - regret_if_asked > prices * (cost_if_asked - cost)
+            worth_it |= costs[team] == 0
+            worth_it[self.stages >> team & 1 > 0] = False
+            worth_it[0] |= turn == len(order) - 1  # every row needs an answer, at any price
+            ask[turn] = worth_it
+            regret = np.where(worth_it, regret_if_asked, regret)
+            cost = np.where(worth_it, cost_if_asked, cost)
+            costs_to_come[turn] = cost
+        return Policy(order, ask, costs_to_come, regret[0])
+
+    def candidates(
+        self, teams: Sequence[int], costs: np.ndarray, aim: int, prices: np.ndarray
+    ) -> Iterator[Policy]:
+        """A policy for each order that is worth a try. Free teams always come first."""
+        free = [team for team in teams if costs[team] == 0]
+        paid = sorted((team for team in teams if costs[team] > 0), key=costs.__getitem__)
+        for leaders in permutations(paid, min(LEADERS, len(paid))):
+            rest = [team for team in paid if team not in leaders]
+            yield self.solve((*free, *leaders, *rest), costs, aim, prices)
+
+
+def level_for(amount: float, costs: np.ndarray) -> float:
+    """The highest level that `amount` pays for, where `costs` has the cost of each whole level."""
+    return float(np.interp(amount, np.maximum.accumulate(costs), np.arange(len(costs))))

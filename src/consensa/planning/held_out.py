@@ -1,0 +1,121 @@
+"""What each subset of the members would have said about rows that the method was not fitted on."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from consensa import losses
+from consensa.engine import Model
+from consensa.methods import Method
+from consensa.methods.examples import Examples
+from consensa.panel import Kind, Panel, Task
+from consensa.panel.calibration import Calibration
+from consensa.planning.subsets import combine, last_answers
+
+FOLDS = 5
+MOST_ROWS = 20_000
+LEAST_ROWS = 2_000  # that are kept however wide they are
+MOST_VALUES = 1_500_000  # in the members' outputs
+# The share of the labels in what a regret is measured against. The rest is the answer of everyone,
+# which is far less noisy, and is wrong only where the blend is.
+LABEL_SHARE = 0.3
+# A little log-loss in the aim of few errors, so that spare money buys better probabilities.
+LOSS_SHARE = 0.02
+
+
+class HeldOut:
+    """A sample of the labelled rows, in folds, each with a method fitted on all other rows."""
+
+    def __init__(self, model: Model, examples: Examples) -> None:
+        self.task = model.task
+        self.number_loss = model.options.objective
+        size = np.clip(
+            MOST_VALUES // len(model.members) // examples.panel.width, LEAST_ROWS, MOST_ROWS
+        )
+        drawn = np.random.default_rng(examples.seed).permutation(len(examples))[:size]
+        parts = [np.sort(part) for part in np.array_split(drawn, FOLDS)]
+        rows = np.concatenate(parts)
+        self.fold = np.arange(FOLDS).repeat([len(part) for part in parts])
+        self.target = examples.target[rows]
+        self.weight = examples.weight[rows] / examples.weight[rows].mean()
+        panel = examples.panel.take(rows)
+        self.block, self.answered = panel.block(slice(0, len(rows)), model.method.precision)
+        self.used = model.start().screen(self.block, self.answered)[1]
+        self._stated = _stated_labels(panel)
+        self._folds = []
+        for fold, part in enumerate(parts):
+            method = _refit(model, examples, part)
+            block = panel.take(np.flatnonzero(self.fold == fold)).block(
+                slice(0, len(part)), method.precision
+            )[0]
+            self._folds.append((method, block, self.fold == fold))
+        self.everyone = self.output(np.ones(len(model.members), bool))
+        self._least = self._expected_losses(self.everyone)
+
+    def in_use(self, members: np.ndarray) -> np.ndarray:
+        return last_answers(self.used & members[:, None], self.answered & members[:, None])
+
+    def output(self, members: np.ndarray) -> np.ndarray:
+        """(rows, classes). Rows that none of these members answered get a guess."""
+        used = self.in_use(members)
+        parts = [combine(method, block, used[:, rows]) for method, block, rows in self._folds]
+        return np.where(used.any(0, keepdims=True).T, np.concatenate(parts), self.guess)
+
+    @property
+    def guess(self) -> np.ndarray:
+        """The answer without any member."""
+        if self.task is Task.REGRESSION:
+            return np.median(self.target, keepdims=True)
+        counts = np.bincount(self.target.astype(int), minlength=self.block.shape[1]) + 1
+        return counts / counts.sum()
+
+    def scores_alone(self, member: int) -> np.ndarray:
+        """The `scores` of a member's own output."""
+        answered = self.answered[member, :, None]
+        scores = self.scores(np.where(answered, self.block[member].T, self.guess))
+        if member in self._stated:
+            scores[0] = self._stated[member] != self.target
+        return scores
+
+    def scores(self, output: np.ndarray) -> np.ndarray:
+        """(2, rows): the error and the loss. For numbers the error is the absolute one."""
+        if self.task is Task.REGRESSION:
+            predicted = output[:, 0]
+            error = losses.absolute_error(self.target, predicted)
+            return np.stack([error, self.number_loss(self.target, predicted)])
+        return np.stack(
+            [losses.zero_one(self.target, output), losses.log_loss(self.target, output)]
+        )
+
+    def regret(self, output: np.ndarray) -> np.ndarray:
+        """(aims, rows): how much worse than everyone's answer this is expected to be."""
+        error, loss = self._expected_losses(output) - self._least
+        return np.stack([loss if self.task is Task.REGRESSION else error + LOSS_SHARE * loss, loss])
+
+    def _expected_losses(self, output: np.ndarray) -> np.ndarray:
+        if self.task is Task.REGRESSION:
+            everyone = np.maximum(self.everyone[:, 0], min(self.target.min(), 0))
+            expected = np.stack([self.number_loss(everyone, output[:, 0])] * 2)
+        else:
+            error = 1 - losses.true_probability(output.argmax(1), self.everyone)
+            loss = np.einsum("ij,ij->i", self.everyone, losses.surprisal(output))
+            expected = np.stack([error, loss])
+        return LABEL_SHARE * self.scores(output) + (1 - LABEL_SHARE) * expected
+
+
+def _stated_labels(panel: Panel) -> dict[int, np.ndarray]:
+    """The labels of members that give a confidence, or -1. Users know a member by these, and its
+    calibrated probabilities may favour another class."""
+    neutral = Calibration.neutral(panel.kinds, panel.width)
+    if neutral is None:
+        return {}
+    block, answered = panel.calibrated(neutral).block(slice(0, len(panel)), np.float32)
+    confident = [k for k, kind in enumerate(panel.kinds) if kind is Kind.CONFIDENCE]
+    return {k: np.where(answered[k], block[k].argmax(0), -1) for k in confident}
+
+
+def _refit(model: Model, examples: Examples, without: np.ndarray) -> Method:
+    rest = examples.take(np.delete(np.arange(len(examples)), without))
+    if model.task is Task.REGRESSION:  # one wild value would decide a least-squares fit
+        rest.panel = replace(rest.panel, censor=model.baseline.mask_outliers)
+    return model.options.fit_method(rest.sample(2 * MOST_VALUES, least=LEAST_ROWS))

@@ -1,0 +1,127 @@
+"""The fitted plans, and the policy that follows from them for a budget."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from consensa._utils.memo import Memo
+from consensa.errors import InputError
+from consensa.planning import calibration
+from consensa.planning.cells import Cells
+from consensa.planning.chain import ERROR, Chain, Policy, level_for
+from consensa.planning.teams import stages_of
+
+Budget = float | Literal["auto", "best_member"] | None
+NAMED_BUDGETS = ("auto", "best_member")
+
+
+class Plan(NamedTuple):
+    """One policy. Without an `order`, everyone is asked at once."""
+
+    aim: int
+    level: float  # a place among the prices; between two, rows are shared out
+    order: tuple[int, ...]
+
+
+class Line(NamedTuple):
+    """A line of `tradeoff_`."""
+
+    plan: str
+    cost: float
+    loss: float
+    error: float
+
+
+def check_budget(budget: Any, costs: np.ndarray | None) -> None:
+    """`costs` are the members', if they have any."""
+    if budget is None:
+        return
+    named = isinstance(budget, str) and budget in NAMED_BUDGETS
+    number = isinstance(budget, Real) and not isinstance(budget, bool) and not math.isnan(budget)
+    if not named and not number:
+        raise InputError(
+            f"budget is {budget!r}; it must be a mean cost a row, 'auto', 'best_member' or None."
+        )
+    if costs is None:
+        raise InputError("a budget needs each member's cost; fit with costs={name: cost, ...}.")
+    if number and budget < costs.min():
+        raise InputError(
+            f"budget is {budget:g}, and the cheapest member costs {costs.min():g} a row."
+        )
+
+
+@dataclass(eq=False)
+class Plans(Memo):
+    """Holds averages over the fitting rows, and no row or label."""
+
+    costs: np.ndarray  # each member's, for one row
+    teams: np.ndarray  # each member's
+    cells: Cells
+    corrections: np.ndarray  # (stages, coefficients); there are none for numbers
+    chain: Chain
+    prices: np.ndarray  # of a unit of cost in units of regret, from high to low
+    checkers: np.ndarray  # for each team, the one that gives a second opinion on it
+    usual_gaps: np.ndarray  # by cell, between a lone team and its checker
+    auto: Plan
+    best_member: Plan
+    tradeoff: tuple[Line, ...]
+
+    def table(self) -> Any:
+        """The trade-off as a frame."""
+        import polars as pl  # which a service has no need to load
+
+        return pl.DataFrame(self.tradeoff, schema=Line._fields, orient="row")
+
+    def team_costs(self, members: np.ndarray) -> np.ndarray:
+        """What each team costs when only these members are called."""
+        return np.bincount(self.teams, self.costs * members)
+
+    def calibrate(self, output: np.ndarray, used: np.ndarray) -> np.ndarray:
+        """Correct a method's output, (rows, classes), for who is in use on each row."""
+        if not self.corrections.size:
+            return output
+        stages = stages_of(self.teams, used)
+        partial = np.flatnonzero(stages < len(self.corrections) - 1)
+        output = output.copy()
+        output[partial] = calibration.apply(output[partial], self.corrections[stages[partial]])
+        return output
+
+    def locate(self, block: np.ndarray, used: np.ndarray, output: np.ndarray) -> np.ndarray:
+        """Each row's cell, from its calibrated output."""
+        return self.cells.find(self.cells.keys(stages_of(self.teams, used), block, used, output))
+
+    def policy(self, budget: float | str, members: np.ndarray) -> tuple[Policy, float] | None:
+        """The policy when only these members are called, and the level at which it starts.
+        None is to ask them all."""
+        if isinstance(budget, str):
+            if not getattr(self, budget).order:
+                return None
+        elif budget >= self.costs @ members:
+            return None
+        choose = self._for_name if isinstance(budget, str) else self._for_amount
+        return self.recall((budget, members.tobytes()), lambda: choose(budget, members))
+
+    def _for_name(self, budget: Any, members: np.ndarray) -> tuple[Policy, float]:
+        aim, level, order = getattr(self, budget)
+        costs = self.team_costs(members)
+        teams = np.unique(self.teams[members]).tolist()
+        if not members.all() and not members[np.isin(self.teams, order)].all():
+            price = self.prices[round(level)]
+            policies = self.chain.candidates(teams, costs, aim, price[None])
+            order = min(policies, key=lambda each: each.regret[0] + price * each.row_cost[0]).order
+        return self.chain.solve(order, costs, aim, self.prices[int(level) :][:2]), level % 1
+
+    def _for_amount(self, budget: Any, members: np.ndarray) -> tuple[Policy, float]:
+        def regret(policy: Policy) -> tuple[float, float]:
+            excess = max(policy.row_cost[0] / budget - 1, 0) if budget else policy.row_cost[0]
+            spending = np.maximum.accumulate(policy.row_cost)
+            return round(excess, 6), np.interp(budget, spending, policy.regret)
+
+        costs = self.team_costs(members)
+        teams = np.unique(self.teams[members]).tolist()
+        coarse = self.chain.candidates(teams, costs, ERROR, self.prices[::2])
+        policy = self.chain.solve(min(coarse, key=regret).order, costs, ERROR, self.prices)
+        return policy, level_for(budget, policy.row_cost)

@@ -1,0 +1,77 @@
+"""Put every held-out row through every stage."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from consensa.panel import Task
+from consensa.planning import calibration
+from consensa.planning.cells import Cells
+from consensa.planning.chain import Chain, Policy
+from consensa.planning.held_out import HeldOut
+from consensa.planning.teams import members_of, stages_of
+
+CALIBRATED_VALUES = 100_000  # a correction has few coefficients, so more rows add little
+
+
+@dataclass
+class Stages:
+    """Arrays end in (stages, rows), and say what holds once that stage's teams were asked."""
+
+    cells: Cells
+    corrections: np.ndarray
+    places: np.ndarray  # the cell
+    regret: np.ndarray  # for each aim
+    scores: np.ndarray  # the error and the loss
+    lone_outputs: list[np.ndarray]  # each team's
+
+    @classmethod
+    def measure(cls, rows: HeldOut, teams: np.ndarray) -> "Stages":
+        count = 2 << teams.max()
+        shape = count, len(rows.target)
+        classes = rows.task is Task.CLASSIFICATION
+        width = calibration.SHAPES + rows.everyone.shape[1] if classes else 0
+        cells = Cells.start(rows.task, rows.block, rows.used, rows.everyone)
+        self = cls(
+            cells,
+            np.zeros((count, width)),
+            np.zeros(shape, np.int32),
+            np.empty((2, *shape)),
+            np.empty((2, *shape)),
+            [],
+        )
+        for stage in range(count):
+            members = members_of(teams, stage)
+            used = rows.in_use(members)
+            reached = stages_of(teams, used)
+            output = rows.output(members)
+            if classes and 0 < stage < count - 1:
+                self.corrections[stage] = _calibrate(rows, output, reached == stage)
+            if classes and (reached < count - 1).any():
+                output = calibration.apply(output, self.corrections[reached])
+            keys = cells.keys(reached, rows.block, used, output)
+            if stage:
+                cells.cut(stage, keys[reached == stage])
+            self.places[stage] = cells.find(keys)
+            self.regret[:, stage] = rows.regret(output)
+            self.scores[:, stage] = rows.scores(output)
+            if stage.bit_count() == 1:
+                self.lone_outputs.append(output)
+        return self
+
+    def chain(self, weight: np.ndarray) -> Chain:
+        return Chain.fit(self.cells.stages, self.places, self.regret, weight)
+
+    def follow(self, policy: Policy, rows: np.ndarray) -> np.ndarray:
+        """The teams that a policy asks about these rows, as stages: (prices, rows)."""
+        prices = np.arange(policy.ask.shape[2])[:, None]
+        asked = np.zeros((len(prices), len(rows)), np.uint8)
+        for team, ask in zip(policy.order, policy.ask, strict=True):
+            asked |= ask[self.places[asked, rows], prices].astype(np.uint8) << team
+        return asked
+
+
+def _calibrate(rows: HeldOut, output: np.ndarray, reached: np.ndarray) -> np.ndarray:
+    found = np.flatnonzero(reached)
+    found = found[:: 1 + len(found) * output.shape[1] // CALIBRATED_VALUES]
+    return calibration.fit(output[found], rows.target[found].astype(int), rows.weight[found])

@@ -1,0 +1,75 @@
+"""Try plans on rows that they were not fitted on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from consensa.planning.chain import Chain
+from consensa.planning.held_out import FOLDS, HeldOut
+from consensa.planning.plans import Plan
+from consensa.planning.stages import Stages
+
+ORDER_STRIDE = 3  # neighbouring prices have much the same best order, so this many share one
+
+
+@dataclass
+class Trial:
+    """A plan, and how it did."""
+
+    plan: Plan
+    cost: float
+    scores: np.ndarray  # (2, rows): the error and the loss
+
+    def towards(self, other: "Trial", share: float) -> "Trial":
+        """The plan that hands this share of the rows to another level."""
+        level = self.plan.level + share * (other.plan.level - self.plan.level)
+        return Trial(
+            self.plan._replace(level=level),
+            self.cost + share * (other.cost - self.cost),
+            self.scores + share * (other.scores - self.scores),
+        )
+
+
+class Trials:
+    """Each fold follows a policy that was fitted on the other folds. `costs` are the teams'."""
+
+    def __init__(
+        self, rows: HeldOut, stages: Stages, chain: Chain, costs: np.ndarray, prices: np.ndarray
+    ) -> None:
+        self.rows = rows
+        self.stages = stages
+        self.chain = chain
+        self.costs = costs
+        self.prices = prices
+        self._chains = [stages.chain(rows.weight * (rows.fold != fold)) for fold in range(FOLDS)]
+        teams = np.arange(len(stages.places))[:, None] >> np.arange(len(costs)) & 1
+        self._stage_costs = teams @ costs
+
+    def at_each_price(self, aim: int) -> list[Trial]:
+        """The teams take their turns in the best order for that price."""
+        coarse = self.prices[::ORDER_STRIDE]
+        orders = []
+        values = []
+        for policy in self.chain.candidates(range(len(self.costs)), self.costs, aim, coarse):
+            orders.append(policy.order)
+            values.append(policy.regret + coarse * policy.row_cost)
+        best = np.argmin(values, axis=0).repeat(ORDER_STRIDE)[: len(self.prices)]
+        found = [self.run(aim, orders[k], np.flatnonzero(best == k)) for k in np.unique(best)]
+        return [trial for trials in found for trial in trials]
+
+    def run(self, aim: int, order: tuple[int, ...], levels: np.ndarray) -> list[Trial]:
+        parts = []
+        for fold, chain in enumerate(self._chains):
+            policy = chain.solve(order, self.costs, aim, self.prices[levels])
+            parts.append(self.stages.follow(policy, np.flatnonzero(self.rows.fold == fold)))
+        asked = np.concatenate(parts, axis=1)  # the rows are in the order of their folds
+        return [
+            self.score(Plan(aim, float(level), order), stages)
+            for level, stages in zip(levels, asked, strict=True)
+        ]
+
+    def score(self, plan: Plan, asked: np.ndarray | int) -> Trial:
+        """`asked` is the stage that each row, or every row, is taken to."""
+        rows = np.arange(len(self.rows.fold))
+        cost = np.mean(self._stage_costs[asked] * self.rows.weight)
+        return Trial(plan, float(cost), self.stages.scores[:, asked, rows])

@@ -1,0 +1,151 @@
+"""Decide whom a service asks about each batch, and keep the books."""
+
+import logging
+from typing import NamedTuple
+
+import numpy as np
+
+from consensa.engine import Model, State
+from consensa.planning import Budget, check_budget, checks
+from consensa.planning.chain import Policy
+from consensa.serving.audits import Auditor, Extra
+from consensa.serving.ledger import Entry
+from consensa.serving.sheet import Sheet
+from consensa.serving.spending import Account
+from consensa.serving.sweep import Sweep
+from consensa.serving.waiting import Lock
+
+logger = logging.getLogger("consensa")
+TRIAL_ROWS = 4  # that a member is asked about, to see whether its calls get through again
+SILVER = 2**0.5 - 1  # spreads rows between two levels, independently of the audits
+
+
+class Asked(NamedTuple):
+    """A batch's answers, as a live blend takes them."""
+
+    sheet: Sheet
+    expected: np.ndarray  # (members, rows): where no answer counts as silence
+    fair: np.ndarray
+    used: np.ndarray | None  # whose answers count, if a plan chose them
+
+
+class Dispatcher:
+    """Threads share one. They hold its lock to decide and to book, never while members are called.
+
+    Unless it `spares` them, members that are excluded or fail are asked like the others.
+    """
+
+    def __init__(self, model: Model, budget: Budget, spares: bool, first_row: int) -> None:
+        check_budget(budget, model.plans and model.plans.costs)
+        self.model = model
+        self.plans = model.plans
+        self.budget = budget
+        self.spares = spares
+        amount = None if budget is None or isinstance(budget, str) else float(budget)
+        self.account = None if amount is None or amount == np.inf else Account(amount)
+        self.auditor = Auditor(self.plans, amount)
+        self.entries = [Entry() for _ in model.members]
+        self._rows = first_row
+        self._requests = 0
+        self._over_budget = False
+        self._lock = Lock()
+
+    def ask(self, sheet: Sheet, state: State) -> Asked:
+        with self._lock:
+            numbers = self._rows + np.arange(sheet.length)
+            self._rows += sheet.length
+            self._requests += 1
+            serving = np.array([k not in state.retired for k in range(len(self.entries))])
+            resting = serving & [self.spares and entry.resting for entry in self.entries]
+            members, excluded, in_doubt = self._standing(state, serving, resting)
+            chosen = None if self.budget is None else self.plans.policy(self.budget, members)
+            order = chosen[0].order if chosen else ()
+            extra = self.auditor.choose(numbers, members, order, excluded, in_doubt)
+            for k in np.flatnonzero(serving & ~members):
+                extra.forced[k, :TRIAL_ROWS] |= self.entries[k].take_trial(self._requests)
+        used = None
+        if self.budget is None:
+            sheet.ask(extra.forced)
+        else:
+            used = self._follow_plan(sheet, state, numbers, members, order, extra)
+        if sheet.failed.any():  # an excluded member's answer is better than none
+            sheet.ask((serving & ~resting)[:, None] & ~sheet.answered.any(0))
+        self.book(sheet)
+        # A member that is left to rest is as silent as if it had been called.
+        return Asked(
+            sheet, sheet.asked | (resting & ~sheet.answered.any(1))[:, None], extra.fair, used
+        )
+
+    def book(self, sheet: Sheet) -> None:
+        with self._lock:
+            for k, reply in sheet.replies:
+                entry = self.entries[k]
+                if reply.error is not None and not entry.error:
+                    logger.warning("member %r: %s", self.model.members[k], reply.reason)
+                if entry.streak and not reply.failed:
+                    self.auditor.welcome()
+                entry.add(reply, self._requests, max(self._rows - sheet.length, 0))
+
+    def forget(self, member: int) -> None:
+        with self._lock:
+            self.entries[member].streak = 0
+
+    def _standing(
+        self, state: State, serving: np.ndarray, resting: np.ndarray
+    ) -> tuple[np.ndarray, dict[int, int], bool]:
+        """The members to ask, those to probe, and whether anyone is under suspicion."""
+        health = state.health(len(serving))
+        out = np.array([each.status == "excluded" for each in health])
+        out &= self.spares and state.corrects
+        choices = (serving & ~resting & ~out, serving & ~resting, serving)
+        members = next(mask for mask in choices if mask.any())
+        probed = np.flatnonzero(serving & ~resting & ~members)
+        excluded = {int(k): health[k].since or 0 for k in probed}
+        return members, excluded, any(each.status == "suspect" for each in health)
+
+    def _follow_plan(
+        self,
+        sheet: Sheet,
+        state: State,
+        numbers: np.ndarray,
+        members: np.ndarray,
+        order: tuple[int, ...],
+        extra: Extra,
+    ) -> np.ndarray:
+        costs = self.plans.costs
+        dither = numbers * SILVER % 1
+        expected = []
+
+        def pace(policy: Policy, level: float, turn: int, cells: np.ndarray) -> np.ndarray:
+            if self.account is not None:
+                promised = (extra.forced & ~sheet.asked & ~sheet.failed[:, None]).sum(1)
+                committed = costs @ (sheet.charged + promised)
+                level = self.account.level(policy, turn, cells, committed)
+                levels = np.arange(len(policy.row_cost))
+                expected.append(np.interp(level, levels, policy.row_cost) * sheet.length)
+            return np.minimum(level + dither, len(policy.row_cost) - 1).astype(np.intp)
+
+        sweep = Sweep(self.plans, state, sheet)
+        sweep.run(self.budget, members, extra.forced, pace)  # type: ignore[arg-type]
+        unusual = self._check(sweep, self.auditor.pair(members, order), extra.checked)
+        with self._lock:
+            self.auditor.hear(unusual)
+            if self.account is not None:
+                spent = float(costs @ sheet.charged)
+                least = float(self.plans.team_costs(members)[self.plans.teams[members]].min())
+                self.account.settle(sheet.length, spent, float(np.mean(expected or spent)), least)
+                if least > self.account.budget and not self._over_budget:
+                    logger.warning("the budget cannot be held: the members in use cost more")
+                self._over_budget = least > self.account.budget
+        return sweep.used
+
+    def _check(self, sweep: Sweep, pair: np.ndarray | None, checked: np.ndarray) -> np.ndarray:
+        """For each row with a second opinion, whether that is further off than usual."""
+        if pair is None or not checked.any():
+            return np.empty(0, bool)
+        block, _, used = sweep.screened(np.flatnonzero(checked))
+        first, second = used & pair[:, :, None]
+        output = sweep.blend(block, first)
+        gaps = checks.gaps(output, sweep.blend(block, second))
+        usual = self.plans.usual_gaps[self.plans.locate(block, first, output)]
+        return (gaps > usual * (1 + 1e-4))[~np.isnan(gaps)]  # rounding must not make a tie unusual

@@ -1,0 +1,77 @@
+"""The answers about recent rows, kept until their labels come."""
+
+import hashlib
+import json
+from typing import Any
+
+import joblib
+import numpy as np
+from scipy import sparse
+
+from consensa.serving.rows import items
+from consensa.serving.waiting import Lock
+
+MOST_ROWS = 100_000
+MOST_VALUES = 20_000_000
+
+
+class Memory:
+    """Rows are known by a digest of their content. Where a row came twice, the later one counts."""
+
+    def __init__(self, members: int, width: int) -> None:
+        self.capacity = min(MOST_ROWS, max(MOST_VALUES // (members * width), 1))
+        self._values = np.empty((0, members, width))
+        self._keys: list[bytes] = []  # by slot
+        self._slots: dict[bytes, int] = {}
+        self._count = 0
+        self._lock = Lock()
+
+    def add(self, X: Any, values: np.ndarray) -> None:
+        """`values` are (rows, members, classes)."""
+        keys = enumerate(map(_key, items(X)))
+        known = [(row, key) for row, key in keys if key is not None][-self.capacity :]
+        with self._lock:
+            self._store(known, values)
+
+    def _store(self, known: list[tuple[int, bytes]], values: np.ndarray) -> None:
+        slots = (self._count + np.arange(len(known))) % self.capacity
+        self._count += len(known)
+        if len(self._values) < min(self._count, self.capacity):
+            room = min(2 * self._count, self.capacity) - len(self._values)
+            self._values = np.pad(self._values, [(0, room), (0, 0), (0, 0)])
+            self._keys += [b""] * room
+        self._values[slots] = values[[row for row, _ in known]]
+        for slot, (_, key) in zip(slots.tolist(), known, strict=True):
+            if self._slots.get(self._keys[slot]) == slot:
+                del self._slots[self._keys[slot]]
+            self._keys[slot] = key
+            self._slots[key] = slot
+
+    def recall(self, X: Any, values: np.ndarray) -> np.ndarray:
+        """Fill in the rows of `values` that are remembered, and return which they are."""
+        keys = [_key(item) or b"" for item in items(X)]
+        with self._lock:
+            slots = np.array([self._slots.get(key, -1) for key in keys])
+            found = slots >= 0
+            values[found] = self._values[slots[found]]
+        return found
+
+
+def _key(item: Any) -> bytes | None:
+    """None for a row that holds something that cannot be pickled."""
+    if sparse.issparse(item):
+        item = np.r_[item.indices, item.data]
+    if isinstance(item, np.ndarray) and item.dtype != object:
+        content = item.tobytes()
+    else:
+        try:
+            content = json.dumps(item, default=_plain, sort_keys=True).encode()
+        except Exception:  # pickling raises whatever an object's own methods do
+            return None
+    return hashlib.blake2b(content, digest_size=16).digest()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.dtype == object):
+        return value.tolist()
+    return joblib.hash(value)

@@ -1,0 +1,171 @@
+"""A live blend that calls its members."""
+
+import os
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from consensa.engine.intervals import BoundsRecorder
+from consensa.engine.passes import choose_labels
+from consensa.engine.recorder import Recorder
+from consensa.engine.trace import Tracer
+from consensa.health import Health
+from consensa.live import Live, logger
+from consensa.methods import Method
+from consensa.panel import Task
+from consensa.panel.indexes import check_indexes
+from consensa.planning import Budget
+from consensa.serving.dispatch import Dispatcher
+from consensa.serving.memory import Memory
+from consensa.serving.replies import Caller
+from consensa.serving.rows import require_rows
+from consensa.serving.sheet import Sheet
+
+
+class Answer(NamedTuple):
+    """All that one request gives. Each array has a line for each row."""
+
+    prediction: np.ndarray  # labels or numbers
+    probabilities: np.ndarray | None  # None for numbers
+    asked: dict[str, np.ndarray]  # for each member, whether it was asked
+
+
+class Service:
+    """The calls of a live blend, taking `X` and asking the members about it.
+
+    `blend` is that live blend. Threads may share a service, and their members' calls overlap.
+    """
+
+    def __init__(self, blend: Live, caller: Caller, budget: Budget, thrifty: bool = True) -> None:
+        """A `thrifty` service leaves broken members alone, and remembers answers for `learn`."""
+        self.blend = blend
+        self.members_ = blend.members_
+        self.classes_ = blend.classes_
+        self.skipped_labels = 0  # given to `learn` for rows that were not remembered
+        self._caller = caller
+        self._dispatcher = Dispatcher(blend.model, budget, thrifty, blend.rows)
+        self._memory = Memory(len(self.members_), blend.model.schema.width) if thrifty else None
+
+    @property
+    def rows(self) -> int:
+        return self.blend.rows
+
+    @property
+    def method_(self) -> Method:
+        return self.blend.method_
+
+    def answer(self, X: Any) -> Answer:
+        """The predictions, their probabilities and who was asked, for the price of one request."""
+        output, sheet, _ = self._run(X)
+        asked = dict(zip(self.members_, sheet.asked, strict=True))
+        if self.classes_ is None:
+            return Answer(output, None, asked)
+        return Answer(choose_labels(output, self.classes_), output, asked)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.answer(X).prediction
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        if self.blend.model.task is Task.REGRESSION:
+            raise AttributeError("a blend of numbers has no probabilities; call predict.")
+        return self._run(X)[0]
+
+    def predict_interval(self, X: Any, level: float = 90) -> np.ndarray:
+        """Lower and upper bounds, (rows, 2), that hold `level` percent of true values."""
+        recorder = BoundsRecorder(self.blend.state.intervals, [level])
+        self._run(X, recorder)
+        return recorder.bounds()[0]
+
+    def explain(self, X: Any) -> Any:
+        """Predict, and return a line for each row and member: share, status and reason."""
+        tracer = Tracer()
+        output, sheet, log = self._run(X, tracer)
+        return sheet.explanation(tracer.trace(self.members_, output, log))
+
+    def learn(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Take labels for rows that were predicted earlier. This trains the blend, not members."""
+        check_indexes(X, y=y, sample_weight=sample_weight)
+        schema = self.blend.model.schema
+        labelled = ~np.isnan(schema.read_target(y, require_rows(X)))
+        sheet = Sheet(schema, self._caller, X)
+        unknown = labelled
+        if self._memory is not None:
+            unknown = labelled & ~self._memory.recall(X, sheet.values)
+        self._supply(sheet, unknown)
+        self.blend.learn(sheet.panel(), y, sample_weight)
+        return self
+
+    def health(self) -> dict[str, Health]:
+        """Each member's status. The reason includes what its latest call raised."""
+        health = self.blend.health()
+        for name, entry in zip(self.members_, self._dispatcher.entries, strict=True):
+            if entry.resting and self._dispatcher.spares and health[name].status == "healthy":
+                health[name] = Health("excluded", "its calls fail", entry.down_since)
+            if entry.error and health[name].status != "healthy":
+                health[name] = health[name]._replace(reason=f"{health[name].reason}; {entry.error}")
+        return health
+
+    def usage(self) -> dict[str, dict[str, Any]]:
+        """For each member, since this service began: its `calls`, the `rows` that it was asked
+        about, the calls that ended in `failures`, their `time` in seconds, their `cost`, and its
+        `status`. The values are plain, ready for JSON."""
+        plans = self.blend.model.plans
+        costs = [0.0] * len(self.members_) if plans is None else plans.costs.tolist()
+        members = zip(self.health().items(), self._dispatcher.entries, costs, strict=True)
+        return {
+            name: {
+                "calls": entry.calls,
+                "rows": entry.rows,
+                "failures": entry.failures,
+                "time": entry.seconds,
+                "cost": entry.rows * cost,
+                "status": health.status,
+            }
+            for (name, health), entry, cost in members
+        }
+
+    def left_out(self) -> dict[str, dict[str, int]]:
+        return self.blend.left_out()
+
+    def retire(self, member: str) -> Self:
+        """Stop calling a member, until it is `reset`."""
+        self.blend.retire(member)
+        return self
+
+    def reset(self, member: str) -> Self:
+        """Judge a member afresh, and call it again."""
+        self.blend.reset(member)
+        self._dispatcher.forget(self.members_.index(str(member)))
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the blend and its state, to be given as `state=consensa.load(path)`."""
+        self.blend.save(path)
+
+    def _run(self, X: Any, recorder: Recorder | None = None) -> tuple[np.ndarray, Sheet, Any]:
+        """The output, the answers, and the log of health, which starts with everyone's."""
+        model = self.blend.model
+        sheet = Sheet(model.schema, self._caller, X)
+        asked = self._dispatcher.ask(sheet, self.blend.state)
+        self._require_answers(sheet)
+        run, log, before = self.blend.run(sheet.panel(), recorder, asked.expected, asked.fair)
+        if self._memory is not None:
+            self._memory.add(X, sheet.values)
+        output = run.result()
+        if asked.used is not None:
+            output = model.plans.calibrate(output, asked.used)
+        everyone = dict(enumerate(before.health(len(self.members_))))
+        return output, sheet, [(before.rows, everyone), *log]
+
+    def _require_answers(self, sheet: Sheet) -> None:
+        if self.blend.on_empty == "raise" and not sheet.answered.any(0).all():
+            sheet.raise_errors()
+
+    def _supply(self, sheet: Sheet, rows: np.ndarray) -> None:
+        """Deal with labelled rows whose answers are not remembered."""
+        if rows.any():
+            self.skipped_labels += int(rows.sum())
+            logger.warning("skipped %d labels of rows that are not remembered", rows.sum())
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} on {self.blend!r}>"

@@ -1,0 +1,64 @@
+"""Predictions from members in which each row stands alone, as an ensemble's own `predict` gives."""
+
+from typing import Any
+
+import numpy as np
+
+from consensa.engine import Model
+from consensa.planning import Budget, check_budget
+from consensa.serving.replies import Caller
+from consensa.serving.sheet import Sheet
+from consensa.serving.sweep import Sweep
+
+Notes = dict[str, str]  # the members that were left out of some rows, and why
+
+
+class Poll:
+    """Asks the members about `X`. Under a budget one fixed plan is followed: there are no audits,
+    and spending is not steered."""
+
+    def __init__(self, model: Model, caller: Caller, X: Any, budget: Budget = None) -> None:
+        self.model = model
+        self.sheet = Sheet(model.schema, caller, X)
+        self.sweep = None
+        everyone = np.ones(len(model.members), bool)
+        if budget is None:
+            self.sheet.ask(everyone[:, None])
+        else:
+            check_budget(budget, model.plans and model.plans.costs)
+            # Between two levels, a named budget takes the more careful and an amount the cheaper.
+            whole = np.ceil if isinstance(budget, str) else np.floor
+            self.sweep = Sweep(model.plans, model.start(), self.sheet)
+            nobody = np.zeros((len(everyone), 1), bool)
+            self.sweep.run(budget, everyone, nobody, lambda _, start, *__: int(whole(start)))
+        anyone = self.sheet.answered.any(0)
+        if not anyone.any() or (model.options.on_empty == "raise" and not anyone.all()):
+            self.sheet.raise_errors()
+
+    def combine(self) -> tuple[np.ndarray, Notes]:
+        if self.sweep is None:
+            output, notes = self.model.predict_rows(self.sheet.panel())
+            return output, notes | self.sheet.errors
+        if self.model.classes is None or not self.sweep.used.any(0).all():
+            output = self.model.predict_rows(self.sheet.panel())[0]  # it knows of empty rows
+            return self.model.plans.calibrate(output, self.sweep.used), self._notes({})
+        return self.sweep.output, self._notes({})
+
+    def bounds(self, level: float) -> tuple[np.ndarray, Notes]:
+        bounds, notes = self.model.bound_rows(self.sheet.panel(), level)
+        return bounds, self._notes(notes)
+
+    def explain(self) -> Any:
+        trace = self.model.trace_rows(self.sheet.panel())
+        return self.sheet.explanation(trace)
+
+    def _notes(self, notes: Notes) -> Notes:
+        """The model's `notes` take every member for asked, so under a budget they are replaced."""
+        if self.sweep is not None:
+            counts = (self.sheet.asked & ~self.sweep.used).sum(1)
+            notes = {
+                name: f"it gave no usable answer on {count:,} of {self.sheet.length:,} rows"
+                for name, count in zip(self.model.members, counts, strict=True)
+                if count
+            }
+        return notes | self.sheet.errors
