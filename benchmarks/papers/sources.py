@@ -32,7 +32,8 @@ def _with_imports(*files: Path) -> set[Path]:
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("consensa"):
                 home = PACKAGE.joinpath(*node.module.split(".")[1:])
-                waiting += [home.with_suffix(".py"), *(home / f"{n.name}.py" for n in node.names)]
+                waiting += [home.with_suffix(".py"), home / "__init__.py"]
+                waiting += [home / f"{each.name}.py" for each in node.names]
     return found
 
 

@@ -152,10 +152,19 @@ class BlendRegressor(RegressorMixin, _Blend):
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Open what `save` wrote: a blend, or a live blend at the row where it stopped."""
-    model, state = saving.read(path)
+    """Open what `save` wrote: a blend, a forecaster, or a live blend where it stopped."""
+    saved = saving.read_document(path, _forecaster)
+    if not isinstance(saved, saving.Saved):
+        return saved
+    model, state = saved
     if state is not None:
         return Live(model, state=state)
     blend = BlendRegressor() if model.task is Task.REGRESSION else BlendClassifier()
     blend.set_params(**{name: getattr(model.options, name) for name in blend.get_params(False)})
     return blend._adopt(model)
+
+
+def _forecaster(document: dict[str, Any]) -> Any:
+    from consensa import forecast
+
+    return forecast.restore(document)

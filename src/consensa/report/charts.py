@@ -35,26 +35,26 @@ _STYLE = {
 
 
 @contextmanager
-def _drawing() -> Iterator[None]:
+def drawing() -> Iterator[None]:
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
 
 
-def _address(figure: Figure) -> str:
+def address(figure: Figure) -> str:
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
-def _label(name: str) -> str:
+def short_name(name: str) -> str:
     """A control character would make the SVG invalid. Names often differ only at one end."""
     name = "".join(letter if letter.isprintable() else "?" for letter in name)
     half = LABEL_LENGTH // 2
     return name if len(name) <= LABEL_LENGTH else f"{name[: half - 1]}…{name[-half:]}"
 
 
-@_drawing()
+@drawing()
 def loss_over_rows(survey: Survey, scores: Scores) -> str:
     metric, stretches = survey.metric, len(survey.edges) - 1
     runs = int(np.clip(scores.counts[:, BLEND].sum() // 75, min(4, stretches), 48))
@@ -65,7 +65,7 @@ def loss_over_rows(survey: Survey, scores: Scores) -> str:
     figure = Figure(figsize=(10, 2.3))
     axes = figure.subplots()
     for column, label, colour, width in (
-        (FIRST_MEMBER + best, f"best member ({_label(survey.members[best])})", GREY, 1.2),
+        (FIRST_MEMBER + best, f"best member ({short_name(survey.members[best])})", GREY, 1.2),
         (AVERAGE, "plain average", ORANGE, 1.2),
         (BLEND, "blend", BLUE, 2.2),
     ):
@@ -86,13 +86,13 @@ def loss_over_rows(survey: Survey, scores: Scores) -> str:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     figure.legend(loc="outside upper right", ncols=3, reverse=True)
-    return _address(figure)
+    return address(figure)
 
 
-@_drawing()
+@drawing()
 def heat_map(agreement: Agreement, *, classify: bool) -> str:
     gaps, count = agreement.gaps, len(agreement.names)
-    labels = [_label(name) for name in agreement.names]
+    labels = [short_name(name) for name in agreement.names]
     few = count <= 12
     size = (3.6 + 0.55 * count, 1.3 + 0.36 * count) if few else (10, 1.2 + 0.13 * count)
     figure = Figure(figsize=size)
@@ -117,10 +117,10 @@ def heat_map(agreement: Agreement, *, classify: bool) -> str:
         scale: Any = PercentFormatter(1) if classify else None
         extend = "max" if top < known.max() else "neither"
         figure.colorbar(image, location="top", format=scale, extend=extend, aspect=60, pad=0.01)
-    return _address(figure)
+    return address(figure)
 
 
-@_drawing()
+@drawing()
 def calibration(survey: Survey) -> str | None:
     known = np.isfinite(survey.forecasts) & np.isfinite(survey.outcomes)
     forecasts, outcomes = survey.forecasts[known], survey.outcomes[known]
@@ -132,7 +132,7 @@ def calibration(survey: Survey) -> str | None:
     else:
         cuts = np.linspace(0.1, 0.9, 9)
         if len(survey.classes) == 2:
-            names = f"probability of {_label(str(survey.classes[1]))}", "how often it came true"
+            names = f"probability of {short_name(str(survey.classes[1]))}", "how often it came true"
         else:
             names = "probability of the predicted class", "how often it was right"
     group = np.unique(np.digitize(forecasts, cuts), return_inverse=True)[1]
@@ -146,4 +146,4 @@ def calibration(survey: Survey) -> str | None:
     axes.scatter(said, seen, s=10 + 90 * np.sqrt(counts / counts.max()), color=BLUE, zorder=3)
     axes.set(xlabel=names[0], ylabel=names[1])
     axes.locator_params(nbins=5)
-    return _address(figure)
+    return address(figure)

@@ -17,14 +17,14 @@ from consensa.report.survey import Survey
 SUMMARY_LINES = 12
 _MODES = {True: "on", False: "off", "warn": "warns only"}
 
-_templates = Environment(
+templates = Environment(
     loader=PackageLoader("consensa.report"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters.update(
+templates.filters.update(
     number=words.number, percent=words.percent, plural=words.plural, score=words.score
 )
 
@@ -54,7 +54,7 @@ def write(
         scores, classify = survey.scores, panel.task is Task.CLASSIFICATION
         thresholds = getattr(live.method_, "thresholds_", None)
         gaps = agreement.measure(survey)
-        page = _templates.get_template("page.html").render(
+        page = templates.get_template("page.html").render(
             title=title or "consensa report",
             about=_about(live.model),
             choice=live.model.method.choice_,
@@ -79,7 +79,7 @@ def write(
 def summary_html(model: Model) -> str:
     """The method and the members' weights, as a fragment for a notebook."""
     weights = zip(model.members, model.method.weights_.tolist(), strict=True)
-    return _templates.get_template("summary.html").render(
+    return templates.get_template("summary.html").render(
         about=_about(model),
         choice=model.method.choice_,
         weights=sorted(weights, key=lambda pair: -pair[1]),

@@ -3,13 +3,18 @@
 import os
 import zipfile
 import zlib
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from consensa.engine import Model, State
 from consensa.errors import InputError
 from consensa.saving import archive, document, format1
 from consensa.saving.document import Saved
 
+T = TypeVar("T")
+
 VERSION = 2
+FORECASTER = "forecaster"  # the layout of its file
 # What a zip archive, JSON, NumPy or a check of the schema raises on bytes that are not ours.
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -25,10 +30,24 @@ _DAMAGE = (
 
 
 def write(path: str | os.PathLike[str], model: Model, state: State | None = None) -> None:
-    archive.write(path, {"format": "consensa", "version": VERSION} | document.write(model, state))
+    write_document(path, document.write(model, state))
+
+
+def write_document(path: str | os.PathLike[str], tree: dict[str, Any]) -> None:
+    archive.write(path, {"format": "consensa", "version": VERSION} | tree)
 
 
 def read(path: str | os.PathLike[str]) -> Saved:
+    saved = read_document(path, forecaster=lambda tree: None)
+    if saved is None:
+        raise InputError(f"{os.fspath(path)} holds a forecaster; open it with consensa.load.")
+    return saved
+
+
+def read_document(
+    path: str | os.PathLike[str], forecaster: Callable[[dict[str, Any]], T]
+) -> Saved | T:
+    """Forecasters are built above this part, so the caller says how to read one."""
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as opened:
@@ -36,6 +55,8 @@ def read(path: str | os.PathLike[str]) -> Saved:
                 version = header["version"]
                 if version <= VERSION:
                     tree = archive.with_arrays(header, opened)
+                    if tree.get("layout") == FORECASTER:
+                        return forecaster(tree)
                     return document.read(format1.migrate(tree) if version == 1 else tree)
         except _DAMAGE as error:
             raise InputError(

@@ -47,7 +47,7 @@ _LAYOUTS = {
     "dense": _Layout(DenseModel, Optional(health.BASELINE), Optional(health.MONITOR)),
     "crowd": _Layout(CrowdModel, health.CROWD_BASELINE, Optional(health.CROWD_MONITOR)),
 }
-_OPTIONS = Record(
+OPTIONS = Record(
     Options,
     lambda attributes, scope: Options(**attributes | {"method": _asked(attributes, scope)}),
     method=("method", _only(str, TEXT)),
@@ -74,7 +74,7 @@ def write(model: Model, state: State | None) -> dict[str, Any]:
         "layout": name,
         "fingerprint": model.fingerprint,
         "schema": SCHEMA.write(model.schema),
-        "options": _OPTIONS.write(model.options),
+        "options": OPTIONS.write(model.options),
         "method": METHOD.write(model.method),
         "baseline": layout.baseline.write(model.baseline),
         "intervals": _INTERVALS.write(model.intervals),
@@ -97,7 +97,7 @@ def read(document: dict[str, Any]) -> Saved:
     schema = read_entry(document, "schema", SCHEMA, {})
     scope: Scope = {"members": len(schema.members), "classes": schema.width}
     method = read_entry(document, "method", METHOD, scope)
-    options = read_entry(document, "options", _OPTIONS, {"method": method})
+    options = read_entry(document, "options", OPTIONS, {"method": method})
     options.check(schema.task, labelled=True)
     baseline = read_entry(document, "baseline", layout.baseline, scope)
     require(baseline is not None or not options.self_correct, "the baseline is missing")

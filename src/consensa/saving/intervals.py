@@ -28,7 +28,7 @@ _WIDTHS = Record(
     ranges=("ranges", Array(2, "features")),
     coefficients=("coef", Array(2, lambda scope: 1 + scope["features"])),
 )
-_HISTOGRAM = Record(
+HISTOGRAM = Record(
     Histogram, shares=("shares", Array(len(histogram.EDGES) - 1)), rows=("rows", REAL)
 )
 
@@ -46,7 +46,7 @@ def _intervals(attributes: dict, scope: Scope) -> Intervals:
 _FIELDS = {
     "ruler": ("ruler", _RULER),
     "widths": ("widths", _WIDTHS),
-    "errors": ("errors", _HISTOGRAM),
+    "errors": ("errors", HISTOGRAM),
     "nonnegative": ("nonnegative", FLAG),
 }
 FITTED = Record(Intervals, _intervals, **_FIELDS)
