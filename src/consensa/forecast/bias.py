@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from consensa.forecast.holdout import Holdout
-from consensa.forecast.table import Forecasts, Groups, Lookup, ratio
-from consensa.forecast.trial import SURE, Lesson, Trial
+from consensa.forecast.table import SERIES, Forecasts, Groups, Lookup, ratio
+from consensa.forecast.trial import CERTAIN, POINT_ROWS, SURE, Lesson, Trial
 
-# A group's estimate is shrunk as if it also held this many blocks of rows with no error.
-PRIORS = (0.25, 1.0, 4.0, 16.0)
+PRIOR_FACTORS = (1.0, 4.0)  # times the prior that the data suggest
+LEAST_PRIOR = 0.01  # in blocks
 SIGN_STEP = 1.25  # Newton's step for the median of a normal law, in mean absolute errors
 
 
@@ -46,10 +46,29 @@ def shrunk_slopes(
     products = holdout.sums(groups.codes, count, feature * residual)
     squares = holdout.sums(groups.codes, count, feature * feature)
     one_block = ratio(squares.sum(0), np.count_nonzero(squares, axis=0))
-    for fade in holdout.fades:
+    prior = _prior(ratio(products, np.sqrt(one_block)), ratio(squares, one_block))
+    for fade in holdout.fades if np.isfinite(prior) else ():
         top = holdout.learnt(products, fade)
         bottom = holdout.learnt(squares, fade)
-        yield from (Slopes(groups, ratio(top, bottom + prior * one_block)) for prior in PRIORS)
+        # A faded mean is less noisy than the sum of its weights suggests, by Kish's formula.
+        shrinkage = prior * one_block * ratio(holdout.learnt(squares, fade**2), bottom)
+        for factor in PRIOR_FACTORS:
+            yield Slopes(groups, ratio(top, bottom + factor * shrinkage))
+
+
+def _prior(sums: np.ndarray, weights: np.ndarray) -> float:
+    """How many blocks with no error to add to each group's: the variance between a group's blocks
+    over the variance between groups, by the method of moments. Both are (blocks, groups)."""
+    groups = np.count_nonzero(weights.any(0))
+    freedom = np.count_nonzero(weights) - groups
+    if not freedom:
+        return np.inf
+    if groups > 1:  # what all groups did in one block says nothing of how they differ
+        sums = sums - weights * ratio(sums.sum(1), weights.sum(1))[:, None]
+    explained = ratio(sums.sum(0) ** 2, weights.sum(0)).sum()
+    within = max(ratio(sums**2, weights).sum() - explained, 0) / freedom
+    between = (explained - groups * within) / weights.sum()
+    return float(ratio(within, between, np.inf)) + LEAST_PRIOR
 
 
 def scaled_residual(lesson: Lesson, point: np.ndarray) -> np.ndarray:
@@ -62,11 +81,14 @@ def scaled_residual(lesson: Lesson, point: np.ndarray) -> np.ndarray:
     return ratio(residual, lesson.size)
 
 
-def fit(lesson: Lesson, trial: Trial, point: np.ndarray) -> tuple[tuple[Bias, ...], np.ndarray]:
+def fit(lesson: Lesson, point: np.ndarray) -> tuple[tuple[Bias, ...], np.ndarray]:
     """The biases that held-out rows bear out, and the held-out points with them taken off."""
     biases = []
     for by in lesson.forecasts.groupings():
-        chosen = trial.choose(point[trial.rows], _candidates(lesson, trial, point, by), SURE)
+        trial = Trial(lesson, [lesson.point_measure()], POINT_ROWS, common=by != SERIES)
+        sureness = CERTAIN if trial.serial and by != SERIES else SURE
+        candidates = _candidates(lesson, trial, point, by)
+        chosen = trial.choose_or_first(point[trial.rows], candidates, sureness)
         if chosen is not None:
             slopes, relative = chosen
             biases.append(Bias(slopes.kept(by), relative))

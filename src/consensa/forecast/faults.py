@@ -180,16 +180,25 @@ def _mark_other_series(
             alike = paths[forecasts.path_lengths[paths] == length]
             rows = forecasts.path_starts[alike, None] + np.arange(length)
             own = forecasts.points[rows[:MOST_MATCHED], member]
-            nearest = cdist(own, gaps.centre[rows], "cityblock").min(1) / length
-            matched = nearest < MATCH * gaps.mean[alike[:MOST_MATCHED], member]
-            if len(alike) > MOST_MATCHED and matched.mean() > MOST:
-                matched = np.ones(len(alike), bool)
-            common[alike[: len(matched)][matched], member] = True
+            apart = cdist(own, gaps.centre[rows], "cityblock") / length
+            matched = apart.min(1) < MATCH * gaps.mean[alike[:MOST_MATCHED], member]
+            if matched.mean() > MOST:
+                common[alike, member] = True
+            fault[alike[_in_cycles(apart.argmin(1), matched)], member] = Fault.OTHER_SERIES
     answered = ~np.isnan(gaps.mean)
-    fault[common | (origins.mostly(common, answered) & answered)] = Fault.OTHER_SERIES
+    fault[origins.mostly(common, answered) & answered] = Fault.OTHER_SERIES
     for member in np.flatnonzero((fault == Fault.DISSENT).any(0)).tolist():
         means = forecasts.path_means(forecasts.points[:, member])
         pairs = origins.of_path + 1j * means
         place, counts = np.unique(pairs, return_inverse=True, return_counts=True)[1:]
         copied = (counts[place] > 1) & (means != np.round(means))  # whole numbers often repeat
         fault[copied & (fault[:, member] == Fault.DISSENT), member] = Fault.OTHER_SERIES
+
+
+def _in_cycles(target: np.ndarray, matched: np.ndarray) -> np.ndarray:
+    """The paths that have changed places among themselves. Among thousands of series a stray path
+    often fits another by chance, but seldom one whose own path leads back to it."""
+    kept = np.flatnonzero(matched)
+    while len(still := np.intersect1d(kept, target[kept])) < len(kept):
+        kept = still
+    return kept

@@ -6,17 +6,16 @@ import numpy as np
 
 from consensa.engine import Options
 from consensa.errors import InputError
-from consensa.forecast import bias, faults, holdout, intervals, pooling, skill, stacking
+from consensa.forecast import bias, damping, faults, holdout, intervals, pooling, skill, stacking
 from consensa.forecast.baseline import Baseline
 from consensa.forecast.floor import Floor
+from consensa.forecast.gaps import series_medians
 from consensa.forecast.model import Model, on_loss_scale, trusted
 from consensa.forecast.pooling import MEAN, MEDIAN, ROBUST, Ranked
-from consensa.forecast.table import ALL, COLUMN, POINT, Forecasts
-from consensa.forecast.trial import Lesson, Trial
+from consensa.forecast.table import ALL, COLUMN, POINT, Forecasts, ratio
+from consensa.forecast.trial import Lesson
 from consensa.losses import Loss
 from consensa.methods.choice import Choice
-
-TRIAL_ROWS = 50_000  # enough to see a gain of a few tenths of a percent
 
 
 def fit(forecasts: Forecasts, options: Options) -> Model:
@@ -54,9 +53,9 @@ def _learn(model: Model, forecasts: Forecasts) -> Model:
     pool, slots = skill.fit(lesson, ranked, plain)
 
     pooled = slots[:, POINT].copy()
-    trial = Trial(lesson, [lesson.point_measure()], TRIAL_ROWS)
-    biases, point = bias.fit(lesson, trial, pooled)
-    stack, point = stacking.fit(lesson, trial, pooled, point)
+    biases, point = bias.fit(lesson, pooled)
+    damped, point = damping.fit(lesson, pooled, point)
+    stack, point = stacking.fit(lesson, pooled, point)
     slots += (point - pooled)[:, None]
 
     width = 1.0
@@ -66,18 +65,28 @@ def _learn(model: Model, forecasts: Forecasts) -> Model:
             slots[:, 1:], slots[:, 1:][:, forecasts.levels == 0.5], width
         )
     errors = intervals.fit_errors(lesson, point, pooling.spread(forecasts.points, pooled))
-    model = replace(model, pool=pool, biases=biases, stack=stack, width=width, errors=errors)
+    model = replace(model, pool=pool, biases=biases, damping=damped, stack=stack, width=width, errors=errors)
     return replace(model, choice=_choice(model, lesson, ranked, slots))
 
 
 def _lesson(forecasts: Forecasts, plain: np.ndarray, options: Options) -> Lesson:
-    """A row's size is the root of its series' mean squared error plus its own squared spread."""
-    squares = forecasts.series_means((forecasts.truth - plain) ** 2)[forecasts.series]
-    size = np.sqrt(squares + pooling.spread(forecasts.points, plain) ** 2)
+    size = _sizes(forecasts, plain)
     # Quantiles are built about a median, which absolute error finds.
     is_mean = forecasts.has_points and options.loss in ("squared_error", "squared_log_error")
     loss = Loss("squared_error" if is_mean else "absolute_error")
-    return Lesson(forecasts, holdout.split(forecasts), size, loss)
+    split = holdout.split(forecasts)
+    return Lesson(forecasts, split, size, loss, split.independence(ratio(forecasts.truth - plain, size)))
+
+
+def _sizes(forecasts: Forecasts, plain: np.ndarray) -> np.ndarray:
+    """How large errors are on each row: its series' root mean square error, in proportion to the
+    level of its path, together with the members' spread on the row."""
+    errors = np.abs(forecasts.truth - plain)
+    series = forecasts.series[forecasts.path_starts]
+    usual_error = series_medians(forecasts.path_means(errors), series)[series]
+    level = (forecasts.path_means(np.abs(plain)) + usual_error)[forecasts.path]
+    relative = forecasts.series_means(ratio(errors, level) ** 2)[forecasts.series]
+    return np.sqrt(relative * level**2 + pooling.spread(forecasts.points, plain) ** 2)
 
 
 def _choice(model: Model, lesson: Lesson, ranked: Ranked, slots: np.ndarray) -> Choice:
@@ -85,6 +94,7 @@ def _choice(model: Model, lesson: Lesson, ranked: Ranked, slots: np.ndarray) -> 
     steps = [{MEAN: "a mean", MEDIAN: "a median"}.get(trim, f"a {trim:.0%} trimmed mean")]
     steps += [f"weights from skill{_where(each.by)}" for each in model.pool.skills]
     steps += [f"a bias{_where(each.amounts.by)}" for each in model.biases]
+    steps += ["a slope on recent swings"] if model.damping is not None else []
     steps += ["stacking"] if model.stack is not None else []
     steps += [f"intervals {model.width:g} times as wide"] if model.width != 1 else []
     rule, plain_trim = ("mean", MEAN) if lesson.degree == 2 else ("median", MEDIAN)

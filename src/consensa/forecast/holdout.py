@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from consensa.forecast.table import Forecasts
+from consensa.forecast.table import Forecasts, group_means, ratio
 
 FOLDS = 10
-ENOUGH_ORIGINS = 8  # to judge a gain by how it varies between origins
+ENOUGH_ORIGINS = 6  # to judge a gain by how it varies between origins
 LEAST_TESTED = 0.2  # of the rows; with fewer, rolling origins say less than folds do
-FADES = (1.0, 0.93, 0.8)  # what is left of a truth's weight after one more origin
+BURN_IN = 1 / 3  # of the origins
+MOST_BURN_IN = 20
+FADES = (0.93, 1.0, 0.8, 0.5)  # what one more origin leaves of a truth's weight; the usual first
 MOST_ORIGINS = 500  # older ones count as one
 MOST_CELLS = 1_000_000  # origins times series; sums are kept for each
 
@@ -31,7 +33,7 @@ class Holdout:
 
     @property
     def fades(self) -> tuple[float, ...]:
-        return FADES if self.rolling and self.count > 3 else FADES[:1]
+        return FADES if self.rolling else (1.0,)
 
     def sums(self, codes: np.ndarray, groups: int, values: np.ndarray) -> np.ndarray:
         """Of the rows' values, as (blocks, groups, ...)."""
@@ -51,6 +53,17 @@ class Holdout:
         for block in range(1, self.count):
             faded[block] += fade * faded[block - 1]
         return faded
+
+    def independence(self, errors: np.ndarray) -> float:
+        """What one origin is worth beside an independent one, from how the mean error persists.
+        Ten weeks of one rising epidemic all favour higher forecasts, but they are one event."""
+        means = group_means(errors, self.block, self.count)
+        means = means[~np.isnan(means)]
+        centred = means - means.mean()
+        correlation = float(ratio(centred[1:] @ centred[:-1], centred @ centred))
+        correlation += (1 + 3 * correlation) / len(means)  # the estimate's bias in a short series
+        correlation = min(max(correlation, 0), 1)
+        return (1 - correlation) / (1 + correlation)
 
     def blocks(self) -> Iterator[np.ndarray]:
         """The rows of each block."""
@@ -93,9 +106,9 @@ def _rolling(forecasts: Forecasts) -> Holdout:
     block = np.maximum(block - dropped, 0)
     fold = np.maximum(origin - dropped, 0)
     tested = np.flatnonzero((origin >= dropped) & (fold >= block.min()))
-    many = np.count_nonzero(np.bincount(fold[tested])) >= ENOUGH_ORIGINS
-    cluster = fold if many else forecasts.path
-    return Holdout(block, fold, int(len(known_until) - dropped + 1), True, tested, cluster)
+    # The first origins have learnt from too little to show what the whole fit can do.
+    tested = tested[fold[tested] >= min(BURN_IN * fold.max(), MOST_BURN_IN) // 1]
+    return Holdout(block, fold, int(len(known_until) - dropped + 1), True, tested, forecasts.path)
 
 
 def _common_clock(forecasts: Forecasts) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from scipy.special import ndtr
 from consensa.forecast import bias, quantiles
 from consensa.forecast.bias import Slopes
 from consensa.forecast.table import SERIES, Forecasts, Lookup, places, ratio
-from consensa.forecast.trial import LIKELY, SURE, Lesson, Trial, quantile_measure
+from consensa.forecast.trial import CERTAIN, LIKELY, SURE, Lesson, Trial, quantile_measure
 
 WIDTHS = (0.5, 0.7, 0.85, 1.2, 1.4, 1.7, 2.0, 3.0, 5.0)  # factors for the members' intervals
 LEVELS = ndtr(np.linspace(-3, 3, 49))  # at which the scaled errors' quantiles are kept
@@ -28,11 +28,11 @@ def fit_width(lesson: Lesson, bounds: np.ndarray) -> float:
     """By how much to widen held-out quantiles about their median. One factor serves all rows:
     factors for each horizon chase the last turn of a series."""
     levels = lesson.forecasts.levels
-    trial = Trial(lesson, [quantile_measure(levels)], TRIAL_ROWS)
+    trial = Trial(lesson, [quantile_measure(levels)], TRIAL_ROWS, common=True)
     sample = bounds[trial.rows]
     median = sample[:, levels == 0.5]
     candidates = ((width, widen(sample, median, width)) for width in WIDTHS)
-    return trial.choose(sample, candidates, SURE) or 1.0
+    return trial.choose(sample, candidates, CERTAIN if trial.serial else SURE) or 1.0
 
 
 def widen(bounds: np.ndarray, median: np.ndarray, width: float) -> np.ndarray:
@@ -142,4 +142,4 @@ def _fit_factor(
         for slopes in bias.shrunk_slopes(lesson.holdout, groups, np.ones(len(scale)), surplus):
             yield slopes, bounds(present * (1 + slopes.at(trial.fold, trial.rows)))
 
-    return trial.choose(bounds(present), candidates(), LIKELY)
+    return trial.choose_or_first(bounds(present), candidates(), LIKELY)

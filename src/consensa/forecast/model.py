@@ -10,6 +10,7 @@ from consensa.errors import InputError
 from consensa.forecast import faults, floor, intervals, pooling, quantiles
 from consensa.forecast.baseline import Baseline
 from consensa.forecast.bias import Bias
+from consensa.forecast.damping import Damping
 from consensa.forecast.faults import Findings
 from consensa.forecast.floor import Floor
 from consensa.forecast.intervals import ErrorLaw
@@ -37,6 +38,7 @@ class Model:
     baseline: Baseline | None = None
     pool: Pool = Pool()
     biases: tuple[Bias, ...] = ()
+    damping: Damping | None = None
     stack: Stack | None = None
     width: float = 1.0
     errors: ErrorLaw | None = None
@@ -99,6 +101,8 @@ class Model:
         pooled = point = slots[:, POINT]
         for bias in self.biases:
             point = point + bias.of(forecasts, point)
+        if self.damping is not None:
+            point = point + self.damping.of(forecasts, pooled)
         if self.stack is not None:
             point = point + self.stack.of(forecasts.points, pooled, columns)
         if self.floor is None:

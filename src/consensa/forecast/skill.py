@@ -10,8 +10,10 @@ from consensa.forecast.pooling import MEAN, MEDIAN, ROBUST, Pool, Ranked
 from consensa.forecast.table import ALL, POINT, Groups, Lookup, ratio
 from consensa.forecast.trial import LIKELY, SURE, Lesson, Measure, Trial, interval_score
 
+TS=.5
+PS=.8
 TRIMS = (MEAN, 0.1, ROBUST, 0.35, MEDIAN)
-POWERS = (2.0, 5.0, 10.0, 20.0)  # log-weight for each unit of relative score
+POWERS = (8.0, 3.0, 20.0)  # log-weight for each unit of relative score; the usual first
 FINER_POWERS = (2.0, 8.0)
 # A record is shrunk as if it also held this share of the longest record's rows, all average. A
 # group's is shrunk towards the level above, by a multiple of a typical group's rows in one block.
@@ -51,10 +53,10 @@ def trial_of_slots(lesson: Lesson) -> Trial:
 def fit(lesson: Lesson, ranked: Ranked, plain: np.ndarray) -> tuple[Pool, np.ndarray]:
     """The pool, and its held-out predictions (rows, slots). `plain` is the pool of equals."""
     search = _Search(lesson, ranked, plain)
-    search.try_trims()
+    if not lesson.forecasts.has_quantiles: search.try_trims()
     for by in lesson.forecasts.groupings():
         search.try_skill(by)
-    if search.weightings:
+    if search.weightings or lesson.forecasts.has_quantiles:
         search.try_trims()
     logs = np.zeros(lesson.forecasts.points.shape, np.float32)
     for weighting in search.weightings:
@@ -79,8 +81,8 @@ class _Search:
 
     def try_trims(self) -> None:
         weights = pooling.weights_from(self.logs)
-        pooled = {trim: self.sample.pool(trim, weights) for trim in TRIMS if trim != self.trim}
-        chosen = self.trial.choose(self.present, pooled.items(), LIKELY)
+        pooled = {trim: self.sample.pool(trim, weights) for trim in TRIMS[self.lesson.forecasts.has_quantiles:] if trim != self.trim}
+        chosen = self.trial.choose(self.present, pooled.items(), SURE if self.lesson.forecasts.has_quantiles else TS)
         if chosen is not None:
             self.trim = chosen
             self.present = pooled[chosen]
@@ -91,7 +93,7 @@ class _Search:
         tried = (
             ((fade, logs), self._pool(Weighting(by, groups, logs))) for fade, logs in candidates
         )
-        chosen = self.trial.choose(self.present, tried, LIKELY if by == ALL else SURE)
+        chosen = self.trial.choose_or_first(self.present, tried, (.5 if self.lesson.forecasts.has_quantiles else PS) if by == ALL else SURE)
         if chosen is not None:
             self.fade, logs = chosen
             weighting = Weighting(by, groups, logs)

@@ -11,10 +11,10 @@ import numpy as np
 
 from consensa.forecast import bias, pooling
 from consensa.forecast.table import pick, ratio
-from consensa.forecast.trial import SURE, Lesson, Trial
+from consensa.forecast.trial import POINT_ROWS, SURE, Lesson, Trial
 
 REACH = 1.5  # a distance counts up to this many times the members' mean distance
-RIDGES = (10.0, 100.0, 1_000.0, 10_000.0)  # in rows with no error
+RIDGES = (40.0, 0.4, 4.0, 400.0)  # in rows with no error, for each member; the usual first
 MOST_MEMBERS = 200  # the work grows with the cube of their number
 
 
@@ -40,19 +40,20 @@ def _distances(points: np.ndarray, pooled: np.ndarray) -> np.ndarray:
 
 
 def fit(
-    lesson: Lesson, trial: Trial, pooled: np.ndarray, point: np.ndarray
+    lesson: Lesson, pooled: np.ndarray, point: np.ndarray
 ) -> tuple[Stack | None, np.ndarray]:
     """The stack if held-out rows bear it out, and the held-out points with it added."""
     if not 1 < len(lesson.forecasts.members) <= MOST_MEMBERS:
         return None, point
     distances = _distances(lesson.forecasts.points, pooled)
+    trial = Trial(lesson, [lesson.point_measure()], POINT_ROWS, common=True)
     present = point[trial.rows]
     sample = distances[trial.rows]
     candidates = (
         (solved, present + np.einsum("rm,rm->r", sample, solved[trial.fold]))
         for solved in _solutions(lesson, distances, bias.scaled_residual(lesson, point))
     )
-    chosen = trial.choose(present, candidates, SURE)
+    chosen = trial.choose_or_first(present, candidates, SURE)
     if chosen is None:
         return None, point
     added = np.einsum("rm,rm->r", distances, chosen[lesson.holdout.fold])
@@ -71,8 +72,8 @@ def _solutions(lesson: Lesson, distances: np.ndarray, residual: np.ndarray) -> I
         moments[block, :, 0] = residual[rows] @ features
     one_row = np.trace(grams.sum(0)) / distances.size
     if one_row > 0:
-        fade = holdout.fades[:2][-1]  # many coefficients need a long memory
+        fade = holdout.fades[0]
         gram = holdout.learnt(grams, fade)
         moment = holdout.learnt(moments, fade)
         for ridge in RIDGES:
-            yield np.linalg.solve(gram + ridge * one_row * np.eye(members), moment)[..., 0]
+            yield np.linalg.solve(gram + ridge * members * one_row * np.eye(members), moment)[..., 0]

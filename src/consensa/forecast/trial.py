@@ -7,17 +7,22 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy.special import stdtrit
 
-from consensa.forecast.holdout import Holdout
-from consensa.forecast.table import Forecasts, ratio
+from consensa.forecast.holdout import ENOUGH_ORIGINS, Holdout
+from consensa.forecast.table import Forecasts, group_means, ratio
 from consensa.losses import Loss, pinball
 
 T = TypeVar("T")
 
-# How sure a gain must be. Weights keep the blend among its members, so they risk little. A
+# How sure a gain must be. Weights keep the blend among its members, so they risk little, while a
 # correction can take it anywhere.
+EVEN = 0.5
 LIKELY = 0.8
 SURE = 0.95
+CERTAIN = 0.99
 HARMFUL = 0.9  # this sure of a loss in raw units, a gain at the rows' own sizes is not taken
+LEAST_GAIN = 0.002  # of the loss; less is not worth another step
+POINT_ROWS = 50_000  # enough to see such a gain in a point's loss
+RECENCY = 0.97  # how much an origin counts beside the next
 
 
 class Measure(NamedTuple):
@@ -33,6 +38,7 @@ class Lesson:
     holdout: Holdout
     size: np.ndarray  # how large errors are on each row; 0 where there is nothing to learn
     loss: Loss  # of the points: squared or absolute error
+    independence: float  # how much of an independent piece of evidence each origin is
 
     @property
     def degree(self) -> int:
@@ -56,19 +62,40 @@ def quantile_measure(levels: np.ndarray) -> Measure:
 
 
 class Trial:
-    """Scores predictions for `rows`, a sample of the tested rows."""
+    """Scores predictions for `rows`, a sample of the tested rows.
 
-    def __init__(self, lesson: Lesson, measures: Sequence[Measure], most_rows: int) -> None:
-        rows = lesson.holdout.tested
+    `common` is for corrections that move many series alike. A holiday or a wave moves them alike
+    too, so each origin is then one piece of evidence, however many series it has.
+    """
+
+    def __init__(
+        self, lesson: Lesson, measures: Sequence[Measure], most_rows: int, *, common: bool = False
+    ) -> None:
+        holdout = lesson.holdout
+        rows = holdout.tested
         if len(rows) > most_rows:
             rows = np.sort(np.random.default_rng(0).choice(rows, most_rows, replace=False))
         self.rows = rows
-        self.fold = lesson.holdout.fold[rows]
+        self.fold = holdout.fold[rows]
         self._truth = lesson.forecasts.truth[rows]
         self._measures = measures
-        self._scaling = [ratio(1, lesson.size[rows]) ** measure.degree for measure in measures]
-        clusters, self._cluster = np.unique(lesson.holdout.cluster[rows], return_inverse=True)
+        origins = np.count_nonzero(np.bincount(self.fold)) if holdout.rolling else 0
+        self.serial = bool(origins >= ENOUGH_ORIGINS)
+        self._independence = lesson.independence if self.serial else 1.0
+        by_origin = self.serial or (common and origins > 1)
+        cluster = self.fold if by_origin else holdout.cluster[rows]
+        clusters, self._cluster = np.unique(cluster, return_inverse=True)
         self._clusters = len(clusters)
+        self._weights = [self._weigh(lesson.size[rows] ** each.degree) for each in measures]
+
+    def _weigh(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's weight at its own size, and in raw units."""
+        if not self.serial:
+            return ratio(1, sizes), np.ones(len(sizes))
+        recency = RECENCY ** (self.fold.max() - self.fold)
+        # No origin counts more because all series were high then.
+        usual = group_means(sizes, self._cluster, self._clusters)[self._cluster]
+        return ratio(recency, sizes), ratio(recency, usual)
 
     def choose(
         self, present: np.ndarray, candidates: Iterable[tuple[T, np.ndarray]], sureness: float
@@ -76,16 +103,37 @@ class Trial:
         """The best candidate whose predictions surely beat the present ones, if there is one."""
         if self._clusters < 2:
             return None
-        before = self._costs(present)
+        scored = ((candidate, self._costs(predicted)) for candidate, predicted in candidates)
+        return self._best(self._costs(present), scored, sureness)[0]
+
+    def choose_or_first(
+        self, present: np.ndarray, candidates: Iterable[tuple[T, np.ndarray]], sureness: float
+    ) -> T | None:
+        """Likewise, but the first candidate has the usual constants, and gives way only to one
+        that surely beats it. Among near equals, the best on a few origins is the luckiest."""
+        if self._clusters < 2:
+            return None
+        scored = ((candidate, self._costs(predicted)) for candidate, predicted in candidates)
+        first = next(scored, None)
+        if first is None:
+            return None
+        rival = self._best(first[1], scored, SURE)
+        winner = first if rival[0] is None else rival
+        return self._best(self._costs(present), [winner], sureness)[0]
+
+    def _best(
+        self, before: np.ndarray, scored: Iterable[tuple[T | None, np.ndarray]], sureness: float
+    ) -> tuple[T | None, np.ndarray]:
         unit = ratio(1, before.sum(2, keepdims=True))
-        best = None
-        best_gain = 0.0
-        for candidate, predicted in candidates:
-            scaled, raw = ((before - self._costs(predicted)) * unit).mean(0)
+        best: tuple[T | None, np.ndarray] = (None, before)
+        best_gain = LEAST_GAIN
+        for candidate, costs in scored:
+            scaled, raw = ((before - costs) * unit).mean(0)
             gain = scaled.sum()
-            if gain > best_gain and _positive(scaled, sureness) and not _positive(-raw, HARMFUL):
-                best = candidate
-                best_gain = gain
+            if gain > best_gain and self._positive(scaled, sureness):
+                if not self._positive(-raw, HARMFUL):
+                    best = (candidate, costs)
+                    best_gain = gain
         return best
 
     def gain(self, plain: np.ndarray, predicted: np.ndarray) -> float:
@@ -96,15 +144,13 @@ class Trial:
     def _costs(self, predicted: np.ndarray) -> np.ndarray:
         """(measures, scaled and raw, clusters)."""
         costs = []
-        for measure, scaling in zip(self._measures, self._scaling, strict=True):
-            raw = measure.loss(self._truth, predicted)
-            raw[np.isnan(raw)] = 0
-            both = (raw * scaling, raw)
-            costs.append([np.bincount(self._cluster, each, self._clusters) for each in both])
+        for measure, weights in zip(self._measures, self._weights, strict=True):
+            losses = np.fmax(measure.loss(self._truth, predicted), 0)  # 0 for no prediction
+            costs.append([np.bincount(self._cluster, losses * w, self._clusters) for w in weights])
         return np.array(costs)
 
-
-def _positive(gains: np.ndarray, sureness: float) -> bool:
-    """Student's one-sided test of their mean."""
-    error = gains.std(ddof=1) / np.sqrt(len(gains))
-    return bool(gains.mean() > stdtrit(len(gains) - 1, sureness) * error)
+    def _positive(self, gains: np.ndarray, sureness: float) -> bool:
+        """Student's one-sided test of their mean."""
+        count = max(len(gains) * self._independence, 2)
+        error = gains.std(ddof=1) / np.sqrt(count)
+        return bool(gains.mean() > stdtrit(count - 1, sureness) * error)
