@@ -1,11 +1,12 @@
 """Combine several models' predictions, and stay right when one of them breaks."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from consensa import methods
-    from consensa.blend import BlendClassifier, BlendRegressor, load
+    from consensa.blend import BlendClassifier, BlendRegressor
     from consensa.ensemble import EnsembleClassifier, EnsembleRegressor
     from consensa.errors import CorrectionWarning, InputError
     from consensa.evaluation import compare
@@ -37,8 +38,18 @@ _HOMES = {
     "InputError": "errors",
     "Live": "live",
     "compare": "evaluation",
-    "load": "blend",
 }
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open what `save` wrote: a blend, a forecaster, or a live blend where it stopped."""
+    from consensa import blend, saving
+
+    def forecaster(document: dict[str, Any]) -> Any:
+        return import_module("consensa.forecast").restore(document)
+
+    saved = saving.read_document(path, forecaster)
+    return blend.restore(*saved) if isinstance(saved, saving.Saved) else saved
 
 
 def __getattr__(name: str) -> Any:

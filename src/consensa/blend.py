@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from consensa import engine, saving
-from consensa.engine import Model, Options, notes
+from consensa.engine import Model, Options, State, notes
 from consensa.engine.intervals import BoundsRecorder
 from consensa.engine.passes import choose_labels
 from consensa.engine.recorder import Recorder
@@ -151,20 +151,10 @@ class BlendRegressor(RegressorMixin, _Blend):
         return recorder.bounds()[0]
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Open what `save` wrote: a blend, a forecaster, or a live blend where it stopped."""
-    saved = saving.read_document(path, _forecaster)
-    if not isinstance(saved, saving.Saved):
-        return saved
-    model, state = saved
+def restore(model: Model, state: State | None) -> Any:
+    """What was saved: a blend or, with a state, a live blend."""
     if state is not None:
         return Live(model, state=state)
     blend = BlendRegressor() if model.task is Task.REGRESSION else BlendClassifier()
     blend.set_params(**{name: getattr(model.options, name) for name in blend.get_params(False)})
     return blend._adopt(model)
-
-
-def _forecaster(document: dict[str, Any]) -> Any:
-    from consensa import forecast
-
-    return forecast.restore(document)
