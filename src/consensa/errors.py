@@ -25,6 +25,17 @@ class OutputError(InputError):
         return type(self), (self.problem, self.member, self.row)
 
 
+class AmbiguousTaskError(InputError):
+    """The values could be classes or numbers. `why` says so without saying how to choose."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(f"{why}. Pass task='classification' or task='regression'.")
+        self.why = why
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return type(self), (self.why,)
+
+
 class CorrectionWarning(UserWarning):
     """A prediction was made without a member, or with its output repaired."""
 

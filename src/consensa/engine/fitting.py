@@ -2,25 +2,43 @@
 
 from typing import Any
 
+import numpy as np
+
 from consensa.engine.calibration import calibrate
 from consensa.engine.crowd import CrowdModel
 from consensa.engine.dense import DenseModel
 from consensa.engine.examples import choose
 from consensa.engine.model import Model
 from consensa.engine.options import Options
+from consensa.methods.examples import Examples
 from consensa.panel import CROWD_SHARE, Task
 from consensa.panel.inputs import read_fit
 from consensa.panel.schema import Schema
 
 
 def fit(task: Task, options: Options, predictions: Any, y: Any, sample_weight: Any = None) -> Model:
+    return fit_with_examples(task, options, predictions, y, sample_weight)[0]
+
+
+def fit_with_examples(
+    task: Task, options: Options, predictions: Any, y: Any, sample_weight: Any
+) -> tuple[Model, Examples]:
+    """Also returns the rows that counted, with any confidences and scores cross-fitted."""
     options.check(task, labelled=y is not None)
     panel, target, weight = read_fit(predictions, y, sample_weight, task=task)
+    if task is Task.CLASSIFICATION and target is not None and _is_one_class(target):
+        # Controls of one class would favour a member that always names it, so agreement decides.
+        target = None
+        options.check(task, labelled=False)
     options.trusted_mask(panel.members)  # refuses a name that is no member
     examples, absence = choose(panel, target, weight, options.draw_seed())
     examples.loss = options.objective
     calibration, examples.panel = calibrate(examples)
     schema = Schema(panel.members, panel.classes, panel.kinds, calibration)
     if examples.coverage < CROWD_SHARE and options.new_method().takes_crowds:
-        return CrowdModel.fit(schema, examples, options)
-    return DenseModel.fit(schema, examples, absence, options)
+        return CrowdModel.fit(schema, examples, options), examples
+    return DenseModel.fit(schema, examples, absence, options), examples
+
+
+def _is_one_class(target: np.ndarray) -> bool:
+    return bool(np.fmin.reduce(target) == np.fmax.reduce(target))

@@ -1,7 +1,6 @@
-"""Match class names across members, labels and column headers."""
+"""Turn columns of labels into class indexes."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable
 from typing import Any
 
 import narwhals as nw
@@ -10,41 +9,20 @@ import numpy as np
 from consensa.errors import InputError
 from consensa.panel.columns import Column, as_numpy, is_missing
 from consensa.panel.invalid import quote
+from consensa.panel.spelling import ClassNames
 from consensa.panel.view import MAX_CLASSES
 
 MISSING = -1  # in place of a class index
 UNKNOWN = -2
 
 
-def _spelling(value: Any) -> Any:
-    """The same for 1, 1.0, True, "1", "1.0" and "True"."""
-    text = str(value)
-    for number in (int, float):
-        try:
-            parsed = number({"True": "1", "False": "0"}.get(text, text))
-        except ValueError:
-            continue
-        return text if is_missing(parsed) else parsed
-    return text
-
-
-class ClassIndex:
-    """Finds a class by its value or, where that fits only one class, by another spelling."""
+class ClassIndex(ClassNames):
+    """Finds the class of each label in a column."""
 
     def __init__(self, classes: np.ndarray) -> None:
+        super().__init__(classes.tolist())
         self.classes = classes
-        names = classes.tolist()
-        self._exact = {name: c for c, name in enumerate(names)}
-        counts = Counter(map(_spelling, names))
-        self._loose = {_spelling(n): c for c, n in enumerate(names) if counts[_spelling(n)] == 1}
-        self._dtype = np.min_scalar_type(-len(names) - 1)
-
-    def find(self, value: Any) -> int | None:
-        found = self._exact.get(value)
-        return self._loose.get(_spelling(value)) if found is None else found
-
-    def has(self, value: Any) -> bool:
-        return self.find(value) is not None
+        self._dtype = np.min_scalar_type(-len(classes) - 1)
 
     @property
     def unknown(self) -> str:
@@ -134,48 +112,3 @@ def distinct(column: Column) -> list[Any]:
     if len(present) < len(values) and all(type(v) is float and v == int(v) for v in present):
         return [int(value) for value in present]
     return present
-
-
-def choose_classes(
-    labelled: Sequence[Any] | None, named: Sequence[Iterable[Any]], widths: Sequence[int]
-) -> np.ndarray:
-    """The sorted classes, from the labels, each member's class names and bare arrays' widths."""
-    names = {_spelling(name): name for member in reversed(named) for name in member}
-    if labelled is None:
-        exact = {name for member in named for name in member}
-        if len({type(name) for name in exact}) == 1 and isinstance(next(iter(exact)), str):
-            classes = _from_text(exact, names)
-        else:
-            classes = list(names.values())
-    else:
-        # A rare class can be absent from the labels; a misspelt one is named by few members.
-        classes, seen = list(labelled), {_spelling(name) for name in labelled}
-        spelt = [set(map(_spelling, member)) for member in named]
-        votes = Counter(s for member in spelt if len(member & seen) > 1 for s in member - seen)
-        text = all(isinstance(name, str) for name in labelled)
-        for spelling, count in votes.items():
-            if count > max(1, len(named) / 2) and (text or not isinstance(spelling, str)):
-                classes.append(str(names[spelling]) if text else spelling)
-    width = max(widths, default=0)
-    if len(classes) < width and set(classes) <= set(range(width)):
-        classes = list(range(width))
-    if len(classes) > MAX_CLASSES:
-        raise InputError(
-            f"there are {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
-            "If the values are quantities, use a regressor."
-        )
-    if len({isinstance(name, str) for name in classes}) > 1:
-        classes = [str(name) for name in classes]
-    for name in classes:
-        if np.array(name).dtype.kind not in "biufU":
-            raise InputError(
-                f"the class {name!r} is neither text nor a number; convert the labels to text."
-            )
-    return np.array(sorted(classes))
-
-
-def _from_text(exact: set[str], names: dict[Any, Any]) -> list[Any]:
-    """Classes that only text names: "1" and "1.0" are one class, but "007" and "7" are two."""
-    kept = {name for name in exact if "." not in name}
-    spelt = set(map(_spelling, kept))
-    return [*kept, *(name for spelling, name in names.items() if spelling not in spelt)]

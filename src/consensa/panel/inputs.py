@@ -13,8 +13,10 @@ from consensa.panel.kinds import Kind, Task
 from consensa.panel.outputs import as_array, count_rows, is_array, split
 from consensa.panel.schema import Schema
 from consensa.panel.strays import drop_strays
-from consensa.panel.survey import survey
+from consensa.panel.survey import Labelled, survey
 from consensa.panel.view import Panel, Sparse, check_size
+
+ONE_CLASS = "y has one class only; a classifier needs at least two."
 
 
 def read_fit(
@@ -31,27 +33,35 @@ def read_fit(
         schema, panel = _read_new(predictions, y, task)
     target = None if y is None else schema.read_target(y, len(panel))
     labels = target if task is Task.CLASSIFICATION else None
-    if labels is not None and not np.fmin.reduce(labels) < np.fmax.reduce(labels):
-        raise InputError("y has one class only; a classifier needs at least two.")
+    if labels is not None and (labels == labels[0]).all():
+        raise InputError(ONE_CLASS)
     if panel.unreadable is not None:
         panel = drop_strays(panel, labels)
     return panel, target, read_weights(sample_weight, len(panel))
 
 
+def _labelled(y: Any) -> Labelled:
+    """Control labels may be of one class, where other rows have none."""
+    column = vector(y, "y")
+    index = ClassIndex(np.array(distinct(column), dtype=object))
+    if not index.names:
+        raise InputError("y has no labels, or no rows; a classifier needs at least two classes.")
+    rows = np.flatnonzero(index.look_up(column) >= 0)
+    if len(index.names) == 1 and len(rows) == len(column):
+        raise InputError(ONE_CLASS)
+    return Labelled(rows, index)
+
+
 def _read_new(predictions: Any, y: Any, task: Task) -> tuple[Schema, Panel]:
-    labelled = distinct(vector(y, "y")) if task is Task.CLASSIFICATION and y is not None else None
-    if labelled is not None and len(labelled) < 2:
-        count = "one class only" if labelled else "no labels, or no rows"
-        raise InputError(f"y has {count}; a classifier needs at least two classes.")
+    labelled = _labelled(y) if task is Task.CLASSIFICATION and y is not None else None
     array = as_array(predictions) if is_array(predictions) else None
     if array is not None:
         predictions = {str(k): array[:, k] for k in range(array.shape[1])}
-    known = ClassIndex(np.array(labelled, dtype=object)) if labelled else None
-    outputs = split(predictions, task, known)
+    outputs = split(predictions, task, None if labelled is None else labelled.classes)
     check_size(len(outputs), crowd=any(isinstance(out, Sparse) for out in outputs.values()))
     count_rows(outputs)
     if task is Task.CLASSIFICATION:
-        schema = Schema(tuple(outputs), *survey(outputs, labelled, known))
+        schema = Schema(tuple(outputs), *survey(outputs, labelled))
     else:
         schema = Schema(tuple(outputs), None, (Kind.NUMBER,) * len(outputs))
     return schema, schema.assemble(outputs) if array is None else schema.read(array)

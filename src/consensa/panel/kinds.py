@@ -13,6 +13,7 @@ class Kind(StrEnum):
 
     NUMBER = "number"
     PROBABILITIES = "probabilities"
+    FIRST_PROBABILITY = "first_probability"  # of two classes, a lone column is the first's
     LABEL = "label"
     CONFIDENCE = "confidence"  # a label with the member's own confidence in it, on any scale
     SCORE = "score"  # a margin, logit, rank or rating

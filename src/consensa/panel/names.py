@@ -16,6 +16,13 @@ _CLASS_PROBABILITY = re.compile(
     r"(?:\.pred_|prediction_score_|(?:prob|proba|probability)(?:__|[_. ]))(.+)", re.I | re.S
 )
 _H2O_PROBABILITY = re.compile(r"p(-?\d+)")  # H2O puts a p before a class that is a number
+_CLAIMS = [
+    re.compile(
+        r"(?:.*?[_. ])?(?:p|prob|proba|probability|pred)(?:[_. ]+|\()(?:class_|of_)?(.+?)\)?", re.I
+    ),
+    _H2O_PROBABILITY,
+    re.compile(r"(.+)[_. ](?:prob|proba|probability)", re.I),
+]
 
 
 class Role(Enum):
@@ -37,6 +44,14 @@ def _no_class(name: Any) -> bool:
 def is_bound(header: str) -> bool:
     """Whether a column holds one end of an interval, such as `ets-lo-80`, and is no member."""
     return _BOUND.fullmatch(header) is not None
+
+
+def named_class(header: str) -> str | None:
+    """The class whose probability `prob_churn`, `.pred_no`, `P(yes)` or `p0` claims to be.
+
+    Such names can mean other things, so the claim holds only if there is such a class.
+    """
+    return next((found[1] for rule in _CLAIMS if (found := rule.fullmatch(header))), None)
 
 
 def split_header(header: str, is_class: IsClass = _no_class) -> tuple[str, str | None]:
@@ -86,6 +101,9 @@ def _meaning(name: Any, is_class: IsClass, h2o: bool) -> Meaning:
         return Meaning(Role.SCORE)
     if match := _CLASS_SCORE.fullmatch(name):
         return Meaning(Role.SCORE, match[1])
+    claimed = named_class(name)
+    if claimed is not None and is_class(claimed):
+        return Meaning(Role.PROBABILITY, claimed)
     match = _CLASS_PROBABILITY.fullmatch(name)
     if match is None and h2o:
         match = _H2O_PROBABILITY.fullmatch(name)

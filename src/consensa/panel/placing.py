@@ -18,6 +18,7 @@ from consensa.panel.outputs import Confident, Scored
 OFF_SCALE = "is far from the confidences that it gave at fit"
 _OUTPUTS = {
     Kind.PROBABILITIES: "probabilities",
+    Kind.FIRST_PROBABILITY: "probabilities",
     Kind.LABEL: "labels",
     Kind.CONFIDENCE: "labels with confidences",
     Kind.SCORE: "scores",
@@ -177,7 +178,7 @@ class Placer:
     def _lone_column(self, k: int, column: Column) -> Placed:
         gives_labels = self.kinds[k] is Kind.LABEL
         if self.width == 2 and (not gives_labels or self._turned_to_chances(column)):
-            return self._second_class(k, column)
+            return self._one_class(k, column)
         if not gives_labels and has_fractions(column) and self.index.classes.dtype.kind != "f":
             raise InputError(
                 f"member {self.members[k]!r} has one column of fractions, but there are "
@@ -198,15 +199,18 @@ class Placer:
         rows = np.flatnonzero(codes == UNKNOWN)
         return codes, [Unreadable.of(k, rows, as_numpy(column)[rows], self.index.unknown)]
 
-    def _second_class(self, k: int, column: Column) -> Placed:
-        """Its probability. A class's name stands for certainty, and a number for itself."""
+    def _one_class(self, k: int, column: Column) -> Placed:
+        """One of two classes' probability. A class's name stands for certainty."""
+        c = 0 if self.kinds[k] is Kind.FIRST_PROBABILITY else 1
         values = as_numpy(column)
         if values.dtype.kind == "b":
             values = values.astype(object)
         if not is_numeric(values):
-            values = np.fromiter(map(self._chance, values.tolist()), object, len(values))
-        return self._floats(k, values, self._channels[k, 1:])._replace(form=gather.FIRST_IMPLIED)
+            values = np.fromiter((self._chance(v, c) for v in values.tolist()), object, len(values))
+        return self._floats(k, values, self._channels[k, c : c + 1])._replace(
+            form=gather.SECOND_IMPLIED - c
+        )
 
-    def _chance(self, value: Any) -> Any:
+    def _chance(self, value: Any, c: int) -> Any:
         found = self.index.find(value) if isinstance(value, str | bool) else None
-        return value if found is None else found
+        return value if found is None else float(found == c)

@@ -43,16 +43,17 @@ class Schema:
         self._channels = np.arange(len(members) * self.width)
         self._stacker = Stacker(members, self.index, kinds)
         self._placer = Placer(members, self.index, kinds, self.calibration)
+        self._stacks = self.calibration is None and Kind.FIRST_PROBABILITY not in kinds
         self._whole = np.zeros(len(members), np.int8)
 
     def read(self, predictions: Any) -> Panel:
         if isinstance(predictions, Panel):
             return self._adopt(predictions)
-        if type(predictions) is dict and self.calibration is None:
+        if type(predictions) is dict and self._stacks:
             stacked = self._stacker.mapping(predictions)
             if stacked is not None:
                 return self._whole_array(stacked)
-        elif is_frame(predictions) and self.calibration is None:
+        elif is_frame(predictions) and self._stacks:
             pieces = self._stacker.frame(predictions)
             if pieces is not None:
                 return self._panel(len(predictions), pieces, self._whole)
@@ -64,11 +65,7 @@ class Schema:
                     f"{len(self.members)}. Pass a mapping from name to output to leave some out."
                 )
             plain_floats = array.shape[2:] == self._stacker.row and array.dtype in FLOATS
-            if (
-                plain_floats
-                and self.calibration is None
-                and (array.ndim == 2 or array.flags.c_contiguous)
-            ):
+            if plain_floats and self._stacks and (array.ndim == 2 or array.flags.c_contiguous):
                 return self._whole_array(array)
             predictions = dict(zip(self.members, array.swapaxes(0, 1), strict=True))
         check_indexes(predictions)

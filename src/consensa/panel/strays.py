@@ -13,9 +13,11 @@ from consensa.panel import answers
 from consensa.panel.classes import ClassIndex
 from consensa.panel.columns import Column
 from consensa.panel.invalid import NO_NUMBER, Unreadable, quote
+from consensa.panel.spelling import ClassNames
 from consensa.panel.view import MAX_CLASSES, Panel
 
 RARE = 0.02  # A reply is rare up to this share: of the rows, or of a typical class's votes.
+ONE_IS_RARE = 15  # Among this many or more, a single reply is rare too.
 HABIT = 3  # A reply that a member gives this often is no accident.
 MOST_SHOWN = 5  # replies in a warning
 
@@ -29,24 +31,39 @@ class Votes(NamedTuple):
 
 
 def find_strays(votes: Sequence[Votes], vouched: Sequence[Any]) -> set[Any]:
-    """The labels that are no classes: nobody `vouched` for them, they are far rarer than a typical
-    class, no two members give one on the same row, and it is not what a member mainly says."""
-    sure = ClassIndex(np.array(list(dict.fromkeys(vouched)), object))
+    """The labels that are no classes. Those in `y` or in a column's name are `vouched` for."""
+    sure = ClassNames(dict.fromkeys(vouched))
     labels = list(dict.fromkeys(label for own in votes for label in own.labels))
-    doubtful = np.array([sure.find(label) is None for label in labels], bool)
-    if not doubtful.any() or len(labels) > 2 * MAX_CLASSES:
+    if len(labels) > 2 * MAX_CLASSES:
+        return set()
+    known = np.array(list(map(sure.has, labels)), bool)
+    if known.all():
         return set()
     rows, members, codes = _tally(votes, labels)
-    counts = np.bincount(codes, minlength=len(labels))
-    typical = np.average(counts, weights=counts)
-    doubtful &= counts <= RARE * typical
-    rare = doubtful[codes]
-    doubtful[_repeated(rows[rare], codes[rare], 2)[1]] = False
+    stray = are_strays(rows, members, codes, known)
+    return {label for label, own in zip(labels, stray, strict=True) if own}
+
+
+def are_strays(
+    rows: np.ndarray, members: np.ndarray, codes: np.ndarray, vouched: np.ndarray
+) -> np.ndarray:
+    """Which labels are strays, from each vote's row, member and label's place in `vouched`.
+
+    A stray is far rarer than a typical class, no two members give it on the same row, and it is
+    not what any member mainly says.
+    """
+    counts = np.bincount(codes, minlength=len(vouched))
+    typical = int(counts @ counts) / max(len(codes), 1)  # the count of a random vote's label
+    stray = ~vouched & (counts <= _rare_among(typical))
+    rare = stray[codes]
+    stray[_repeated(rows[rare], codes[rare], 2)[1]] = False
     speakers, habits, times = _repeated(members[rare], codes[rare], HABIT)
-    doubtful[habits[2 * times > np.bincount(members)[speakers]]] = False
-    if len(sure.classes) < 2 and len(labels) - doubtful.sum() < 2:
-        return set()  # one of them must be the second class
-    return {label for label, stray in zip(labels, doubtful, strict=True) if stray}
+    stray[habits[2 * times > np.bincount(members)[speakers]]] = False
+    return stray if np.count_nonzero(~stray) > 1 else np.zeros_like(stray)  # two classes must stay
+
+
+def _rare_among(count: float) -> float:
+    return max(RARE * count, count >= ONE_IS_RARE)
 
 
 def _tally(votes: Sequence[Votes], labels: list[Any]) -> tuple[np.ndarray, ...]:
@@ -84,7 +101,9 @@ def drop_strays(panel: Panel, labels: np.ndarray | None) -> Panel:
     replies: dict[str, dict[str, int]] = {}
     for k in np.unique(unreadable.members):
         own = unreadable.take(unreadable.members == k)
-        frequent = len(own.rows) > RARE * len(panel) or len(own.rows) >= max(int(counts[k]), HABIT)
+        frequent = len(own.rows) > _rare_among(len(panel)) or len(own.rows) >= max(
+            int(counts[k]), HABIT
+        )
         misread = 0 if frequent else _misread(own, labels, said[k])
         if misread is not None:
             raise OutputError(own.problem(misread), panel.members[k], own.rows[misread])

@@ -115,6 +115,18 @@ class Panel:
             calibration = calibration.spread(self.chosen, len(self.forms))
         return replace(self, calibration=calibration)
 
+    def as_stated(self) -> "Panel":
+        """With each label that came with a confidence as a plain label."""
+        if self.calibration is None or (curves := self.calibration.confidences) is None:
+            return self
+        certain = curves._replace(
+            right=np.ones_like(curves.right), right_unstated=np.ones_like(curves.right_unstated)
+        )
+        kinds = tuple(Kind.LABEL if kind is Kind.CONFIDENCE else kind for kind in self.kinds)
+        return replace(
+            self, kinds=kinds, calibration=self.calibration._replace(confidences=certain)
+        )
+
     def block(self, rows: slice, dtype: Any = np.float64) -> tuple[np.ndarray, np.ndarray]:
         """A fresh (members, classes, rows) array, zero where unanswered, and who answered.
 

@@ -132,10 +132,7 @@ def _consensus(examples: Examples) -> np.ndarray:
 
     With them, a member that is sure of itself would confirm itself.
     """
-    kinds = tuple(Kind.LABEL if kind is Kind.CONFIDENCE else kind for kind in examples.panel.kinds)
-    neutral = Calibration.neutral(examples.panel.kinds, examples.panel.width)
-    assert neutral is not None
-    panel = replace(examples.panel.calibrated(neutral), kinds=kinds)
+    panel = examples.panel.as_stated()
     crowd = examples.coverage < CROWD_SHARE
     method = Consensus().fit(replace(examples, panel=panel, crowd=crowd))
     truth = np.empty((len(panel), panel.width))
