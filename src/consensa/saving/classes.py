@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from consensa.methods.classes.ballots import Evidence
 from consensa.methods.classes.label_crowd import LabelCrowd
+from consensa.methods.classes.latent_class import Form, LatentClass
 from consensa.methods.classes.pool import ClassPool
-from consensa.saving.fields import REAL, Array, Optional, Record, Scope, assign, require
+from consensa.saving.fields import FLAG, REAL, Array, Optional, Record, Scope, assign, require
 from consensa.saving.shared import BY_MEMBER, POOL, build_quadratic
 
 
@@ -20,18 +22,48 @@ def _pool(attributes: dict[str, Any], scope: Scope) -> Any:
     return build_quadratic(pool, attributes)
 
 
-def _crowd(attributes: dict[str, Any], scope: Scope) -> LabelCrowd:
+def _latent(attributes: dict[str, Any], scope: Scope) -> LatentClass:
     shapes = (scope["classes"], scope["classes"]), (1, 2)
     require((scope["labels"], scope["truths"]) in shapes, "the counts do not fit the classes")
+    return LatentClass(**attributes, form=Form.TABLES)
+
+
+def _evidence(attributes: dict[str, Any], scope: Scope) -> Evidence:
+    require(scope["labels"] in (1, scope["classes"]), "the table does not fit the classes")
+    return Evidence(**attributes)
+
+
+def _crowd(attributes: dict[str, Any], scope: Scope) -> LabelCrowd:
     crowd = assign(LabelCrowd(), attributes)
     crowd.derive()
     return crowd
 
 
+_MASK = Array("members", dtype=bool)
+_HEDGE = {"hedge": ("hedge_", REAL), "labelled_rows": ("labelled_", REAL)}
+_LATENT = Record(
+    LatentClass,
+    _latent,
+    counts=("counts", Array("members", "labels", "truths")),
+    class_totals=("totals", Array("classes")),
+    votes=("votes", BY_MEMBER),
+    specialists=("specialists", _MASK),
+)
+_EVIDENCE = Record(
+    Evidence,
+    _evidence,
+    table=("table", Array("members", "labels", "labels")),
+    offsets=("base", Array("classes")),
+)
 CLASS_POOL = Record(
     ClassPool,
     _pool,
     **POOL,
+    **_HEDGE,
+    votes=("votes_", BY_MEMBER),
+    least_floor=("least_floor_", REAL),
+    only_labels=("only_labels_", FLAG),
+    abstainers=("abstainers_", Optional(_MASK)),
     tables=("own_tables", Array("tables", "classes", "classes", dtype=np.float32)),
     likelihoods=(
         "likelihoods_",
@@ -41,10 +73,9 @@ CLASS_POOL = Record(
 LABEL_CROWD = Record(
     LabelCrowd,
     _crowd,
-    counts=("counts_", Array("members", "labels", "truths")),
-    class_totals=("totals_", Array("classes")),
-    votes=("votes_", BY_MEMBER),
+    **_HEDGE,
+    latent_class=("latent_", _LATENT),
     scale=("scale_", REAL),
-    offsets=("offsets_", Array("classes")),
+    correction=("correction_", _EVIDENCE),
 )
 MODELS = {"class_pool": CLASS_POOL, "label_crowd": LABEL_CROWD}

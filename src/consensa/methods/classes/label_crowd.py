@@ -1,61 +1,65 @@
 """`consensus` for a crowd that gives hard labels."""
 
-import copy
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
-from consensa.methods.classes import latent_class
+from consensa.methods.classes import holdout, label_fit
+from consensa.methods.classes.ballots import Ballots, Evidence, weighted_sum
+from consensa.methods.classes.latent_class import LatentClass
 from consensa.methods.examples import Examples
 from consensa.methods.solvers.crowd import KEPT, Crowd
 from consensa.panel.answers import Answers
 
-MOST_COMPARED = 200  # the busiest members, among which copies are looked for
-
 
 class LabelCrowd(Crowd):
-    """A latent class. `counts_` are the confusions that it expects, and labels add to them."""
+    """Scores are `scale_` times the evidence of a latent class, to whose counts labels add, plus a
+    fixed `correction_` that turns this into what the fit chose. `hedge_` of the result is the vote.
+    """
+
+    latent_: LatentClass
+    correction_: Evidence
+    hedge_: float
+    labelled_: float  # rows, at fitting and since
 
     def __init__(self, safeguards: bool = True) -> None:
         self.safeguards = safeguards
 
     def fit(self, examples: Examples) -> Self:
-        members, width = len(examples.panel.members), examples.panel.width
-        tables = members * width**2 <= latent_class.MOST_ENTRIES
-        model = latent_class.fit(examples, tables, MOST_COMPARED * self.safeguards, crowd=True)
-        self.counts_, self.totals_, self.votes_ = model.counts, model.totals, model.votes
+        found = label_fit.fit(examples, self.safeguards)
+        self.latent_, self.scale_ = found.model, found.scale
+        self.correction_ = weighted_sum((1, -found.scale), (found.evidence, found.model.evidence()))
+        self.hedge_, self.labelled_, self.choice_ = found.hedge, found.labelled, found.choice
         self.derive()
-        self._calibrate(examples)
         return self
 
     def derive(self) -> None:
-        model, width = latent_class.estimate(self.counts_, self.totals_, True), len(self.totals_)
-        model = model._replace(votes=self.votes_)
-        self.evidence_, self.prior_ = model.evidence(), model.prior
-        self.loadings_ = (model.accuracy - 1 / width) / (1 - 1 / width)
-        self.noise_ = 1 - model.accuracy
-        self._set_weights(model.votes * model.strength())
+        model = self.latent_
+        self.evidence_ = weighted_sum((self.scale_, 1), (model.evidence(), self.correction_))
+        self.silence_ = model.silence(self.evidence_)
+        self.loadings_, self.noise_ = model.loadings, model.noise
+        # Accuracy says little of a specialist, whose one label is right or wrong with the class.
+        strength = np.where(model.specialists, np.abs(model.strength).mean(), model.strength)
+        self._set_weights(model.votes * strength)
 
-    def scores(self, answers: Answers) -> np.ndarray:
-        labels = latent_class.labels(answers)
-        return latent_class.add_up(*labels, self.evidence_, np.log(self.prior_))
-
-    def _unseen_scores(self, rows: Examples) -> np.ndarray:
-        answers, without = rows.joined(), copy.copy(self)
-        without._add(answers, rows.target, -rows.weight)
-        return without.scores(answers)
+    def combine_answers(self, answers: Answers, out: np.ndarray) -> None:
+        ballots = Ballots.of(answers, len(self.weights_))
+        self.normalise(ballots.scores(self.evidence_), out)
+        if self.hedge_:
+            out += self.hedge_ * (ballots.shares(self.latent_.votes) - out)
 
     def learn_answers(self, answers: Answers, target: np.ndarray, weight: np.ndarray) -> None:
-        self._add(answers, target, weight)
-
-    def _add(self, answers: Answers, target: np.ndarray, weight: np.ndarray) -> None:
-        truth = weight[:, None] * (target[:, None] == np.arange(len(self.totals_)))
-        layout = len(self.counts_), self.counts_.shape[1] > 1
-        counts = self.counts_ + latent_class.count(*latent_class.labels(answers), truth, *layout)
-        self.counts_, self.totals_ = counts.clip(0), (self.totals_ + truth.sum(0)).clip(0)
+        truth = weight[:, None] * (target[:, None] == np.arange(self.latent_.width))
+        self.latent_ = self.latent_.with_rows(Ballots.of(answers, len(self.weights_)), truth)
+        self.hedge_, self.labelled_ = holdout.fade(self.hedge_, self.labelled_, weight)
         self.derive()
 
     def forget(self, member: int) -> None:
-        self.counts_ = self.counts_.copy()
-        self.counts_[member] *= KEPT / max(self.counts_[member].sum(), KEPT)
+        counts, table = self.latent_.counts.copy(), self.correction_.table.copy()
+        kept = KEPT / max(counts[member].sum(), KEPT)
+        counts[member] *= kept
+        table[member] *= kept
+        self.latent_ = replace(self.latent_, counts=counts)
+        self.correction_ = self.correction_._replace(table=table)
         self.derive()

@@ -1,142 +1,175 @@
 """The factor model's counterpart for hard labels: a true class that each member garbles.
 
 Dawid and Skene, "Maximum Likelihood Estimation of Observer Error-Rates Using the EM Algorithm".
-Their members err independently. Here members that err together share out one vote.
+Members err independently, given the class.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
 
 import numpy as np
 
-from consensa._simd.jit import kernel
-from consensa.methods.examples import Examples
-from consensa.methods.solvers import kernels
-from consensa.methods.solvers.scores import softmax
-from consensa.panel import answers
-from consensa.panel.answers import Answers
+from consensa.methods.classes.ballots import Ballots, Evidence
 
-MOST_ANSWERS = 3_000_000
 MOST_ENTRIES = 2_000_000  # in all members' tables together
+PRIOR_ANSWERS = 4  # a member with few answers is taken to be like the average one
+MOST_ROUNDS = 50
+TOLERANCE = 5e-4  # of the mean change in a row's belief
 
 
-class LatentClass(NamedTuple):
-    counts: np.ndarray  # as `count` gives them
+class Form(Enum):
+    """How much is a member's own. The values are for `Choice`."""
+
+    COMMON = "one confusion table for all members"
+    ACCURACIES = "each member's accuracy"
+    TABLES = "each member's confusion table"
+
+
+@dataclass(frozen=True)
+class LatentClass:
+    counts: np.ndarray  # as `Ballots.count` gives them
     totals: np.ndarray  # of rows, by class
-    accuracy: np.ndarray
-    tables: np.ndarray | None  # (members, true class, label); None where accuracy must do
-    votes: np.ndarray
-    likeness: np.ndarray  # how far the errors of two compared members go together, from 0 to 1
+    votes: np.ndarray  # how much each member counts: copies share one vote
+    specialists: np.ndarray  # the members whose answering at all depends on the class
+    form: Form
+
+    @property
+    def width(self) -> int:
+        return len(self.totals)
+
+    @property
+    def has_tables(self) -> bool:
+        return self.counts.shape[1] > 1
 
     @property
     def prior(self) -> np.ndarray:
         return (self.totals + 1) / (self.totals + 1).sum()
 
-    @property
+    @cached_property
     def seen(self) -> np.ndarray:
         return self.counts.sum((1, 2))
 
-    def evidence(self) -> np.ndarray:
-        """For `add_up`."""
-        if self.tables is None:
-            return (self.votes * self.strength())[:, None, None].copy()
-        return (self.votes[:, None, None] * np.log(self.tables)).swapaxes(1, 2).copy()
+    @cached_property
+    def accuracy(self) -> np.ndarray:
+        right = np.einsum("kcc->k", self.counts) if self.has_tables else self.counts[:, 0, 0]
+        usual = (right.sum() + 1) / (self.seen.sum() + 2)
+        if self.form is Form.COMMON:
+            return np.full(len(right), usual)
+        return (right + PRIOR_ANSWERS * usual) / (self.seen + PRIOR_ANSWERS)
 
-    def reliance(self) -> np.ndarray:
-        """From 1 down to 0 for a member whose table says no more than chance would put in it."""
-        assert self.tables is not None
-        said = (self.prior @ self.tables)[:, None]
-        statistic = 2 * self.seen * ((self.tables * np.log(self.tables / said)).sum(2) @ self.prior)
-        reliance = np.maximum(1 - 2 * (len(self.prior) - 1) ** 2 / (statistic + 1e-9), 0)
-        return (
-            np.minimum(reliance / reliance.max(), 1) if reliance.max() > 0.5 else np.ones(len(said))
-        )
-
+    @property
     def strength(self) -> np.ndarray:
         """The log-odds that a label carries, judged by accuracy alone."""
-        return np.log(self.accuracy / (1 - self.accuracy) * (len(self.prior) - 1))
+        return np.log(self.accuracy / (1 - self.accuracy) * (self.width - 1))
+
+    @property
+    def loadings(self) -> np.ndarray:
+        return (self.accuracy - 1 / self.width) / (1 - 1 / self.width)
+
+    @property
+    def noise(self) -> np.ndarray:
+        return 1 - self.accuracy
+
+    def spread(self, table: np.ndarray) -> np.ndarray:
+        """How far each member's answers move the scores apart, given a table of evidence."""
+        said = self.counts.sum(2) + 1e-9
+        table = table - table.mean(2, keepdims=True)
+        # The same label on every row moves nothing, but a specialist's stands against its silence.
+        rows = np.where(self.specialists, self.totals.sum(), said.sum(1))[:, None]
+        usual = np.einsum("kl,klc->kc", said / rows, table)
+        squares = np.einsum("kl,klc->k", said / rows, table**2) - (usual**2).sum(1)
+        return np.sqrt(squares.clip(0)) + 1e-6
+
+    def silence(self, evidence: Evidence) -> np.ndarray | None:
+        """What each specialist's silence adds to the scores, beside its average answer."""
+        if not self.has_tables or not self.specialists.any():
+            return None
+        said = self.counts.sum(2) * self.specialists[:, None] / self.totals.sum()
+        return -np.einsum("kl,klc->kc", said, evidence.in_full())
+
+    @cached_property
+    def tables(self) -> np.ndarray | None:
+        """(members, true class, label), or None where errors are taken to be evenly spread."""
+        if self.form is Form.ACCURACIES or not self.has_tables:
+            return None
+        own = self.counts.swapaxes(1, 2)
+        if self.form is Form.COMMON:
+            common = np.tensordot(self.votes, own, 1) + 1 + np.eye(self.width)
+            return np.broadcast_to(common / common.sum(1, keepdims=True), own.shape)
+        tables = own + _borrowed(own)
+        return tables / tables.sum(2, keepdims=True)
+
+    def evidence(self) -> Evidence:
+        if self.tables is None:
+            # Uneven class shares would let a member with a favourite label pass for the truth.
+            even = self.form is Form.ACCURACIES and self.has_tables
+            base = np.full(self.width, -np.log(self.width)) if even else np.log(self.prior)
+            return Evidence((self.votes * self.strength)[:, None, None].copy(), base)
+        table = np.log(self.tables).swapaxes(1, 2).copy()
+        base = np.log(self.prior)
+        if self.form is Form.TABLES and self.specialists.any():
+            answering, silence = self._answering()
+            table[self.specialists] += (answering - silence)[:, None]
+            base += self.votes[self.specialists] @ silence
+        return Evidence(self.votes[:, None, None] * table, base)
+
+    def _answering(self) -> tuple[np.ndarray, np.ndarray]:
+        """For specialists, by class: the log-likelihood ratios of an answer and of silence."""
+        answered = self.counts[self.specialists].sum(1)
+        usual = (answered.sum(1, keepdims=True) + 0.5) / (self.totals.sum() + 1)
+        prior_rows = 1 / np.minimum(usual, 1 - usual)  # in which one of the rarer is expected
+        rate = (answered + prior_rows * usual) / (self.totals + prior_rows)
+        return np.log(rate / usual), np.log((1 - rate) / (1 - usual))
+
+    def log_likelihood(self, ballots: Ballots) -> np.ndarray:
+        """Of the labels that members gave, for each row."""
+        scores = ballots.scores(self.evidence())
+        if self.tables is None:  # the scores leave out what is the same for all classes
+            wrong = self.votes * np.log((1 - self.accuracy) / (self.width - 1))
+            scores += ballots.scores(Evidence.of_votes(wrong, self.width)).sum(1, keepdims=True)
+        top = scores.max(1)
+        return top + np.log(np.exp(scores - top[:, None]).sum(1))
+
+    def agreement(self, members: np.ndarray) -> np.ndarray:
+        """The chance that two of these members give the same label."""
+        if self.tables is None:
+            right = self.accuracy[members]
+            return np.outer(right, right) + np.outer(1 - right, 1 - right) / (self.width - 1)
+        flat = (self.tables[members] * np.sqrt(self.prior)[:, None]).reshape(-1, self.width**2)
+        return flat @ flat.T
+
+    def with_rows(self, ballots: Ballots, belief: np.ndarray) -> "LatentClass":
+        """Add rows with their weighted beliefs. Negative ones take rows out."""
+        counts = self.counts + ballots.count(belief, self.has_tables)
+        totals = self.totals + belief.sum(0)
+        return LatentClass(counts.clip(0), totals.clip(0), self.votes, self.specialists, self.form)
 
 
-def fit(examples: Examples, tables: bool, compared: int, crowd: bool = False) -> LatentClass:
-    """Copies are looked for among the `compared` busiest members."""
-    members, width = len(examples.panel.members), examples.panel.width
-    examples = examples.sample(min(MOST_ANSWERS / examples.coverage, 1e7 * members / width) * width)
-    starts, who, what = _read(examples)
-    weight, known = examples.weight, np.flatnonzero(~np.isnan(examples.target))
-    busiest = np.sort(np.argsort(-np.bincount(who, None, members), kind="stable")[:compared])
-    pairs = _pairs(*_among(busiest, members, starts, who, what), weight, len(busiest))
-    evidence = np.full((members, 1, 1), np.log(0.7 / 0.3 * (width - 1)))
-    belief, prior = np.zeros((len(weight), width)), np.ones(width)
-    for _ in range(100):
-        previous, belief = belief, np.empty(belief.shape)
-        scores = add_up(starts, who, what, evidence, np.log(prior))
-        softmax(scores.T.astype(np.float32, order="C"), belief)
-        belief[known] = examples.target[known, None] == np.arange(width)
-        counts = count(starts, who, what, belief * weight[:, None], members, tables)
-        model = _share_votes(estimate(counts, weight @ belief, crowd), busiest, *pairs)
-        evidence, prior = model.evidence(), model.prior
-        if np.abs(belief - previous).sum() < 1e-4 * len(belief):
-            break
-    if model.tables is None:
-        return model
-    # Tables estimated without labels lean on independence, and err as far as members copy each
-    # other. To that extent, fall back on accuracy alone.
-    doubt = (1 - model.votes.mean()) ** 2 * (1 - len(known) / len(weight))
-    return model._replace(tables=(1 - doubt) * model.tables + doubt * _even(model.accuracy, width))
-
-
-def _even(accuracy: np.ndarray, width: int) -> np.ndarray:
-    """Tables that spread each member's errors evenly over the wrong labels."""
-    accuracy = accuracy[:, None, None]
-    return np.where(np.eye(width, dtype=bool), accuracy, (1 - accuracy) / (width - 1))
-
-
-def labels(given: Answers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Where each row's answers start, and each answer's member and label."""
-    said = kernels.top_class(given.values[None])[0]
-    return given.starts, given.who.astype(np.uint16), said.astype(np.uint16)
-
-
-def _read(examples: Examples) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    if examples.panel.is_sparse:
-        starts, who, what = zip(
-            *(labels(part) for _, part in answers.read(examples.panel)), strict=True
-        )
-        counts = list(map(np.diff, starts))
-    else:  # without copying every answer's ones and zeros
-        counts, who, what = [], [], []
-        for batch in examples.batches(np.float32):
-            counts.append(batch.used.sum(0))
-            who.append(batch.used.T.nonzero()[1].astype(np.uint16))
-            what.append(kernels.top_class(batch.block).T[batch.used.T].astype(np.uint16))
-    return np.r_[0, np.concatenate(counts).cumsum()], np.concatenate(who), np.concatenate(what)
-
-
-def _among(
-    chosen: np.ndarray, members: int, starts: np.ndarray, who: np.ndarray, what: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The answers of some members, who are numbered anew."""
-    if len(chosen) == members:
-        return starts, who, what
-    places = np.full(members, -1)
-    places[chosen] = np.arange(len(chosen))
-    kept = places[who] >= 0
-    return np.r_[0, kept.cumsum()][starts], places[who[kept]].astype(np.uint16), what[kept]
-
-
-def estimate(counts: np.ndarray, totals: np.ndarray, crowd: bool) -> LatentClass:
-    """The model if members err independently."""
-    width, full = len(totals), counts.shape[1] > 1
-    right = np.einsum("kcc->k", counts) if full else counts[:, 0, 0]
-    seen = counts.sum((1, 2))
-    # A member with few answers is taken to be like the average one, and a class with few rows to
-    # be as hard as the member's others.
-    accuracy = (right + 4 * (right.sum() + 1) / (seen.sum() + 2)) / (seen + 4)
-    tables = None
-    if full:
-        own = counts.swapaxes(1, 2)
-        tables = own + (_borrowed(own) if crowd else width * _even(accuracy, width))
-        tables /= tables.sum(2, keepdims=True)
-    return LatentClass(counts, totals, accuracy, tables, np.ones(len(counts)), np.eye(0))
+def fit(
+    ballots: Ballots,
+    target: np.ndarray,
+    weight: np.ndarray,
+    votes: np.ndarray,
+    specialists: np.ndarray,
+    form: Form,
+) -> tuple[LatentClass, np.ndarray]:
+    """Expectation-maximisation from the vote. Returns the model and the rows' weighted beliefs."""
+    width = ballots.width
+    tables = ballots.members * width**2 <= MOST_ENTRIES
+    known = np.flatnonzero(~np.isnan(target))
+    belief = ballots.scores(Evidence.of_votes(votes, width))
+    previous = np.zeros(belief.shape)
+    for _ in range(MOST_ROUNDS):
+        belief[known] = target[known, None] == np.arange(width)
+        belief *= (weight / belief.sum(1))[:, None]
+        model = LatentClass(ballots.count(belief, tables), belief.sum(0), votes, specialists, form)
+        if len(known) == len(target) or np.abs(belief - previous).sum() < TOLERANCE * weight.sum():
+            return model, belief
+        previous = belief
+        scores = ballots.scores(model.evidence())
+        belief = np.exp(scores - scores.max(1, keepdims=True))
+    return model, previous
 
 
 def _borrowed(own: np.ndarray) -> np.ndarray:
@@ -165,96 +198,3 @@ def _borrowed(own: np.ndarray) -> np.ndarray:
     excess = ((own - rows[..., None] * expected) ** 2).sum() - (rows * scatter).sum()
     room = (rows * np.maximum(rows - 1, 0) * scatter).sum() + 1e-9
     return expected * max(1 / max(excess / room, 0.02) - 1, width)
-
-
-def _share_votes(
-    model: LatentClass, compared: np.ndarray, shared: np.ndarray, agreed: np.ndarray
-) -> LatentClass:
-    accuracy, seen, width = model.accuracy[compared], model.seen[compared], len(model.totals)
-    if model.tables is None:
-        chance = np.outer(accuracy, accuracy) + np.outer(1 - accuracy, 1 - accuracy) / (width - 1)
-    else:
-        flat = (model.tables[compared] * np.sqrt(model.prior)[:, None]).reshape(-1, width**2)
-        chance = flat @ flat.T
-    room = np.sqrt(1 - chance.diagonal())
-    likeness = (agreed - chance * shared) / np.outer(room, room)
-    # Less what chance alone would give, and in proportion to the rows that the two share.
-    likeness = (likeness - np.sqrt(shared)) / np.sqrt(np.outer(seen, seen) + 1)
-    likeness, votes = likeness.clip(0, 1), model.votes.copy()
-    np.fill_diagonal(likeness, 1)
-    votes[compared] = 1 / likeness.sum(1)
-    return model._replace(votes=votes, likeness=likeness)
-
-
-@kernel
-def _pairs(
-    starts: np.ndarray, who: np.ndarray, what: np.ndarray, weight: np.ndarray, members: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """For two members, the rows that both answered and those on which they agreed."""
-    shared, agreed = np.zeros((members, members)), np.zeros((members, members))
-    full = 0.0
-    for i in range(len(weight)):
-        own, said, w = who[starts[i] : starts[i + 1]], what[starts[i] : starts[i + 1]], weight[i]
-        full += w * (len(own) == members)
-        for a in range(len(own)):
-            same, label = agreed[own[a]], said[a]
-            if len(own) == members:  # no lookups, so this runs on vector instructions
-                for b in range(a):
-                    same[b] += w if said[b] == label else 0.0
-            else:
-                for b in range(a):
-                    shared[own[a], own[b]] += w
-                    same[own[b]] += w * (said[b] == label)
-    for a in range(members):
-        for b in range(a):
-            shared[b, a] = shared[a, b] = shared[a, b] + full
-            agreed[b, a] = agreed[a, b]
-    return shared, agreed
-
-
-@kernel
-def add_up(
-    starts: np.ndarray, who: np.ndarray, what: np.ndarray, evidence: np.ndarray, base: np.ndarray
-) -> np.ndarray:
-    """Each row's log-likelihoods. `evidence` is (members, label, class), or (members, 1, 1)."""
-    scores = np.empty((len(starts) - 1, len(base)))
-    for i in range(len(scores)):
-        own, said = who[starts[i] : starts[i + 1]], what[starts[i] : starts[i + 1]]
-        for c in range(len(base)):
-            total = base[c]
-            if evidence.shape[1] > 1:
-                for a in range(len(own)):
-                    total += evidence[own[a], said[a], c]
-            scores[i, c] = total
-        if evidence.shape[1] == 1:
-            for a in range(len(own)):
-                scores[i, said[a]] += evidence[own[a], 0, 0]
-    return scores
-
-
-@kernel
-def count(
-    starts: np.ndarray,
-    who: np.ndarray,
-    what: np.ndarray,
-    belief: np.ndarray,
-    members: int,
-    tables: bool,
-) -> np.ndarray:
-    """Expected counts: (members, label, class), or (members, 1, right and wrong)."""
-    width = belief.shape[1]
-    counts = np.zeros((members, width, width) if tables else (members, 1, 2))
-    for i in range(len(belief)):
-        own, said = who[starts[i] : starts[i + 1]], what[starts[i] : starts[i + 1]]
-        total = 0.0
-        for c in range(width):
-            share = belief[i, c]
-            total += share
-            if tables and abs(share) > 1e-9:
-                for a in range(len(own)):
-                    counts[own[a], said[a], c] += share
-        if not tables:
-            for a in range(len(own)):
-                counts[own[a], 0, 0] += belief[i, said[a]]
-                counts[own[a], 0, 1] += total - belief[i, said[a]]
-    return counts

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from consensa.methods.classes import pooling
+from consensa.methods.classes import holdout, pooling
+from consensa.methods.classes.floor import FLOOR
+from consensa.methods.examples import Batch
 from consensa.methods.solvers import kernels
 from consensa.methods.solvers.pool import Pool
 
@@ -13,9 +15,10 @@ OFFSET_VARIANCE = 0.05  # of the prior
 class ClassPool(Pool):
     """Where the table `T_k` corrects the confusions that are a member's own::
 
-        softmax(b + sum_k u_k log(p_k + 0.0001) + v_k sqrt(p_k) + (s_k T_k + t_k T) @ sqrt(p_k))
+        softmax(b + sum_k u_k log(p_k + floor) + v_k sqrt(p_k) + (s_k T_k + t_k T) @ sqrt(p_k))
 
     `T` is the sum of the tables, and `t` is zero until a member takes over from one that is out.
+    An abstention is a `p_k` of zeros. The share `hedge_` of the result is the plain mean or vote.
 
     `coef_` holds `u`, `v`, then `s`, `t` and `b` where they exist.
     """
@@ -24,12 +27,27 @@ class ClassPool(Pool):
 
     tables_: np.ndarray  # laid out for `pooling.pool`, with `T` last; empty if there are none
     likelihoods_: np.ndarray | None = None  # (members, class, label); they replace hard labels
+    abstainers_: np.ndarray | None = None  # the members whose silence is an answer, if any
+    least_floor_ = FLOOR
+    hedge_ = 0.0
+    labelled_ = 0.0  # rows, at fitting and since
+    only_labels_ = False
 
     def __init__(self, members: int, width: int, tables: bool = False) -> None:
-        offsets = width if width <= MOST_OFFSETS else 0
-        super().__init__(members, per_member=4 if tables else 2, offsets=offsets)
         self.width_ = width
+        self.mix_ = np.full(members, 1 / members)
+        self.votes_ = np.ones(members)  # in the plain rule; next to none for a useless member
+        self.lay_out(members, tables)
+
+    def lay_out(self, members: int, tables: bool) -> None:
+        width = self.width_
+        owners = np.tile(np.arange(members), 4 if tables else 2)
+        self.owner_ = np.r_[owners, np.full(width * self.has_offsets, -1)]
         self.tables_ = np.zeros(((members + 1) * tables, width, width + -width % 5), np.float32)
+
+    @property
+    def has_offsets(self) -> bool:
+        return self.width_ <= MOST_OFFSETS
 
     @property
     def own_tables(self) -> np.ndarray:
@@ -49,12 +67,34 @@ class ClassPool(Pool):
             blocks += [0.3 * own + 0.1, 0.1 * own]
         self.lay_prior(blocks, OFFSET_VARIANCE)
 
-    def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
-        pooling.pool(self._read(block), *self.subset_weights(used), self.tables_, out)
+    def centre_prior(self, weights: np.ndarray) -> None:
+        """Set the prior around weights that were found without labels."""
+        sizes = np.abs(weights) + 1e-12
+        self.mix_ = sizes / sizes.sum() + 1e-9
+        self.set_prior(sizes / sizes.sum(), 1 / self.oversize())
 
-    def features(self, block: np.ndarray) -> np.ndarray:
+    def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
+        pooling.pool(
+            self._read(block),
+            block,
+            np.ascontiguousarray(used),
+            self.votes_,
+            *self.subset_weights(used),
+            self.tables_,
+            self.least_floor_,
+            self.hedge_,
+            float(self.only_labels_),
+            out,
+        )
+
+    def learn(self, batch: Batch) -> None:
+        self.hedge_, self.labelled_ = holdout.fade(self.hedge_, self.labelled_, batch.weight)
+        super().learn(batch)
+
+    def features(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         """What `u` and `v` multiply, (2, members, classes, rows)."""
-        return pooling.pool_features(self._read(block))
+        used = np.ascontiguousarray(used)
+        return pooling.pool_features(self._read(block), used, self.votes_, self.least_floor_)
 
     def with_tables(self, features: np.ndarray) -> np.ndarray:
         """What all the members' coefficients multiply, (coefficients, classes, rows)."""
@@ -72,13 +112,26 @@ class ClassPool(Pool):
         self, block: np.ndarray, used: np.ndarray, coef: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         _, width, rows = block.shape
-        parts = [self.with_tables(self.features(block))]
-        if self.owner_[-1] < 0:
+        parts = [self.with_tables(self.features(block, used))]
+        if self.has_offsets:
             parts.append(np.broadcast_to(np.eye(width)[..., None], (width, width, rows)))
         return self._stand_in(np.concatenate(parts), used), np.zeros((width, rows))
 
     def _parts(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
-        return self._influence(self.row_weights(used))
+        heard = used if self.abstainers_ is None else used | self.abstainers_[:, None]
+        return self._hedged(
+            self._influence(self.row_weights(heard)) * used, used * self.votes_[:, None]
+        )
+
+    def adopt(self, coef: np.ndarray) -> None:
+        super().adopt(coef)
+        self.weights_ = self._hedged(self.weights_, self.votes_)
+
+    def _hedged(self, parts: np.ndarray, votes: np.ndarray) -> np.ndarray:
+        if not self.hedge_:
+            return parts
+        parts = np.abs(parts) / (np.abs(parts).sum(0) + 1e-300)
+        return (1 - self.hedge_) * parts + self.hedge_ * votes / votes.sum(0)
 
     def _influence(self, weights: np.ndarray) -> np.ndarray:
         members = len(self.mix_)

@@ -1,72 +1,169 @@
-"""Fit a pool of classes to labels, around the centre and within the prior that it is given."""
+"""Fit a pool of classes to labels, with as much freedom as held-out rows bear out."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from consensa import losses
+from consensa.methods.classes import holdout, repeats
 from consensa.methods.classes.pool import ClassPool
 from consensa.methods.examples import Batch, Examples, fill_gaps
 from consensa.methods.solvers import logistic
-from consensa.methods.solvers.logistic import Part
+from consensa.methods.solvers.logistic import Part, Prior, Solution
 
-GUIDE_VALUES, GUIDE_ROWS = 600_000, 40_000  # the sample that starts the search and gives curvature
+GUIDE_VALUES, GUIDE_ROWS = 600_000, 40_000  # the sample on which candidates are compared
 HELD = 1e-6  # a prior deviation that leaves no freedom
-TABLE_SCALE = 0.8  # the prior deviation of an entry in a typical member's table, given many rows
+SCALE_VARIANCE = 0.3  # of the prior, for a factor on all weights
+FOLD_TOLERANCE = 1e-4
 
 
-def _filled(pool: ClassPool, batch: Batch, gaps: bool) -> np.ndarray:
-    features = pool.features(batch.block)
-    if gaps:
-        return fill_gaps(features, batch.used, pool.mix_)
-    return features if batch.used.all() else features * batch.used[:, None]
+class Candidate(NamedTuple):
+    words: str  # for `Choice`
+    centre: np.ndarray  # of the members' `u` and `v`
+    covariance: np.ndarray | None = None  # of their prior; without one, they only scale together
+    offsets: float = 0.0  # prior deviations: of a class's offset,
+    tables: np.ndarray | None = None  # and of an entry in each member's table
+
+    def part(self, whole: Part) -> Part:
+        """With only the features and inputs that it has a use for."""
+        features = whole.features
+        if self.covariance is None:
+            features = np.tensordot(self.centre.astype(np.float32), features, 1)[None]
+        inputs = whole.inputs[: 0 if self.tables is None else None]
+        return whole._replace(features=features, inputs=inputs)
+
+    def prior(self, width: int) -> Prior:
+        # The table's first column holds the offsets.
+        scales = np.array([self.offsets] if self.offsets else [])
+        if self.tables is not None:
+            scales = np.r_[self.offsets or HELD, self.tables.repeat(width)]
+        if self.covariance is None:
+            return Prior(np.ones(1), np.eye(1) / SCALE_VARIANCE, scales)
+        return Prior(self.centre, np.linalg.inv(self.covariance), scales)
 
 
-def fit(
-    pool: ClassPool, examples: Examples, centre: np.ndarray, prior: np.ndarray, gaps: bool = True
-) -> tuple[np.ndarray, np.ndarray]:
-    """Coefficients and the rows' curvature. Also sets the pool's tables, if it has any."""
-    members, width, shared = len(pool.mix_), pool.width_, pool.owner_ < 0
-    own, offsets, tables = 2 * members, bool(shared.any()), bool(len(pool.tables_))
-    # A table's prior is tighter for a weaker member, and where few rows could only overfit it.
-    # The freedom of many tables adds up, so past seven they share it out.
-    useful = prior.diagonal()[:members] > 1e-4 * prior.diagonal()[:members].max()
-    skill = np.where(useful, pool.mix_**0.125 / np.mean(pool.mix_**0.25) ** 0.5, 1e-3)
-    scales = TABLE_SCALE * skill * min(1, 7 / members) / (1 + 500 / examples.weight.sum())
-    # The table's first column holds the offsets. Where there are tables alone, it is held at zero.
-    first = np.sqrt(prior.diagonal()[shared][:1]) if offsets else [HELD] * tables
-    scales = np.r_[first, scales.repeat(width * tables)]
+class Trial(NamedTuple):
+    candidate: Candidate
+    prior: Prior
+    solution: Solution  # on the whole sample
+    chances: np.ndarray  # of each row's true class, from a fit without the row's fold
 
-    def parts(batches: Iterable[Batch]) -> Iterator[Part]:
-        for batch in batches:
-            features, count = _filled(pool, batch, gaps), len(batch.target)
-            inputs = features[1, : members * tables].reshape(-1, count)
-            yield Part(features.reshape(own, width, count), inputs, batch.target, batch.weight)
 
-    sample = examples.sample(
-        min(GUIDE_VALUES, GUIDE_ROWS * members * width), min(max(500, 40 * members), 4_000)
-    )
-    guide = list(parts(sample.pieces(sample.panel.spans())))
-    scale = examples.weight.sum() / sample.weight.sum()
-    belief = centre[:own], np.linalg.inv(prior[:own, :own]), scales
-    found = centre[:own], np.zeros((width, len(scales)))
-    found[1][:, :offsets] = centre[shared, None] if offsets else 0
+def guide_sample(examples: Examples) -> Examples:
+    members, width = len(examples.panel.members), examples.panel.width
+    least = min(max(500, 40 * members), 4_000)
+    return repeats.sample(examples, max(min(GUIDE_VALUES // (members * width), GUIDE_ROWS), least))
 
-    def refine(batches: Callable[[], Iterable[Batch]]) -> tuple[np.ndarray, np.ndarray]:
-        return logistic.minimise(lambda: parts(batches()), guide, scale, *belief, found, 40, 1.5e-4)
 
-    for rounds in (5, 100):  # the curvature at the start is a poor guide, so measure it again
-        found = logistic.minimise(lambda: guide, guide, 1.0, *belief, found, rounds)
-    if sample is not examples:
-        found = refine(examples.rereader())
+def parts(pool: ClassPool, batches: Iterable[Batch]) -> Iterator[Part]:
+    for block, answered, target, weight in batches:
+        used = answered if pool.abstainers_ is None else answered | pool.abstainers_[:, None]
+        features = fill_gaps(pool.features(block, used), used, pool.mix_)
+        roots = features[1].reshape(-1, len(target))
+        yield Part(features.reshape(-1, *block.shape[1:]), roots, target, weight)
 
-    coef, table = found
-    if tables:
-        pool.set_tables(table[:, 1:].T.reshape(members, width, width))
-    curvature = np.zeros_like(prior)
+
+def curvature(pool: ClassPool, guide: Iterable[Part], coef: np.ndarray) -> np.ndarray:
+    """The Hessian of the log-loss on these rows, in the pool's coefficients. Needs no labels."""
+    own = pool.owner_ >= 0
+    offsets = coef[~own].reshape(pool.width_, -1)
+    hessian = np.zeros((len(coef), len(coef)))
     for part in guide:
-        features = pool.with_tables(part.features.reshape(2, members, width, -1))
-        p = logistic.widen(part.probabilities(*found).T)
-        curvature += scale * logistic.curvature(features, p, part.weight, bias=offsets)
-    return np.r_[
-        coef, np.repeat([1.0, 0.0], members * tables), table[:, :offsets].ravel()
-    ], curvature
+        features = pool.with_tables(part.features.reshape(2, -1, *part.features.shape[1:]))
+        p = part._replace(features=features).probabilities(coef[own], offsets)
+        hessian += logistic.curvature(features, logistic.widen(p.T), part.weight, not own.all())
+    return hessian
+
+
+class Contest:
+    """Candidates challenge in turn, the simplest first, and the plain rule hedges the winner."""
+
+    def __init__(self, pool: ClassPool, examples: Examples, sample: Examples) -> None:
+        self.pool = pool
+        self.examples = examples
+        self.sampled = sample is not examples
+        self.scale = examples.weight.sum() / sample.weight.sum()
+        self.folds: list[list[Part]] = []
+        plain = []
+        folds = holdout.folds(sample.target, sample.weight)
+        for fold in np.unique(folds):
+            rows = sample.take(np.flatnonzero(folds == fold))
+            batches = list(rows.pieces(rows.panel.spans()))
+            self.folds.append(list(parts(pool, batches)))
+            plain += [self._plain_chances(batch) for batch in batches]
+        self.guide = [part for fold in self.folds for part in fold]
+        self.weight = np.concatenate([part.weight for part in self.guide])
+        self.plain = np.concatenate(plain)
+        self.winner: Trial | None = None
+
+    def challenge(self, candidate: Candidate, margin: float = holdout.MARGIN) -> bool:
+        """The candidate takes over if it is ahead by so many standard errors."""
+        trial = self._try(candidate)
+        # All the rows will bear more freedom than a sample of them does.
+        if candidate.offsets:
+            margin -= np.log(self.scale)
+        won = self.winner is None or holdout.earned(
+            losses.surprisal(trial.chances),
+            losses.surprisal(self.winner.chances),
+            self.weight,
+            margin,
+        )
+        if won:
+            self.winner = trial
+        return won
+
+    def settle(self) -> tuple[np.ndarray, np.ndarray]:
+        """Fit the winner on all rows, and set the pool's tables, hedge and choice. Returns its
+        coefficients and the rows' curvature."""
+        assert self.winner is not None
+        pool, (candidate, prior, solution, chances) = self.pool, self.winner
+        if self.sampled:
+            batches = self.examples.rereader()
+            guide = list(map(candidate.part, self.guide))
+            whitened = logistic.precondition(guide, self.scale, prior, solution)
+            solution = logistic.minimise(
+                lambda: map(candidate.part, parts(pool, batches())),
+                prior,
+                solution,
+                whitened,
+                rounds=40,
+                tolerance=1.5e-4,
+            )
+        coef, table = solution
+        if candidate.covariance is None:
+            coef = coef * candidate.centre
+        if candidate.tables is not None:
+            members = len(pool.mix_)
+            pool.lay_out(members, tables=True)
+            pool.set_tables(table[:, 1:].T.reshape(members, pool.width_, pool.width_))
+            coef = np.r_[coef, np.ones(members), np.zeros(members)]
+        if pool.has_offsets:
+            coef = np.r_[coef, table[:, :1].sum(1)]
+        pool.hedge_, gain = holdout.hedge(chances, self.plain, self.weight)
+        pool.labelled_ = float(self.examples.weight.sum())
+        pool.choice_ = holdout.choice(candidate.words, "mean", pool.hedge_, gain)
+        return coef, self.scale * curvature(pool, self.guide, coef)
+
+    def _try(self, candidate: Candidate) -> Trial:
+        prior = candidate.prior(self.pool.width_)
+        folds = [list(map(candidate.part, fold)) for fold in self.folds]
+        guide = [part for fold in folds for part in fold]
+        solution = prior.centre, np.zeros((self.pool.width_, len(prior.scales)))
+        for rounds in (5, 100):  # the curvature at the start is a poor guide, so measure it again
+            whitened = logistic.precondition(guide, 1.0, prior, solution)
+            solution = logistic.minimise(lambda: guide, prior, solution, whitened, rounds)
+        chances = []
+        for held in folds:
+            rest = [part for fold in folds if fold is not held for part in fold]
+            found = logistic.minimise(
+                partial(iter, rest), prior, solution, whitened, tolerance=FOLD_TOLERANCE
+            )
+            chances += [losses.true_probability(p.labels, p.probabilities(*found)) for p in held]
+        return Trial(candidate, prior, solution, np.concatenate(chances))
+
+    def _plain_chances(self, batch: Batch) -> np.ndarray:
+        votes = self.pool.votes_
+        mean = np.tensordot(votes, batch.block, 1) / (votes @ batch.used)
+        return losses.true_probability(batch.target, mean.T)

@@ -10,7 +10,6 @@ from consensa.methods.solvers.logistic import Part
 from consensa.methods.solvers.scores import softmax
 from consensa.panel.answers import Answers
 
-FOLDS = 10
 KEPT = 5.0  # answers' worth of what was known about a member that is reset
 
 
@@ -38,7 +37,11 @@ class Crowd(Method):
         if out.shape[1] == 1:
             out[:] = scores
         else:
-            softmax(scores.T.astype(np.float32, order="C"), out)
+            self.normalise(scores, out)
+
+    @staticmethod
+    def normalise(scores: np.ndarray, out: np.ndarray) -> None:
+        softmax(scores.T.astype(np.float32, order="C"), out)
 
     def answer_shares(self, answers: Answers) -> np.ndarray:
         parts, rows = self.weights_[answers.who], answers.rows
@@ -48,10 +51,6 @@ class Crowd(Method):
         parts = np.abs(parts) + 1e-12
         self.weights_ = parts / parts.sum()
 
-    def _unseen_scores(self, rows: Examples) -> np.ndarray:
-        """The scores of labelled rows, had the fit not known their labels."""
-        return self.scores(rows.joined())
-
     def _calibrate(self, examples: Examples) -> None:
         """Let labels set how bold the probabilities are, and the classes' rates."""
         width = examples.panel.width
@@ -59,14 +58,11 @@ class Crowd(Method):
         if width == 1 or not len(labelled):
             return
         sample = labelled.sample_answers(1e6)
-        parts = []
-        for fold in range(min(FOLDS, len(sample))):
-            rows = sample.take(np.arange(fold, len(sample), FOLDS))
-            scores = self._unseen_scores(rows).T.astype(np.float32, order="C")[None]
-            parts.append(Part(scores, scores[0, :0], rows.target, rows.weight))
+        scores = self.scores(sample.joined()).T.astype(np.float32, order="C")[None]
+        parts = [Part(scores, scores[0, :0], np.array(sample.target), np.array(sample.weight))]
         scales = np.full(int(width <= MOST_OFFSETS), 0.5)
         start = np.ones(1), np.zeros((width, len(scales)))
-        scale, table = logistic.minimise(
-            lambda: parts, parts, 1.0, start[0], np.eye(1), scales, start, 100
-        )
+        prior = logistic.Prior(start[0], np.eye(1), scales)
+        whitened = logistic.precondition(parts, 1.0, prior, start)
+        scale, table = logistic.minimise(lambda: parts, prior, start, whitened)
         self.scale_, self.offsets_ = float(scale[0]), table.sum(1)

@@ -52,11 +52,13 @@ def top_class(block: np.ndarray) -> np.ndarray:
 
 @kernel
 def look_up(block: np.ndarray, tables: np.ndarray) -> np.ndarray:
-    """Replace each member's label by its column in the member's (classes, labels) table."""
+    """Replace each member's label by its column in the member's (classes, labels) table. No answer
+    stays zero."""
     chosen, result = top_class(block), np.empty_like(block)
     for k in range(block.shape[0]):
+        own, labels = block[k], chosen[k]
         for c in range(block.shape[1]):
-            line, table, labels = result[k, c], tables[k, c], chosen[k]
+            line, table = result[k, c], tables[k, c]
             for i in range(len(line)):
-                line[i] = table[labels[i]]
+                line[i] = table[labels[i]] if own[labels[i], i] else 0
     return result

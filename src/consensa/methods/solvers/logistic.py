@@ -10,6 +10,8 @@ from consensa._simd.lanes import WIDTH
 from consensa._simd.tiles import shelf
 from consensa.methods.solvers.scores import log_loss, softmax
 
+Solution = tuple[np.ndarray, np.ndarray]  # something for the coefficients, and for the table
+
 
 class Part(NamedTuple):
     """Some rows. Their scores are `coef @ features + table @ [1, *inputs]`, or just the first
@@ -62,37 +64,45 @@ def curvature(features: np.ndarray, p: np.ndarray, weight: np.ndarray, bias: boo
     return np.block([[flat @ flat.T, cross], [cross.T, offsets]])
 
 
-def minimise(
-    parts: Callable[[], Iterable[Part]],
-    guide: list[Part],
-    scale: float,
-    centre: np.ndarray,
-    precision: np.ndarray,
-    scales: np.ndarray,
-    start: tuple[np.ndarray, np.ndarray],
-    rounds: int,
-    tolerance: float = 2e-5,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The coefficients and the table under Gaussian priors: one with the given centre and
-    precision, and one with a deviation in `scales` for each column.
+class Prior(NamedTuple):
+    """Gaussian, for the coefficients and for the table."""
 
-    L-BFGS runs in coordinates whitened by the curvature on `guide`, a sample that is `scale` times
-    smaller than the data, so that it needs few passes.
-    """
-    size, shape = len(centre), start[1].shape
-    hessian, input_hessian = precision.copy(), np.diag(scales**-2.0)
+    centre: np.ndarray
+    precision: np.ndarray
+    scales: np.ndarray  # a deviation for each of the table's columns, which are centred on zero
+
+
+def precondition(guide: list[Part], scale: float, prior: Prior, start: Solution) -> Solution:
+    """Matrices that whiten the curvature at `start`, in which a search needs few passes. `guide`
+    is a sample that is `scale` times smaller than the data."""
+    hessian = prior.precision.copy()
+    input_hessian = np.diag(prior.scales**-2.0)
     for part in guide:
         p = part.probabilities(*start)
         hessian += scale * curvature(part.features, p.T, part.weight, bias=False)
-        doubt = part.weight * (1 - np.einsum("nc,nc->n", p, p)) / (shape[0] - 1)
-        inputs = np.vstack([np.ones((min(len(scales), 1), len(p)), np.float32), part.inputs])
-        inputs *= np.sqrt(doubt.clip(0), dtype=np.float32)
+        doubt = part.weight * (1 - np.einsum("nc,nc->n", p, p)) / (p.shape[1] - 1)
+        ones = np.ones((min(len(prior.scales), 1), len(p)), np.float32)
+        inputs = np.vstack([ones, part.inputs]) * np.sqrt(doubt.clip(0), dtype=np.float32)
         input_hessian += scale * (inputs @ inputs.T)
-    left, right = whiten(hessian), whiten(input_hessian)
-    padded = np.zeros((len(guide[0].inputs), shape[0] + -shape[0] % 5), np.float32)
+    return whiten(hessian), whiten(input_hessian)
+
+
+def minimise(
+    parts: Callable[[], Iterable[Part]],
+    prior: Prior,
+    start: Solution,
+    whitened: Solution,
+    rounds: int = 100,
+    tolerance: float = 2e-5,
+) -> Solution:
+    """The most probable coefficients and table, by L-BFGS in the coordinates of `precondition`."""
+    centre, precision, scales = prior
+    left, right = whitened
+    size, shape = len(centre), start[1].shape
+    padded = np.zeros((max(len(scales) - 1, 0), shape[0] + -shape[0] % 5), np.float32)
     sums = shelf(size + (len(padded) + 1) * shape[0]).reshape(-1, WIDTH)
 
-    def unpack(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def unpack(x: np.ndarray) -> Solution:
         return start[0] + x[:size] @ left, start[1] + x[size:].reshape(shape) @ right
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:

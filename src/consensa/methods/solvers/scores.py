@@ -20,7 +20,7 @@ def _exp(x: Any) -> Any:
 
 
 @helper
-def _exponentiate(scores: np.ndarray, classes: int) -> Any:
+def exponentiate(scores: np.ndarray, classes: int) -> Any:
     """Replace shelved scores by exponentials of which the largest is 1, and return their sum."""
     top, total = get(scores, 0), widen(0)
     for c in range(1, classes):
@@ -32,10 +32,10 @@ def _exponentiate(scores: np.ndarray, classes: int) -> Any:
 
 
 @helper
-def normalise(scores: np.ndarray, work: np.ndarray, i: int, out: np.ndarray) -> None:
-    """The softmax of one tile's shelved scores, into the rows of `out` from `i` on."""
+def normalise(scores: np.ndarray, total: Any, work: np.ndarray, i: int, out: np.ndarray) -> None:
+    """One tile's shelved values over their total, into the rows of `out` from `i` on."""
     rows, classes = out.shape
-    scale = 1 / _exponentiate(scores, classes)
+    scale = 1 / total
     for c in range(classes):
         store(work, c * WIDTH, WIDTH, scale * get(scores, c))
         for lane in range(min(WIDTH, rows - i)):
@@ -50,7 +50,7 @@ def softmax(scores: np.ndarray, out: np.ndarray) -> None:
     for i in range(0, rows, WIDTH):
         for c in range(classes):
             put(tile, c, load(scores, c * rows + i, rows - i))
-        normalise(tile, work, i, out)
+        normalise(tile, exponentiate(tile, classes), work, i, out)
 
 
 @helper
@@ -101,7 +101,7 @@ def log_loss(
             for d in range(count):
                 put(kept, tile * count + d, load(inputs, d * rows + i, n))
             add_tables(table, kept, tile * count, count, scores)
-            scale = fill(1 / _exponentiate(scores, classes))
+            scale = fill(1 / exponentiate(scores, classes))
             label, counted = load(labels, i, n), load(weight, i, n)
             for c in range(classes):
                 p, hit = get(scores, c) * scale, if_above(0.5, (label - c) * (label - c), 1, 0)

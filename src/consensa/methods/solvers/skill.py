@@ -15,6 +15,7 @@ class Skill(NamedTuple):
     useful: np.ndarray  # who is related to the target at all
     mix: np.ndarray  # weights that fall steeply with the squared error, and add up to one
     spread: np.ndarray
+    best: int  # the member most closely related to the target, however boldly it says so
 
     @property
     def freedom(self) -> np.ndarray:
@@ -49,4 +50,4 @@ def measure(sample: Batch) -> Skill:
     errors = (errors * counts + 2 * median(errors[counts > 0])) / (counts + 2)
     errors += 1e-300
     mix = (errors.min() / errors) ** 4 * np.where(useless, 1e-6, 1) + 1e-9
-    return Skill(~useless, mix / mix.sum(), spread)
+    return Skill(~useless, mix / mix.sum(), spread, int(np.argmax(evidence * counts)))

@@ -1,0 +1,50 @@
+"""The evidence of hard labels, written as a pool, which can solve for subsets and learn."""
+
+import numpy as np
+
+from consensa.methods.classes import floor, label_fit, regression, repeats
+from consensa.methods.classes.pool import ClassPool
+from consensa.methods.examples import Examples
+
+OFTEN = 0.01  # of the rows; a member that gave no label on more may be abstaining
+SPAN = 4.0  # of the logarithms that stand for a label, which keeps them well above the floor
+
+
+def fit(examples: Examples, safeguards: bool) -> ClassPool:
+    examples = repeats.distinct(examples)
+    members, width = len(examples.panel.members), examples.panel.width
+    found = label_fit.fit(examples, safeguards)
+    pool = ClassPool(members, width)
+    pool.only_labels_ = True
+    pool.votes_ = found.model.votes
+    pool.hedge_, pool.labelled_, pool.choice_ = found.hedge, found.labelled, found.choice
+    pool.loadings_, pool.noise_, pool.factor_std_ = found.model.loadings, found.model.noise, 1.0
+    silent = 1 - found.model.seen / found.model.totals.sum()
+    abstainers = (silent > OFTEN) & (found.model.seen > 0)
+    pool.abstainers_ = abstainers if abstainers.any() else None
+
+    table, base = found.evidence
+    if table.shape[1] == 1:
+        # On the square roots, which are exactly 0 and 1, so that a tied vote stays tied.
+        weights = table[:, 0, 0]
+        own = np.r_[np.zeros(members), weights]
+        pool.spread_ = np.ones(members)
+    else:
+        table = table - table.max(2, keepdims=True)
+        weights = np.maximum(-table.min((1, 2)) / SPAN, 1e-9)
+        logarithms = table / weights[:, None, None]
+        pool.likelihoods_ = (
+            (np.exp(logarithms) - floor.FLOOR).swapaxes(1, 2).astype(np.float32, "C")
+        )
+        pool.spread_ = found.model.spread(logarithms)
+        own = np.r_[weights, np.zeros(members)]
+    coef = np.r_[own, base if pool.has_offsets else []]
+    pool.centre_prior(weights)
+    sample = regression.guide_sample(examples)
+    guide = regression.parts(pool, sample.pieces(sample.panel.spans()))
+    hessian = regression.curvature(pool, guide, coef) / sample.weight.sum()
+    precision = np.linalg.inv(pool.prior_)
+    pool.set_hessian(hessian * examples.weight.sum() + precision)
+    pool.uncertainty_ = np.linalg.inv(hessian * found.labelled + precision)
+    pool.adopt(coef)
+    return pool

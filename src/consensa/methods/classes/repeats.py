@@ -1,0 +1,50 @@
+"""Fewer rows that say the same: repeated rows as counts, and samples that respect counts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from consensa.methods.classes import holdout
+from consensa.methods.examples import Examples
+from consensa.methods.solvers import kernels
+
+LEAST_ROWS = 2_000  # fewer are quick enough as they are
+
+
+def distinct(examples: Examples) -> Examples:
+    """Hard labels repeat often. Rows merge only within a fold, so that folds stay apart."""
+    panel = examples.panel
+    if len(examples) < LEAST_ROWS:
+        return examples
+    rng = np.random.default_rng(0)
+    factors = rng.integers(1 << 63, size=len(panel.members) + 2, dtype=np.uint64)
+    parts = []
+    for _, block, answered in panel.blocks(np.float32):
+        said = ((kernels.top_class(block) + 1) * answered).astype(np.uint64)
+        parts.append(np.einsum("k,kn->n", factors[2:], said))
+    classes = np.nan_to_num(examples.target + 1).astype(np.uint64)
+    folds = holdout.folds(examples.target, examples.weight).astype(np.uint64)
+    digests = np.concatenate(parts) + factors[0] * classes + factors[1] * folds
+    _, first, which = np.unique(digests, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    weight = np.bincount(which, examples.weight)[order]
+    return replace(examples.take(first[order]), weight=weight)
+
+
+def sample(examples: Examples, rows: int) -> Examples:
+    if rows >= len(examples):
+        return examples
+    chosen, weight = draw(examples.weight, rows, examples.seed)
+    return replace(examples.take(np.flatnonzero(chosen)), weight=weight[chosen])
+
+
+def draw(weight: np.ndarray, rows: int, seed: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """A mask of so many rows, heavy ones first, and weights under which they stand for all.
+
+    Duffield, Lund and Thorup's priority sampling. The lightest row drawn counts as one.
+    """
+    if rows >= len(weight):
+        return np.ones(len(weight), bool), weight
+    priority = weight / (1 - np.random.default_rng(seed).random(len(weight)))
+    threshold = np.partition(priority, -rows - 1)[-rows - 1]
+    return priority > threshold, np.maximum(weight, threshold) / max(threshold, 1)

@@ -1,0 +1,138 @@
+"""Labels that come mostly for one class, as chargebacks do, must not move the base rate.
+
+Labels can stray from the predictions for two reasons. If the world has changed, the labelled rows
+still look like all the rows. If labels are selected by their class, they do not, until each class
+is weighed so that the labels bear out the predictions. The explanation that fits better is taken.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from consensa.methods.classes import floor
+from consensa.methods.examples import Examples
+
+MEMORY = 2_000  # labelled rows
+SERVED_MEMORY = 20_000  # rows
+MOST_SUMMED = 2_000  # of the predictions of one call
+DEVIATIONS = 3.0  # by which a class's labels must stray from its predictions
+PRIOR_ROWS = 0.01  # keeps the weight of a class without labels finite
+
+
+class Selection(NamedTuple):
+    """Sums over the recent part of a stream. Arrays have an entry for each class."""
+
+    served: np.ndarray  # of the predictions for all rows
+    unlabelled: float  # rows that were served and have had no label
+    rows: float  # that have had one, whatever their weights
+    labels: np.ndarray
+    predicted: np.ndarray  # of the predictions for labelled rows
+    rightly: np.ndarray  # the part of those that went to the true class
+    reweighted: np.ndarray  # `predicted`, with the weights that would undo a selection
+
+    @classmethod
+    def start(cls, width: int) -> "Selection":
+        nothing = np.zeros(width)
+        return cls(nothing, 0.0, 0.0, nothing, nothing, nothing, nothing)
+
+    def serve(self, probabilities: np.ndarray) -> "Selection":
+        """Take predictions, which are NaN where nobody answered."""
+        rows = len(probabilities)
+        if rows == 1 and probabilities[0, 0] >= 0:
+            total = probabilities[0]
+        else:
+            step = 1 + rows // MOST_SUMMED
+            total = step * np.nansum(probabilities[::step], 0)
+        served = self.served * math.exp(-rows / SERVED_MEMORY) + total
+        return Selection(served, self.unlabelled + rows, *self[2:])
+
+    def reweigh(
+        self, predict: Callable[[np.ndarray], np.ndarray], target: np.ndarray, weight: np.ndarray
+    ) -> tuple["Selection", np.ndarray]:
+        """Take rows to learn from, which `predict` takes by their places. Returns the new sums,
+        and weights that are no larger than those given."""
+        known = ~np.isnan(target)
+        sums = self
+        if self.unlabelled < len(target) and not known.all():  # they were served elsewhere
+            sums = self.serve(predict(np.arange(len(target))))
+        if sums.unlabelled <= weight[known].sum():  # every row has its label
+            return Selection.start(len(self.labels)), weight
+        rows = np.flatnonzero(known)
+        if not len(rows):
+            return sums, weight
+        probabilities = np.nan_to_num(predict(rows), nan=1 / len(self.labels))
+        sums, factors = sums.label(probabilities, target[rows], weight[rows])
+        weight = weight.copy()
+        weight[rows] *= factors
+        return sums, weight
+
+    def label(
+        self, probabilities: np.ndarray, target: np.ndarray, weight: np.ndarray
+    ) -> tuple["Selection", np.ndarray]:
+        """Take labelled rows. Returns the new sums, and a factor of at most 1 for each row."""
+        width = len(self.labels)
+        classes = target.astype(np.intp)
+        right = probabilities[np.arange(len(classes)), classes]
+        now = self._replace(
+            unlabelled=max(self.unlabelled - float(weight.sum()), 0.0),
+            rows=self.rows + len(classes),
+            labels=self.labels + np.bincount(classes, weight, width),
+            predicted=self.predicted + weight @ probabilities,
+            rightly=self.rightly + np.bincount(classes, weight * right, width),
+        )
+        factors = now._undoing()[classes]
+        now = now._replace(reweighted=now.reweighted + (weight * factors) @ probabilities)
+        if not now._is_selected():
+            factors = np.ones(len(classes))
+        kept = min(MEMORY / now.rows, 1.0)
+        return Selection._make(kept * value for value in now), factors
+
+    def _doubts(self) -> tuple[np.ndarray, np.ndarray]:
+        """The probability that each class got on other classes' rows, and lacked on its own. They
+        are equal where predictions are right on the whole."""
+        wrongly = np.maximum(self.predicted - self.rightly, 0)
+        missed = np.maximum(self.labels - self.rightly, 0)
+        return wrongly + PRIOR_ROWS, missed + PRIOR_ROWS
+
+    def _undoing(self) -> np.ndarray:
+        """Weights under which labels would bear out the predictions, or nearly."""
+        wrongly, missed = self._doubts()
+        # What one class gains the others lose, so with few classes a part of the ratio is enough.
+        weights = (wrongly / missed) ** (1 - 1 / len(missed))
+        labels = self.labels + PRIOR_ROWS
+        # A class cannot have lost more labels than there are rows without one.
+        weights = np.minimum(weights / weights.min(), 1 + self.unlabelled / labels)
+        # Uneven weights hold less information, by Kish's effective sample size.
+        return np.minimum(weights * (labels @ weights) / (labels @ weights**2), 1)
+
+    def _is_selected(self) -> bool:
+        wrongly, missed = self._doubts()
+        strays = (wrongly - missed) ** 2 > DEVIATIONS**2 * (wrongly + missed) / 2
+        if not self.unlabelled or not strays.any():
+            return False
+        everyone = self.served / self.served.sum()
+        as_given = self.predicted / self.predicted.sum()
+        undone = (self.reweighted + everyone) / (self.reweighted.sum() + 1)
+        return bool(np.linalg.norm(undone - everyone) < np.linalg.norm(as_given - everyone))
+
+
+def undo(probabilities: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """For a fit: the weights of the labelled rows, given predictions for all rows."""
+    known = ~np.isnan(target)
+    if known.all():
+        return weight
+    sums = Selection.start(probabilities.shape[1])
+    sums = sums._replace(served=weight @ probabilities, unlabelled=weight.sum())
+    return weight[known] * sums.label(probabilities[known], target[known], weight[known])[1]
+
+
+def labelled(examples: Examples) -> Examples:
+    """The labelled rows, weighed so that a selection does not move the members' own base rate."""
+    found = examples.labelled()
+    if len(found) in (0, len(examples)):
+        return found
+    weight = undo(floor.plain_mean(examples), examples.target, examples.weight)
+    return replace(found, weight=weight)
