@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from consensa.evaluation import compare
     from consensa.forecast import BlendForecaster
     from consensa.live import Live
+    from consensa.serving import per_row
 
 __all__ = [
     "BlendClassifier",
@@ -25,6 +26,7 @@ __all__ = [
     "compare",
     "load",
     "methods",
+    "per_row",
 ]
 
 # Names load on first use: scikit-learn and Numba take over a second, which `--help` cannot spend.
@@ -38,6 +40,7 @@ _HOMES = {
     "InputError": "errors",
     "Live": "live",
     "compare": "evaluation",
+    "per_row": "serving",
 }
 
 

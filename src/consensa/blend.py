@@ -1,21 +1,25 @@
 """Estimators that combine predictions, from whatever made them."""
 
 import os
-from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from consensa import engine, saving
+from consensa import planning, saving
 from consensa.engine import Model, Options, State, notes
+from consensa.engine.fitting import fit_with_examples
 from consensa.engine.intervals import BoundsRecorder
 from consensa.engine.passes import choose_labels
 from consensa.engine.recorder import Recorder
 from consensa.live import Live, OnChange
 from consensa.methods import Method
 from consensa.panel import Task
+
+if TYPE_CHECKING:
+    from consensa.serving import Service
 
 
 class _Blend(BaseEstimator):
@@ -27,12 +31,14 @@ class _Blend(BaseEstimator):
         *,
         self_correct: bool | Literal["warn"] = True,
         trusted: Sequence[str] | None = None,
+        costs: Mapping[str, float] | None = None,
         on_empty: str = "raise",
         random_state: Any = 0,
     ) -> None:
         self.method = method
         self.self_correct = self_correct
         self.trusted = trusted
+        self.costs = costs
         self.on_empty = on_empty
         self.random_state = random_state
 
@@ -43,7 +49,10 @@ class _Blend(BaseEstimator):
         or a frame with columns `member` or `member__class`. `y` may be left out.
         """
         options = Options(**self.get_params(deep=False))
-        return self._adopt(engine.fit(self._task, options, predictions, y, sample_weight))
+        model, examples = fit_with_examples(self._task, options, predictions, y, sample_weight)
+        if self.costs is not None:
+            model.plans = planning.fit(model, examples)
+        return self._adopt(model)
 
     def _adopt(self, model: Model) -> Self:
         self.model_, self.members_, self.method_ = model, model.members, model.method
@@ -58,6 +67,34 @@ class _Blend(BaseEstimator):
         live = Live(self.model_, on_change)
         live.on_empty = self.on_empty
         return live
+
+    def connect(
+        self,
+        members: Mapping[str, Callable[[Any], Any]],
+        *,
+        budget: planning.Budget = None,
+        timeout: float | None = None,
+        on_change: OnChange | None = None,
+        state: Any = None,
+    ) -> "Service":
+        """A live blend whose calls take `X`, and which calls a function for each member.
+
+        `budget` is a mean cost a row, "auto", "best_member", or None to ask everyone. `timeout` is
+        in seconds a call. `state=consensa.load(path)` resumes what `service.save(path)` wrote.
+        """
+        from consensa import serving
+
+        stream = self.live() if state is None else serving.resume(state, self.live().model)
+        stream.on_change = on_change
+        return serving.connect(stream, members, budget, timeout)
+
+    @property
+    def tradeoff_(self) -> Any:
+        """A Polars frame of what each budget costs and buys, and of each member alone."""
+        check_is_fitted(self, "model_")
+        if self.model_.plans is None:
+            raise AttributeError("tradeoff_ needs each member's cost; fit with costs=.")
+        return self.model_.plans.table()
 
     def explain(self, predictions: Any) -> Any:
         """A frame with a line for each row and member: its share, status and reason."""
@@ -98,9 +135,10 @@ class BlendClassifier(ClassifierMixin, _Blend):
     `method` is a name or an object from `consensa.methods`; without labels `auto` is `consensus`.
     `self_correct=False` makes every row stand alone, and `"warn"` watches and reports but answers
     as `False` does. A `trusted` member is never left out for disagreeing. `on_empty="missing"`
-    gives a missing value, not an error, for a row that nobody answered.
+    gives a missing value, not an error, for a row that nobody answered. With `costs`, each member's
+    for one row, the fit also plans whom `connect` should ask.
 
-    Fitted: `classes_`, `members_` and `method_`.
+    Fitted: `classes_`, `members_` and `method_`; with `costs`, also `tradeoff_`.
     """
 
     _task = Task.CLASSIFICATION
@@ -127,6 +165,7 @@ class BlendRegressor(RegressorMixin, _Blend):
         quantile: float | None = None,
         self_correct: bool | Literal["warn"] = True,
         trusted: Sequence[str] | None = None,
+        costs: Mapping[str, float] | None = None,
         on_empty: str = "raise",
         random_state: Any = 0,
     ) -> None:
@@ -134,6 +173,7 @@ class BlendRegressor(RegressorMixin, _Blend):
             method,
             self_correct=self_correct,
             trusted=trusted,
+            costs=costs,
             on_empty=on_empty,
             random_state=random_state,
         )

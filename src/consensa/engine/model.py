@@ -28,6 +28,7 @@ class Model:
     baseline: Any
     options: Options
     intervals: Intervals | None = None  # for numbers that were fitted with labels
+    plans: Any = None  # `planning.Plans`, if the members have costs
 
     @property
     def members(self) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """What a user asks of a blend."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -26,6 +26,7 @@ class Options:
     trusted: Sequence[str] | None = None
     loss: str = "squared_error"  # this and `quantile` are for numbers
     quantile: float | None = None
+    costs: Mapping[str, float] | None = None
     intervals: bool = True  # no parameter: the many fits of a comparison go without them
 
     @property
@@ -49,6 +50,8 @@ class Options:
             raise InputError(
                 f"self_correct is {self.self_correct!r}; it must be True, False or 'warn'."
             )
+        if self.costs is not None and not labelled:
+            raise InputError("costs need labels, to learn what each answer is worth; pass y.")
         Loss(self.loss, self.quantile)
         method = self.new_method()
         if task is Task.REGRESSION and not method.takes_numbers:

@@ -1,5 +1,6 @@
 """The top of the file's schema: a model and, for a live blend, its state."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from consensa.engine import Model, Options, State
@@ -22,6 +23,7 @@ from consensa.saving.fields import (
     require,
 )
 from consensa.saving.methods import METHOD
+from consensa.saving.plans import PLANS
 from consensa.saving.schema import SCHEMA
 
 
@@ -78,6 +80,7 @@ def write(model: Model, state: State | None) -> dict[str, Any]:
         "method": METHOD.write(model.method),
         "baseline": layout.baseline.write(model.baseline),
         "intervals": _INTERVALS.write(model.intervals),
+        "plans": Optional(PLANS).write(model.plans),
     }
     if state is not None:
         document["state"] = {
@@ -102,7 +105,11 @@ def read(document: dict[str, Any]) -> Saved:
     baseline = read_entry(document, "baseline", layout.baseline, scope)
     require(baseline is not None or not options.self_correct, "the baseline is missing")
     fitted = read_entry(document, "intervals", _INTERVALS, scope | {"method": method})
-    model = layout.model(schema, method, baseline, options, fitted)
+    plans = read_entry(document, "plans", Optional(PLANS), scope)
+    if plans is not None:
+        costs = dict(zip(schema.members, plans.costs.tolist(), strict=True))
+        options = replace(options, costs=costs)
+    model = layout.model(schema, method, baseline, options, fitted, plans)
     assign(model, {"fingerprint": read_entry(document, "fingerprint", TEXT, scope)})
     if "state" not in document:
         return Saved(model, None)

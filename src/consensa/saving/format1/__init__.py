@@ -36,6 +36,7 @@ def migrate(header: dict[str, Any]) -> dict[str, Any]:
         },
         "method": methods.migrate(model["method"]),
         "baseline": reference and health.baseline(reference),
+        "plans": None,
         "intervals": None,
     }
     if "state" in header:
