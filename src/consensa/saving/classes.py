@@ -8,6 +8,7 @@ from consensa.methods.classes.ballots import Evidence
 from consensa.methods.classes.label_crowd import LabelCrowd
 from consensa.methods.classes.latent_class import Form, LatentClass
 from consensa.methods.classes.pool import ClassPool
+from consensa.methods.classes.selection import Selection
 from consensa.saving.fields import FLAG, REAL, Array, Optional, Record, Scope, assign, require
 from consensa.saving.shared import BY_MEMBER, POOL, build_quadratic
 
@@ -77,5 +78,15 @@ LABEL_CROWD = Record(
     latent_class=("latent_", _LATENT),
     scale=("scale_", REAL),
     correction=("correction_", _EVIDENCE),
+)
+_BY_CLASS = Array("classes")
+SELECTION = Record(
+    Selection,
+    served=("served", _BY_CLASS),
+    unlabelled_rows=("unlabelled", REAL),
+    labelled_rows=("rows", REAL),
+    labels=("labels", _BY_CLASS),
+    predicted=("predicted", _BY_CLASS),
+    rightly_predicted=("rightly", _BY_CLASS),
 )
 MODELS = {"class_pool": CLASS_POOL, "label_crowd": LABEL_CROWD}

@@ -19,7 +19,7 @@ MEMORY = 2_000  # labelled rows
 SERVED_MEMORY = 20_000  # rows
 MOST_SUMMED = 2_000  # of the predictions of one call
 DEVIATIONS = 3.0  # by which a class's labels must stray from its predictions
-PRIOR_ROWS = 0.01  # keeps the weight of a class without labels finite
+PRIOR_ROWS = 1e-4  # keeps the weight of a class without labels finite
 
 
 class Selection(NamedTuple):
@@ -31,12 +31,11 @@ class Selection(NamedTuple):
     labels: np.ndarray
     predicted: np.ndarray  # of the predictions for labelled rows
     rightly: np.ndarray  # the part of those that went to the true class
-    reweighted: np.ndarray  # `predicted`, with the weights that would undo a selection
 
     @classmethod
     def start(cls, width: int) -> "Selection":
         nothing = np.zeros(width)
-        return cls(nothing, 0.0, 0.0, nothing, nothing, nothing, nothing)
+        return cls(nothing, 0.0, 0.0, nothing, nothing, nothing)
 
     def serve(self, probabilities: np.ndarray) -> "Selection":
         """Take predictions, which are NaN where nobody answered."""
@@ -83,40 +82,40 @@ class Selection(NamedTuple):
             predicted=self.predicted + weight @ probabilities,
             rightly=self.rightly + np.bincount(classes, weight * right, width),
         )
-        factors = now._undoing()[classes]
-        now = now._replace(reweighted=now.reweighted + (weight * factors) @ probabilities)
-        if not now._is_selected():
-            factors = np.ones(len(classes))
+        factors = now._factors()[classes]
         kept = min(MEMORY / now.rows, 1.0)
         return Selection._make(kept * value for value in now), factors
 
-    def _doubts(self) -> tuple[np.ndarray, np.ndarray]:
-        """The probability that each class got on other classes' rows, and lacked on its own. They
-        are equal where predictions are right on the whole."""
-        wrongly = np.maximum(self.predicted - self.rightly, 0)
-        missed = np.maximum(self.labels - self.rightly, 0)
-        return wrongly + PRIOR_ROWS, missed + PRIOR_ROWS
-
-    def _undoing(self) -> np.ndarray:
-        """Weights under which labels would bear out the predictions, or nearly."""
-        wrongly, missed = self._doubts()
+    def _factors(self) -> np.ndarray:
+        """For each class's rows: 1, unless the labels are selected."""
+        # Among several classes, one without labels should not stop all learning.
+        prior = PRIOR_ROWS if (self.labels >= 1).sum() < 2 else 0.5
+        # The probability that a class got on other classes' rows, and that which it lacked on its
+        # own, are equal where predictions are right on the whole.
+        wrongly = np.maximum(self.predicted - self.rightly, 0) + prior
+        missed = np.maximum(self.labels - self.rightly, 0) + prior
+        strays = (wrongly - missed) ** 2 > DEVIATIONS**2 * (wrongly + missed) / 2
+        strays &= np.abs(wrongly - missed) < 4 * self.unlabelled  # or those rows cannot explain it
+        labels = self.labels + prior
         # What one class gains the others lose, so with few classes a part of the ratio is enough.
-        weights = (wrongly / missed) ** (1 - 1 / len(missed))
-        labels = self.labels + PRIOR_ROWS
+        weights = (wrongly / missed) ** (1 - 1 / len(labels))
         # A class cannot have lost more labels than there are rows without one.
         weights = np.minimum(weights / weights.min(), 1 + self.unlabelled / labels)
+        absent = strays & (self.labels < 1)
+        if not absent.any() and not (strays.any() and self._look_selected(weights * labels)):
+            return np.ones(len(labels))
         # Uneven weights hold less information, by Kish's effective sample size.
         return np.minimum(weights * (labels @ weights) / (labels @ weights**2), 1)
 
-    def _is_selected(self) -> bool:
-        wrongly, missed = self._doubts()
-        strays = (wrongly - missed) ** 2 > DEVIATIONS**2 * (wrongly + missed) / 2
-        if not self.unlabelled or not strays.any():
-            return False
+    def _look_selected(self, undone: np.ndarray) -> bool:
+        """Whether labelled rows would look more like all rows if their classes had these sizes."""
+        total = self.labels.sum()
+        on_own = self.rightly / (self.labels + PRIOR_ROWS)
+        on_others = (self.predicted - self.rightly) / (total - self.labels + PRIOR_ROWS)
+        reweighted = on_others + undone / undone.sum() * (on_own - on_others)
         everyone = self.served / self.served.sum()
-        as_given = self.predicted / self.predicted.sum()
-        undone = (self.reweighted + everyone) / (self.reweighted.sum() + 1)
-        return bool(np.linalg.norm(undone - everyone) < np.linalg.norm(as_given - everyone))
+        gaps = reweighted - everyone, self.predicted / total - everyone
+        return bool(np.linalg.norm(gaps[0]) < np.linalg.norm(gaps[1]))
 
 
 def undo(probabilities: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:

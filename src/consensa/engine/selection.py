@@ -1,0 +1,24 @@
+"""Keep a stream's base rate where its labels come for some classes more than for others."""
+
+import numpy as np
+
+from consensa.engine.state import State
+from consensa.methods.classes.selection import Selection
+from consensa.panel import Panel, Task
+
+
+def note_served(state: State, panel: Panel, output: np.ndarray) -> None:
+    if panel.task is Task.CLASSIFICATION:
+        state.selection = (state.selection or Selection.start(panel.width)).serve(output)
+
+
+def learn(state: State, panel: Panel, target: np.ndarray, weight: np.ndarray | None) -> None:
+    def predict(rows: np.ndarray) -> np.ndarray:
+        """On a draft, so that these rows are no new evidence about the members."""
+        return state.draft().predict(panel.take(rows), "missing", None, []).output
+
+    if panel.task is Task.CLASSIFICATION:
+        sums = state.selection or Selection.start(panel.width)
+        weight = np.ones(len(panel)) if weight is None else weight
+        state.selection, weight = sums.reweigh(predict, target, weight)
+    state.learn(panel, target, weight)
