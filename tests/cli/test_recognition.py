@@ -70,12 +70,28 @@ def test_members_and_ignore_overrule(run, forecasts):
     assert "'z*' matches none" in run.error("combine in.csv --members z* -o out.csv")
 
 
-@pytest.mark.parametrize("flags", ["", "--target kind"])
-def test_unknown_suffix_names_its_column(run, votes, flags):
-    table = votes().rename({"a": "a__label"}).with_columns(a__confidence=0.5)
-    (table if flags else table.drop("kind")).write_csv("in.csv")
-    assert "'a__confidence'" in run.error("combine in.csv -o out.csv", flags)
-    assert list(run.mean("in.csv --ignore *__confidence", flags)[0]["members"]) == list("abcde")
+def test_unknown_suffix_names_its_column(run, chances):
+    chances().with_columns(a__std=0.5).write_csv("in.csv")
+    assert "'a__std'" in run.error("combine in.csv --target kind -o out.csv")
+    assert list(run.mean("in.csv --target kind --ignore *__std")[0]["members"]) == list("abc")
+
+
+@pytest.mark.parametrize("flags", ["", "--target y"])
+def test_among_numbers_a_suffix_is_part_of_the_name_and_bounds_are_no_members(
+    run, forecasts, flags
+):
+    table = forecasts().select("b", gbm__v1="c", gbm__v2="d", y=pl.col("price").round())
+    bounds = {name: pl.col("b") + 9 for name in ("b-lo-80", "b-hi-99.5", "b_upper")}
+    table.with_columns(**bounds).write_csv("in.csv")
+    assert list(run("fit in.csv -o m", flags)["members"]) == ["b", "gbm__v1", "gbm__v2"]
+    assert run("predict m in.csv -o out.csv")["members"]["gbm__v2"]["answered"] == 60
+
+
+def test_a_slip_in_the_target_is_no_new_class(run, chances):
+    table = chances()
+    table[3, "kind"] = table[3, "kind"].upper()
+    table.write_csv("in.csv")
+    assert run.mean("in.csv --target kind")[0]["classes"] == ["cat", "dog", "owl"]
 
 
 def test_mixed_kinds_of_class_output(run, chances):

@@ -47,7 +47,7 @@ def fitted(files: Files, live: Live, summary: Summary, whole: bool = False) -> I
     """The rows, read as the members and classes of a model."""
     classes = None if live.classes_ is None else Classes(live.classes_.tolist())
     for table in [files.whole()] if whole else files.batches():
-        unknown = handover.keep_members(table, kinds(live))
+        unknown = handover.keep_members(table, kinds(live), classes)
         present = {name for column in table.columns for name in column.members} | live.retired
         absent = [member for member in live.members_ if member not in present]
         # A member that is missing beside a file that is unknown is most likely that file.

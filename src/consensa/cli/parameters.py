@@ -60,6 +60,9 @@ _READING: dict[str, Any] = {
     "long": Annotated[
         str | None, option("--long", "ITEM,MEMBER,VALUE", "The table has a row for each answer.")
     ],
+    "confidence": Annotated[
+        str | None, option("--confidence", "COLUMN", "With --long: how sure each answer is.")
+    ],
     "ignore": Annotated[str | None, option("--ignore", "GLOB,...", "Leave these columns out.")],
     "members": Annotated[
         str | None, option("--members", "GLOB,...", "Use these members, whatever they look like.")

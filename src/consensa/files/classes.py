@@ -51,6 +51,9 @@ class Classes:
         alike = self._alike.get(_folded(text), ())
         return self.values[alike[0]] if len(alike) == 1 else None
 
+    def has(self, text: str) -> bool:
+        return self.find(text) is not None
+
     def add(self, texts: Iterable[str]) -> None:
         spellings = defaultdict(list)
         for name in dict.fromkeys(map(_spelling, texts)):
@@ -60,14 +63,15 @@ class Classes:
                 for name in alike:
                     self._put(name, name)
 
-    def add_labels(self, column: Column, defining: bool, voter: bool) -> None:
-        """A word such as None is a class only among other words, in a `defining` column."""
+    def add_labels(self, column: Column, defining: bool, meant: Collection[str] = ()) -> None:
+        """A word such as None is a class only among other words, in a `defining` column. A rare
+        spelling of a word is a slip of the hand, unless it is `meant`."""
         texts = list(column.distinct.values())
         words = [text for text in texts if not column.means_missing(text)]
         surely = defining and not all(_WHOLE.fullmatch(word) for word in words)
         if "NA" in texts and defining and self.find("NA") is None:
             _refuse_doubtful_na(column, words)
-        slips = _slips(column) if voter else set()
+        slips = _slips(column).difference(meant)
         for own in column.vocabularies():
             self.add(
                 t for t in own if t not in slips and not column.means_missing(t, surely=surely)

@@ -11,6 +11,7 @@ import polars as pl
 from consensa.errors import InputError
 from consensa.files.notation import resembles_number
 from consensa.files.source import Source
+from consensa.panel.names import Meaning, Role
 
 # What R, pandas and spreadsheets write for a missing value.
 MISSING = frozenset(
@@ -40,6 +41,7 @@ class Column:
     missing: frozenset[str] | None = None  # from --missing, in place of the usual spellings
     length: int = 0  # the table's, where there are `rows`
     pooled: dict[str, int] | None = None
+    meaning: Meaning | None = None  # of the suffix
 
     @property
     def members(self) -> list[str]:
@@ -89,15 +91,19 @@ class Column:
         return self.is_numbers and (self.sample % 1 != 0).any()
 
     @property
-    def role(self) -> str | None:
-        """ "label", "confidence" or "score", if the suffix says so."""
-        word = (self.suffix or "").partition("__")[0].casefold()
-        return word if word in ("label", "confidence", "score") else None
+    def is_chance(self) -> bool:
+        """Whether most cells could be probabilities."""
+        return self.is_numbers and 2 * self.sample.is_between(0, 1).sum() > self.sample.count()
+
+    @property
+    def role(self) -> Role | None:
+        """What the suffix says that the column holds."""
+        return self.meaning.role if self.meaning else None
 
     @property
     def class_name(self) -> str | None:
         """The class whose probability or score the suffix names."""
-        return (self.suffix or "").partition("__")[2] or None if self.role else self.suffix
+        return self.meaning.of_class if self.meaning else None
 
     @cached_property
     def cells(self) -> pl.Series:
@@ -218,12 +224,12 @@ class Column:
         value = str(self.values[position] if self.values[position] is not None else "")[:60]
         raise InputError(f"{place}, column {self.name!r}: {value!r} {why}")
 
-    def unknown_suffix(self, classes: Sized | None) -> InputError:
-        known = "numbers have none" if classes is None else str(classes) or "none is known"
+    def unknown_suffix(self, classes: Sized) -> InputError:
+        known = str(classes) or "none is known"
         glob = f"*__{self.suffix}" if "__" in self.name else self.name
         return InputError(
-            f"{self.source.path}, column {self.name!r}: {self.suffix!r} is not a class ({known}); "
-            f"rename the column, or leave it out with --ignore '{glob}'"
+            f"{self.source.path}, column {self.name!r}: {self.class_name!r} is not a class "
+            f"({known}); rename the column, or leave it out with --ignore '{glob}'"
         )
 
     def _is_missing(self, text: pl.Series) -> pl.Series:

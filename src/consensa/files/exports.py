@@ -17,6 +17,7 @@ from consensa.files import names
 from consensa.files.column import Column
 from consensa.files.screening import ENOUGH_ROWS, are_probabilities, likeness
 from consensa.panel import Kind
+from consensa.panel.names import split_header
 
 _ANSWER = re.compile(
     r"(?i)\.?pred(ict|iction|icted)?([_ ]?(class|label))?|y_?(pred|hat)|forecast|answer"
@@ -51,7 +52,7 @@ def output(columns: list[Column], context: Context) -> list[Column]:
         return chosen
     rest = [column for column in columns if not _is_truth(column, context)]
     named = _named(rest, _ANSWER)
-    chances = [column for column in rest if _is_chance(column) and names.named_class(column.name)]
+    chances = [column for column in rest if column.is_chance and names.named_class(column.name)]
     if len(chances) == 1 and named and not any(column.has_fractions for column in named):
         return [_lone(chances[0], context)]  # it says more than the labels beside it
     for choice in (rest, named):
@@ -67,13 +68,13 @@ def output(columns: list[Column], context: Context) -> list[Column]:
 def _lone(column: Column, context: Context) -> Column:
     """Numbers, labels or a probability, unless both its name and its values say score."""
     if context.fitted is not None:
-        is_score = context.fitted == "score"
+        is_score = context.fitted is Kind.SCORE
     else:
         two_classes = (
             context.target is not None and context.target.sample.drop_nulls().n_unique() == 2
         )
-        named = _SCORE.fullmatch(column.suffix or column.name) is not None
-        is_score = named and two_classes and column.is_numbers and not _is_chance(column)
+        named = _SCORE.fullmatch(_own_name(column)) is not None
+        is_score = named and two_classes and column.is_numbers and not column.is_chance
     return replace(column, suffix="score" if is_score else None)
 
 
@@ -94,7 +95,7 @@ def _by_class(columns: list[Column]) -> list[Column]:
         *(families[prefix] for prefix in calibrated_first),
         bare,
         [c for c in bare if not _ANSWER.fullmatch(c.name) and not names.is_truth(c.name)],
-        [c for c in bare if _is_chance(c) and c.has_fractions and not _ANSWER.fullmatch(c.name)],
+        [c for c in bare if c.is_chance and c.has_fractions and not _ANSWER.fullmatch(c.name)],
         [c for c in bare if c.name in said],
     ]
     for candidate in candidates:
@@ -117,7 +118,7 @@ def _with_confidence(columns: list[Column], context: Context) -> list[Column]:
     (label,), (score,) = labels, scores
     both = [replace(label, suffix="label"), replace(score, suffix="confidence")]
     if context.fitted is not None:
-        if context.fitted == "confidence":
+        if context.fitted is Kind.CONFIDENCE:
             return both
         alone = label if context.fitted is Kind.LABEL else score
         number = context.fitted is Kind.NUMBER and _ANSWER.fullmatch(label.name)
@@ -165,7 +166,7 @@ def _is_answer(label: Column, score: Column, context: Context) -> bool:
 
 
 def _named(columns: list[Column], pattern: re.Pattern[str]) -> list[Column]:
-    return [column for column in columns if pattern.fullmatch(column.suffix or column.name)]
+    return [column for column in columns if pattern.fullmatch(_own_name(column))]
 
 
 def _is_truth(column: Column, context: Context) -> bool:
@@ -173,6 +174,6 @@ def _is_truth(column: Column, context: Context) -> bool:
     return names.is_truth(column.name) or names.find(column.name, target) is not None
 
 
-def _is_chance(column: Column) -> bool:
-    """Whether most of its values could be probabilities."""
-    return column.is_numbers and 2 * column.sample.is_between(0, 1).sum() > column.sample.count()
+def _own_name(column: Column) -> str:
+    """Without the member's, as in `bert__label`."""
+    return split_header(column.name)[1] or column.name

@@ -1,7 +1,6 @@
 """A table's columns as the core takes them."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from functools import reduce
 from operator import and_
 from typing import Any
@@ -10,25 +9,23 @@ import numpy as np
 import polars as pl
 
 from consensa.errors import InputError
-from consensa.files import names, stages
+from consensa.files import headers, names, stages
 from consensa.files.classes import Classes
 from consensa.files.column import Column, grouped
 from consensa.files.notation import resembles_number
 from consensa.files.table import Table
 from consensa.panel import Sparse
+from consensa.panel.names import Role
 
 Cells = np.ndarray | pl.Series  # a series only for labels
 Output = Cells | dict[Any, "Output"]
 
 
-def keep_members(table: Table, members: Collection[str]) -> list[str]:
+def keep_members(table: Table, members: Collection[str], classes: Classes | None) -> list[str]:
     """Keep a model's members, under its spelling of their names, and give the other names."""
-    columns = [
-        replace(column, member=column.name, suffix=None)
-        if column.suffix and column.member not in members and column.name in members
-        else column
-        for column in table.columns
-    ]
+    if classes is not None:
+        headers.interpret(table, classes, members)
+    columns = table.columns
     present = dict.fromkeys(name for column in columns for name in column.members)
     found = stages.members_of(present, members)
     spellings: dict[str, str] = {}
@@ -60,7 +57,11 @@ def predictions(
     outputs: dict[str, Any] = {}
     counts: dict[str, int] = {}
     for member, columns in grouped(table.columns).items():
-        output = _output(columns, classes, fitting)
+        used = columns if classes is None else _telling(columns, classes)
+        table.left_out |= {
+            c.name: "the member has more telling columns" for c in columns if c not in used
+        }
+        output = _output(used, classes, fitting)
         answered = _answered(output)
         column = columns[0]
         if column.rows is None:
@@ -80,7 +81,7 @@ def predictions(
 
 def _answered(output: Output) -> np.ndarray:
     if isinstance(output, dict):
-        parts = [output["label"]] if "confidence" in output else output.values()
+        parts = [output["label"]] if output.keys() == {"label", "confidence"} else output.values()
         return reduce(and_, map(_answered, parts))
     if isinstance(output, pl.Series):
         return output.is_not_null().to_numpy()
@@ -116,24 +117,58 @@ def weight(table: Table, truth: pl.Series | None) -> pl.Series | None:
     return weights
 
 
+def _telling(columns: list[Column], classes: Classes) -> list[Column]:
+    """Of one member's columns, its probabilities, or else its labels with any confidence."""
+    by_class = [column for column in columns if column.class_name]
+    labelled = any(column.role is Role.LABEL for column in columns)
+    for column in by_class:
+        # Beside a label may stand anything, such as a language model's reasons.
+        if not labelled and not classes.has(column.class_name or ""):
+            raise column.unknown_suffix(classes)
+    known = [column for column in by_class if classes.has(column.class_name or "")]
+    chances = [column for column in known if column.role is Role.PROBABILITY]
+    return chances or known or [column for column in columns if column not in by_class]
+
+
 def _output(columns: list[Column], classes: Classes | None, fitting: bool) -> Output:
-    chances: dict[Any, Column] = {}
-    for column in columns:
-        if column.suffix and column.role != "label":
-            name = None if classes is None else classes.find(column.suffix or "")
-            if name is None:
-                raise column.unknown_suffix(classes)
-            _refuse_twins([chances.setdefault(name, column), column])
-    if chances:  # they say more than hard labels from the same member
-        return {name: _numbers(column, fitting) for name, column in chances.items()}
-    _refuse_twins(columns)
-    (column,) = columns
     if classes is None:
-        return _numbers(column, fitting)
-    if len(classes) != 2 or column.suffix or not column.is_numbers or classes.covers(column):
+        _refuse_twins(columns)
+        return _numbers(columns[0], fitting)
+    if len(columns) == 1 and columns[0].suffix is None:
+        return _plain(columns[0], classes, fitting)
+    found: dict[Any, Column] = {}
+    for column in columns:
+        role = column.role or Role.LABEL
+        key = classes.find(column.class_name) if column.class_name else role.value
+        _refuse_twins([found.setdefault(key, column), column])
+    output: dict[Any, Output] = {
+        key: classes.labels(c) if c.role in (None, Role.LABEL) else _numbers(c, fitting)
+        for key, c in found.items()
+    }
+    if columns[0].role is Role.SCORE and columns[0].class_name:
+        return {"score": output}
+    return output["label"] if len(columns) == 1 and columns[0].role is Role.LABEL else output
+
+
+def _plain(column: Column, classes: Classes, fitting: bool) -> Output:
+    """Labels, or the probability of one of two classes: the one in its name, or else the second."""
+    if not column.is_numbers or classes.covers(column):
         return classes.labels(column)
-    name = classes.find(names.named_class(column.name) or "")
-    return _numbers(column, fitting) if name is None else {name: _numbers(column, fitting)}
+    if len(classes) != 2:
+        if fitting and column.has_fractions:
+            raise InputError(
+                f"{column.source.path}: column {column.name!r} holds one number a row, but there "
+                f"are {len(classes):,} classes ({classes}); give a column for each class, correct "
+                "a misspelt label, or pass --task regression"
+            )
+        return classes.labels(column)
+    own_file = column.member != column.name and column.rows is None
+    name = classes.find(names.named_class(column.name) or "") if own_file else None
+    numbers = _numbers(column, fitting)
+    if name != min(classes.values.values()):
+        return numbers
+    # A fit without labels learns of the second class only from a plain column.
+    return 1 - numbers if fitting and numbers.dtype != object else {name: numbers}
 
 
 def _numbers(column: Column, fitting: bool) -> np.ndarray:

@@ -11,6 +11,7 @@ from consensa.files.options import Options
 from consensa.files.source import Source
 from consensa.files.table import Table
 from consensa.panel import Kind
+from consensa.panel.names import split_header
 
 
 class Files:
@@ -28,6 +29,10 @@ class Files:
             raise InputError("--long reads one file; put all the answers in it")
         if options.long and options.id:
             raise InputError("leave out --id: with --long, the id is the first of its columns")
+        if options.confidence and not options.long:
+            raise InputError(
+                "--confidence goes with --long; in a wide file, use MEMBER__confidence"
+            )
         keyed = bool(options.id or options.long)
         self.sources = {name: Source(path, options, keyed) for name, path in _named(given).items()}
         self.paths = [path for _, path in given] + ([truth] if truth else [])
@@ -39,7 +44,7 @@ class Files:
         if members and not options.long and not self.joined:
             # One file that is named like a member is that member's, unless it is a wide table.
             headers = next(self._first.batches()).columns
-            self.joined = not any(names.find(names.split(c)[0], fitted) for c in headers)
+            self.joined = not any(names.find(split_header(name)[0], fitted) for name in headers)
 
     def count(self) -> int | None:
         """How many rows `batches` will give, if that is known beforehand."""

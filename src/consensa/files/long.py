@@ -59,7 +59,19 @@ def table(source: Source, options: Options) -> Table:
 
     for role, name in roles.items():
         setattr(result, role, of_item(name, f"--{role}"))
+    if options.confidence:
+        sureness = replace(sheet.claim(options.confidence, "--confidence"), length=result.length)
+        confidences = {c.member: c for c in _columns(sureness, members, rows, pools.values())}
+        answers, result.columns = result.columns, []
+        for column in answers:
+            result.columns += _with_confidence(column, confidences[column.member])
     return result
+
+
+def _with_confidence(answers: Column, confidences: Column) -> list[Column]:
+    if not confidences.filled().count():  # such as people among language models
+        return [answers]
+    return [replace(answers, suffix="label"), replace(confidences, suffix="confidence")]
 
 
 def _without_repeats(sheet: Sheet) -> Sheet:

@@ -5,6 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
+from consensa.panel.names import is_bound
+
+_BOUND = "an interval's bound"
 _KINDS = {
     "an id": r"(.*_)?(id|ids|idx|index|key|uuid|guid)|id_.*|__index_level_\d+__|level_\d"
     r"|item|task|user|worker|annotator|rater",
@@ -12,13 +15,14 @@ _KINDS = {
     "a date or time": r"(.*_)?(date|timestamp|datetime)|time|ds|cutoff|year|quarter|month|week"
     r"|weekday|day|hour|minute|period|horizon",
     "a fold or weight": r"(k|cv_?)?fold|split|(sample_)?weight|\.config",
-    "an interval's bound": r".+_(lower|upper)(_\d+)?",
+    _BOUND: r".+_(lower|upper)(_\d+)?",
 }
 _TRUTH = (
     r"y|y_(true|test|val|valid)|(true_|actual_|gold_)?(target|label|class)|targets|labels"
     r"|true|(ground_?)?truth|gold|actuals?|obs|observed|outcome"
 )
-_CHANCE = r"(?:p|prob|proba|probability|pred)"
+# pred_0 is more often the first of several models than the probability of class 0.
+_CHANCE = r"(?:p|prob|proba|probability|pred(?![_. ]\d)|(?<=\.)pred)"
 _NAMES_CLASS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
@@ -36,6 +40,8 @@ def _words(name: str) -> str:
 
 def bookkeeping(name: str) -> str | None:
     """What the column holds, if its name is that of an id, a date or the like."""
+    if is_bound(name):
+        return _BOUND
     return next((kind for kind, rule in _KINDS.items() if re.fullmatch(rule, _words(name))), None)
 
 
@@ -46,12 +52,6 @@ def is_truth(name: str) -> bool:
 def named_class(name: str) -> str | None:
     """The class whose probability `prob_churn`, `.pred_no` or `p0` claims to be."""
     return next((found[1] for rule in _NAMES_CLASS if (found := rule.fullmatch(name))), None)
-
-
-def split(name: str) -> tuple[str, str | None]:
-    """`gbm__cat` is member gbm and suffix cat; `gbm` has no suffix."""
-    member, _, suffix = name.partition("__")
-    return (member.strip(), suffix.strip()) if member and suffix else (name, None)
 
 
 def find(name: str, among: Iterable[str]) -> str | None:

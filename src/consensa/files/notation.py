@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import polars as pl
 
 _SPACES = "[ \u00a0\u202f'\u2019]"
+# The minus sign, and the full-width forms that Chinese and Japanese keyboards type.
+_LOOKALIKES = {"\u2212": "-"} | {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789+-.,"}
 MARKS = {"point": ".", "comma": ","}
 
 
@@ -32,7 +34,7 @@ class Notation:
             plain = text.cast(pl.Float64, strict=False)
             if plain.null_count() == text.null_count():
                 return plain
-        cell = pl.first().str.strip_chars().str.replace("\u2212", "-", literal=True)
+        cell = pl.first().str.strip_chars().str.replace_many(_LOOKALIKES)
         if self.mark is None:
             number: pl.Expr = pl.when(~self._doubtful(cell)).then(cell)
         else:
@@ -52,7 +54,7 @@ class Notation:
 
 def resembles_number(text: pl.Series) -> pl.Series:
     """Whether each cell is a number under either decimal mark."""
-    text = text.str.strip_chars().str.replace("\u2212", "-", literal=True)
+    text = text.str.strip_chars().str.replace_many(_LOOKALIKES)
     either = text.str.contains("|".join(_WRITTEN_WITH.values())) & text.str.contains("[0-9]")
     return either | text.cast(pl.Float64, strict=False).is_not_null()
 

@@ -14,6 +14,7 @@ class Options:
     long: str | None = None
     group: str | None = None
     weight: str | None = None
+    confidence: str | None = None
     ignore: str | None = None
     members: str | None = None
     task: str | None = None

@@ -7,12 +7,12 @@ from functools import partial
 import polars as pl
 
 from consensa.errors import InputError
-from consensa.files import names, screening, task, vocabulary
+from consensa.files import headers, names, screening, task, vocabulary
 from consensa.files.classes import Classes
 from consensa.files.column import Column, grouped
 from consensa.files.options import Options, listed
 from consensa.files.table import Table
-from consensa.panel import check_size
+from consensa.panel import Task, check_size
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,16 @@ class Problem:
 
 def recognise(table: Table, options: Options) -> Problem:
     """Settle the members, the task and the classes. What is dropped goes to `table.left_out`."""
-    sieve = _Sieve(table, options)
     target = table.target
     if target is not None:
         target.require_plain()
         if not target.filled().count():
             raise InputError(f"the target {target.name!r} is empty")
+    labels = vocabulary.of_target(table)
+    headers.interpret(table, labels)
+    if options.task == Task.REGRESSION or not (options.task or task.names_classes(table, labels)):
+        headers.as_numbers(table)
+    sieve = _Sieve(table, options)
     sieve.drop(screening.by_name, every=True)
     check_size(len(grouped(table.columns)), crowd=bool(options.long))
     sieve.drop(screening.by_type)
@@ -43,7 +47,7 @@ def recognise(table: Table, options: Options) -> Problem:
         sieve.drop(lambda c: None if c.sample.dtype.is_float() else sieve.no_vote(c))
 
     if options.task:
-        classify = options.task == "classification"
+        classify = options.task == Task.CLASSIFICATION
     else:
         classify = task.is_classification(table.columns, target)
     if target is not None:

@@ -27,6 +27,7 @@ class Table:
     target: Column | None = None
     group: Column | None = None
     weight: Column | None = None
+    is_wide: bool = False  # whether the columns' names say whose they are
     left_out: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -79,7 +80,4 @@ class Sheet:
         return [self._column(name) for name in self.unclaimed if not names.matches(name, ignored)]
 
     def _column(self, name: str) -> Column:
-        member, suffix = names.split(name)
-        return Column(
-            self.source, name, self.frame[name], self._lines, member, suffix, None, self._missing
-        )
+        return Column(self.source, name, self.frame[name], self._lines, name, missing=self._missing)

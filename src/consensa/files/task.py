@@ -4,8 +4,30 @@ import numpy as np
 import polars as pl
 
 from consensa.errors import InputError
+from consensa.files.classes import Classes
 from consensa.files.column import Column
 from consensa.files.notation import resembles_number
+from consensa.files.table import Table
+from consensa.panel.names import Role
+
+
+def names_classes(table: Table, labels: Classes) -> bool:
+    """Whether suffixes speak of classes, unlike that of `gbm__v2`. `labels` are the target's."""
+    target = table.target
+    if target is not None and (target.has_fractions or not target.is_numbers):
+        return not target.is_numbers
+    for column in table.columns:
+        if column.suffix is None or not column.is_plain:
+            continue
+        if column.role is Role.LABEL:
+            found = not column.has_fractions
+        elif column.role is Role.PROBABILITY:
+            found = labels.has(column.class_name or "") or column.is_chance
+        else:
+            found = True
+        if found:
+            return True
+    return False
 
 
 def is_classification(columns: list[Column], target: Column | None) -> bool:
@@ -14,8 +36,7 @@ def is_classification(columns: list[Column], target: Column | None) -> bool:
         _refuse_amounts(target, "the target")
         return True
     if any(column.suffix for column in columns):
-        # With fractions to predict, `gbm__v2` is a misplaced suffix rather than a class.
-        return target is None or not _has_fractions(target.sample.to_numpy())
+        return True
     for column in columns:
         if column.rows is not None and not column.sample.dtype.is_float():
             _refuse_amounts(column, "column")

@@ -32,10 +32,12 @@ def sheet_as_csv(path: Path, wanted: str | None, decimal_mark: str) -> tuple[str
         with CalamineWorkbook.from_path(path) as book:
             visible = SheetVisibleEnum.Visible
             sheets = [each.name for each in book.sheets_metadata if each.visible == visible]
-            chosen = names.find(wanted, book.sheet_names) if wanted else sheets[0]
-            if chosen is None:
+            if wanted and not names.find(wanted, book.sheet_names):
                 raise InputError(f"{path} has no sheet {wanted!r}, only {names.some(sheets)}")
-            sheet = book.get_sheet_by_name(chosen, load_merged_cells=False)
+            for chosen in [names.find(wanted, book.sheet_names) or ""] if wanted else sheets:
+                sheet = book.get_sheet_by_name(chosen, load_merged_cells=False)
+                if sheet.height > 1 and sheet.width > 1:  # anything less is a cover or a note
+                    break
             rows = sheet.to_python(skip_empty_area=False)
     except CalamineError as error:
         raise InputError(f"{path}: cannot be read: {error}") from None

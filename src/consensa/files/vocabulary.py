@@ -1,5 +1,7 @@
 """The classes of a table that no model has seen yet."""
 
+from collections.abc import Collection
+
 import numpy as np
 import polars as pl
 
@@ -9,14 +11,27 @@ from consensa.files.classes import Classes
 from consensa.files.column import Column, grouped
 from consensa.files.table import Table
 from consensa.panel import MAX_CLASSES
+from consensa.panel.names import Role
 from consensa.panel.strays import Votes, find_strays
+
+
+def of_target(table: Table) -> Classes:
+    """The target's classes, if it may hold any, to read the columns' names by."""
+    classes = Classes()
+    target = table.target
+    if target is not None and not target.has_fractions and target.values.n_unique() <= MAX_CLASSES:
+        classes.add(text for text in target.distinct.values() if not target.means_missing(text))
+    return classes
 
 
 def vouched(table: Table) -> Classes:
     """The classes of the target, and of the members that have a column for each class."""
     classes = Classes()
     if table.target is not None:
-        _add_labels(classes, table.target, defining=True, voter=False)
+        meant = {column.class_name for column in table.columns if column.class_name}
+        for column in table.columns:
+            meant.update(() if column.is_numbers else column.sample.drop_nulls().unique())
+        _add_labels(classes, table.target, defining=True, meant=meant)
     for columns in _with_every_class(table):
         classes.add(column.class_name or "" for column in columns)
     return classes
@@ -27,10 +42,12 @@ def complete(table: Table, sure: Classes) -> Classes:
     classes = Classes(sure.values.values())
     voters = [column for column in table.columns if _gives_labels(column, sure)]
     for column in voters:
-        _add_labels(classes, column, defining=not len(sure), voter=True)
+        _add_labels(classes, column, defining=not len(sure))
     classes = classes.without(_strays(voters, classes, sure))
     _question_minus_one(table, voters, classes, sure)
     lone = [column for column in table.columns if not column.suffix and column not in voters]
+    if lone and len(sure) == 2:  # a third class would be blamed on the columns of probabilities
+        classes = sure
     if table.target is not None and not lone:
         _question_unnamed(table, table.target, voters, classes)
     if not len(classes):
@@ -44,12 +61,16 @@ def complete(table: Table, sure: Classes) -> Classes:
 def _with_every_class(table: Table) -> list[list[Column]]:
     """Columns that sum to 1 vouch for their classes, even one too rare to be among the labels."""
     members = grouped([column for column in table.columns if column.class_name]).values()
-    return [columns for columns in members if screening.are_probabilities(columns)]
+    return [
+        columns
+        for columns in members
+        if columns[0].role is Role.SCORE or screening.are_probabilities(columns)
+    ]
 
 
 def _gives_labels(column: Column, classes: Classes) -> bool:
     if column.suffix is not None:
-        return column.role == "label"
+        return column.role is Role.LABEL
     if not column.is_numbers:
         return True
     return not column.has_fractions and not (
@@ -57,9 +78,11 @@ def _gives_labels(column: Column, classes: Classes) -> bool:
     )
 
 
-def _add_labels(classes: Classes, column: Column, defining: bool, voter: bool) -> None:
+def _add_labels(
+    classes: Classes, column: Column, defining: bool, meant: Collection[str] = ()
+) -> None:
     if column.values.n_unique() <= 2 * MAX_CLASSES:
-        classes.add_labels(column, defining, voter)
+        classes.add_labels(column, defining, meant)
         if len(classes) <= MAX_CLASSES:
             return
     raise InputError(
@@ -104,7 +127,7 @@ def _question_minus_one(
 def _question_unnamed(table: Table, target: Column, voters: list[Column], classes: Classes) -> None:
     """A label that no member ever gives may be a rare class, a typing error or a gap."""
     named = {classes.find(column.class_name) for column in table.columns if column.class_name}
-    if any(column.role == "score" and not column.class_name for column in table.columns):
+    if any(column.role is Role.SCORE and not column.class_name for column in table.columns):
         return
     for column in voters:
         named.update(map(classes.find, column.distinct.values()))

@@ -15,7 +15,7 @@ def tables(source: Source, frames: Iterable[pl.DataFrame], options: Options) -> 
     duplicates = ids.Duplicates()
     for frame in frames:
         sheet = Sheet(source, frame, options)
-        table = Table(frame.height, ids.cleaned(sheet.claim_ids()), [])
+        table = Table(frame.height, ids.cleaned(sheet.claim_ids()), [], is_wide=True)
         if table.ids:
             duplicates.add(table.ids)
         for role in ROLES:
