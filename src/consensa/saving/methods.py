@@ -23,12 +23,12 @@ from consensa.saving.fields import (
 )
 from consensa.saving.shared import BY_MEMBER, QUADRATIC, build_quadratic
 
-_CHOICE = Record(
+CHOICE = Record(
     Choice, chosen=("chosen", TEXT), plain_rule=("plain_rule", TEXT), gain=("gain", Optional(REAL))
 )
 _DELEGATE = {
     "model": ("model_", OneOf(**numbers.MODELS, **classes.MODELS)),
-    "choice": ("choice_", Optional(_CHOICE)),
+    "choice": ("choice_", Optional(CHOICE)),
 }
 _SELECTION = {
     "weights": ("weights_", BY_MEMBER),
