@@ -23,7 +23,8 @@ class WeightedRegressor(NamesWeights, EnsembleRegressor):
 
 
 EXACT = [
-    (name, LogisticRegression(C=C, tol=1e-12, max_iter=999)) for name, C in (("a", 1), ("b", 0.1))
+    (name, LogisticRegression(fit_intercept=intercept, tol=1e-12, max_iter=999))
+    for name, intercept in (("a", True), ("b", False))
 ]
 ESTIMATORS = [
     EnsembleClassifier(cv=3),

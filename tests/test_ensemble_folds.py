@@ -127,7 +127,7 @@ def test_sample_weight_reaches_the_blend_and_the_members_that_take_it(routing):
         ("piped", make_pipeline(MinMaxScaler(), make_pipeline(Ridge()))),
         ("tree", DecisionTreeRegressor(max_depth=3, random_state=0)),
         ("knn", KNeighborsRegressor()),
-        ("piped_knn", make_pipeline(StandardScaler(), KNeighborsRegressor())),
+        ("piped_knn", make_pipeline(MinMaxScaler(), KNeighborsRegressor())),
     ]
     cv = KFold(3)
     with config_context(enable_metadata_routing=routing), pytest.warns(UserWarning) as caught:

@@ -1,203 +1,57 @@
-"""Read a model's output in the blend's terms."""
+"""A member's answers, lined up with the ensemble's classes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import combinations
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
-from consensa.ensemble.members import type_of
-from consensa.ensemble.rows import Rows, count
-from consensa.panel import Kind, Task
-from consensa.panel.classes import ClassIndex
+from consensa.panel import Kind
+from consensa.serving.rows import Rows
 
-SCORE: Any = "score"
-SUM_TOLERANCE = 0.01  # probabilities add up to 1 within this, even in half precision
 LEAST_PROBABILITY = 1e-6  # keeps the logarithm of a zero finite
+_RICHEST_FIRST = (Kind.NUMBER, Kind.SCORE, Kind.PROBABILITIES, Kind.CONFIDENCE, Kind.LABEL)
 
 
 class Answer(NamedTuple):
-    """`values` is (rows,) for numbers and else (rows, classes), with NaN for no answer."""
+    """`values` is (rows,) for numbers and else (rows, classes), with NaN for no answer. A label is
+    a one among zeros, and may come with the member's `confidence` in it."""
 
     kind: Kind
     values: NDArray[Any]
+    confidence: NDArray[Any] | None = None
 
     def take(self, rows: Rows) -> "Answer":
-        return Answer(self.kind, self.values[rows])
+        confidence = None if self.confidence is None else self.confidence[rows]
+        return Answer(self.kind, self.values[rows], confidence)
 
-    def values_as(self, kind: Kind) -> NDArray[Any]:
-        if kind is SCORE and self.kind is not SCORE:
-            return np.log(np.maximum(self.values, LEAST_PROBABILITY))
-        return self.values
-
-    def as_output(self, kind: Kind | None) -> Any:
-        """What a blend reads, if it knows the member as one that gives this kind."""
-        if kind is not SCORE:
-            return self.values
-        scores = self.values_as(kind)
-        if scores.shape[1] == 2:
-            scores = (scores[:, 1] - scores[:, 0]) / 2
-        return {"score": scores}
+    def as_kind(self, kind: Kind) -> "Answer":
+        """For a member that changes its kind, as when a search or a swap brings another model."""
+        values = self.values
+        if kind is Kind.SCORE and self.kind is not Kind.SCORE:
+            values = np.log(np.maximum(values, LEAST_PROBABILITY))
+        elif self.kind is Kind.SCORE and kind is not Kind.SCORE:
+            values = softmax(values, axis=1)
+        confidence = self.confidence
+        if kind is Kind.CONFIDENCE and confidence is None:
+            confidence = np.full(len(values), np.nan)
+        return Answer(kind, values, confidence if kind is Kind.CONFIDENCE else None)
 
 
 def join(answers: Sequence[Answer], places: Sequence[Rows], length: int) -> Answer:
-    """The folds' answers as one. Their kinds can differ, as when a search picks the model."""
-    kinds = {answer.kind for answer in answers}
-    kind = next(kind for kind in (SCORE, Kind.PROBABILITIES, *kinds) if kind in kinds)
-    given = np.concatenate([answer.values_as(kind) for answer in answers])
+    """The folds' answers as one, with no answer on the rows that are in no place."""
+    kind = min((answer.kind for answer in answers), key=_RICHEST_FIRST.index)
+    alike = [answer.as_kind(kind) for answer in answers]
+    values = _scatter([answer.values for answer in alike], places, length)
+    if kind is not Kind.CONFIDENCE:
+        return Answer(kind, values)
+    return Answer(kind, values, _scatter([each.confidence for each in alike], places, length))
+
+
+def _scatter(parts: Sequence[Any], places: Sequence[Rows], length: int) -> NDArray[Any]:
+    given = np.concatenate(parts)
     dtype = np.float64 if given.dtype.kind in "biuf" else object
-    values = np.full((length, *given.shape[1:]), np.nan, dtype)
-    values[np.concatenate(places)] = given
-    return Answer(kind, values)
-
-
-@dataclass(frozen=True)
-class NumberReader:
-    task: ClassVar = Task.REGRESSION
-    kind: Kind = Kind.NUMBER
-
-    def read(self, model: Any, X: Any) -> Answer:
-        return Answer(Kind.NUMBER, _shaped(model.predict(X), (count(X),)))
-
-
-@dataclass(frozen=True)
-class ClassReader:
-    """Lines a model's output up with `classes`.
-
-    `seen` holds the classes that the model was trained on. If `coded`, it knows them as 0, 1, 2,
-    ... `kind` is what it gave during the fit, and None until then.
-    """
-
-    task: ClassVar = Task.CLASSIFICATION
-    classes: NDArray[Any]
-    seen: NDArray[Any]
-    coded: bool = False
-    kind: Kind | None = None
-
-    def read(self, model: Any, X: Any) -> Answer:
-        rows = count(X)
-        if hasattr(model, "predict_proba"):
-            return self._probabilities(model, model.predict_proba(X), rows)
-        if self.kind is not Kind.LABEL and hasattr(model, "decision_function"):
-            return self._scores(model, _per_class(model, model.decision_function(X)), rows)
-        output = np.asarray(model.predict(X))
-        if not hasattr(model, "classes_") and type_of(model) == "regressor":
-            # Minus the squared distance to a class is its log-likelihood under normal errors.
-            distances = _shaped(output, (rows,))[:, None] - positions(self.classes)
-            return Answer(Kind.PROBABILITIES, softmax(-(distances**2), axis=1))
-        kind = self._kind_of_prediction(model, output)
-        if kind is Kind.LABEL:
-            labels, inverse = _distinct(_shaped(output, (rows,)))
-            return Answer(kind, self._align(np.eye(len(labels)), labels)[inverse])
-        return (self._scores if kind is SCORE else self._probabilities)(model, output, rows)
-
-    def columns(self, labels: list[Any]) -> NDArray[np.intp]:
-        """Where each of the model's labels is among `classes`, or -1."""
-        if self.coded:
-            meanings = dict(enumerate(self.seen.tolist()))
-            labels = [meanings.get(label) for label in labels]
-        found = map(ClassIndex(self.classes).find, labels)
-        return np.array([-1 if column is None else column for column in found], dtype=np.intp)
-
-    def _kind_of_prediction(self, model: Any, output: NDArray[Any]) -> Kind:
-        """A network's `predict` gives probabilities or logits, where other models give labels."""
-        one_column = output.shape[1:] in ((), (1,))
-        if one_column and (hasattr(model, "classes_") or output.dtype.kind != "f"):
-            return Kind.LABEL
-        if self.kind is not None and (one_column or self.kind is not Kind.LABEL):
-            return self.kind
-        given = output[~np.isnan(output.reshape(len(output), -1)).any(axis=1)]
-        if one_column and (len(self.seen) > 2 or (given % 1 == 0).all()):
-            return Kind.LABEL
-        adds_up = one_column or np.allclose(given.sum(axis=1), 1, atol=SUM_TOLERANCE)
-        within = ((given >= 0) & (given <= 1)).all()
-        return Kind.PROBABILITIES if adds_up and within else SCORE
-
-    def _probabilities(self, model: Any, output: Any, rows: int | None) -> Answer:
-        output = np.asarray(output)
-        if output.shape[1:] in ((), (1,)) and len(self._labels(model, 2)) == 2:
-            output = np.column_stack([1 - output, output])
-        labels = self._labels(model, output.shape[-1])
-        return Answer(Kind.PROBABILITIES, self._align(_shaped(output, (rows, len(labels))), labels))
-
-    def _scores(self, model: Any, output: Any, rows: int | None) -> Answer:
-        output = np.asarray(output, dtype=np.float64)
-        if output.shape[1:] in ((), (1,)):
-            output = np.column_stack([-output, output])
-        labels = self._labels(model, output.shape[-1])
-        output = _shaped(output, (rows, len(labels)))
-        columns = self.columns(labels)
-        # A class that the model never saw is as unlikely as its least likely one.
-        scores = output.min(axis=1, keepdims=True).repeat(len(self.classes), axis=1)
-        scores[:, columns[columns >= 0]] = output[:, columns >= 0]
-        return Answer(Kind.PROBABILITIES, softmax(scores, axis=1))
-
-    def _labels(self, model: Any, width: int) -> list[Any]:
-        """What the model calls the columns of its output."""
-        own = np.arange(len(self.seen)) if self.coded else self.seen
-        labels = np.asarray(getattr(model, "classes_", own)).tolist()
-        if len(labels) < width == len(self.classes) and len(self.seen) < width:
-            return list(range(width))  # it was built for all the classes, and a fold lacked some
-        return labels
-
-    def _align(self, output: NDArray[Any], labels: list[Any]) -> NDArray[Any]:
-        own = np.arange(len(self.seen)) if self.coded else self.classes
-        if len(labels) == len(self.classes) and labels == own.tolist():
-            return output
-        columns = self.columns(labels)
-        known = columns >= 0
-        aligned = np.zeros((len(output), len(self.classes)))
-        aligned[:, columns[known]] = output[:, known]
-        if not known.all():
-            # Condition on the classes that can occur. A row with nothing left is no answer.
-            with np.errstate(invalid="ignore", divide="ignore"):
-                aligned *= (output.sum(axis=1) / aligned.sum(axis=1))[:, None]
-        return aligned
-
-
-Reader = NumberReader | ClassReader
-
-
-def positions(classes: NDArray[Any]) -> NDArray[np.float64]:
-    """The number that stands for each class when a regressor predicts it."""
-    numeric = classes.dtype.kind in "iuf"
-    return (classes if numeric else np.arange(len(classes))).astype(np.float64)
-
-
-def _per_class(model: Any, margins: NDArray[Any]) -> NDArray[Any]:
-    """An SVC can give a margin for each pair of classes. A class gets the sum of its own."""
-    while isinstance(model, FrozenEstimator | Pipeline) or hasattr(model, "best_estimator_"):
-        if isinstance(model, FrozenEstimator):
-            model = model.estimator
-        else:
-            model = model[-1] if isinstance(model, Pipeline) else model.best_estimator_
-    if getattr(model, "decision_function_shape", None) != "ovo" or margins.ndim == 1:
-        return margins
-    sums = np.zeros((len(margins), len(model.classes_)))
-    pairs = combinations(range(len(model.classes_)), 2)
-    for (first, second), margin in zip(pairs, margins.T, strict=True):
-        sums[:, first] += margin
-        sums[:, second] -= margin
-    return sums
-
-
-def _shaped(output: Any, shape: tuple[int | None, ...]) -> NDArray[Any]:
-    output = np.asarray(output)
-    if output.shape not in (shape, (*shape, 1)):
-        # Not a ValueError: that would be taken for a complaint about some of the rows.
-        raise RuntimeError(f"its output has shape {output.shape}, where {shape} was expected")
-    return output if output.shape == shape else output[..., 0]
-
-
-def _distinct(labels: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:
-    if labels.dtype != object:
-        names, inverse = np.unique(labels, return_inverse=True)
-        return names.tolist(), inverse
-    codes: dict[Any, int] = {}  # objects cannot be sorted when None is among them
-    inverse = np.array([codes.setdefault(label, len(codes)) for label in labels], dtype=np.intp)
-    return list(codes), inverse
+    whole = np.full((length, *given.shape[1:]), np.nan, dtype)
+    whole[np.concatenate(places)] = given
+    return whole

@@ -10,11 +10,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from consensa.ensemble.answers import ClassReader, Reader
 from consensa.ensemble.labels import check_classes, reader_of_fitted
 from consensa.ensemble.members import check_member, tags_of
+from consensa.ensemble.readers import ClassReader, Reader
 from consensa.errors import InputError
-from consensa.panel.outputs import is_frame
+from consensa.panel.containers import is_frame
 
 
 class FittedMembers:
@@ -26,7 +26,7 @@ class FittedMembers:
     def ask(self, name: str, X: Any) -> Any:
         """One member's output, in a form that the blend reads."""
         reader = self._readers[name]
-        return reader.read(self.models[name], self._as_at_fit(X)).as_output(reader.kind)
+        return reader.output(reader.read(self.models[name], self._as_at_fit(X)))
 
     def calls(self) -> dict[str, Callable[[Any], Any]]:
         """A function of `X` for each member. They follow later swaps."""

@@ -8,10 +8,11 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn import clone, config_context
 
-from consensa.ensemble.answers import Answer, NumberReader, Reader
+from consensa.ensemble.answers import Answer
 from consensa.ensemble.folds import Fold
 from consensa.ensemble.labels import codes_match, fit_classes, reader_of_fitted
 from consensa.ensemble.members import tags_of
+from consensa.ensemble.readers import NumberReader, Reader
 from consensa.ensemble.routing import Recipe
 from consensa.ensemble.rows import Rows, count, take
 from consensa.ensemble.targets import Target

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from sklearn import clone
 
-from consensa.ensemble.answers import Answer, ClassReader, positions
+from consensa.ensemble.answers import Answer
 from consensa.ensemble.members import parts_of, type_of
+from consensa.ensemble.readers import ClassReader, positions
 from consensa.errors import InputError
 
 # Another matching of codes to classes must win this many standard errors of accuracy.

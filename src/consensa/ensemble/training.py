@@ -9,11 +9,12 @@ import numpy as np
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
-from consensa.ensemble.answers import ClassReader, join
+from consensa.ensemble.answers import join
 from consensa.ensemble.fitted import FittedMembers
 from consensa.ensemble.folds import Fold, is_one_class, line_up
 from consensa.ensemble.jobs import Data, Job, run
 from consensa.ensemble.labels import check_classes
+from consensa.ensemble.readers import ClassReader
 from consensa.ensemble.routing import Recipe
 from consensa.ensemble.rows import Rows
 from consensa.ensemble.targets import Target
@@ -66,7 +67,7 @@ def train(
             if isinstance(result.reader, ClassReader):
                 check_classes(name, members[name], result.reader)
         readers[name] = replace(result.reader, kind=answer.kind)
-        outputs[name] = answer.as_output(answer.kind)
+        outputs[name] = readers[name].output(answer)
         seconds[name] = float(np.median([each.seconds for each in held_out]))
     classes = target.classes if target.task is Task.CLASSIFICATION else None
     kinds = tuple(reader.kind for reader in readers.values())
