@@ -12,6 +12,7 @@ from consensa._simd.jit import helper, kernel
 from consensa.panel.kinds import Kind
 
 KNOTS = 16  # of a curve; they are quantiles of the member's values at fit, so some may be equal
+GRADES = 3  # of confidence, evenly spaced by rank, at which a label's mistakes are counted
 FOLDS = 5  # of a fit's rows; each is read by a calibration that was fitted on the others
 MOST_LOG_ODDS = 30.0  # of a score; beyond this, float32 would round a probability to 0
 
@@ -20,9 +21,10 @@ class Confidences(NamedTuple):
     """Each array has an entry for each curve."""
 
     knots: np.ndarray  # (curves, KNOTS)
+    ranks: np.ndarray  # (curves, KNOTS): the share of the confidences at fit that are below each
     right: np.ndarray  # (curves, classes, KNOTS): how often each label is right at each knot
     right_unstated: np.ndarray  # (curves, classes): the same where no confidence is given
-    mistakes: np.ndarray  # (curves, classes or 1, classes): the odds of each class, if it is wrong
+    mistakes: np.ndarray  # (curves, classes or 1, GRADES, classes): the odds of each if it is wrong
     limits: np.ndarray  # (curves, 2): a confidence beyond these is on another scale
 
 
@@ -54,9 +56,10 @@ class Calibration(NamedTuple):
         knots = np.linspace(-1, 1, KNOTS)[None]
         certain = Confidences(
             knots,
+            np.zeros((1, KNOTS)),
             np.ones((1, width, KNOTS)),
             np.ones((1, width)),
-            np.ones((1, 1, width)),
+            np.ones((1, 1, GRADES, width)),
             np.array([[-np.inf, np.inf]]),
         )
         return cls(
@@ -87,7 +90,7 @@ class Calibration(NamedTuple):
         """Change a block of float64 in place. `rows` are its rows' numbers in the input."""
         folds = fold_of(rows) if self.cross_fitted else _ONE_FOLD
         if self.confidences is not None:
-            _from_confidences(block, self.confidence_curve, folds, *self.confidences[:4])
+            _from_confidences(block, self.confidence_curve, folds, *self.confidences[:-1])
         if self.scores is not None:
             _from_scores(block, self.score_curve, folds, *self.scores)
 
@@ -98,7 +101,7 @@ class Calibration(NamedTuple):
             curves = np.where(
                 self.confidence_curve[who] < 0, -1, self.confidence_curve[who] + folds
             )
-            _from_confidences(values[None], _ONE_FOLD, curves, *self.confidences[:4])
+            _from_confidences(values[None], _ONE_FOLD, curves, *self.confidences[:-1])
         if self.scores is not None:
             curves = np.where(self.score_curve[who] < 0, -1, self.score_curve[who] + folds)
             _from_scores(values[None], _ONE_FOLD, curves, *self.scores)
@@ -130,6 +133,7 @@ def _from_confidences(
     curves: np.ndarray,
     steps: np.ndarray,
     knots: np.ndarray,
+    ranks: np.ndarray,
     right: np.ndarray,
     right_unstated: np.ndarray,
     mistakes: np.ndarray,
@@ -143,16 +147,22 @@ def _from_confidences(
                 continue
             label = int(block[k, 0, i])
             chance = right_unstated[curve, label]
+            rank = 0.5
             if np.isfinite(block[k, 1, i]):
                 j, part = _segment(knots, curve, block[k, 1, i])
                 chance = (1 - part) * right[curve, label, j] + part * right[curve, label, j + 1]
+                rank = (1 - part) * ranks[curve, j] + part * ranks[curve, j + 1]
             line = min(label, mistakes.shape[1] - 1)
-            others = -mistakes[curve, line, label]
+            grade = min(max(int(rank * (GRADES - 1)), 0), GRADES - 2)
+            part = rank * (GRADES - 1) - grade
+            others = 0.0
             for c in range(classes):
-                others += mistakes[curve, line, c]
-            share = (1 - chance) / others
+                lower = mistakes[curve, line, grade, c]
+                odds = lower + part * (mistakes[curve, line, grade + 1, c] - lower)
+                block[k, c, i] = odds
+                others += odds * (c != label)
             for c in range(classes):
-                block[k, c, i] = share * mistakes[curve, line, c]
+                block[k, c, i] *= (1 - chance) / others
             block[k, label, i] = chance
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from consensa.panel import Kind, Task
-from consensa.panel.calibration import KNOTS, Calibration, Confidences, Scores
+from consensa.panel.calibration import GRADES, KNOTS, Calibration, Confidences, Scores
 from consensa.panel.schema import Schema
 from consensa.saving.fields import TEXT, Array, Each, Field, Optional, Plain, Record, Scope, require
 
@@ -26,8 +26,8 @@ class _Classes(Field):
 
 def _confidences(attributes: dict[str, Any], scope: Scope) -> Confidences:
     curves = Confidences(**attributes)
-    chances = np.r_[curves.right.ravel(), curves.right_unstated.ravel()]
-    require(((chances >= 0) & (chances <= 1)).all(), "a probability is not between 0 and 1")
+    chances = np.r_[curves.ranks.ravel(), curves.right.ravel(), curves.right_unstated.ravel()]
+    require(((chances >= 0) & (chances <= 1)).all(), "a share is not between 0 and 1")
     require(scope["lines"] in (1, scope["classes"]), "the mistakes do not fit the classes")
     require((curves.mistakes > 0).all(), "the odds of a mistake are not positive")
     return curves
@@ -61,9 +61,10 @@ _CONFIDENCES = Record(
     Confidences,
     _confidences,
     knots=("knots", Array("curves", KNOTS)),
+    ranks=("ranks", Array("curves", KNOTS)),
     right=("right", Array("curves", "classes", KNOTS)),
     right_unstated=("right_unstated", Array("curves", "classes")),
-    mistakes=("mistakes", Array("curves", "lines", "classes")),
+    mistakes=("mistakes", Array("curves", "lines", GRADES, "classes")),
     limits=("limits", Array("curves", 2, finite=False)),
 )
 _SCORES = Record(

@@ -1,26 +1,28 @@
 """How often a member's label is right at each confidence, and what is true when it is wrong.
 
 The first is a logistic regression on a smooth curve of the confidence's rank, which each label may
-shift and tilt. Ranks make it blind to the scale, and it need not rise.
+shift, tilt and bow. Ranks make it blind to the scale, and it need not rise. The second is counted,
+for each label at a low, middling and high confidence, and shrunk towards the coarser counts.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from consensa.panel.calibration import KNOTS, Confidences
+from consensa.panel.calibration import GRADES, KNOTS, Confidences
 
 MOST_TABLE_CLASSES = 128  # with more, a label's mistakes are too thinly spread to count
-MOST_OWN_LABELS = 40  # only the commonest shift and tilt the curve
-# Prior standard deviations, in log-odds. A slope is the change from the lowest rank to the highest.
-LEVEL_STD = 3.0
-SLOPE_STD = 3.0
-BEND_STD = 1.0
-LABEL_LEVEL_STD = 0.8
-LABEL_SLOPE_STD = 1.5
-UNSTATED_STD = 1.0
+MOST_OWN_LABELS = 40  # only the commonest change the curve
+# Prior standard deviations in log-odds: of the level, of the change from the lowest rank to the
+# highest, and of how far the middle bows out from that line.
+SHARED_STD = (3.0, 3.0, 1.0)
+LABEL_STD = (1.2, 2.5, 1.0)
+BEND_STD = 1.0  # at each knot, of the shared curve
+UNSTATED_STD = 1.0  # of what it means that no confidence is given
 MISTAKE_ROWS = 0.5  # imagined mistakes for each class, which shrink a label's own
+GRADE_ROWS = 1.0  # the same, which shrink a label's mistakes at one grade of confidence
 NEWTON_STEPS = 25
+_QUANTILES = (1 - np.cos(np.linspace(0, np.pi, KNOTS))) / 2  # closer together at the ends
 
 
 class Said(NamedTuple):
@@ -35,32 +37,41 @@ class Said(NamedTuple):
 def fit(said: Said, width: int, subsets: list[np.ndarray]) -> list[Confidences]:
     """One curve for each mask of the answers. They share their knots, which no label shapes."""
     stated = np.isfinite(said.confidences)
-    values = said.confidences[stated] if stated.any() else np.zeros(1)
-    knots = np.quantile(values, _LEVELS, method="inverted_cdf")
-    distinct, spread = np.unique(knots, return_inverse=True)
-    ordered = np.sort(values)
-    ranks = (np.searchsorted(ordered, distinct) + np.searchsorted(ordered, distinct, "right")) / 2
+    ordered = np.sort(said.confidences[stated]) if stated.any() else np.zeros(1)
+    knots = np.quantile(ordered, _QUANTILES, method="inverted_cdf")
+    distinct, of_knot = np.unique(knots, return_inverse=True)
+    ranks = _ranks(ordered, distinct)
     groups = _groups(said.labels, width)
-    design, precision = _design(ranks / len(values) - 0.5, groups.max() + 1)
+    design = _design(ranks - 0.5, groups.max() + 1)
+
+    # Each group has a line of the design for each distinct knot, and one for no confidence.
     places = np.interp(said.confidences, distinct, np.arange(len(distinct)))
     places = np.where(stated, places, len(distinct)) + groups[said.labels] * (len(distinct) + 1)
-    hits = _truth_of(said, said.labels)
-    limits = _limits(ordered)
+    grades = np.where(stated, np.interp(said.confidences, distinct, ranks), 0.5) * (GRADES - 1)
+    hits = _hits(said)
     coef = np.zeros(design.shape[1])
     curves = []
     for subset in subsets:
         weight = said.weight * subset
         trials = _share_out(places, weight, len(design))
-        coef = _logistic(
-            design, trials, _share_out(places, weight * hits, len(design)), precision, coef
-        )
+        coef = _logistic(design, trials, _share_out(places, weight * hits, len(design)), coef)
         right = _sigmoid(design @ coef).reshape(-1, len(distinct) + 1)[groups]
-        mistakes = _mistakes(said, weight, width)
-        curves.append(Confidences(knots, right[:, spread], right[:, -1], mistakes, limits))
+        curve = Confidences(
+            knots=knots,
+            ranks=ranks[of_knot],
+            right=right[:, of_knot],
+            right_unstated=right[:, -1],
+            mistakes=_mistakes(said, grades, weight, width),
+            limits=_limits(ordered),
+        )
+        curves.append(curve)
     return curves
 
 
-_LEVELS = (1 - np.cos(np.linspace(0, np.pi, KNOTS))) / 2  # closer together at the ends
+def _ranks(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """From 0 to 1. Equal values take the middle of their run."""
+    firsts = np.searchsorted(ordered, values)
+    return (firsts + np.searchsorted(ordered, values, side="right")) / (2 * len(ordered))
 
 
 def _groups(labels: np.ndarray, width: int) -> np.ndarray:
@@ -69,43 +80,36 @@ def _groups(labels: np.ndarray, width: int) -> np.ndarray:
     return np.minimum(np.argsort(order), MOST_OWN_LABELS)
 
 
-def _design(ranks: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
-    """A line for each group and knot, and one more for no confidence; and the prior's precision."""
+def _design(ranks: np.ndarray, groups: int) -> np.ndarray:
+    """Scaled so that each coefficient's prior is standard normal. `ranks` are centred on 0."""
     rank = np.r_[ranks, 0]
-    line = np.column_stack([np.ones(len(rank)), rank])
-    bends = np.maximum(rank[:, None] - ranks[1:-1], 0) * np.sign(ranks[1:-1])
-    bends = np.where(ranks[1:-1] > 0, bends, np.minimum(rank[:, None] - ranks[1:-1], 0))
-    bends /= np.sqrt(np.abs(bends).max(0) + 1e-9)
     unstated = np.arange(len(rank)) == len(ranks)
-    shared = np.column_stack(
-        [line * [LEVEL_STD, SLOPE_STD], BEND_STD * bends, UNSTATED_STD * unstated]
-    )
-    own = np.kron(np.eye(groups), line * [LABEL_LEVEL_STD, LABEL_SLOPE_STD])
-    design = np.hstack([np.tile(shared, (groups, 1)), own])
-    return design, np.ones(design.shape[1])
+    bow = (1 / 3 - 4 * rank**2) * ~unstated
+    polynomial = np.column_stack([np.ones(len(rank)), rank, bow])
+    # Each bend points away from the middle, so that the ends are the freest.
+    inner = ranks[1:-1]
+    bends = np.maximum((rank[:, None] - inner) * np.where(inner > 0, 1, -1), 0)
+    bends /= np.sqrt(bends.max(0))
+    shared = np.column_stack([polynomial * SHARED_STD, bends * BEND_STD, unstated * UNSTATED_STD])
+    own = np.kron(np.eye(groups), polynomial * LABEL_STD)
+    return np.hstack([np.tile(shared, (groups, 1)), own])
 
 
 def _share_out(places: np.ndarray, weight: np.ndarray, size: int) -> np.ndarray:
-    """Sum the weights at each knot. An answer between two is shared by its nearness to each."""
+    """Sum the weights at each whole place. One between two is shared by its nearness to each."""
     before = places.astype(np.intp)
     onward = weight * (places - before)
-    sums = np.bincount(before, weight - onward, size + 1) + np.bincount(
-        before + 1, onward, size + 1
-    )
-    return sums[:size]
+    sums = np.bincount(before, weight - onward, size + 1)
+    return (sums + np.bincount(before + 1, onward, size + 1))[:size]
 
 
 def _logistic(
-    design: np.ndarray,
-    trials: np.ndarray,
-    hits: np.ndarray,
-    precision: np.ndarray,
-    coef: np.ndarray,
+    design: np.ndarray, trials: np.ndarray, hits: np.ndarray, coef: np.ndarray
 ) -> np.ndarray:
     for _ in range(NEWTON_STEPS):
         chance = _sigmoid(design @ coef)
-        gradient = design.T @ (trials * chance - hits) + precision * coef
-        hessian = (design.T * (trials * chance * (1 - chance))) @ design + np.diag(precision)
+        gradient = design.T @ (trials * chance - hits) + coef
+        hessian = (design.T * (trials * chance * (1 - chance))) @ design + np.eye(len(coef))
         step = np.linalg.solve(hessian, gradient)
         change = np.abs(design @ step).max()
         coef = coef - step / max(change / 2, 1)  # a long step could overshoot for ever
@@ -118,33 +122,39 @@ def _sigmoid(log_odds: np.ndarray) -> np.ndarray:
     return (1 + np.tanh(log_odds / 2)) / 2
 
 
-def _truth_of(said: Said, classes: np.ndarray) -> np.ndarray:
+def _hits(said: Said) -> np.ndarray:
     if said.truth.ndim == 1:
-        return said.truth == classes
-    return said.truth[np.arange(len(classes)), classes]
+        return said.truth == said.labels
+    return said.truth[np.arange(len(said.labels)), said.labels]
 
 
-def _mistakes(said: Said, weight: np.ndarray, width: int) -> np.ndarray:
-    """The odds of each true class where a label is wrong: by label, or one line for all."""
+def _mistakes(said: Said, grades: np.ndarray, weight: np.ndarray, width: int) -> np.ndarray:
+    """The odds of each true class where a label is wrong, (labels or 1, GRADES, classes)."""
     lines = width if width <= MOST_TABLE_CLASSES else 1
-    line = np.minimum(said.labels, lines - 1)
-    counts = np.zeros((lines, width))
     if said.truth.ndim == 1:
-        np.add.at(counts, (line, said.truth), weight * (said.truth != said.labels))
+        wrong = np.flatnonzero(said.truth != said.labels)
+        truth = said.truth[wrong]
+        weight = weight[wrong]
     else:
-        wrong = np.arange(width) != said.labels[:, None]
-        np.add.at(counts, line, weight[:, None] * said.truth * wrong)
-    overall = counts.sum(0) + MISTAKE_ROWS
-    return counts + MISTAKE_ROWS * overall / overall.mean()
+        wrong, truth = np.nonzero(np.arange(width) != said.labels[:, None])
+        weight = weight[wrong] * said.truth[wrong, truth]
+    cells = np.minimum(said.labels[wrong], lines - 1) * width + truth
+    counts = _share_out(cells * GRADES + grades[wrong], weight, lines * width * GRADES)
+    counts = counts.reshape(lines, width, GRADES).swapaxes(1, 2)
+    overall = counts.sum((0, 1)) + MISTAKE_ROWS
+    by_label = counts.sum(1, keepdims=True) + MISTAKE_ROWS * overall / overall.mean()
+    odds = counts + GRADE_ROWS * by_label / by_label.mean(2, keepdims=True)
+    return odds / odds.sum(2, keepdims=True)
 
 
 def _limits(ordered: np.ndarray) -> np.ndarray:
     """The confidences that are plausible on the scale of these, which are sorted."""
-    lowest, highest = ordered[0], ordered[-1]
+    lowest = ordered[0]
+    highest = ordered[-1]
     span = highest - lowest
     if span == 0:
         return np.array([-np.inf, np.inf])  # the confidence is not used
     if lowest >= 0 and highest <= 1:
-        return np.array([0, highest + max(span, 1.01 - highest)])
+        return np.array([0, max(highest + span, 1.01)])  # any fraction, with its rounding error
     # A tenth of the lowest catches a turn from percentages to fractions.
     return np.array([lowest / 10 if lowest >= 0 else lowest - span, highest + span])
