@@ -3,7 +3,7 @@
 import os
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -16,14 +16,17 @@ from consensa.blend import BlendClassifier, BlendRegressor
 from consensa.engine import Options
 from consensa.ensemble.folds import folds_to_fit
 from consensa.ensemble.members import check_members, is_named_list, tags_of
-from consensa.ensemble.polling import explanation, poll
 from consensa.ensemble.routing import route
-from consensa.ensemble.stream import LiveEnsemble, resume
+from consensa.ensemble.stream import LiveEnsemble
 from consensa.ensemble.targets import read_target
 from consensa.ensemble.training import train
 from consensa.errors import CorrectionWarning
 from consensa.live import OnChange
 from consensa.panel import Task
+from consensa.planning import Budget, check_budget, read_costs
+from consensa.serving import resume
+from consensa.serving.in_turn import InTurn
+from consensa.serving.stateless import Poll
 
 
 class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
@@ -40,6 +43,8 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         cv: Any = 5,
         self_correct: bool | Literal["warn"] = True,
         trusted: Sequence[str] | None = None,
+        costs: Mapping[str, float] | Literal["time"] | None = None,
+        budget: Budget = None,
         on_empty: str = "raise",
         n_jobs: int | None = None,
         progress: bool = False,
@@ -50,6 +55,8 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         self.cv = cv
         self.self_correct = self_correct
         self.trusted = trusted
+        self.costs = costs
+        self.budget = budget
         self.on_empty = on_empty
         self.n_jobs = n_jobs
         self.progress = progress
@@ -75,6 +82,12 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         options = Options(**settings)  # checked before any member is trained
         options.check(self._task, labelled=True)
         options.trusted_mask(list(members))
+        timed = isinstance(self.costs, str) and self.costs == "time"
+        if timed:
+            check_budget(self.budget, np.zeros(1))  # no member's time is known yet
+        else:
+            known = None if self.costs is None else read_costs(self.costs, tuple(members))
+            check_budget(self.budget, known)
 
         prefit = isinstance(self.cv, str) and self.cv == "prefit"
         recipes = route(members, target.weight, groups, params, prefit=prefit)
@@ -85,6 +98,9 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         trained = train(
             members, recipes, X, target, folds, n_jobs=self.n_jobs, progress=self.progress
         )
+        if timed:
+            settings["costs"] = trained.seconds
+            check_budget(self.budget, read_costs(trained.seconds, tuple(members)))
         blend = self._blend(**settings)
         blend.fit(trained.panel, target.y[trained.rows], target.weight_of(trained.rows))
 
@@ -103,28 +119,29 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         """The fitted members, in the order of `members_`."""
         return list(self.named_estimators_.values())
 
-    def _poll(self, X: Any) -> tuple[dict[str, Any], dict[str, str]]:
+    @property
+    def tradeoff_(self) -> Any:
+        """What each budget costs and buys, if the ensemble has `costs`."""
+        check_is_fitted(self)
+        return self.blend_.tradeoff_
+
+    def _poll(self, X: Any, budget: Budget) -> Poll:
         if not hasattr(self, "blend_"):  # the check alone would collect every member's tags
             check_is_fitted(self)
-        return poll(self._members.calls(), X, on_empty=self.blend_.on_empty)
+        return Poll(self.blend_.model_, InTurn(self._members.calls()), X, budget)
 
     def _combine(self, X: Any, level: float | None = None) -> NDArray[np.float64]:
         """The predictions or, given a level, the bounds of their intervals."""
-        outputs, errors = self._poll(X)
-        model = self.blend_.model_
-        if level is None:
-            output, notes = model.predict_rows(outputs)
-        else:
-            output, notes = model.bound_rows(outputs, level)
-        if problems := notes | errors:
+        poll = self._poll(X, self.budget)
+        output, problems = poll.combine() if level is None else poll.bounds(level)
+        if problems:
             listed = "; ".join(f"member {name!r}: {note}" for name, note in problems.items())
             warnings.warn(f"Corrected for {listed}", CorrectionWarning, stacklevel=3)
         return output
 
     def explain(self, X: Any) -> Any:
         """A frame with a line per row and member, for `predict`: share, status and reason."""
-        outputs, errors = self._poll(X)
-        return explanation(self.blend_.model_.trace_rows(outputs), X, errors)
+        return self._poll(X, self.budget).explain()
 
     def live(self, on_change: OnChange | None = None, *, state: Any = None) -> LiveEnsemble:
         """A predictor that carries evidence about the members from row to row.
@@ -134,7 +151,7 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         stream = self.blend_.live() if state is None else resume(state, self.blend_.model_)
         stream.on_change = on_change
-        return LiveEnsemble(self._members, stream)
+        return LiveEnsemble(self._members, stream, self.budget)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the blend, without the members. Store those as you do any scikit-learn model."""
@@ -143,7 +160,7 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
 
     def report(self, X: Any, y: Any = None, path: str | os.PathLike[str] = "report.html") -> Any:
         """Write an HTML page on how the members and the blend do on `X`, taken as a stream."""
-        outputs, _ = self._poll(X)
+        outputs = self._poll(X, budget=None).sheet.panel()
         return self.blend_.report(outputs, y, path=path)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """`EnsembleClassifier` and `EnsembleRegressor`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +16,7 @@ from consensa.blend import BlendClassifier, BlendRegressor
 from consensa.engine.passes import choose_labels
 from consensa.ensemble.base import Ensemble
 from consensa.panel import Task
+from consensa.planning import Budget
 
 
 class EnsembleClassifier(ClassifierMixin, Ensemble):
@@ -30,6 +31,11 @@ class EnsembleClassifier(ClassifierMixin, Ensemble):
     cv : int, splitter, list of (train, test) or "prefit", default=5
         A number means shuffled folds, stratified by class, and grouped if `fit` gets `groups`.
         With "prefit" the members are fitted already, on other rows, and only the blend is fitted.
+    costs : mapping from name to number, or "time", optional
+        Each member's cost for one row. "time" measures their predictions, in seconds, at fit.
+    budget : number, "auto" or "best_member", optional
+        Ask costly members only about rows that are in doubt. It needs `costs`, and can be changed
+        after the fit. The default is to ask everyone.
     n_jobs : int, optional
         The size of the one joblib pool that runs every member on every fold.
     progress : bool, default=False
@@ -91,6 +97,8 @@ class EnsembleRegressor(RegressorMixin, Ensemble):
         cv: Any = 5,
         self_correct: bool | Literal["warn"] = True,
         trusted: Sequence[str] | None = None,
+        costs: Mapping[str, float] | Literal["time"] | None = None,
+        budget: Budget = None,
         on_empty: str = "raise",
         n_jobs: int | None = None,
         progress: bool = False,
@@ -102,6 +110,8 @@ class EnsembleRegressor(RegressorMixin, Ensemble):
             cv=cv,
             self_correct=self_correct,
             trusted=trusted,
+            costs=costs,
+            budget=budget,
             on_empty=on_empty,
             n_jobs=n_jobs,
             progress=progress,

@@ -14,8 +14,8 @@ from sklearn.model_selection import (
     check_cv,
 )
 
-from consensa.ensemble.rows import Rows
 from consensa.errors import InputError
+from consensa.serving.rows import Rows
 
 Fold = tuple[Rows, Rows]
 

@@ -14,10 +14,10 @@ from consensa.ensemble.labels import codes_match, fit_classes, reader_of_fitted
 from consensa.ensemble.members import tags_of
 from consensa.ensemble.readers import NumberReader, Reader
 from consensa.ensemble.routing import Recipe
-from consensa.ensemble.rows import Rows, count, take
 from consensa.ensemble.targets import Target
 from consensa.errors import InputError
 from consensa.panel import Task
+from consensa.serving.rows import Rows, count, take
 
 BUSY_SHARE = 0.1  # a call that computes for less of its time than this is waiting, as on a service
 

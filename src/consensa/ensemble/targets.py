@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from consensa.ensemble.rows import Rows, count, require_rows
 from consensa.errors import InputError
 from consensa.panel import MAX_CLASSES, Task
+from consensa.serving.rows import Rows, count, require_rows
 
 
 @dataclass(frozen=True)

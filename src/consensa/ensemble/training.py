@@ -16,10 +16,10 @@ from consensa.ensemble.jobs import Data, Job, run
 from consensa.ensemble.labels import check_classes
 from consensa.ensemble.readers import ClassReader
 from consensa.ensemble.routing import Recipe
-from consensa.ensemble.rows import Rows
 from consensa.ensemble.targets import Target
 from consensa.panel import Panel, Task
 from consensa.panel.schema import Schema
+from consensa.serving.rows import Rows
 
 
 class Trained(NamedTuple):
