@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from ensemble_cases import XR, YR, X, Y, assert_same_blend, classifiers, regressors
+from ensemble_cases import CODES, XR, YR, X, Y, assert_same_blend, classifiers, regressors
 from joblib import parallel_config
 from joblib.parallel import ThreadingBackend
 from numpy.testing import assert_allclose, assert_array_equal
@@ -19,7 +19,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, cross_val_predict
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -156,6 +156,14 @@ def test_members_can_be_replaced_dropped_and_tuned_by_name():
     assert EnsembleClassifier().set_params(knn__n_neighbors=9).get_params()["knn__n_neighbors"] == 9
 
 
+def test_a_member_may_be_named_as_a_parameter_is():
+    model = EnsembleRegressor([("quantile", Ridge()), *regressors()], loss="quantile")
+    model = clone(model.set_params(quantile=0.9, quantile__alpha=3)).fit(XR, YR)
+    assert model.get_params()["quantile"] == model.blend_.quantile == 0.9
+    assert model.named_estimators_["quantile"].alpha == 3
+    assert model.set_params(quantile="drop").fit(XR, YR).members_ == ("ridge", "tree")
+
+
 def test_pipeline_clone_and_pickle():
     model = make_pipeline(StandardScaler(), EnsembleRegressor(regressors())).fit(XR, YR)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(XR), model.predict(XR))
@@ -215,6 +223,7 @@ def test_a_member_that_fails_at_fit_is_named_and_the_old_fit_stays():
         ({}, {"X": X[:0], "y": Y[:0]}, "no rows"),
         ({}, {"sample_weight": -np.ones(150)}, "negative"),
         ({}, {"groups": np.ones(150)}, "only 1 group"),
+        ({}, {"sample_weight": CODES == 1}, "all but one class"),
         ({}, {"sample_weights": np.ones(150)}, "does not know 'sample_weights'"),
     ],
 )

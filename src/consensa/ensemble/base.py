@@ -1,7 +1,6 @@
 """What the classifier and the regressor share."""
 
 import os
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self
@@ -13,14 +12,13 @@ from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from consensa.blend import BlendClassifier, BlendRegressor
-from consensa.engine import Options
+from consensa.engine import Options, notes
 from consensa.ensemble.folds import folds_to_fit
-from consensa.ensemble.members import check_members, is_named_list, tags_of
+from consensa.ensemble.members import check_members, is_member, is_named_list, tags_of
 from consensa.ensemble.routing import route
 from consensa.ensemble.stream import LiveEnsemble
 from consensa.ensemble.targets import read_target
 from consensa.ensemble.training import train
-from consensa.errors import CorrectionWarning
 from consensa.live import OnChange
 from consensa.panel import Task
 from consensa.planning import Budget, check_budget, read_costs
@@ -75,19 +73,9 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         which goes to the blend and to each member that takes it, and `member__param` for one
         member's `fit`.
         """
-        own = self.get_params(deep=False)
-        members = check_members(self._named(), own, self._task)
+        members = check_members(self._named(), self._task)
         target = read_target(self._task, X, y, params.pop("sample_weight", None), groups)
-        settings = {name: own[name] for name in self._blend().get_params() if name in own}
-        options = Options(**settings)  # checked before any member is trained
-        options.check(self._task, labelled=True)
-        options.trusted_mask(list(members))
-        timed = isinstance(self.costs, str) and self.costs == "time"
-        if timed:
-            check_budget(self.budget, np.zeros(1))  # no member's time is known yet
-        else:
-            known = None if self.costs is None else read_costs(self.costs, tuple(members))
-            check_budget(self.budget, known)
+        self._check_options(tuple(members))  # before any member is trained
 
         prefit = isinstance(self.cv, str) and self.cv == "prefit"
         recipes = route(members, target.weight, groups, params, prefit=prefit)
@@ -98,10 +86,10 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         trained = train(
             members, recipes, X, target, folds, n_jobs=self.n_jobs, progress=self.progress
         )
-        if timed:
-            settings["costs"] = trained.seconds
+        blend = self._blend(**self._blend_params())
+        if self._is_timed:
+            blend.set_params(costs=trained.seconds)
             check_budget(self.budget, read_costs(trained.seconds, tuple(members)))
-        blend = self._blend(**settings)
         blend.fit(trained.panel, target.y[trained.rows], target.weight_of(trained.rows))
 
         validate_data(self, X, skip_check_array=True)  # only records the features' number and names
@@ -113,6 +101,20 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         if classify:
             self.classes_ = target.classes
         return self
+
+    @property
+    def _is_timed(self) -> bool:
+        return isinstance(self.costs, str) and self.costs == "time"
+
+    def _blend_params(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._blend().get_params(deep=False)}
+
+    def _check_options(self, names: tuple[str, ...]) -> None:
+        options = Options(**self._blend_params())
+        options.check(self._task, labelled=True)
+        options.trusted_mask(names)
+        costs = dict.fromkeys(names, 0.0) if self._is_timed else self.costs  # not yet measured
+        check_budget(self.budget, None if costs is None else read_costs(costs, names))
 
     @property
     def estimators_(self) -> list[Any]:
@@ -134,9 +136,7 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         """The predictions or, given a level, the bounds of their intervals."""
         poll = self._poll(X, self.budget)
         output, problems = poll.combine() if level is None else poll.bounds(level)
-        if problems:
-            listed = "; ".join(f"member {name!r}: {note}" for name, note in problems.items())
-            warnings.warn(f"Corrected for {listed}", CorrectionWarning, stacklevel=3)
+        notes.warn(self.blend_.model_, problems, stacklevel=3)
         return output
 
     def explain(self, X: Any) -> Any:
@@ -168,7 +168,7 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         params = super().get_params(deep=deep)
         if deep and is_named_list(self.estimators):
             for name, member in self._named():
-                params[name] = member
+                params.setdefault(name, member)
                 if hasattr(member, "get_params") and not isinstance(member, type):
                     nested = member.get_params(deep=True)
                     params |= {f"{name}__{key}": value for key, value in nested.items()}
@@ -178,8 +178,22 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         """Set parameters, such as `cv=10`, `rf__max_depth=3`, `rf=other_model` or `rf="drop"`."""
         self.estimators = params.pop("estimators", self.estimators)
         named = self._named()
-        if is_named_list(named) and {key.partition("__")[0] for key in params} & dict(named).keys():
-            self.estimators = [(name, params.pop(name, member)) for name, member in named]
+        members = dict(named) if is_named_list(named) else {}
+        own = self.get_params(deep=False)
+        # A member may be named as a parameter is, such as "quantile". The value tells them apart.
+        swapped = [
+            name for name in members.keys() & params if name not in own or is_member(params[name])
+        ]
+        nested = [key for key in params if "__" in key and key.partition("__")[0] in members]
+        if swapped or nested:
+            members |= {name: params.pop(name) for name in swapped}
+            self.estimators = [
+                (name, members[name] if name in swapped else old) for name, old in named
+            ]
+        for name, member in members.items():
+            keys = [key for key in nested if key.startswith(f"{name}__")]
+            if keys:
+                member.set_params(**{key.partition("__")[2]: params.pop(key) for key in keys})
         return super().set_params(**params)
 
     def _repr_html_(self) -> str:

@@ -1,6 +1,5 @@
 """Check the list of members."""
 
-from collections.abc import Collection
 from typing import Any
 
 from sklearn.utils import Tags, get_tags
@@ -8,6 +7,7 @@ from sklearn.utils import Tags, get_tags
 from consensa.errors import InputError
 from consensa.panel import MAX_MEMBERS, Task
 
+_RESERVED = ("estimators", "method", "cv")  # parameters that `set_params` could take for members
 # As in stacking, a regressor or an outlier detector can give a classifier its scores.
 _TYPES = {
     Task.CLASSIFICATION: ("classifier", "regressor", "outlier_detector"),
@@ -15,7 +15,7 @@ _TYPES = {
 }
 
 
-def check_members(estimators: Any, reserved: Collection[str], task: Task) -> dict[str, Any]:
+def check_members(estimators: Any, task: Task) -> dict[str, Any]:
     """The members by name, without those set to "drop"."""
     if not is_named_list(estimators):
         raise InputError('estimators must be a list of (name, model) pairs: [("rf", rf), ...].')
@@ -26,10 +26,9 @@ def check_members(estimators: Any, reserved: Collection[str], task: Task) -> dic
     for name in names:
         if names.count(name) > 1:
             raise InputError(f"Two members are named {name!r}. Give each its own name.")
-        if "__" in name or name in reserved:
+        if "__" in name or name in _RESERVED:
             raise InputError(
-                f"Rename member {name!r}: a name cannot hold '__' or be one of the ensemble's "
-                "own parameters."
+                f"Rename member {name!r}: a name cannot hold '__' or be one of {_RESERVED}."
             )
     for name, member in members.items():
         check_member(name, member, task)
@@ -53,6 +52,10 @@ def check_member(name: str, member: Any, task: Task) -> None:
             f"Member {name!r} is a {given}, and this ensemble needs a {_TYPES[task][0]}.",
             member=name,
         )
+
+
+def is_member(value: Any) -> bool:
+    return _dropped(value) or hasattr(value, "fit") or hasattr(value, "predict")
 
 
 def is_named_list(estimators: Any) -> bool:

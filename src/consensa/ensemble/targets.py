@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from consensa.ensemble.folds import is_one_class
 from consensa.errors import InputError
 from consensa.panel import MAX_CLASSES, Task
 from consensa.serving.rows import Rows, count, require_rows
@@ -52,7 +53,10 @@ def read_target(task: Task, X: Any, y: Any, sample_weight: Any, groups: Any) -> 
         raise InputError("y has missing labels or mixes types. Label every row alike.") from None
     if weight is not None and (weight.min() < 0 or not weight.any()):
         raise InputError("sample_weight must not be negative, nor all zero.")
-    return Target(task, y, _classes(y) if classify else np.empty(0), weight)
+    classes = _classes(y) if classify else np.empty(0)
+    if classify and weight is not None and is_one_class(y[weight > 0]):
+        raise InputError("sample_weight is zero for all but one class. It needs two or more.")
+    return Target(task, y, classes, weight)
 
 
 def _classes(y: NDArray[Any]) -> NDArray[Any]:
