@@ -52,7 +52,7 @@ def demo(output: Output = Path("consensa-demo.html")) -> None:
 
 @app.command()
 @parameters.reading("group")
-@parameters.fitting()
+@parameters.fitting("costs")
 @parameters.writing()
 def combine(
     files: Inputs,

@@ -1,6 +1,6 @@
 """The commands that fit a model."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from consensa.cli import batches, results
 from consensa.cli.settings import Columns, Settings
 from consensa.cli.summary import Summary
 from consensa.cli.terminal import progress
+from consensa.engine.fitting import fit_with_examples
 from consensa.engine.model import Model
 from consensa.errors import InputError
 from consensa.files import names, paths, writing
@@ -27,7 +28,7 @@ def fit(arguments: Sequence[str], output: Path, options: Options, settings: Sett
     if paths.ending(output):
         raise InputError(f"fit writes a model, not a table: try -o {paths.stem(output)}.consensa")
     with progress("Fitting"):
-        model = _model(batches.unfitted(files, summary), settings, summary)
+        model = fitted_model(batches.unfitted(files, summary), settings, summary)
         saving.write(output, model)
     # No rows have been watched yet, so health is news only if the fit found a corrupt member.
     live = Live(model)
@@ -49,7 +50,7 @@ def combine(
     writing.check_output(output, files.paths)
     with progress("Combining"):
         batch = batches.unfitted(files, summary)
-        live = Live(_model(batch, settings, summary), on_change=summary.on_change)
+        live = Live(fitted_model(batch, settings, summary), on_change=summary.on_change)
         live.on_empty = "missing"
         results.write([batch], live, output, columns, summary)
     summary.describe(live)
@@ -68,6 +69,8 @@ def with_task(options: Options, settings: Settings) -> Options:
         raise InputError(
             f"method {settings.method!r} needs labels: pass --target COLUMN or --labels FILE"
         )
+    if settings.costs and not (options.target or options.labels):
+        raise InputError("--costs needs labels: pass --target COLUMN or --labels FILE")
     if settings.warn_only and not settings.self_correct:
         raise InputError("--warn-only watches the members and --no-self-correct does not; pass one")
     if loss_of(settings):
@@ -93,13 +96,36 @@ def loss_of(settings: Settings) -> dict[str, Any]:
     return {"loss": loss.name, "quantile": loss.quantile}
 
 
-def _model(batch: batches.Batch, settings: Settings, summary: Summary) -> Model:
+def fitted_model(batch: batches.Batch, settings: Settings, summary: Summary) -> Model:
     trusted = [names.find(name, batch.predictions) or name for name in listed(settings.trusted)]
     options = engine.Options(
         settings.method,
         self_correct="warn" if settings.warn_only else settings.self_correct,
         trusted=trusted or None,
+        costs=_costs(settings.costs, batch.predictions),
         **loss_of(settings),
     )
     with batches.located(batch), batches.noting_strays(summary):
-        return engine.fit(batch.task, options, batch.predictions, batch.truth, batch.weight)
+        model, examples = fit_with_examples(
+            batch.task, options, batch.predictions, batch.truth, batch.weight
+        )
+    if options.costs is not None:
+        from consensa import planning
+
+        model.plans = planning.fit(model, examples)
+        summary.facts["tradeoff"] = model.plans.table().to_dicts()
+    return model
+
+
+def _costs(option: str | None, members: Collection[str]) -> dict[str, float] | None:
+    costs = {}
+    for item in listed(option):
+        name, _, price = item.rpartition("=")
+        try:
+            cost = float(price)
+        except ValueError:
+            name = ""
+        if not name:
+            raise InputError(f"--costs takes NAME=PRICE,..., such as local=0,api=0.5, not {item!r}")
+        costs[names.find(name, members) or name] = cost
+    return costs or None

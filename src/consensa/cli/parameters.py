@@ -101,6 +101,10 @@ _FITTING: dict[str, Any] = {
         bool, Option("--warn-only", help="Report broken members, but go on using them.")
     ],
     "trusted": Trusted,
+    "costs": Annotated[
+        str | None,
+        option("--costs", "NAME=PRICE,...", "Each member's cost a row: show what budgets buy."),
+    ],
 }
 _WRITING: dict[str, Any] = {
     "level": Levels,

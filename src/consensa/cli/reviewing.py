@@ -23,6 +23,8 @@ def compare(
     with progress("Comparing") as advance:
         batch = batches.unfitted(Files(arguments, fitting.with_task(options, settings)), summary)
         group = batch.table.group
+        if settings.costs:  # first, so that a mistake in them costs no time
+            fitting.fitted_model(batch, settings, summary)
         from consensa import evaluation
 
         with batches.located(batch), batches.noting_strays(summary):
@@ -36,7 +38,7 @@ def compare(
                 **fitting.loss_of(settings),
                 **plan,
             )
-    classes = None if batch.classes is None else sorted(batch.classes.values.values())
+    classes = None if batch.classes is None else sorted(batch.classes.values)
     summary.facts = comparison.to_dict() | summary.facts | {"task": batch.task, "classes": classes}
     summary.body = repr(comparison).split("\n")
     return summary

@@ -13,6 +13,7 @@ class Settings:
     self_correct: bool = True
     warn_only: bool = False
     trusted: str | None = None
+    costs: str | None = None
 
 
 @dataclass(frozen=True)

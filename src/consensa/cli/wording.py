@@ -10,7 +10,12 @@ _MEMBERS_SHOWN = 30
 
 
 def text(facts: Facts, body: list[str]) -> str:
-    blocks = [_headlines(facts), body or _members(facts), _remarks(facts, bool(body))]
+    blocks = [
+        _headlines(facts),
+        body or _members(facts),
+        _tradeoff(facts.get("tradeoff", [])),
+        _remarks(facts, bool(body)),
+    ]
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
 
 
@@ -43,6 +48,18 @@ def _members(facts: Facts) -> list[str]:
         lines.append(f"and {hidden:,} more, which --json lists")
         lines += [f"Values left out, of all members together: {unused:,}"] if unused else []
     return lines
+
+
+def _tradeoff(plans: list[Facts]) -> list[str]:
+    if not plans:
+        return []
+    rows = [list(plans[0]), *([_cell(value) for value in plan.values()] for plan in plans)]
+    title = "What each budget buys on held-out rows, and each member alone (cost is for one row)"
+    return [title, *columns(rows, "<".ljust(len(rows[0]), ">"))]
+
+
+def _cell(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def _coverage(about: Facts, rows: int | None) -> str:

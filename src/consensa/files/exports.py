@@ -52,7 +52,7 @@ def output(columns: list[Column], context: Context) -> list[Column]:
         return chosen
     rest = [column for column in columns if not _is_truth(column, context)]
     named = _named(rest, _ANSWER)
-    chances = [column for column in rest if column.is_chance and names.named_class(column.name)]
+    chances = [column for column in rest if column.is_chance and names.claimed_class(column.name)]
     if len(chances) == 1 and named and not any(column.has_fractions for column in named):
         return [_lone(chances[0], context)]  # it says more than the labels beside it
     for choice in (rest, named):

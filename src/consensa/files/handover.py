@@ -58,9 +58,8 @@ def predictions(
     counts: dict[str, int] = {}
     for member, columns in grouped(table.columns).items():
         used = columns if classes is None else _telling(columns, classes)
-        table.left_out |= {
-            c.name: "the member has more telling columns" for c in columns if c not in used
-        }
+        unused = [column.name for column in columns if column not in used]
+        table.left_out |= dict.fromkeys(unused, "the member's other columns say more")
         output = _output(used, classes, fitting)
         answered = _answered(output)
         column = columns[0]
@@ -70,9 +69,8 @@ def predictions(
             continue
         rows = column.rows[answered]
         output = _take(output, answered)
-        edges = np.searchsorted(
-            column.owners[answered], np.arange(len(column.members) + 1)
-        ).tolist()
+        owners = column.owners[answered]
+        edges = np.searchsorted(owners, np.arange(len(column.members) + 1)).tolist()
         for name, own in zip(column.members, map(slice, edges, edges[1:]), strict=True):
             outputs[name] = Sparse(rows[own], _take(output, own), table.length)
             counts[name] = own.stop - own.start
@@ -163,12 +161,14 @@ def _plain(column: Column, classes: Classes, fitting: bool) -> Output:
             )
         return classes.labels(column)
     own_file = column.member != column.name and column.rows is None
-    name = classes.find(names.named_class(column.name) or "") if own_file else None
+    name = classes.find(names.claimed_class(column.name) or "") if own_file else None
     numbers = _numbers(column, fitting)
-    if name != min(classes.values.values()):
+    if name is None:
         return numbers
-    # A fit without labels learns of the second class only from a plain column.
-    return 1 - numbers if fitting and numbers.dtype != object else {name: numbers}
+    if not fitting or numbers.dtype == object:
+        return {name: numbers}
+    # A fit without labels has no other way to learn of the other class.
+    return {each: numbers if each == name else 1 - numbers for each in classes.values}
 
 
 def _numbers(column: Column, fitting: bool) -> np.ndarray:

@@ -90,4 +90,5 @@ def _is_first_class(family: dict[Column, Column], classes: Classes) -> bool:
     name = classes.find(column.suffix or "")
     if name != min(classes.values) or _NEGATION.search(column.member):
         return False
-    return not name.isdigit() or names.named_class(column.name) is not None  # unlike `model_0`
+    # The library itself knows `gbm_prob_churn`, and `model_0` is no class's.
+    return name.isdigit() == (names.claimed_class(column.name) is not None)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
-from consensa.panel.names import is_bound
+from consensa.panel.names import is_bound, named_class
 
 _BOUND = "an interval's bound"
 _KINDS = {
@@ -22,15 +22,7 @@ _TRUTH = (
     r"|true|(ground_?)?truth|gold|actuals?|obs|observed|outcome"
 )
 # pred_0 is more often the first of several models than the probability of class 0.
-_CHANCE = r"(?:p|prob|proba|probability|pred(?![_. ]\d)|(?<=\.)pred)"
-_NAMES_CLASS = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        rf"(?:.*?[_. ])?{_CHANCE}(?:[_. ]+|\()(?:class_|of_)?(.+?)\)?",
-        r"p(-?\d+)",
-        r"(.+)[_. ](?:prob|proba|probability)",
-    )
-]
+_NUMBERED = re.compile(r"(?i)(?<!\.)pred[_. ]\d+$")
 
 
 def _words(name: str) -> str:
@@ -49,9 +41,9 @@ def is_truth(name: str) -> bool:
     return re.fullmatch(_TRUTH, _words(name)) is not None
 
 
-def named_class(name: str) -> str | None:
-    """The class whose probability `prob_churn`, `.pred_no` or `p0` claims to be."""
-    return next((found[1] for rule in _NAMES_CLASS if (found := rule.fullmatch(name))), None)
+def claimed_class(name: str) -> str | None:
+    """The class whose probability a lone column claims to be."""
+    return None if _NUMBERED.search(name) else named_class(name)
 
 
 def find(name: str, among: Iterable[str]) -> str | None:

@@ -46,10 +46,7 @@ def recognise(table: Table, options: Options) -> Problem:
     if target is None and not any(column.suffix for column in table.columns):
         sieve.drop(lambda c: None if c.sample.dtype.is_float() else sieve.no_vote(c))
 
-    if options.task:
-        classify = options.task == Task.CLASSIFICATION
-    else:
-        classify = task.is_classification(table.columns, target)
+    classify = (options.task or task.of(table.columns, target)) == Task.CLASSIFICATION
     if target is not None:
         sieve.drop(lambda column: screening.copy_of_target(column, target, classify))
     if classify:

@@ -12,7 +12,7 @@ from consensa.files.column import Column, grouped
 from consensa.files.table import Table
 from consensa.panel import MAX_CLASSES
 from consensa.panel.names import Role
-from consensa.panel.strays import Votes, find_strays
+from consensa.panel.strays import are_strays
 
 
 def of_target(table: Table) -> Classes:
@@ -39,7 +39,7 @@ def vouched(table: Table) -> Classes:
 
 def complete(table: Table, sure: Classes) -> Classes:
     """Add the classes that members vote for. They are spelt as in the first column to name them."""
-    classes = Classes(sure.values.values())
+    classes = Classes(sure.values)
     voters = [column for column in table.columns if _gives_labels(column, sure)]
     for column in voters:
         _add_labels(classes, column, defining=not len(sure))
@@ -96,24 +96,25 @@ def _strays(voters: list[Column], classes: Classes, sure: Classes) -> set[str]:
         return set()
     places = {name: place for place, name in enumerate(classes.values)}
     votes = []
+    members = 0
     for column in voters:
         known = {
             value: places.get(classes.find(text), -1) for value, text in column.distinct.items()
         }
         codes = column.values.replace_strict(known, default=-1, return_dtype=pl.Int32).to_numpy()
         rows = np.arange(len(codes)) if column.rows is None else column.rows
-        edges = np.flatnonzero(np.diff(column.owners)) + 1
-        for at, own in zip(np.split(rows, edges), np.split(codes, edges), strict=True):
-            votes.append(Votes(at[own >= 0], own[own >= 0], np.unique(own[own >= 0]).tolist()))
-    stray = find_strays(votes, [places[name] for name in sure.values])
-    return {name for name, place in places.items() if place in stray}
+        votes.append(np.stack([rows, members + column.owners, codes])[:, codes >= 0])
+        members += len(column.members)
+    rows, owners, codes = np.hstack(votes)
+    stray = are_strays(rows, owners, codes, np.array([name in sure.values for name in places]))
+    return {name for name, place in places.items() if stray[place]}
 
 
 def _question_minus_one(
     table: Table, voters: list[Column], classes: Classes, sure: Classes
 ) -> None:
     """Labelling rules abstain with -1, and scikit-learn marks unlabelled rows with it."""
-    if not voters or voters[0].missing is not None or not {"-1", "0"} <= classes.values.keys():
+    if not voters or voters[0].missing is not None or not {"-1", "0"} <= set(classes.values):
         return
     voted = any(classes.find(text) == "-1" for c in voters for text in c.distinct.values())
     headed = any(column.class_name == "-1" for column in table.columns)
@@ -145,7 +146,7 @@ def _question_unnamed(table: Table, target: Column, voters: list[Column], classe
 def _opposed(columns: list[Column]) -> list[str]:
     """The two classes of `prob_churn` and `prob_stay`. Unlike `prob_gbm` and `prob_rf`, one falls
     where the other rises."""
-    named = {name: column for column in columns if (name := names.named_class(column.name))}
+    named = {name: column for column in columns if (name := names.claimed_class(column.name))}
     if len(named) != 2:
         return []
     pairs = pl.DataFrame({name: column.sample for name, column in named.items()}).drop_nulls()
