@@ -27,7 +27,7 @@ def test_it_recovers_the_model(missing):
     weights = LOADINGS / NOISE**2
     assert_allclose(method.loadings_, LOADINGS, rtol=0.03)
     assert_allclose(method.noise_, NOISE, rtol=0.06)
-    assert_allclose(method.weights_, weights / weights.sum(), atol=0.03)
+    assert_allclose(method.weights_, 0.85 * weights / weights.sum() + 0.15 / 5, atol=0.03)
 
 
 def test_without_safeguards_it_is_factor_analysis():

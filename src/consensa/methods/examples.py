@@ -85,8 +85,7 @@ class Examples:
         `runs` to a fold suit rows that may be sorted by their label. With fewer rows than folds,
         each row is a fold. Samples keep their rows' order, so they can be cut in the same way.
         """
-        blocks = min(count * runs, len(self))
-        return np.arange(len(self)) * blocks // len(self) % count
+        return folds(len(self), count, runs)
 
     def joined(self) -> Answers:
         return Answers.join([part for _, part in answers.read(self.panel)])
@@ -112,6 +111,11 @@ class Examples:
         return Batch(
             *self.panel.block(rows, dtype), *(np.array(a[rows]) for a in (self.target, self.weight))
         )
+
+
+def folds(rows: int, count: int = FOLDS, runs: int = 1) -> np.ndarray:
+    """`Examples.folds`, for any rows that are in their first order."""
+    return np.arange(rows) * min(count * runs, rows) // rows % count
 
 
 def fill_gaps(values: np.ndarray, used: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Order statistics of each row's answers. Blocks are (members, classes, rows)."""
+"""Plain averages of each row's answers. Blocks are (members, classes, rows)."""
 
 from functools import cache
 
@@ -13,6 +13,10 @@ def trimmed_means(block: np.ndarray, used: np.ndarray, share: float) -> np.ndarr
     """The mean, (classes, rows), without this share of the answers at either end, rounded down.
     The middle one or two always stay."""
     return _trim_tiles(block, used, _network(len(block)), share)
+
+
+def means(block: np.ndarray, used: np.ndarray) -> np.ndarray:
+    return (block * used[:, None]).sum(0) / used.sum(0)
 
 
 def medians(block: np.ndarray, used: np.ndarray) -> np.ndarray:
@@ -37,7 +41,7 @@ def _network(size: int) -> np.ndarray:
 @kernel
 def _trim_tiles(block: np.ndarray, used: np.ndarray, pairs: np.ndarray, share: float) -> np.ndarray:
     members, classes, rows = block.shape
-    means = np.empty((classes, rows))
+    result = np.empty((classes, rows))
     tile = np.empty(members * WIDTH)
     for i in range(0, rows, WIDTH):
         n = rows - i
@@ -59,5 +63,5 @@ def _trim_tiles(block: np.ndarray, used: np.ndarray, pairs: np.ndarray, share: f
             for k in range(members):
                 inside = smaller(k + 1 - cut, count - cut - k)
                 total += if_above(inside, 0, load_wide(tile, k * WIDTH, WIDTH), 0)
-            store(means, c * rows + i, n, total / (count - 2 * cut))
-    return means
+            store(result, c * rows + i, n, total / (count - 2 * cut))
+    return result

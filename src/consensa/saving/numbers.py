@@ -4,11 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from consensa.methods.numbers.pool import NumberPool
+from consensa.losses import Loss
+from consensa.methods.numbers.pool import Frame, NumberPool
+from consensa.methods.numbers.sizes import Sizes
+from consensa.methods.numbers.units import Units
 from consensa.methods.solvers import crowd_factor
 from consensa.methods.solvers.factor_crowd import LABEL_FREEDOM, FactorCrowd
-from consensa.saving.fields import REAL, Array, Record, Row, Scope, assign, require
-from consensa.saving.shared import POOL, build_quadratic
+from consensa.saving.fields import (
+    FLAG,
+    REAL,
+    TEXT,
+    Array,
+    Field,
+    Optional,
+    Record,
+    Row,
+    Scope,
+    assign,
+    require,
+)
+from consensa.saving.shared import BY_MEMBER, POOL, build_quadratic
 
 
 def _pool(attributes: dict[str, Any], scope: Scope) -> Any:
@@ -27,15 +42,26 @@ def _with_labels(scope: Scope) -> int:
     return scope["members"] + 1
 
 
+def _named(kind: type, **fields: Field) -> Record:
+    """For a class whose attributes have the same names in the file."""
+    return Record(kind, **{name: (name, field) for name, field in fields.items()})
+
+
+LOSS = _named(Loss, name=TEXT, quantile=Optional(REAL))
+_SIZES = _named(Sizes, power=REAL, floor=REAL, typical=REAL)
 NUMBER_POOL = Record(
     NumberPool,
     _pool,
     **POOL,
-    centre=("centre_", REAL),
-    unit=("unit_", REAL),
-    range=("range_", Row(low=REAL, high=REAL)),
+    loss=("loss_", LOSS),
+    units=("units_", Optional(_named(Units, scales=BY_MEMBER, shifts=BY_MEMBER))),
+    clip=("clip_", REAL),
+    frame=("frame_", _named(Frame, centre=REAL, unit=REAL, low=REAL, high=REAL, smallest=REAL)),
+    sizes=("sizes_", _SIZES),
+    nonnegative=("nonnegative_", FLAG),
+    pro_rata=("pro_rata_", FLAG),
     variance=("variance_", REAL),
-    row_worth=("worth_", REAL),
+    step_size=("step_size_", REAL),
 )
 FACTOR_CROWD = Record(
     FactorCrowd,

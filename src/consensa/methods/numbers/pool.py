@@ -1,11 +1,46 @@
 """The model of numbers that `auto` and `consensus` share. They differ in how they fit it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from consensa._utils.order import median
-from consensa.methods.examples import Batch, Examples
+from consensa.losses import Loss
+from consensa.methods.examples import Batch, fill_gaps
 from consensa.methods.numbers import pooling
+from consensa.methods.numbers.sizes import Sizes, row_sizes
+from consensa.methods.numbers.units import Units
+from consensa.methods.ranks import medians
 from consensa.methods.solvers.pool import Pool
+
+
+class Frame(NamedTuple):
+    """Where the rows lay at fitting, by the mean of their answers."""
+
+    centre: float = 0.0
+    unit: float = 1.0
+    low: float = -np.inf  # this and `high` are in standard units
+    high: float = np.inf
+    smallest: float = 0.0  # the row nearest to zero, if all lay on one side of it
+
+    def levels(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
+        """Each row's height, the origin that its answers are measured from, and the share of the
+        offset that it gets."""
+        return pooling.levels(block, used, np.array(self))
+
+    def features(
+        self, block: np.ndarray, used: np.ndarray, mix: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What the coefficients multiply, (coefficients, rows), and each row's origin. The others'
+        average by `mix` stands in for a missing answer."""
+        height, origin, reach = self.levels(block, used)
+        members = len(block)
+        features = np.empty((2 * members + 1, len(origin)))
+        answers = fill_gaps(block, used, mix)[:, 0]
+        np.multiply(answers - origin, 1 / self.unit, out=features[:members])
+        np.multiply(features[:members], height, out=features[members:-1])
+        features[-1] = reach
+        return features, origin
 
 
 class NumberPool(Pool):
@@ -13,61 +48,97 @@ class NumberPool(Pool):
 
         b + sum_k (u_k + v_k h) x_k
 
+    The answers `x` are first put in common units, taken to the scale of the loss, and clipped to
+    within `clip_` median deviations of their median. So equal weights give the mean without
+    clipping, and the median with a `clip_` of 0.
+
     Past the range seen at fitting, the result moves one for one with the members, since a fitted
-    slope would carry its error ever further along a trend.
+    slope would carry its error ever further along a trend. Towards zero, what the slope and the
+    offset add shrinks with the row.
 
     `coef_` holds `u`, `v` and `b`.
     """
 
-    centre_: float = 0.0
-    unit_: float = 1.0
-    range_: tuple[float, float] = (-np.inf, np.inf)  # of the rows at fitting, in standard units
+    loss_ = Loss()
+    units_: Units | None = None
+    clip_ = np.inf
+    frame_ = Frame()
+    sizes_ = Sizes()
+    nonnegative_ = False  # whether no label has been negative
+    step_size_ = 1.0  # of the loss, in standard units
+    # Whether an absent member's weight is shared out by `mix_`, and not by the members' covariance.
+    pro_rata_ = False
 
     def __init__(self, members: int) -> None:
         super().__init__(members, per_member=2, offsets=1)
 
+    def align(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
+        """The answers in common units, on the scale of the loss."""
+        if self.units_ is not None:
+            block = self.units_.convert(block, used)
+        return self.loss_.transform(block)
+
+    def prepare(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
+        return clipped(self.align(block, used), used, self.clip_)
+
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
-        weights = self.subset_weights(used)
-        pooling.pool_numbers(block, used, *weights, self.centre_, self.unit_, *self.range_, out)
+        weights, which = self.subset_weights(used)
+        frame = self.recall("frame", lambda: np.array(self.frame_))
+        negative = pooling.pool_numbers(self.prepare(block, used), used, weights, which, frame, out)
+        if self.loss_.logarithmic:
+            out[:] = self.loss_.restore(np.maximum(out, 0))
+        elif negative and self.nonnegative_:
+            out[(out[:, 0] < 0) & ~((block[:, 0] < 0) & used).any(0)] = 0
 
-    def set_prior(self, typical: np.ndarray, freedom: np.ndarray) -> None:
-        """The figures were chosen on held-out public data."""
-        own = np.diag(freedom**2)
-        common = np.outer(typical, typical)
-        # Weight moves between members far more readily than its total changes.
-        trade = np.eye(len(typical)) - typical[:, None]
-        trade = trade @ own @ trade.T + 1e-9 * own
-        blocks = [(trade + 0.05 * common) / 150, (trade + 1e-3 * common) / 400]
-        self.lay_prior(blocks, self.variance_ / 100)
+    def solve(self, subsets: np.ndarray) -> np.ndarray:
+        if not self.pro_rata_:
+            return super().solve(subsets)
+        heirs = subsets * self.mix_
+        heirs /= heirs.sum(1, keepdims=True)
+        own = [
+            np.where(subsets, part, 0) + np.where(subsets, 0, part).sum(1, keepdims=True) * heirs
+            for part in np.split(self.coef_[:-1], 2)
+        ]
+        return np.hstack([*own, np.full((len(subsets), 1), self.coef_[-1])])
 
-    def set_range(self, examples: Examples, coef: np.ndarray) -> None:
-        """Unless members come in units of their own, or the target in other units than theirs."""
-        spread = self.spread_[self.spread_ > 0]
-        alike = len(spread) and spread.max() < 4 * spread.min()
-        if alike and abs(coef[: len(self.mix_)].sum() - 1) < 0.25:
-            sample = examples.sample(2e5).batches()
-            means = np.concatenate([b.block[:, 0].sum(0) / b.used.sum(0) for b in sample])
-            low, high = (np.array([means.min(), means.max()]) - self.centre_) / self.unit_
-            self.range_ = float(low), float(high)
-
-    def features(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
-        """What the coefficients multiply, (coefficients, rows)."""
-        return pooling.number_features(block, used, self.centre_, self.unit_, *self.range_)
+    @property
+    def linear(self) -> bool:  # type: ignore[override]
+        return self.loss_.level is None
 
     def learn(self, batch: Batch) -> None:
-        super().learn(batch._replace(target=(batch.target - self.centre_) / self.unit_))
+        self.loss_.check(batch.target)
+        self.nonnegative_ = self.nonnegative_ and bool(batch.target.min() >= 0)
+        super().learn(batch)
 
-    def _levels(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
-        return pooling.levels(block, used, self.centre_, self.unit_, *self.range_)
+    def _observe(self, batch: Batch, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        block = self.prepare(batch.block, batch.used)
+        features, origin = self.frame_.features(block, batch.used, self.mix_)
+        if not self.pro_rata_:
+            features = self._stand_in(features[:, None], batch.used)[:, 0]
+        target = (self.loss_.transform(batch.target) - origin) / self.frame_.unit
+        if self.sizes_.power:
+            scale = self.sizes_.of(row_sizes(block, batch.used))
+            features /= scale
+            target /= scale
+        if not self.linear:
+            fitted = coef @ features
+            target = fitted + self.step_size_ * self.loss_.descent(target - fitted)
+        return features[:, None], np.zeros((1, len(target))), target
 
-    def _linearise(
-        self, block: np.ndarray, used: np.ndarray, coef: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        features = self.features(block, used)[:, None]
-        return self._stand_in(features, used), self._levels(block, used)[1:]
+    def describe(self, blend: str) -> str:
+        """`blend`, and what is done to the answers before it, in words."""
+        if self.clip_ == 0:
+            blend = "the median"
+        elif self.clip_ < np.inf:
+            blend += ", on answers clipped towards their median"
+        if self.units_ is not None:
+            count = np.count_nonzero((self.units_.scales != 1) | (self.units_.shifts != 0))
+            blend += f", with {count} of the members converted to common units"
+        return blend
 
     def _parts(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
-        return self._influence(self.row_weights(used), self._levels(block, used)[0])
+        height = self.frame_.levels(self.prepare(block, used), used)[0]
+        return self._influence(self.row_weights(used), height)
 
     def _influence(self, weights: np.ndarray, height: np.ndarray | float = 0.0) -> np.ndarray:
         members = len(self.mix_)
@@ -75,3 +146,26 @@ class NumberPool(Pool):
         units = self.spread_ / (median(self.spread_) + 1e-300)
         units = np.where((units > 0.25) & (units < 4), 1, units)
         return (weights[:members] + height * weights[members : 2 * members]) * units[:, None]
+
+
+def clipped(block: np.ndarray, used: np.ndarray, clip: float) -> np.ndarray:
+    """Each answer, drawn to within `clip` median deviations of its row's median."""
+    if clip == np.inf:
+        return block
+    middle = medians(block, used)
+    reach = clip * medians(np.abs(block - middle), used)
+    return np.minimum(np.maximum(block, middle - reach), middle + reach)
+
+
+def prior(typical: np.ndarray, variance: float) -> np.ndarray:
+    """The covariance of the coefficients, around `typical` weights that add up to one, where a
+    residual has this variance. The figures were chosen on held-out public data."""
+    members = len(typical)
+    common = np.outer(typical, typical)
+    # Weight moves between members far more readily than its total changes.
+    trade = np.eye(members) * (1 + 1e-9) - typical - typical[:, None] + members * common
+    covariance = np.zeros((2 * members + 1, 2 * members + 1))
+    covariance[:members, :members] = (trade + 0.05 * common) / 150
+    covariance[members:-1, members:-1] = (trade + 1e-3 * common) / 400
+    covariance[-1, -1] = variance / 100
+    return covariance

@@ -1,5 +1,5 @@
 """The row loops of `NumberPool`. `weights` have a column for each subset of members, and
-`which` names each row's, unless there is only one.
+`which` names each row's, unless there is only one. `frame` is a `pool.Frame` as an array.
 """
 
 from typing import Any
@@ -7,44 +7,44 @@ from typing import Any
 import numpy as np
 
 from consensa._simd.jit import helper, kernel
-from consensa._simd.lanes import (
-    WIDTH,
-    fill,
-    if_above,
-    larger,
-    smaller,
-    widen,
-)
-from consensa._simd.tiles import load, load_wide, store
+from consensa._simd.lanes import WIDTH, any_above, fill, if_above, larger, smaller, widen
+from consensa._simd.tiles import entry, load, load_wide, store
 from consensa.methods.solvers.subsets import lay_weights
+
+CENTRE, UNIT, LOW, HIGH, SMALLEST = range(5)
 
 
 @helper
-def _level(
-    block: np.ndarray, used: np.ndarray, i: int, centre: float, unit: float, low: float, high: float
-) -> tuple[Any, Any]:
-    """From each row's average in standard units: its height, which is kept within two, and how far
-    it lies outside `low` to `high`."""
-    (members, rows), total, count = used.shape, widen(0), fill(0)
+def _level(block: np.ndarray, used: np.ndarray, i: int, frame: np.ndarray) -> tuple[Any, Any, Any]:
+    """The height, the origin and the reach of a tile's rows."""
+    members, rows = used.shape
+    total = widen(0)
+    count = fill(0)
     for k in range(members):
         on = load(used, k * rows + i, rows - i)
         total += if_above(on, 0, load_wide(block, k * rows + i, rows - i), 0)
         count += on
-    average = (total / count - centre) * (1 / unit)
-    return smaller(larger(average, -2), 2), average - smaller(larger(average, low), high)
+    mean = total / count
+    centre = entry(frame, CENTRE)
+    unit = entry(frame, UNIT)
+    standard = (mean - centre) * (1 / unit)
+    excess = standard - smaller(larger(standard, entry(frame, LOW)), entry(frame, HIGH))
+    reach = widen(1)
+    if entry(frame, SMALLEST):
+        reach = smaller(larger(mean * (1 / entry(frame, SMALLEST)), 0), 1)
+    return smaller(larger(standard, -2), 2), reach * centre + unit * excess, reach
 
 
 @kernel
-def levels(
-    block: np.ndarray, used: np.ndarray, centre: float, unit: float, low: float, high: float
-) -> np.ndarray:
-    """Each row's height and excess."""
+def levels(block: np.ndarray, used: np.ndarray, frame: np.ndarray) -> np.ndarray:
+    """Each row's height, origin and reach."""
     rows = block.shape[2]
-    result = np.empty((2, rows))
+    result = np.empty((3, rows))
     for i in range(0, rows, WIDTH):
-        height, excess = _level(block, used, i, centre, unit, low, high)
+        height, origin, reach = _level(block, used, i, frame)
         store(result, i, rows - i, height)
-        store(result, rows + i, rows - i, excess)
+        store(result, rows + i, rows - i, origin)
+        store(result, 2 * rows + i, rows - i, reach)
     return result
 
 
@@ -54,37 +54,24 @@ def pool_numbers(
     used: np.ndarray,
     weights: np.ndarray,
     which: np.ndarray,
-    centre: float,
-    unit: float,
-    low: float,
-    high: float,
+    frame: np.ndarray,
     out: np.ndarray,
-) -> None:
-    """The formula of `NumberPool`."""
-    (members, rows), coef, held = used.shape, np.zeros(len(weights) * WIDTH), -1
+) -> bool:
+    """The formula of `NumberPool`. Says whether any result may be negative."""
+    members, rows = used.shape
+    coef = np.empty(len(weights) * WIDTH)
+    held = -1
+    lowest = widen(0)
     for i in range(0, rows, WIDTH):
+        n = rows - i
         held = lay_weights(weights, which, i, held, coef)
-        height, excess = _level(block, used, i, centre, unit, low, high)
-        n, base, total = rows - i, centre + unit * excess, widen(0)
+        height, origin, reach = _level(block, used, i, frame)
+        total = entry(frame, UNIT) * reach * load_wide(coef, 2 * members * WIDTH, WIDTH)
         for k in range(members):
-            u, v = load_wide(coef, k * WIDTH, WIDTH), load_wide(coef, (members + k) * WIDTH, WIDTH)
-            own = load_wide(block, k * rows + i, n) - base
+            u = load_wide(coef, k * WIDTH, WIDTH)
+            v = load_wide(coef, (members + k) * WIDTH, WIDTH)
+            own = load_wide(block, k * rows + i, n) - origin
             total += if_above(load(used, k * rows + i, n), 0, (u + v * height) * own, 0)
-        store(out, i, n, base + unit * load_wide(coef, 2 * members * WIDTH, WIDTH) + total)
-
-
-@kernel
-def number_features(
-    block: np.ndarray, used: np.ndarray, centre: float, unit: float, low: float, high: float
-) -> np.ndarray:
-    """What the coefficients of `pool_numbers` multiply, in standard units."""
-    members, _, rows = block.shape
-    features = np.empty((2 * members + 1, rows))
-    features[-1] = 1
-    for i in range(0, rows, WIDTH):
-        height, excess = _level(block, used, i, centre, unit, low, high)
-        for k in range(members):
-            standard = (load_wide(block, k * rows + i, rows - i) - centre) * (1 / unit) - excess
-            store(features, k * rows + i, rows - i, standard)
-            store(features, (members + k) * rows + i, rows - i, standard * height)
-    return features
+        store(out, i, n, origin + total)
+        lowest = smaller(load_wide(out, i, n), lowest)
+    return any_above(0, lowest)

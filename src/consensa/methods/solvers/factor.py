@@ -25,6 +25,7 @@ class Factor(NamedTuple):
     loadings: np.ndarray
     variances: np.ndarray  # of the noise
     groups: np.ndarray  # copies share a number, and their noise
+    holds: bool  # whether a test bore out that one factor explains the members
 
     @property
     def noise(self) -> np.ndarray:
@@ -112,11 +113,12 @@ def _from_covariance(
         if not apart.any():
             break
         groups = np.where(apart[groups], len(groups) + np.arange(len(groups)), groups)
+    floor = _floor(merged, loadings, variances, observations) if safeguards else 0.0
     if safeguards:
-        loadings, variances = _maximise(merged, _floor(merged, loadings, variances, observations))
+        loadings, variances = _maximise(merged, floor)
     loadings, variances = loadings[groups] * alive, (variances + distance)[groups]
     loadings *= np.sign(np.sign(loadings) @ np.sqrt(np.abs(loadings))) or 1
-    return Factor(means, loadings * spread, variances * spread**2, groups)
+    return Factor(means, loadings * spread, variances * spread**2, groups, floor == FLOOR)
 
 
 def _floor(

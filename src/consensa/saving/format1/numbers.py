@@ -2,16 +2,25 @@
 
 from consensa.saving.format1.shared import Tree, pool, renamed
 
+SQUARED_ERROR = {"name": "squared_error", "quantile": None}
+
 
 def number_pool(old: Tree) -> Tree:
     low, high = old.get("range_", ("-inf", "inf"))
+    frame = renamed(old, centre="centre_", unit="unit_") | {"low": low, "high": high, "smallest": 0}
     return pool(old) | {
         "type": "number_pool",
-        "centre": old["centre_"],
-        "unit": old["unit_"],
-        "range": {"low": low, "high": high},
+        # The fit had discounted rows that were not independent, and learning counts each in full.
+        "covariance": old["uncertainty_"] * old.get("worth_", 1.0),
+        "loss": SQUARED_ERROR,
+        "units": None,
+        "clip": "inf",
+        "frame": frame,
+        "sizes": {"power": 0, "floor": 1, "typical": 0},
+        "nonnegative": False,
+        "pro_rata": False,
         "variance": old["variance_"],
-        "row_worth": old.get("worth_", 1.0),
+        "step_size": 1,
     }
 
 

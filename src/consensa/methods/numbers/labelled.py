@@ -1,0 +1,78 @@
+"""Choose a pool of numbers by its labels: the stages at each clip, and the best of those."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from consensa.methods.numbers.agreement import clip_for
+from consensa.methods.numbers.holdout import Holdout, drifts
+from consensa.methods.numbers.pool import NumberPool
+from consensa.methods.numbers.rows import Rows
+from consensa.methods.numbers.stages import JOINT, LINE, REGRESSION, WEIGHTS, Stages
+
+CLIPS = np.inf, 3.0, 1.0, 0.0  # from the mean to the median
+FEW_ROWS = 200  # may hold none of the rare large errors that clipping is for
+MOST_REGRESSED = 200  # members; the time of a regression grows as the cube of their number
+ROWS_A_MEMBER = 20  # from which the members' covariance is used to make up for an absent one
+NOTABLE = 0.25  # the share of a stage from which the choice names it
+
+
+def fit(pool: NumberPool, rows: Rows, by_skill: bool, by_agreement: bool) -> np.ndarray:
+    """Start from the pool's weights. Returns the held-out errors, each at its row's size."""
+    members, count = rows.used.shape
+    drifting = drifts((rows.target - rows.mean) / rows.scale)
+    bounded = rows.with_bounded_leverage()
+    target = bounded.capped_target() if pool.loss_.level is None else rows.target
+    holdout = Holdout.of(target, rows.weight, bounded.scale, pool.loss_, drifting)
+
+    def run(clip: float) -> Stages:
+        stages = Stages(rows, holdout, pool.frame_, clip, pool.mix_)
+        if by_agreement:
+            stages.weigh(np.full(members, 1 / members))
+        if by_skill and clip > 0:
+            stages.weigh_by_skill()
+            if members <= MOST_REGRESSED:
+                stages.regress()
+        stages.rescale()
+        return stages
+
+    first = pool.clip_
+    if not by_agreement and (drifting or count < FEW_ROWS):
+        first = clip_for(rows)
+    # Clips are compared at the rows' sizes alone, since bounded leverage hides what they are for.
+    best = _best(run, first, replace(holdout, scale=rows.scale)) if members > 2 else run(first)
+
+    pool.clip_ = best.clip
+    pool.mix_ = best.mix
+    ample = by_skill and rows.used.all() and count >= ROWS_A_MEMBER * members and not drifting
+    pool.pro_rata_ = not ample and max(best.earned[JOINT], best.earned[REGRESSION]) < 0.5
+    pool.adopt(best.coef[-1])
+    chosen = pool.describe(_name(best.earned, by_agreement))
+    pool.choice_ = rows.choice(chosen, best.predicted, pool.loss_)
+    return (target - best.predicted) / bounded.scale
+
+
+def _best(run: Callable[[float], Stages], first: float, holdout: Holdout) -> Stages:
+    best = run(first)
+    for clip in CLIPS:
+        if clip != first:
+            other = run(clip)
+            if holdout.prefers(other.predicted, best.predicted):
+                best = other
+    return best
+
+
+def _name(earned: dict[str, float], by_agreement: bool) -> str:
+    notable = {kind for kind, share in earned.items() if share >= NOTABLE}
+    if REGRESSION in notable:
+        return "a regression on the members"
+    if JOINT in notable:
+        blend = "weights fitted together"
+    elif by_agreement:
+        blend = "weights by agreement and labels"
+    elif WEIGHTS in notable:
+        blend = "weights by each member's errors"
+    else:
+        blend = "nearly equal weights" if any(earned.values()) else "equal weights"
+    return f"{blend}, with a slope and an offset" if LINE in notable else blend

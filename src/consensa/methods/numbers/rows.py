@@ -1,0 +1,121 @@
+"""The rows on which a pool of numbers is fitted, each measured at its own size."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from consensa._utils.order import winsorize
+from consensa.losses import Loss
+from consensa.methods.choice import Choice
+from consensa.methods.examples import Batch, Examples
+from consensa.methods.numbers.pool import Frame, NumberPool
+from consensa.methods.numbers.sizes import Sizes, row_sizes
+from consensa.methods.ranks import means, medians
+
+SAMPLE_VALUES = 400_000  # more answers than these would no longer move the few coefficients
+LEAST_ROWS = 3_000
+# Rows on which members disagree by more than this many times the usual are scaled down to it, so
+# that a few of them cannot decide the weights.
+DISAGREEMENT = 3.0
+LABEL_CAP = 5.0  # usual errors by which a label may lie beyond all of its row's answers
+ABSURD = 30.0  # usual errors between a label and the nearest answer, from which it is a mistake
+
+
+class Rows(NamedTuple):
+    """Answers and labels in common units, on the scale of the loss."""
+
+    block: np.ndarray
+    used: np.ndarray
+    target: np.ndarray
+    weight: np.ndarray
+    scale: np.ndarray  # how large errors are on each row, beside those on a typical one
+    median: np.ndarray
+    plain: np.ndarray  # the mean and the median of the answers as they came
+
+    @classmethod
+    def of(cls, pool: NumberPool, batch: Batch) -> "Rows":
+        block = pool.align(batch.block, batch.used)
+        scale = pool.sizes_.of(row_sizes(block, batch.used))
+        middle = medians(block, batch.used)[0]
+        target = pool.loss_.transform(batch.target)
+        plain = np.r_[means(batch.block, batch.used), medians(batch.block, batch.used)]
+        plain = pool.loss_.transform(plain)
+        return cls(block, batch.used, target, batch.weight, scale, middle, plain)
+
+    @property
+    def mean(self) -> np.ndarray:
+        return means(self.block, self.used)[0]
+
+    @property
+    def deviations(self) -> np.ndarray:
+        """Of each answer from its row's median, at the row's size; zero where there is none."""
+        return (self.block[:, 0] - self.median) * self.used / self.scale
+
+    def without_absurd_labels(self) -> "Rows":
+        misses = np.where(self.used, np.abs(self.block[:, 0] - self.target), np.inf)
+        nearest = misses.min(0) / self.scale
+        usual = winsorize(np.abs(self.median - self.target) / self.scale).mean()
+        # Where large misses are common, as with insurance claims, they are no mistakes.
+        common = np.quantile(nearest, 0.995, method="lower")
+        kept = nearest <= max(ABSURD * usual, 5 * common)
+        return self if kept.all() else Rows(*(array.compress(kept, -1) for array in self))
+
+    def with_bounded_leverage(self) -> "Rows":
+        spread = np.sqrt(np.square(self.deviations).sum(0) / self.used.sum(0))
+        limit = DISAGREEMENT * root_mean_square(spread)
+        return self._replace(scale=self.scale * np.maximum(spread / limit, 1)) if limit else self
+
+    def capped_target(self) -> np.ndarray:
+        """Labels drawn in towards their row's answers, so that a few hard rows do not choose
+        between members. What that takes off is spread over all rows, or a skewed target would be
+        forecast too low."""
+        residual = (self.target - self.median) / self.scale
+        cap = max(LABEL_CAP * root_mean_square(residual), np.quantile(np.abs(residual), 0.99))
+        deviations = self.deviations
+        capped = residual.clip(deviations.min(0) - cap, deviations.max(0) + cap)
+        capped += np.average(residual - capped, weights=self.weight)
+        return self.median + self.scale * capped
+
+    def choice(self, chosen: str, predicted: np.ndarray, loss: Loss) -> Choice:
+        """With the gain of held-out predictions over the better plain rule, in raw units."""
+        plain = loss.of_residual(self.target - self.plain) @ self.weight
+        own = loss.of_residual(self.target - predicted) @ self.weight
+        gain = 1 - own / plain.min() if plain.min() else 0.0
+        return Choice(chosen, ("mean", "median")[plain.argmin()], float(gain))
+
+
+def root_mean_square(values: np.ndarray) -> float:
+    """Without the sway of a few extreme values."""
+    return float(np.sqrt(np.mean(np.square(winsorize(values)))))
+
+
+def sample(examples: Examples) -> Batch:
+    batches = list(examples.sample(SAMPLE_VALUES, LEAST_ROWS).batches())
+    return Batch(*(np.concatenate(arrays, -1) for arrays in zip(*batches, strict=True)))
+
+
+def find_sizes(pool: NumberPool, batch: Batch) -> Sizes:
+    """From the members' errors or, without a label on every row, from their disagreement."""
+    block = pool.align(batch.block, batch.used)
+    truth = pool.loss_.transform(batch.target)
+    if np.isnan(truth).any():
+        truth = medians(block, batch.used)
+    errors = medians(np.abs(block - truth), batch.used)[0]
+    return Sizes.fit(row_sizes(block, batch.used), errors)
+
+
+def find_frame(rows: Rows) -> Frame:
+    """The centre and unit are those of weighted least squares, so they follow the small rows."""
+    mean = rows.mean
+    weight = rows.weight / rows.scale**2
+    centre = float(np.average(mean, weights=weight))
+    spread = np.sqrt(np.average((mean - centre) ** 2, weights=weight))
+    unit = float(max(spread, np.abs(rows.deviations).mean(), 1e-12 * abs(centre))) or 1.0
+    low, high = float(mean.min()), float(mean.max())
+    return Frame(
+        centre,
+        unit,
+        low=-np.inf if low > 0 else (low - centre) / unit,
+        high=np.inf if high < 0 else (high - centre) / unit,
+        smallest=min(max(low, 0.0), high),
+    )

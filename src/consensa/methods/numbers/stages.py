@@ -1,0 +1,106 @@
+"""Depart from the plain rule in stages, each as far as held-out rows bear it out."""
+
+import numpy as np
+
+from consensa.methods.numbers.holdout import Holdout
+from consensa.methods.numbers.least_squares import LeastSquares, fit_lines
+from consensa.methods.numbers.pool import Frame, clipped, prior
+from consensa.methods.numbers.rows import Rows, root_mean_square
+
+WEIGHTS, JOINT, REGRESSION, LINE = KINDS = "weights", "joint", "regression", "line"
+SKILL_POWERS = 1, 4  # weights go as the mean squared error to the minus each of these in turn
+# The caution of `Holdout.earned`. Once errors have drifted, weights that are spread by skill still
+# give a fair blend. A slope fitted while an epidemic rose can double the error as it falls.
+WEIGHTS_CAUTION = 0.5
+FREE_CAUTION = 4.0
+BORROWED_ROWS = 2.0  # of average skill, that are added to each member's own
+# Ridge regression is tried as if there were this many rows at most, which suits rows that are far
+# from independent; and then with all rows, and a prior this many times wider than the usual one.
+CAUTIOUS_ROWS = 500
+LOOSENESS = 3.0
+
+
+class Stages:
+    """`coef` has a line for the fit without each fold, and last one for the fit on all rows.
+    `predicted` is what each row gets from the line that has not seen it."""
+
+    def __init__(
+        self, rows: Rows, holdout: Holdout, frame: Frame, clip: float, weights: np.ndarray
+    ) -> None:
+        self.holdout = holdout
+        self.frame = frame
+        self.clip = clip
+        self.used = rows.used
+        self.block = clipped(rows.block, rows.used, clip) * rows.used[:, None]
+        self.members = len(weights)
+        self.coef = np.zeros((len(holdout.folds) + 1, 2 * self.members + 1))
+        self.coef[:, : self.members] = weights
+        self.predicted = self._average(self.coef)
+        self.mix = weights
+        self.earned = dict.fromkeys(KINDS, 0.0)  # the largest share of each kind of stage
+
+    @property
+    def variance(self) -> float:
+        """Of a held-out residual, in standard units."""
+        residual = (self.holdout.target - self.predicted) / self.holdout.scale
+        return max((root_mean_square(residual) / self.frame.unit) ** 2, 1e-12)
+
+    def weigh(self, weights: np.ndarray) -> None:
+        """Move to a weighted average of the members that answer. No other kind may come first."""
+        goal = np.zeros_like(self.coef)
+        goal[:, : self.members] = weights
+        self._move(goal, self._average(goal) - self.predicted, WEIGHTS)
+        self.predicted = self._average(self.coef)
+        self.mix = self.coef[-1, : self.members].copy()
+
+    def weigh_by_skill(self) -> None:
+        """Each member is compared with the blend on the rows that it answered."""
+        holdout = self.holdout
+        blend = holdout.losses(self.predicted)
+        own = holdout.training_sums(holdout.losses(self.block[:, 0]) * self.used)
+        others = holdout.training_sums(blend * self.used)
+        borrowed = BORROWED_ROWS * blend.sum() / holdout.weight.sum() + 1e-300
+        typical = own.sum(1, keepdims=True) / (others.sum(1, keepdims=True) + borrowed)
+        errors = (own + borrowed * typical + 1e-300) / (others + borrowed)
+        skill = (errors.min(1, keepdims=True) / errors) ** (2 / holdout.loss.degree)
+        for power in SKILL_POWERS:
+            weights = skill**power + 1e-12
+            self.weigh(weights / weights.sum(1, keepdims=True))
+
+    def regress(self) -> None:
+        """Weights that allow for members who err together, and then every coefficient."""
+        holdout = self.holdout
+        features, origin = self.frame.features(self.block, self.used, self.mix)
+        target = (holdout.target - origin) / self.frame.unit
+        penalty = np.linalg.inv(LOOSENESS * prior(self.mix, self.variance)) * self.variance
+        fits = LeastSquares(holdout, features, target, self.coef[-1], penalty)
+        centre = fits.nonnegative(offset=True)
+        goals = [(JOINT, fits.nonnegative(offset=False))]
+        if fits.rows[-1] > CAUTIOUS_ROWS:
+            goals.append((REGRESSION, fits.ridge(centre, fits.rows[-1] / CAUTIOUS_ROWS)))
+        goals.append((REGRESSION, fits.ridge(centre, 1.0)))
+        for kind, goal in goals:
+            change = self.frame.unit * holdout.apply(goal - self.coef, features)
+            self._move(goal, change, kind)
+
+    def rescale(self) -> None:
+        """A slope and an offset for the blend as it stands."""
+        holdout = self.holdout
+        _, origin, reach = self.frame.levels(self.block, self.used)
+        features = np.stack([self.predicted - origin, self.frame.unit * reach])
+        lines = fit_lines(holdout, features, holdout.target - self.predicted)
+        goal = self.coef * (1 + lines[:, :1])
+        goal[:, -1] += lines[:, 1]
+        self._move(goal, holdout.apply(lines, features), LINE)
+
+    def _average(self, coef: np.ndarray) -> np.ndarray:
+        weights = coef[:, : self.members]
+        totals = self.holdout.apply(weights, self.block[:, 0])
+        return totals if self.used.all() else totals / self.holdout.apply(weights, self.used)
+
+    def _move(self, goal: np.ndarray, change: np.ndarray, kind: str) -> None:
+        caution = WEIGHTS_CAUTION if kind == WEIGHTS else FREE_CAUTION
+        share = self.holdout.earned(self.predicted, change, caution)
+        self.coef = self.coef + share * (goal - self.coef)
+        self.predicted = self.predicted + share * change
+        self.earned[kind] = max(share, self.earned[kind])
