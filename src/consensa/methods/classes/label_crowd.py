@@ -10,6 +10,7 @@ from consensa.methods.classes.ballots import Ballots, Evidence, weighted_sum
 from consensa.methods.classes.latent_class import LatentClass
 from consensa.methods.examples import Examples
 from consensa.methods.solvers.crowd import KEPT, Crowd
+from consensa.methods.solvers.scores import softmax_rows
 from consensa.panel.answers import Answers
 
 
@@ -27,7 +28,8 @@ class LabelCrowd(Crowd):
         self.safeguards = safeguards
 
     def fit(self, examples: Examples) -> Self:
-        found = label_fit.fit(examples, self.safeguards)
+        folds = holdout.folds(examples.target, examples.weight)
+        found = label_fit.fit(examples, folds, self.safeguards)
         self.latent_, self.scale_ = found.model, found.scale
         self.correction_ = weighted_sum((1, -found.scale), (found.evidence, found.model.evidence()))
         self.hedge_, self.labelled_, self.choice_ = found.hedge, found.labelled, found.choice
@@ -45,7 +47,7 @@ class LabelCrowd(Crowd):
 
     def combine_answers(self, answers: Answers, out: np.ndarray) -> None:
         ballots = Ballots.of(answers, len(self.weights_))
-        self.normalise(ballots.scores(self.evidence_), out)
+        softmax_rows(ballots.scores(self.evidence_), out)
         if self.hedge_:
             out += self.hedge_ * (ballots.shares(self.latent_.votes) - out)
 

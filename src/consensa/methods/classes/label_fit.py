@@ -11,6 +11,7 @@ from consensa.methods.classes.ballots import Ballots, Evidence, weighted_sum
 from consensa.methods.classes.dependence import Pairs
 from consensa.methods.classes.latent_class import Form, LatentClass
 from consensa.methods.examples import Examples
+from consensa.methods.solvers.scores import softmax_rows
 
 # The answers, and the rows times classes, that a fit reads. A crowd has more members to learn of.
 MOST_ANSWERS = {"dense": 1e6, "crowd": 3e6}
@@ -37,9 +38,10 @@ class LabelFit(NamedTuple):
     labelled: float  # the rows that the choice rests on
 
 
-def fit(examples: Examples, safeguards: bool) -> LabelFit:
+def fit(examples: Examples, folds: np.ndarray, safeguards: bool) -> LabelFit:
     """Without `safeguards`, copies vote in full and a misfit is ignored."""
-    examples = _sample(examples)
+    chosen, weight = repeats.draw(examples.weight, _most_rows(examples), examples.seed)
+    examples, folds = repeats.take(examples, chosen, weight), folds[chosen]
     ballots, target, weight = Ballots.read(examples), examples.target, examples.weight
     specialists = _specialists(ballots)
     pairs = Pairs.of(ballots, weight, ~specialists & safeguards)
@@ -48,7 +50,6 @@ def fit(examples: Examples, safeguards: bool) -> LabelFit:
     if not examples.crowd and not (useful := _useful(first[0])).all():
         votes = votes * holdout.votes(useful)
         first = replace(first[0], votes=votes), first[1]
-    folds = holdout.folds(target, weight)
     parts = [ballots.take(folds == fold) for fold in range(holdout.FOLDS)]
     models, unseen = {}, {}
     for form in Form:
@@ -85,11 +86,13 @@ def fit(examples: Examples, safeguards: bool) -> LabelFit:
     for j, each in enumerate(unseen.values(), 1):
         pieces = [part.scores(model.evidence()) for part, model in zip(parts, each, strict=True)]
         scores[j, order] = np.concatenate(pieces)
-    blind = label_stack.softmax(np.tensordot(coef, scores, 1))
+    blind = softmax_rows(np.tensordot(coef, scores, 1))
     counted = selection.undo(blind, target, weight)
     if counted.sum() < holdout.LEAST_ROWS or len(np.unique(target[known])) < 2:
         return found
-    rows = label_stack.Rows(ballots.take(known), scores[:, known], target[known], counted)
+    rows = label_stack.Rows(
+        ballots.take(known), scores[:, known], target[known], counted, folds[known]
+    )
     stack, hedge, choice = label_stack.earn(rows, coef, words, votes)
     evidence = weighted_sum(stack.coef, sources).plus(stack.correction)
     return found._replace(
@@ -97,11 +100,11 @@ def fit(examples: Examples, safeguards: bool) -> LabelFit:
     )
 
 
-def _sample(examples: Examples) -> Examples:
+def _most_rows(examples: Examples) -> int:
     layout = "crowd" if examples.crowd else "dense"
     members, width = len(examples.panel.members), examples.panel.width
     rows = min(MOST_ANSWERS[layout] / (examples.coverage * members), MOST_SCORES[layout] / width)
-    return repeats.sample(examples, max(int(rows), 500))
+    return max(int(rows), 500)
 
 
 def _specialists(ballots: Ballots) -> np.ndarray:

@@ -11,9 +11,9 @@ SPAN = 4.0  # of the logarithms that stand for a label, which keeps them well ab
 
 
 def fit(examples: Examples, safeguards: bool) -> ClassPool:
-    examples = repeats.distinct(examples)
+    examples, folds = repeats.distinct(examples)
     members, width = len(examples.panel.members), examples.panel.width
-    found = label_fit.fit(examples, safeguards)
+    found = label_fit.fit(examples, folds, safeguards)
     pool = ClassPool(members, width)
     pool.only_labels_ = True
     pool.votes_ = found.model.votes

@@ -13,10 +13,11 @@ from consensa.methods.classes import holdout, latent_class, repeats
 from consensa.methods.classes.ballots import Ballots, Evidence
 from consensa.methods.classes.pool import MOST_OFFSETS
 from consensa.methods.solvers import logistic
+from consensa.methods.solvers.scores import softmax_rows
 
-MOST_ROUNDS = 60
+ROUNDS, FOLD_ROUNDS = 60, 25  # at most
 SCALE = 0.6  # the prior deviation of a factor on all scores
-MOST_WORK = 1.5e6  # answers times classes, in the rows on which freedoms are compared
+MOST_WORK = 6e5  # answers times classes, in the rows on which freedoms are compared
 
 
 class Freedom(NamedTuple):
@@ -44,9 +45,10 @@ class Rows(NamedTuple):
     readings: np.ndarray  # (readings, rows, classes): scores from models that did not see the row
     target: np.ndarray
     weight: np.ndarray
+    folds: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Rows":
-        parts = self.readings[:, rows], self.target[rows], self.weight[rows]
+        parts = self.readings[:, rows], self.target[rows], self.weight[rows], self.folds[rows]
         return Rows(self.ballots.take(rows), *parts)
 
 
@@ -56,12 +58,7 @@ class Stack(NamedTuple):
 
     def probabilities(self, rows: Rows) -> np.ndarray:
         scores = np.tensordot(self.coef, rows.readings, 1)
-        return softmax(scores + rows.ballots.scores(self.correction))
-
-
-def softmax(scores: np.ndarray) -> np.ndarray:
-    odds = np.exp(scores - scores.max(1, keepdims=True))
-    return odds / (odds @ np.ones(odds.shape[1]))[:, None]
+        return softmax_rows(scores + rows.ballots.scores(self.correction))
 
 
 def earn(
@@ -75,22 +72,25 @@ def earn(
     most = max(int(MOST_WORK * len(rows.target) / (len(rows.ballots.who) * width)), 500)
     chosen, counted = repeats.draw(rows.weight, most, seed=0)
     sample = rows._replace(weight=counted).take(chosen)
-    folds = holdout.folds(sample.target, sample.weight)
+    folds = sample.folds
     splits = [(sample.take(folds != f), sample.take(folds == f)) for f in np.unique(folds)]
     order = np.argsort(folds, kind="stable")
     weight = sample.weight[order]
 
     def held_out(freedom: Freedom) -> np.ndarray:
-        found = [fit(train, centre, freedom).probabilities(test) for train, test in splits]
+        found = [
+            fit(train, centre, freedom, FOLD_ROUNDS).probabilities(test) for train, test in splits
+        ]
         return losses.true_probability(sample.target[order], np.concatenate(found))
 
     best, chances = LADDER[0], held_out(LADDER[0])
+    margin = holdout.MARGIN - holdout.allowance(rows.weight.sum() / sample.weight.sum())
     previous = np.inf
     for freedom in LADDER[1:]:
         if members * width**2 > latent_class.MOST_ENTRIES:
             freedom = freedom._replace(words="weights", tables=0.0)
         trial = held_out(freedom)
-        if holdout.earned(losses.surprisal(trial), losses.surprisal(chances), weight):
+        if holdout.earned(losses.surprisal(trial), losses.surprisal(chances), weight, margin):
             best, chances = freedom, trial
         loss = losses.surprisal(trial) @ weight
         if loss >= previous:  # freer tables would only do worse
@@ -99,16 +99,17 @@ def earn(
     plain = losses.true_probability(sample.target, sample.ballots.shares(votes))[order]
     hedge, gain = holdout.hedge(chances, plain, weight)
     return (
-        fit(rows, centre, best),
+        fit(rows, centre, best, ROUNDS),
         hedge,
         holdout.choice(best.words.format(words), "vote", hedge, gain),
     )
 
 
-def fit(rows: Rows, centre: np.ndarray, freedom: Freedom) -> Stack:
-    ballots, readings, target, weight = rows
+def fit(rows: Rows, centre: np.ndarray, freedom: Freedom, rounds: int) -> Stack:
+    ballots, readings, target, weight, _ = rows
     members, width, size = ballots.members, ballots.width, len(centre)
     truth = target[:, None] == np.arange(width)
+    places = np.flatnonzero(truth)
     free = np.ones(size)
     if freedom.weights:
         # A member's own reading differs from fold to fold by the labels that were left out. Beside
@@ -138,7 +139,7 @@ def fit(rows: Rows, centre: np.ndarray, freedom: Freedom) -> Stack:
         return Evidence(table, offsets * base)
 
     # The search runs in units of about one posterior deviation, so that it needs few passes.
-    p = softmax(np.tensordot(centre, readings, 1))
+    p = softmax_rows(np.tensordot(centre, readings, 1))
     features = np.tensordot(moves, readings, 1).swapaxes(1, 2)
     hessian = logistic.curvature(features, logistic.widen(p.T), weight, bias=False)
     whitened = logistic.whiten(hessian + np.eye(size + 1))
@@ -151,10 +152,10 @@ def fit(rows: Rows, centre: np.ndarray, freedom: Freedom) -> Stack:
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
         first, rest, stack = unpack(x)
         p = stack.probabilities(rows)
-        loss = -np.log(p[truth] + 1e-300) @ weight + (first @ first + rest @ rest) / 2
+        loss = -np.log(p.ravel()[places] + 1e-300) @ weight + (first @ first + rest @ rest) / 2
         errors = (p - truth) * weight[:, None]
         first_slope = first + moves @ (readings.reshape(size, -1) @ errors.ravel())
         return loss, np.r_[whitened @ first_slope, units * (rest + gather(errors))]
 
-    options = {"maxiter": MOST_ROUNDS, "ftol": 1e-4, "gtol": 0.02}
+    options = {"maxiter": rounds, "ftol": 1e-4, "gtol": 0.02}
     return unpack(logistic.descend(objective, np.zeros(size + 1 + len(units)), options))[2]

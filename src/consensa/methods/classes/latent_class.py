@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from consensa.methods.classes.ballots import Ballots, Evidence
+from consensa.methods.solvers.scores import softmax_rows
 
 MOST_ENTRIES = 2_000_000  # in all members' tables together
 PRIOR_ANSWERS = 4  # a member with few answers is taken to be like the average one
@@ -162,13 +163,12 @@ def fit(
     previous = np.zeros(belief.shape)
     for _ in range(MOST_ROUNDS):
         belief[known] = target[known, None] == np.arange(width)
-        belief *= (weight / belief.sum(1))[:, None]
+        belief *= (weight / (belief @ np.ones(width)))[:, None]
         model = LatentClass(ballots.count(belief, tables), belief.sum(0), votes, specialists, form)
         if len(known) == len(target) or np.abs(belief - previous).sum() < TOLERANCE * weight.sum():
             return model, belief
         previous = belief
-        scores = ballots.scores(model.evidence())
-        belief = np.exp(scores - scores.max(1, keepdims=True))
+        belief = softmax_rows(ballots.scores(model.evidence()))
     return model, previous
 
 

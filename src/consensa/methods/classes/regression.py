@@ -101,9 +101,8 @@ class Contest:
     def challenge(self, candidate: Candidate, margin: float = holdout.MARGIN) -> bool:
         """The candidate takes over if it is ahead by so many standard errors."""
         trial = self._try(candidate)
-        # All the rows will bear more freedom than a sample of them does.
         if candidate.offsets:
-            margin -= np.log(self.scale)
+            margin -= holdout.allowance(self.scale)
         won = self.winner is None or holdout.earned(
             losses.surprisal(trial.chances),
             losses.surprisal(self.winner.chances),

@@ -8,33 +8,32 @@ from consensa.methods.classes import holdout
 from consensa.methods.examples import Examples
 from consensa.methods.solvers import kernels
 
-LEAST_ROWS = 2_000  # fewer are quick enough as they are
 
-
-def distinct(examples: Examples) -> Examples:
-    """Hard labels repeat often. Rows merge only within a fold, so that folds stay apart."""
-    panel = examples.panel
-    if len(examples) < LEAST_ROWS:
-        return examples
+def distinct(examples: Examples) -> tuple[Examples, np.ndarray]:
+    """Hard labels repeat often. Returns the distinct rows of each fold, and their folds."""
     rng = np.random.default_rng(0)
-    factors = rng.integers(1 << 63, size=len(panel.members) + 2, dtype=np.uint64)
+    factors = rng.integers(1 << 63, size=len(examples.panel.members) + 1, dtype=np.uint64)
     parts = []
-    for _, block, answered in panel.blocks(np.float32):
+    for _, block, answered in examples.panel.blocks(np.float32):
         said = ((kernels.top_class(block) + 1) * answered).astype(np.uint64)
-        parts.append(np.einsum("k,kn->n", factors[2:], said))
+        parts.append(np.einsum("k,kn->n", factors[1:], said))
     classes = np.nan_to_num(examples.target + 1).astype(np.uint64)
-    folds = holdout.folds(examples.target, examples.weight).astype(np.uint64)
-    digests = np.concatenate(parts) + factors[0] * classes + factors[1] * folds
+    digests = np.concatenate(parts) + factors[0] * classes
     _, first, which = np.unique(digests, return_index=True, return_inverse=True)
     order = np.argsort(first)
-    weight = np.bincount(which, examples.weight)[order]
-    return replace(examples.take(first[order]), weight=weight)
+    shares = holdout.spread(examples.target, examples.weight)
+    counts = np.column_stack([np.bincount(which, share)[order] for share in shares])
+    rows, folds = np.nonzero(counts > 1e-9)
+    return replace(examples.take(first[order][rows]), weight=counts[rows, folds]), folds
 
 
 def sample(examples: Examples, rows: int) -> Examples:
     if rows >= len(examples):
         return examples
-    chosen, weight = draw(examples.weight, rows, examples.seed)
+    return take(examples, *draw(examples.weight, rows, examples.seed))
+
+
+def take(examples: Examples, chosen: np.ndarray, weight: np.ndarray) -> Examples:
     return replace(examples.take(np.flatnonzero(chosen)), weight=weight[chosen])
 
 

@@ -7,7 +7,7 @@ from consensa.methods.classes.pool import MOST_OFFSETS
 from consensa.methods.examples import Examples
 from consensa.methods.solvers import logistic
 from consensa.methods.solvers.logistic import Part
-from consensa.methods.solvers.scores import softmax
+from consensa.methods.solvers.scores import softmax_rows
 from consensa.panel.answers import Answers
 
 KEPT = 5.0  # answers' worth of what was known about a member that is reset
@@ -37,11 +37,7 @@ class Crowd(Method):
         if out.shape[1] == 1:
             out[:] = scores
         else:
-            self.normalise(scores, out)
-
-    @staticmethod
-    def normalise(scores: np.ndarray, out: np.ndarray) -> None:
-        softmax(scores.T.astype(np.float32, order="C"), out)
+            softmax_rows(scores, out)
 
     def answer_shares(self, answers: Answers) -> np.ndarray:
         parts, rows = self.weights_[answers.who], answers.rows

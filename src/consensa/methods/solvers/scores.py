@@ -53,6 +53,13 @@ def softmax(scores: np.ndarray, out: np.ndarray) -> None:
         normalise(tile, exponentiate(tile, classes), work, i, out)
 
 
+def softmax_rows(scores: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """The same from scores that are (rows, classes)."""
+    out = np.empty(scores.shape) if out is None else out
+    softmax(scores.T.astype(np.float32, order="C"), out)
+    return out
+
+
 @helper
 def add_tables(
     tables: np.ndarray, inputs: np.ndarray, first: int, count: int, sums: np.ndarray
