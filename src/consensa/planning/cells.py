@@ -15,7 +15,7 @@ CELL_ROWS = 30  # fewer would make a cell's averages too noisy to act on
 GROUP_ROWS = 4 * CELL_ROWS  # rarer classes share a group
 MOST_GROUPS = 32
 MOST_LEVELS = 8
-MOST_CELLS = 160  # at one stage
+MOST_CELLS = 400  # at one stage
 MOST_RANGES = 24  # of doubt, in one group
 ALMOST_ONE = 1 - 1e-9
 

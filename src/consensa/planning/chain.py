@@ -14,6 +14,9 @@ import numpy as np
 from scipy import sparse
 
 ERROR, LOSS = 0, 1  # the aims, as rows of `Chain.regret`
+BORROWED_ROWS = 40  # what a cell's neighbours count for, beside its own rows
+NEAR_ROWS = 60  # the width of a neighbourhood, in rows sorted by their doubt
+NEAR_SHARE = 0.025  # the same as a share of the rows, where that is more
 LEADERS = 2  # every choice is tried for this many turns; the other teams follow, cheapest first
 
 
@@ -31,6 +34,9 @@ class Policy:
         """What a new row is expected to cost at each price."""
         return self.cost[0, 0]
 
+    def cost_at(self, level: float) -> float:
+        return float(np.interp(level, np.arange(len(self.row_cost)), self.row_cost))
+
 
 @dataclass
 class Chain:
@@ -38,20 +44,29 @@ class Chain:
 
     stages: np.ndarray  # each cell's
     regret: np.ndarray  # (aims, cells), if nobody else is asked
+    sizes: np.ndarray  # the rows in each cell
+    doubts: np.ndarray  # their mean
     moves: np.ndarray  # (moves, 3): a team, the cell before its answer and the cell after
     chances: np.ndarray  # of each move
 
     @classmethod
     def fit(
-        cls, stages: np.ndarray, cells: np.ndarray, regret: np.ndarray, weight: np.ndarray
+        cls,
+        stages: np.ndarray,
+        cells: np.ndarray,
+        regret: np.ndarray,
+        doubts: np.ndarray,
+        weight: np.ndarray,
     ) -> "Chain":
         """`cells` are (stages, rows): where each row is when that stage's teams were asked.
-        `regret` is (aims, stages, rows)."""
+        `doubts` have the same shape, and `regret` has it for each aim."""
         size = len(stages)
         # A row that a team left unanswered stays at an earlier stage, and is counted there.
         weights = weight * (stages[cells] == np.arange(len(cells))[:, None])
         totals = np.bincount(cells.ravel(), weights.ravel(), size)
-        sums = [np.bincount(cells.ravel(), (each * weights).ravel(), size) for each in regret]
+        sums = [
+            np.bincount(cells.ravel(), (each * weights).ravel(), size) for each in (*regret, doubts)
+        ]
         means = np.array(sums) / np.where(totals > 0, totals, 1)
         means[:, totals == 0] = means[:, :1]  # a cell that no row reached is like no answer
         moves = []
@@ -64,7 +79,9 @@ class Chain:
             found = counts.tocoo()
             moves.append(np.c_[np.full(found.nnz, team), found.row, found.col])
             chances.append(found.data / totals[found.row])
-        return cls(stages, means, np.concatenate(moves), np.concatenate(chances))
+        return cls(
+            stages, means[:-1], totals, means[-1], np.concatenate(moves), np.concatenate(chances)
+        )
 
     @cached_property
     def _transitions(self) -> list[sparse.csr_array]:
@@ -72,6 +89,22 @@ class Chain:
         teams, before, after = self.moves.T
         own = [teams == team for team in range(int(self.stages.max()).bit_length())]
         return [sparse.csr_array((self.chances[k], (before[k], after[k])), shape) for k in own]
+
+    @cached_property
+    def _smoothing(self) -> sparse.csr_array:
+        """Shrinks a cell's gain towards that of the stage's cells with about as much doubt."""
+        blocks = []
+        for stage in range(self.stages.max() + 1):
+            sizes = self.sizes[self.stages == stage]
+            order = np.argsort(self.doubts[self.stages == stage], kind="stable")
+            ranks = np.empty(len(sizes))
+            ranks[order] = sizes[order].cumsum() - sizes[order] / 2
+            apart = np.abs(ranks[:, None] - ranks) / max(NEAR_ROWS, NEAR_SHARE * sizes.sum())
+            near = np.where(apart < 2.5, np.exp(-(apart**2) / 2), 0) * sizes
+            near /= np.maximum(near.sum(1, keepdims=True), 1e-300)
+            own = np.where(sizes > 0, sizes / (sizes + BORROWED_ROWS), 1)
+            blocks.append(sparse.csr_array(np.diag(own) + (1 - own)[:, None] * near))
+        return sparse.csr_array(sparse.block_diag(blocks))
 
     def solve(
         self, order: tuple[int, ...], costs: np.ndarray, aim: int, prices: np.ndarray
@@ -85,7 +118,8 @@ class Chain:
         for turn, team in reversed(list(enumerate(order))):
             regret_if_asked = self._transitions[team] @ regret
             cost_if_asked = self._transitions[team] @ cost + costs[team]
-            worth_it = regret - regret_if_asked > prices * (cost_if_asked - cost)
+            gain = regret - regret_if_asked - prices * (cost_if_asked - cost)
+            worth_it = self._smoothing @ gain > 0
             worth_it |= costs[team] == 0
             worth_it[self.stages >> team & 1 > 0] = False
             worth_it[0] |= turn == len(order) - 1  # every row needs an answer, at any price

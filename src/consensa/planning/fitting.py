@@ -11,8 +11,9 @@ from consensa.engine import Model
 from consensa.engine.crowd import CrowdModel
 from consensa.errors import InputError
 from consensa.methods.examples import Examples
-from consensa.planning import checks, teams, tradeoff
+from consensa.planning import teams, tradeoff
 from consensa.planning.chain import LOSS, Chain
+from consensa.planning.dissent import Dissent
 from consensa.planning.held_out import FOLDS, HeldOut
 from consensa.planning.plans import Plans
 from consensa.planning.stages import Stages
@@ -48,7 +49,6 @@ def fit(model: Model, examples: Examples) -> Plans:
     stages = Stages.measure(rows, team_of)
     chain = stages.chain(rows.weight)
     prices = _prices(chain, team_costs)
-    checkers, usual_gaps = checks.fit(rows, stages, team_costs)
     trials = Trials(rows, stages, chain, team_costs, prices)
     auto, best_member, lines = tradeoff.assess(trials, model.members, costs, team_of)
     return Plans(
@@ -58,8 +58,7 @@ def fit(model: Model, examples: Examples) -> Plans:
         corrections=stages.corrections,
         chain=chain,
         prices=prices,
-        checkers=checkers,
-        usual_gaps=usual_gaps,
+        dissent=Dissent.fit(rows, stages, team_of, team_costs),
         auto=auto,
         best_member=best_member,
         tradeoff=lines,

@@ -9,7 +9,6 @@ from consensa.engine import Model
 from consensa.methods import Method
 from consensa.methods.examples import Examples
 from consensa.panel import Kind, Panel, Task
-from consensa.panel.calibration import Calibration
 from consensa.planning.subsets import combine, last_answers
 
 FOLDS = 5
@@ -18,9 +17,9 @@ LEAST_ROWS = 2_000  # that are kept however wide they are
 MOST_VALUES = 1_500_000  # in the members' outputs
 # The share of the labels in what a regret is measured against. The rest is the answer of everyone,
 # which is far less noisy, and is wrong only where the blend is.
-LABEL_SHARE = 0.3
+LABEL_SHARE = 0.1
 # A little log-loss in the aim of few errors, so that spare money buys better probabilities.
-LOSS_SHARE = 0.02
+LOSS_SHARE = 0.1
 
 
 class HeldOut:
@@ -106,11 +105,10 @@ class HeldOut:
 def _stated_labels(panel: Panel) -> dict[int, np.ndarray]:
     """The labels of members that give a confidence, or -1. Users know a member by these, and its
     calibrated probabilities may favour another class."""
-    neutral = Calibration.neutral(panel.kinds, panel.width)
-    if neutral is None:
-        return {}
-    block, answered = panel.calibrated(neutral).block(slice(0, len(panel)), np.float32)
     confident = [k for k, kind in enumerate(panel.kinds) if kind is Kind.CONFIDENCE]
+    if not confident:
+        return {}
+    block, answered = panel.as_stated().block(slice(0, len(panel)), np.float32)
     return {k: np.where(answered[k], block[k].argmax(0), -1) for k in confident}
 
 

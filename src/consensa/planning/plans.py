@@ -12,6 +12,7 @@ from consensa.errors import InputError
 from consensa.planning import calibration
 from consensa.planning.cells import Cells
 from consensa.planning.chain import ERROR, Chain, Policy, level_for
+from consensa.planning.dissent import Dissent
 from consensa.planning.teams import stages_of
 
 Budget = float | Literal["auto", "best_member"] | None
@@ -63,8 +64,7 @@ class Plans(Memo):
     corrections: np.ndarray  # (stages, coefficients); there are none for numbers
     chain: Chain
     prices: np.ndarray  # of a unit of cost in units of regret, from high to low
-    checkers: np.ndarray  # for each team, the one that gives a second opinion on it
-    usual_gaps: np.ndarray  # by cell, between a lone team and its checker
+    dissent: Dissent
     auto: Plan
     best_member: Plan
     tradeoff: tuple[Line, ...]

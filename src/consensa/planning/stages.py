@@ -9,6 +9,7 @@ from consensa.planning import calibration
 from consensa.planning.cells import Cells
 from consensa.planning.chain import Chain, Policy
 from consensa.planning.held_out import HeldOut
+from consensa.planning.subsets import verdicts
 from consensa.planning.teams import members_of, stages_of
 
 CALIBRATED_VALUES = 100_000  # a correction has few coefficients, so more rows add little
@@ -23,7 +24,8 @@ class Stages:
     places: np.ndarray  # the cell
     regret: np.ndarray  # for each aim
     scores: np.ndarray  # the error and the loss
-    lone_outputs: list[np.ndarray]  # each team's
+    verdicts: np.ndarray  # the number, or the likeliest class
+    doubts: np.ndarray
 
     @classmethod
     def measure(cls, rows: HeldOut, teams: np.ndarray) -> "Stages":
@@ -38,7 +40,8 @@ class Stages:
             np.zeros(shape, np.int32),
             np.empty((2, *shape)),
             np.empty((2, *shape)),
-            [],
+            np.empty(shape),
+            np.empty(shape),
         )
         for stage in range(count):
             members = members_of(teams, stage)
@@ -55,12 +58,12 @@ class Stages:
             self.places[stage] = cells.find(keys)
             self.regret[:, stage] = rows.regret(output)
             self.scores[:, stage] = rows.scores(output)
-            if stage.bit_count() == 1:
-                self.lone_outputs.append(output)
+            self.verdicts[stage] = verdicts(output)
+            self.doubts[stage] = keys % 1
         return self
 
     def chain(self, weight: np.ndarray) -> Chain:
-        return Chain.fit(self.cells.stages, self.places, self.regret, weight)
+        return Chain.fit(self.cells.stages, self.places, self.regret, self.doubts, weight)
 
     def follow(self, policy: Policy, rows: np.ndarray) -> np.ndarray:
         """The teams that a policy asks about these rows, as stages: (prices, rows)."""

@@ -20,3 +20,8 @@ def combine(method: Method, block: np.ndarray, used: np.ndarray) -> np.ndarray:
     method.combine(np.ascontiguousarray(block), np.ascontiguousarray(used | empty), output)
     output[empty] = np.nan
     return output
+
+
+def verdicts(output: np.ndarray) -> np.ndarray:
+    """Each row's number, or its likeliest class."""
+    return output[:, 0] if output.shape[1] == 1 else output.argmax(1)

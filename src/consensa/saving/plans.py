@@ -1,5 +1,6 @@
 """The record of a blend's plans. It holds averages over the fitting rows, and no row or label."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from consensa.planning.calibration import SHAPES
 from consensa.planning.cells import MOST_GROUPS, Cells
 from consensa.planning.chain import Chain
+from consensa.planning.dissent import Dissent
 from consensa.planning.plans import NAMED_BUDGETS, Line, Plan, Plans
 from consensa.planning.teams import MOST_TEAMS
 from consensa.saving.fields import REAL, TEXT, WHOLE, Array, Each, Record, Scope, require
@@ -26,12 +28,14 @@ def _cells(attributes: dict[str, Any], scope: Scope) -> Cells:
 def _plans(attributes: dict[str, Any], scope: Scope) -> Plans:
     cells = attributes["cells"]
     teams = np.unique(attributes["teams"]).tolist()
-    require(teams == list(range(scope["teams"])) and len(teams) <= MOST_TEAMS, "a team is empty")
+    require(teams == list(range(len(teams))) and len(teams) <= MOST_TEAMS, "a team is empty")
     require(cells.stages[-1] + 1 == scope["stages"] == 2 ** len(teams), "the stages do not fit")
     require((attributes["costs"] >= 0).all(), "a cost is negative")
-    require(len(attributes["usual_gaps"]) == len(cells), "the gaps do not fit the cells")
-    saved = attributes.pop("chain")
-    chain = Chain(cells.stages, saved.regret, saved.moves, saved.chances)
+    dissent = attributes["dissent"]
+    require(dissent.limits.shape == (len(teams), scope["stages"]), "the limits do not fit")
+    require(dissent.rates.shape[1] == len(cells), "the rates do not fit the cells")
+    require(((dissent.rates > 0) & (dissent.rates < 1)).all(), "a rate is no probability")
+    chain = replace(attributes.pop("chain"), stages=cells.stages)
     require(chain.regret.shape[1] == len(cells), "the regrets do not fit the cells")
     limits = [len(teams), len(cells), len(cells)]
     require(((chain.moves >= 0) & (chain.moves < limits)).all(), "a move leads nowhere")
@@ -53,8 +57,16 @@ _CHAIN = Record(
     Chain,
     lambda attributes, scope: Chain(np.empty(0, int), **attributes),  # the cells know the stages
     regret=("regret", Array(2, "cells")),
+    sizes=("sizes", Array("cells")),
+    doubts=("doubts", Array("cells")),
     moves=("moves", Array("moves", 3, dtype=np.int32)),
     chances=("chances", Array("moves")),
+)
+_DISSENT = Record(
+    Dissent,
+    checkers=("checkers", Array("teams", dtype=np.int64, below="teams")),
+    limits=("limits", Array("teams", "stages")),
+    rates=("rates", Array("teams", "cells", dtype=np.float32)),
 )
 _PLAN = Record(Plan, aim=("aim", WHOLE), level=("level", REAL), order=("order", Each(WHOLE)))
 _LINE = Record(
@@ -64,8 +76,7 @@ PLANS = Record(
     Plans,
     _plans,
     costs=("costs", Array("members")),
-    checkers=("checkers", Array("teams", dtype=np.int64, below="teams")),
-    teams=("teams", Array("members", dtype=np.int64, below="teams")),
+    teams=("teams", Array("members", dtype=np.int64)),
     cells=("cells", _CELLS),
     corrections=(
         "corrections",
@@ -73,7 +84,7 @@ PLANS = Record(
     ),
     chain=("chain", _CHAIN),
     prices=("prices", Array("prices")),
-    usual_gaps=("usual_gaps", Array("cells", finite=False)),
+    dissent=("dissent", _DISSENT),
     auto=("auto", _PLAN),
     best_member=("best_member", _PLAN),
     tradeoff=("tradeoff", Each(_LINE)),

@@ -3,7 +3,7 @@
 - A *check* puts a row to a second opinion on the team that is asked first.
 - An *audit* puts a row to everyone in use.
 - A *probe* puts a short run of rows to an excluded member too.
-- An *inquiry* audits many rows for a while, when checks fail or a member's status is in doubt.
+- An *inquiry* audits many rows for a while, after an alarm or while a member is under suspicion.
 
 Their rows are picked by number, before anyone has answered, so they are a fair sample.
 """
@@ -13,124 +13,133 @@ from typing import NamedTuple
 import numpy as np
 
 from consensa.planning import Plans
-from consensa.planning.checks import UNUSUAL
+from consensa.serving.alarms import Alarms
 
-# Each has a share of the spare budget, and a highest share of the rows.
-CHECK = (0.02, 0.02)
-AUDIT = (0.01, 0.01)
-PROBE = (0.15, 0.06)
-INQUIRY = (0.8, 0.5)
-LEAST_CHECKS = (0.1, 0.01)  # a tight budget gives up to a tenth, to find a fault in 2,000 rows
+
+class Allowance(NamedTuple):
+    """The most that one kind of question may take."""
+
+    budget: float  # a share of what is left after the cheapest member
+    rows: float
+
+
+CHECK = Allowance(0.1, 1 / 250)  # eight chances to notice a fault within 2,000 rows
+RECHECK = Allowance(0.3, 1 / 25)  # after a check that failed
+AUDIT = Allowance(0.005, 0.01)
+PROBE = Allowance(0.15, 0.06)
+INQUIRY = Allowance(0.8, 0.5)
 PROBE_ROWS = 24
-INQUIRY_TEAMS = 4  # enough for a majority; the others only add cost
+INQUIRY_MEMBERS = 4  # enough for a majority; more teams than it takes only add cost
 INQUIRY_ROWS = 200  # audited, after which a doubt that remains is left alone for a while
 PAUSE_ROWS = 3000
-FAULTY = 0.6  # the share of a broken team's gaps that are taken to be unusually wide
-ALARM = 4.0  # log-likelihood ratio of a fault, which three wide gaps in a row exceed
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and fall in with no period of the traffic
 
 
+class Standing(NamedTuple):
+    members: np.ndarray  # those in use
+    excluded: dict[int, int]  # those to probe, each with the row since which it is out
+    suspected: np.ndarray
+
+
 class Extra(NamedTuple):
-    """What a batch asks beyond its plan."""
+    """What a batch asks whatever its plan says."""
 
     forced: np.ndarray  # (members, rows)
     fair: np.ndarray  # the rows on which self-correction may compare members
     checked: np.ndarray  # the rows that hold a second opinion
 
 
-def probed_rows(numbers: np.ndarray, since: int, rate: float) -> np.ndarray:
-    """Runs of rows, at a steady distance from the row on which a member's trouble began."""
+class Auditor:
+    def __init__(self, plans: Plans | None) -> None:
+        self.plans = plans
+        self.alarms = Alarms(0 if plans is None else len(plans.dissent.checkers))
+        self._inquired = 0
+        self._quiet_until = 0
+        self._owed = 0  # rows, to members that answer again
+
+    def welcome(self) -> None:
+        """A member answers again after failed calls, so give it the rows to be taken back on."""
+        self._owed = INQUIRY_ROWS
+
+    def for_everyone(self, numbers: np.ndarray, standing: Standing) -> Extra:
+        """Where all members in use are asked about every row."""
+        everything = np.ones(len(numbers), bool)
+        forced = standing.members[:, None] & everything
+        welcomed = self._welcomed(everything, standing)
+        for k, since in standing.excluded.items():
+            forced[k] = welcomed | _probed(numbers, since, PROBE.rows)
+        return Extra(forced, everything, everything)
+
+    def for_plan(
+        self, numbers: np.ndarray, standing: Standing, order: tuple[int, ...], budget: float
+    ) -> Extra:
+        """Where teams are asked in `order`, at a mean cost of `budget` a row."""
+        assert self.plans is not None
+        members, excluded, suspected = standing
+        costs, teams = self.plans.costs, self.plans.teams
+        cheapest = costs[members].min()
+        # Where the budget cannot be held without the excluded members, probes must still go on.
+        spare = budget - cheapest if budget >= cheapest else budget
+        draw = numbers * GOLDEN % 1
+        forced = np.zeros((len(members), len(numbers)), bool)
+
+        def rate(allowance: Allowance, group: np.ndarray) -> float:
+            cost = costs @ group
+            return min(allowance.rows, allowance.budget * spare / cost) if cost else allowance.rows
+
+        forced[members] = draw < rate(AUDIT, members)
+        panel = self._panel(members, order) | (members & suspected)
+        if self._inquiring(int(numbers[0]), self.alarms.ring or suspected.any()):
+            rows = _first(draw < rate(INQUIRY, panel), INQUIRY_ROWS - self._inquired)
+            self._inquired += rows.sum()
+            forced[panel] |= rows
+        for k, since in excluded.items():
+            group = panel | (np.arange(len(members)) == k)
+            rows = _probed(numbers, since, rate(PROBE, group) / len(excluded))
+            forced[group] |= rows | self._welcomed(draw < rate(INQUIRY, group), standing)
+        fair = forced.any(0)
+        checker = members & (teams == self._checker(members, order))
+        checked = 1 - draw < rate(RECHECK if self.alarms.uneasy else CHECK, checker)
+        forced[checker | (members & (teams == order[0]))] |= checked
+        return Extra(forced, fair, fair | checked)
+
+    def _checker(self, members: np.ndarray, order: tuple[int, ...]) -> int:
+        assert self.plans is not None
+        checker = self.plans.dissent.checkers[order[0]]
+        return checker if members[self.plans.teams == checker].any() else order[:2][-1]
+
+    def _panel(self, members: np.ndarray, order: tuple[int, ...]) -> np.ndarray:
+        """The first teams, until they hold enough members, and any team that raised an alarm."""
+        assert self.plans is not None
+        ringing = [team for team, test in enumerate(self.alarms.teams) if test.rings]
+        panel = members & np.isin(self.plans.teams, ringing)
+        for team in (*order, *range(len(self.alarms.teams))):
+            if np.count_nonzero(panel) < INQUIRY_MEMBERS or team == order[0]:
+                panel |= members & (self.plans.teams == team)
+        return panel
+
+    def _welcomed(self, rows: np.ndarray, standing: Standing) -> np.ndarray:
+        rows = _first(rows, self._owed)
+        self._owed = self._owed - rows.sum() if standing.excluded else 0
+        return rows
+
+    def _inquiring(self, row: int, in_doubt: bool) -> bool:
+        if not in_doubt:
+            self._inquired = 0
+            self._quiet_until = 0
+        elif self._inquired >= INQUIRY_ROWS:
+            self._inquired = 0
+            self._quiet_until = row + PAUSE_ROWS
+        return in_doubt and row >= self._quiet_until
+
+
+def _first(rows: np.ndarray, count: int) -> np.ndarray:
+    return rows & (rows.cumsum() <= count)
+
+
+def _probed(numbers: np.ndarray, since: int, rate: float) -> np.ndarray:
+    """Runs of rows at a steady distance from the row on which a member's trouble began."""
     if rate <= 0:
         return np.zeros(len(numbers), bool)
     period = int(min(PROBE_ROWS / rate, 2**62))
     return (numbers - since) % period >= period - PROBE_ROWS
-
-
-class Auditor:
-    def __init__(self, plans: Plans | None, amount: float | None) -> None:
-        self.plans = plans
-        self.amount = amount  # the budget, if it is a number
-        self._evidence = 0.0  # CUSUM of the checks
-        self._inquired = 0
-        self._quiet_until = 0
-        self._welcome = 0  # rows that a member which came back is still owed
-
-    def choose(
-        self,
-        numbers: np.ndarray,
-        members: np.ndarray,
-        order: tuple[int, ...],
-        excluded: dict[int, int],
-        in_doubt: bool,
-    ) -> Extra:
-        """`members` are in use, and are asked in `order`, or all at once if that is empty.
-        `excluded` has those that can be probed, each with the row since which it is out."""
-        forced = np.zeros((len(members), len(numbers)), bool)
-        draw = numbers * GOLDEN % 1
-        panel = members
-        if order and self.plans is not None:
-            panel = members & np.isin(self.plans.teams, order[:INQUIRY_TEAMS])
-            if np.count_nonzero(panel) < INQUIRY_TEAMS:
-                panel = members
-        returning = np.isin(np.arange(len(members)), list(excluded)) & (self._welcome > 0)
-        fair = draw < self._rate(AUDIT, members, members) if order else np.ones(len(draw), bool)
-        forced[members] = fair
-        if returning.any() or (order and self._inquiring(int(numbers[0]), in_doubt)):
-            rows = draw < (self._rate(INQUIRY, panel | returning, members) if order else 1)
-            rows &= rows.cumsum() <= (self._welcome if returning.any() else INQUIRY_ROWS)
-            self._inquired += rows.sum()
-            self._welcome -= rows.sum()
-            forced[panel | returning] |= rows
-            fair = fair | rows
-        for k, since in excluded.items():
-            group = panel | (np.arange(len(members)) == k)
-            rate = self._rate(PROBE, group, members) / len(excluded) if order else PROBE[1]
-            rows = probed_rows(numbers, since, rate)
-            forced[group] |= rows
-            fair = fair | rows
-        checked = fair.copy()
-        if (pair := self.pair(members, order)) is not None:
-            group = pair[0] | pair[1]
-            rates = (self._rate(kind, pair[1], members) for kind in (CHECK, LEAST_CHECKS))
-            checked |= draw > 1 - max(rates)
-            forced[group] |= checked
-        return Extra(forced, fair, checked)
-
-    def pair(self, members: np.ndarray, order: tuple[int, ...]) -> np.ndarray | None:
-        """The members of the first team and of its checker, (2, members), if both are in use."""
-        if len(order) < 1 or self.plans is None:
-            return None
-        teams = np.array([order[0], self.plans.checkers[order[0]]])
-        pair = members & (self.plans.teams == teams[:, None])
-        return pair if teams[0] != teams[1] and pair.any(1).all() else None
-
-    def hear(self, unusual: np.ndarray) -> None:
-        """Take the outcome of some checks: whether each gap was wider than usual."""
-        steps = np.log(np.where(unusual, FAULTY / UNUSUAL, (1 - FAULTY) / (1 - UNUSUAL)))
-        for step in steps.tolist():
-            self._evidence = min(max(self._evidence + step, 0), 2 * ALARM)
-
-    def welcome(self) -> None:
-        """A member answers again after failed calls, so give it the rows to be taken back on."""
-        self._welcome = INQUIRY_ROWS
-
-    def _inquiring(self, row: int, in_doubt: bool) -> bool:
-        if not in_doubt and self._evidence < ALARM:
-            self._inquired = 0
-            self._quiet_until = 0
-            return False
-        if self._inquired >= INQUIRY_ROWS:
-            self._inquired = 0
-            self._quiet_until = row + PAUSE_ROWS
-        return row >= self._quiet_until
-
-    def _rate(self, kind: tuple[float, float], group: np.ndarray, members: np.ndarray) -> float:
-        """The share of the rows that can be put to a group of members."""
-        share, most = kind
-        if self.amount is None or self.plans is None:
-            return most
-        cheapest = self.plans.costs[members].min()
-        # Where the budget cannot be held without the excluded members, probes must still go on.
-        spare = self.amount - cheapest if self.amount >= cheapest else self.amount
-        cost = self.plans.costs @ group
-        return min(most, share * spare / cost) if cost else most

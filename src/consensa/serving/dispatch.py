@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from consensa.engine import Model, State
-from consensa.planning import Budget, check_budget, checks
+from consensa.planning import Budget, check_budget
 from consensa.planning.chain import Policy
-from consensa.serving.audits import Auditor, Extra
+from consensa.serving.audits import Auditor, Extra, Standing
 from consensa.serving.ledger import Entry
 from consensa.serving.sheet import Sheet
 from consensa.serving.spending import Account
@@ -17,6 +17,7 @@ from consensa.serving.waiting import Lock
 
 logger = logging.getLogger("consensa")
 TRIAL_ROWS = 4  # that a member is asked about, to see whether its calls get through again
+LEAST_AMOUNT = 0.1  # of the cost of everyone: what a named budget's audits are a share of
 SILVER = 2**0.5 - 1  # spreads rows between two levels, independently of the audits
 
 
@@ -43,11 +44,10 @@ class Dispatcher:
         self.spares = spares
         amount = None if budget is None or isinstance(budget, str) else float(budget)
         self.account = None if amount is None or amount == np.inf else Account(amount)
-        self.auditor = Auditor(self.plans, amount)
+        self.auditor = Auditor(self.plans)
         self.entries = [Entry() for _ in model.members]
         self._rows = first_row
         self._requests = 0
-        self._over_budget = False
         self._lock = Lock()
 
     def ask(self, sheet: Sheet, state: State) -> Asked:
@@ -57,17 +57,16 @@ class Dispatcher:
             self._requests += 1
             serving = np.array([k not in state.retired for k in range(len(self.entries))])
             resting = serving & [self.spares and entry.resting for entry in self.entries]
-            members, excluded, in_doubt = self._standing(state, serving, resting)
-            chosen = None if self.budget is None else self.plans.policy(self.budget, members)
-            order = chosen[0].order if chosen else ()
-            extra = self.auditor.choose(numbers, members, order, excluded, in_doubt)
+            standing = self._standing(state, serving, resting)
+            members = standing.members
+            extra = self._extra(numbers, standing, state)
             for k in np.flatnonzero(serving & ~members):
                 extra.forced[k, :TRIAL_ROWS] |= self.entries[k].take_trial(self._requests)
         used = None
         if self.budget is None:
             sheet.ask(extra.forced)
         else:
-            used = self._follow_plan(sheet, state, numbers, members, order, extra)
+            used = self._follow_plan(sheet, state, numbers, members, extra)
         if sheet.failed.any():  # an excluded member's answer is better than none
             sheet.ask((serving & ~resting)[:, None] & ~sheet.answered.any(0))
         self.book(sheet)
@@ -90,27 +89,32 @@ class Dispatcher:
         with self._lock:
             self.entries[member].streak = 0
 
-    def _standing(
-        self, state: State, serving: np.ndarray, resting: np.ndarray
-    ) -> tuple[np.ndarray, dict[int, int], bool]:
-        """The members to ask, those to probe, and whether anyone is under suspicion."""
+    def _standing(self, state: State, serving: np.ndarray, resting: np.ndarray) -> Standing:
         health = state.health(len(serving))
-        out = np.array([each.status == "excluded" for each in health])
-        out &= self.spares and state.corrects
+        statuses = np.array([each.status for each in health])
+        out = (statuses == "excluded") & (self.spares and state.corrects)
         choices = (serving & ~resting & ~out, serving & ~resting, serving)
         members = next(mask for mask in choices if mask.any())
         probed = np.flatnonzero(serving & ~resting & ~members)
         excluded = {int(k): health[k].since or 0 for k in probed}
-        return members, excluded, any(each.status == "suspect" for each in health)
+        return Standing(members, excluded, statuses == "suspect")
+
+    def _extra(self, numbers: np.ndarray, standing: Standing, state: State) -> Extra:
+        chosen = None if self.budget is None else self.plans.policy(self.budget, standing.members)
+        if chosen is None:
+            return self.auditor.for_everyone(numbers, standing)
+        policy, level = chosen
+        if self.account is not None:
+            amount = self.account.budget
+        else:  # a named budget sets no limit, so even a plan that costs nothing is checked
+            amount = max(policy.cost_at(level), LEAST_AMOUNT * self.plans.costs.sum())
+        if state.monitor is None:  # without self-correction, nobody would hear the audits
+            nothing = np.zeros(len(numbers), bool)
+            return Extra(standing.members[:, None] & nothing, nothing, nothing)
+        return self.auditor.for_plan(numbers, standing, policy.order, amount)
 
     def _follow_plan(
-        self,
-        sheet: Sheet,
-        state: State,
-        numbers: np.ndarray,
-        members: np.ndarray,
-        order: tuple[int, ...],
-        extra: Extra,
+        self, sheet: Sheet, state: State, numbers: np.ndarray, members: np.ndarray, extra: Extra
     ) -> np.ndarray:
         costs = self.plans.costs
         dither = numbers * SILVER % 1
@@ -119,33 +123,17 @@ class Dispatcher:
         def pace(policy: Policy, level: float, turn: int, cells: np.ndarray) -> np.ndarray:
             if self.account is not None:
                 promised = (extra.forced & ~sheet.asked & ~sheet.failed[:, None]).sum(1)
-                committed = costs @ (sheet.charged + promised)
-                level = self.account.level(policy, turn, cells, committed)
-                levels = np.arange(len(policy.row_cost))
-                expected.append(np.interp(level, levels, policy.row_cost) * sheet.length)
+                level = self.account.level(policy, turn, cells, costs @ (sheet.charged + promised))
+                expected.append(policy.cost_at(level) * sheet.length)
             return np.minimum(level + dither, len(policy.row_cost) - 1).astype(np.intp)
 
-        sweep = Sweep(self.plans, state, sheet)
-        sweep.run(self.budget, members, extra.forced, pace)  # type: ignore[arg-type]
-        unusual = self._check(sweep, self.auditor.pair(members, order), extra.checked)
+        assert self.budget is not None
+        sweep = Sweep(self.plans, state, sheet, listen=state.monitor is not None)
+        sweep.run(self.budget, members, extra.forced, pace)
         with self._lock:
-            self.auditor.hear(unusual)
+            self.auditor.alarms.hear(sweep.heard or [], extra.checked)
             if self.account is not None:
                 spent = float(costs @ sheet.charged)
                 least = float(self.plans.team_costs(members)[self.plans.teams[members]].min())
                 self.account.settle(sheet.length, spent, float(np.mean(expected or spent)), least)
-                if least > self.account.budget and not self._over_budget:
-                    logger.warning("the budget cannot be held: the members in use cost more")
-                self._over_budget = least > self.account.budget
         return sweep.used
-
-    def _check(self, sweep: Sweep, pair: np.ndarray | None, checked: np.ndarray) -> np.ndarray:
-        """For each row with a second opinion, whether that is further off than usual."""
-        if pair is None or not checked.any():
-            return np.empty(0, bool)
-        block, _, used = sweep.screened(np.flatnonzero(checked))
-        first, second = used & pair[:, :, None]
-        output = sweep.blend(block, first)
-        gaps = checks.gaps(output, sweep.blend(block, second))
-        usual = self.plans.usual_gaps[self.plans.locate(block, first, output)]
-        return (gaps > usual * (1 + 1e-4))[~np.isnan(gaps)]  # rounding must not make a tie unusual

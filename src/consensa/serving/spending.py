@@ -1,8 +1,12 @@
 """Hold the mean cost of a row to the budget, however hard the traffic is."""
 
+import logging
+
 import numpy as np
 
 from consensa.planning.chain import Policy, level_for
+
+logger = logging.getLogger("consensa")
 
 # A surplus or a debt is spread over this share of the rows seen so far. It bounds how far the total
 # can run over, and the longer it is, the less the plan changes from one small batch to the next.
@@ -16,6 +20,7 @@ class Account:
         self.budget = budget
         self.rows = 0
         self.balance = 0.0
+        self._least = 0.0
         self._spent = budget * HORIZONS[0]  # both fade, and start as if all were as expected
         self._expected = self._spent
 
@@ -35,6 +40,9 @@ class Account:
     def settle(self, rows: int, spent: float, expected: float, least: float) -> None:
         """`least` is the cost of the cheapest member in service. Where that is over the budget,
         the excess cannot be helped, and is not taken out of later rows."""
+        if least > self.budget >= self._least:
+            logger.warning("the budget cannot be held: the members in use cost at least %g", least)
+        self._least = least
         self.rows += rows
         self.balance += rows * max(self.budget, least) - spent
         self.balance = min(self.balance, self.budget * self.horizon)

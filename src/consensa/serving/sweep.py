@@ -1,13 +1,15 @@
 """Follow a policy over one batch: each team has a turn, on the rows that need it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from consensa.engine import State
 from consensa.planning import Plans
 from consensa.planning.chain import Policy
-from consensa.planning.subsets import combine, last_answers
+from consensa.planning.dissent import distance, opinion
+from consensa.planning.subsets import combine, last_answers, verdicts
+from consensa.serving.alarms import Heard
 from consensa.serving.rows import Rows
 from consensa.serving.sheet import Sheet
 
@@ -19,26 +21,23 @@ Pace = Callable[[Policy, float, int, np.ndarray], np.ndarray | int]
 class Sweep:
     """`output` is the calibrated blend of the answers so far, and `used` says whose count."""
 
-    def __init__(self, plans: Plans, state: State, sheet: Sheet) -> None:
+    def __init__(self, plans: Plans, state: State, sheet: Sheet, listen: bool = False) -> None:
         self.plans = plans
         self.state = state
         self.sheet = sheet
+        self.heard: list[Heard] | None = [] if listen else None
         self.cells = np.zeros(sheet.length, np.intp)
         self.used = np.zeros_like(sheet.asked)
         self.output = np.full((sheet.length, sheet.schema.width), np.nan)
 
-    def run(
-        self, budget: float | str, members: np.ndarray, forced: np.ndarray, pace: Pace
-    ) -> Policy | None:
-        """Ask among `members`, and go round any that fails. On a row with a member in `forced`,
-        (members, rows), those are asked whatever the policy says. Returns the first policy."""
-        first = None
+    def run(self, budget: float | str, members: np.ndarray, forced: np.ndarray, pace: Pace) -> None:
+        """Ask among `members`, and go round any that fails. What is `forced`, (members, rows),
+        is asked whatever the policy says."""
         while (members := members & ~self.sheet.failed).any():
             chosen = self.plans.policy(budget, members)
             if chosen is None:
                 self.ask(members[:, None] | forced)
                 break
-            first = first or chosen[0]
             if self._take_turns(*chosen, members, forced, pace):
                 break
         self.ask(forced)
@@ -46,7 +45,6 @@ class Sweep:
             # A row must not go without an answer because its plan met silence.
             if members[k] and not self.cells.all():
                 self.ask((np.arange(len(members)) == k)[:, None] & (self.cells == 0))
-        return first
 
     def _take_turns(
         self, policy: Policy, start: float, members: np.ndarray, forced: np.ndarray, pace: Pace
@@ -67,19 +65,26 @@ class Sweep:
             self._update(rows)
 
     def _update(self, rows: Rows) -> None:
-        block, answered, used = self.screened(rows)
-        self.used[:, rows] = last_answers(used, answered)
-        output = self.blend(block, self.used[:, rows])
-        self.output[rows] = output
-        # A last answer that was set aside is no reason to stop asking.
-        self.cells[rows] = self.plans.locate(block, used, output)
-
-    def screened(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The rows' repaired block, who answered, and whose answers are believed."""
         panel = self.sheet.schema.converted(self.sheet.values[rows])
         block, answered = panel.block(slice(0, len(rows)), self.state.method.precision)
-        block, used = self.state.screen(block, answered)
-        return block, answered, used
+        block, believed = self.state.screen(block, answered)
+        if self.heard is not None:
+            self.heard += self._compare(rows, block, believed & ~self.used[:, rows])
+        used = last_answers(believed, answered)
+        output = self.plans.calibrate(combine(self.state.method, block, used), used)
+        self.used[:, rows] = used
+        self.output[rows] = output
+        # A last answer that was set aside is no reason to stop asking.
+        self.cells[rows] = self.plans.locate(block, believed, output)
 
-    def blend(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
-        return self.plans.calibrate(combine(self.state.method, block, used), used)
+    def _compare(self, rows: Rows, block: np.ndarray, new: np.ndarray) -> Iterator[Heard]:
+        """Set new answers against what was known of their rows."""
+        dissent = self.plans.dissent
+        cells = self.cells[rows]
+        new = new & (cells > 0)
+        for team in np.unique(self.plans.teams[new.any(1)]).tolist():
+            own = new & (self.plans.teams == team)[:, None]
+            found = distance(opinion(block, own), verdicts(self.output[rows]), block)
+            dissents = found > dissent.limits[team, self.plans.chain.stages[cells]]
+            given = own.any(0)
+            yield Heard(team, rows[given], dissents[given], dissent.rates[team, cells[given]])
