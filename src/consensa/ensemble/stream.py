@@ -7,7 +7,7 @@ import numpy as np
 from consensa.ensemble.fitted import FittedMembers
 from consensa.live import Live
 from consensa.planning import Budget
-from consensa.serving import Service, resume  # noqa: F401
+from consensa.serving import Service
 from consensa.serving.in_turn import InTurn
 from consensa.serving.sheet import Sheet
 
@@ -20,7 +20,7 @@ class LiveEnsemble(Service):
     that results do not depend on how rows are cut into batches.
     """
 
-    def __init__(self, members: FittedMembers, blend: Live, budget: Budget = None) -> None:
+    def __init__(self, members: FittedMembers, blend: Live, budget: Budget) -> None:
         super().__init__(blend, InTurn(members.calls()), budget, thrifty=budget is not None)
         self._members = members
         self.named_estimators_ = members.models

@@ -30,11 +30,9 @@ class Cusum:
     def add(self, dissents: np.ndarray, rates: np.ndarray) -> None:
         faulty = rates + self.share * (1 - rates)
         steps = np.log(np.where(dissents, faulty / rates, 1 - self.share))
-        totals = np.r_[0, self.evidence + steps.cumsum()]
+        totals = np.r_[self.evidence, steps].cumsum()
         # The evidence is capped, so that it falls soon after a fault has ended.
-        self.evidence = (
-            min(totals[-1] - totals.min(), 2 * self.limit) if len(steps) else self.evidence
-        )
+        self.evidence = min(totals[-1] - min(totals.min(), 0), 2 * self.limit)
 
 
 class Alarms:

@@ -89,7 +89,7 @@ class Auditor:
 
         forced[members] = draw < rate(AUDIT, members)
         panel = self._panel(members, order) | (members & suspected)
-        if self._inquiring(int(numbers[0]), self.alarms.ring or suspected.any()):
+        if self._inquiring(int(numbers[0]), self.alarms.ring or bool(suspected.any())):
             rows = _first(draw < rate(INQUIRY, panel), INQUIRY_ROWS - self._inquired)
             self._inquired += rows.sum()
             forced[panel] |= rows
@@ -97,7 +97,7 @@ class Auditor:
             group = panel | (np.arange(len(members)) == k)
             rows = _probed(numbers, since, rate(PROBE, group) / len(excluded))
             forced[group] |= rows | self._welcomed(draw < rate(INQUIRY, group), standing)
-        fair = forced.any(0)
+        fair = np.logical_or.reduce(forced)
         checker = members & (teams == self._checker(members, order))
         checked = 1 - draw < rate(RECHECK if self.alarms.uneasy else CHECK, checker)
         forced[checker | (members & (teams == order[0]))] |= checked
