@@ -10,6 +10,8 @@ def test_the_ensembles_page(tmp_path, monkeypatch):
     assert live.blend.rows == len(names["X_new"])
     assert live.named_estimators_["rf"].n_estimators == 50
     assert (live.predict(names["X_new"]) == names["y_new"]).mean() > 0.94
+    low, high = names["bounds"].T
+    assert 0.8 < ((low <= names["b_new"]) & (names["b_new"] <= high)).mean() < 0.98
 
 
 def test_the_report_page(tmp_path, monkeypatch):
