@@ -128,6 +128,15 @@ class Loss:
             return residual
         return self.level * (residual > 0) + (self.level - 1) * (residual < 0)
 
+    def as_squares(self, residuals: np.ndarray) -> np.ndarray:
+        """Errors, (members, rows), whose average over any members has a square that stands in for
+        the loss of their average. For a quantile it is the parabola that touches the loss from
+        above, at the members' mean distance on either side."""
+        if self.level is None:
+            return residuals
+        touch = np.abs(residuals).mean(0) + 1e-300
+        return (residuals + (2 * self.level - 1) * touch) / np.sqrt(touch)
+
     def step_size(self, residual: np.ndarray) -> float:
         """The factor from `descent` to a Newton step, so that least squares can fit any loss.
 

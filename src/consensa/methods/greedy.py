@@ -7,7 +7,7 @@ import numpy as np
 
 from consensa.errors import InputError
 from consensa.methods.examples import Batch, Examples
-from consensa.methods.solvers.selection import Selection, member_outcomes, outcome_losses
+from consensa.methods.solvers.selection import Selection, member_outcomes
 from consensa.panel import Task
 
 
@@ -16,10 +16,11 @@ class Greedy(Selection):
     Models"): each round adds the member that lowers the loss most, and the best round is kept.
 
     For subsets the same selection runs on `w @ gram_ @ w`. That is the squared error itself, or a
-    second-order expansion of the log-loss.
+    quadratic approximation of any other loss.
     """
 
     name = "greedy"
+    crossed = True
 
     def __init__(self, *, rounds: int = 25) -> None:
         self.rounds = rounds
@@ -27,13 +28,15 @@ class Greedy(Selection):
     def fit(self, examples: Examples) -> Self:
         if self.rounds < 1:
             raise InputError(f"rounds is {self.rounds}; it must be at least 1.")
-        examples = examples.labelled()
-        task = examples.panel.task
-        parts = [(member_outcomes(batch), batch.weight) for batch in examples.batches()]
+        examples = self._labelled(examples)
+        parts = [(member_outcomes(batch), _labels(batch)) for batch in examples.batches()]
         everyone = np.ones((1, len(examples.panel.members)), bool)
 
         def trials(counts: np.ndarray, size: int) -> np.ndarray:
-            losses = (outcome_losses((counts @ own + own) / size, task) @ w for own, w in parts)
+            losses = (
+                self._losses((counts @ own + own) / size, batch) @ batch.weight
+                for own, batch in parts
+            )
             return np.asarray(sum(losses))[None]
 
         self.weights_ = self.anchor_ = _select(everyone, self.rounds, trials)[0]
@@ -43,7 +46,8 @@ class Greedy(Selection):
     def _errors(self, batch: Batch) -> np.ndarray:
         outcomes = member_outcomes(batch)
         if batch.task is Task.REGRESSION:
-            return outcomes
+            residuals = self.loss_.transform(batch.target) - self.loss_.transform(outcomes)
+            return self.loss_.as_squares(residuals)
         # -log(r) is (r - 2)**2 / 2 plus a constant near r = 1. The mixture that r is measured
         # against leans towards equal weights, since subsets lie away from the fitted one.
         mixture = (0.5 * self.anchor_ + 0.5 / len(outcomes)) @ outcomes
@@ -57,6 +61,11 @@ class Greedy(Selection):
             ) / size**2
 
         return _select(subsets, self.rounds, trials)
+
+
+def _labels(batch: Batch) -> Batch:
+    """Without the answers, which need not be kept."""
+    return batch._replace(block=batch.block[:0].copy(), used=batch.used[:0].copy())
 
 
 def _select(

@@ -35,6 +35,8 @@ _SELECTION = {
     "error_products": ("gram_", Array("members", "members")),
     "recent_error_products": ("recent_", Array("members", "members")),
     "rows": ("seen_", REAL),
+    "mean_weights": ("mean_weights_", Array(2)),
+    "loss": ("loss_", numbers.LOSS),
 }
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from consensa.losses import Loss
+from consensa.methods.numbers.crowd import NumberCrowd
 from consensa.methods.numbers.pool import Frame, NumberPool
 from consensa.methods.numbers.sizes import Sizes
 from consensa.methods.numbers.units import Units
@@ -36,6 +37,11 @@ def _crowd(attributes: dict[str, Any], scope: Scope) -> FactorCrowd:
     crowd.freedom_ = np.r_[np.ones(scope["members"]), LABEL_FREEDOM]
     crowd.derive()
     return crowd
+
+
+def _number_crowd(attributes: dict[str, Any], scope: Scope) -> NumberCrowd:
+    require(scope["classes"] == 1, "a crowd of numbers has classes")
+    return assign(NumberCrowd(), attributes)
 
 
 def _with_labels(scope: Scope) -> int:
@@ -79,7 +85,22 @@ FACTOR_CROWD = Record(
             typical=Array(4),
         ),
     ),
+    least_floor=("least_floor_", REAL),
     scale=("scale_", REAL),
     offsets=("offsets_", Array("classes")),
 )
-MODELS = {"number_pool": NUMBER_POOL, "factor_crowd": FACTOR_CROWD}
+NUMBER_CROWD = Record(
+    NumberCrowd,
+    _number_crowd,
+    workers=("workers_", FACTOR_CROWD),
+    loss=("loss_", LOSS),
+    sizes=("sizes_", _SIZES),
+    clip=("clip_", REAL),
+    smallest=("smallest_", REAL),
+    nonnegative=("nonnegative_", FLAG),
+    share=("share_", REAL),
+    shift=("shift_", REAL),
+    shift_rows=("shift_rows_", REAL),
+    step_size=("step_size_", REAL),
+)
+MODELS = {"number_pool": NUMBER_POOL, "number_crowd": NUMBER_CROWD, "factor_crowd": FACTOR_CROWD}

@@ -3,10 +3,10 @@
 from consensa.methods.base import Method
 from consensa.methods.examples import Examples
 from consensa.methods.numbers import fitting
-from consensa.methods.solvers.factor_crowd import FactorCrowd
+from consensa.methods.numbers.crowd import NumberCrowd
 
 
 def fit(examples: Examples, safeguards: bool) -> Method:
     if examples.crowd:
-        return FactorCrowd().fit(examples)
+        return NumberCrowd().fit(examples)
     return fitting.fit(examples, by_skill=False, safeguards=safeguards)

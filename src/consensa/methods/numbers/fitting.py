@@ -27,14 +27,14 @@ def fit(examples: Examples, by_skill: bool, safeguards: bool = True) -> NumberPo
     pool.nonnegative_ = not (examples.target < 0).any()
     pool.spread_ = np.ones(members)
     pool.units_ = units.find(known if len(with_labels) >= units.LEAST_ROWS else basis, loss)
-    pool.sizes_ = find_sizes(pool, basis)
-    rows = Rows.of(pool, basis)
+    pool.sizes_ = find_sizes(basis, pool.units_, loss)
+    rows = Rows.of(basis, pool.units_, loss, pool.sizes_)
     pool.frame_ = find_frame(rows)
     if by_agreement:
         _adopt_agreement(pool, agreement.fit(rows, safeguards))
     if len(with_labels):
-        rows = rows if known is basis else Rows.of(pool, known)
-        rows = rows.without_absurd_labels()
+        rows = rows if known is basis else Rows.of(known, pool.units_, loss, pool.sizes_)
+        rows = rows.take(rows.plausible())
         errors = labelled.fit(pool, rows, by_skill, by_agreement)
     else:
         errors = rows.deviations[rows.used]

@@ -9,7 +9,7 @@ from consensa.losses import Loss
 from consensa.methods.examples import Batch, fill_gaps
 from consensa.methods.numbers import pooling
 from consensa.methods.numbers.sizes import Sizes, row_sizes
-from consensa.methods.numbers.units import Units
+from consensa.methods.numbers.units import Units, align
 from consensa.methods.ranks import medians
 from consensa.methods.solvers.pool import Pool
 
@@ -72,14 +72,8 @@ class NumberPool(Pool):
     def __init__(self, members: int) -> None:
         super().__init__(members, per_member=2, offsets=1)
 
-    def align(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
-        """The answers in common units, on the scale of the loss."""
-        if self.units_ is not None:
-            block = self.units_.convert(block, used)
-        return self.loss_.transform(block)
-
     def prepare(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
-        return clipped(self.align(block, used), used, self.clip_)
+        return clipped(align(block, used, self.units_, self.loss_), used, self.clip_)
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         weights, which = self.subset_weights(used)

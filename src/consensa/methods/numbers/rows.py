@@ -8,8 +8,9 @@ from consensa._utils.order import winsorize
 from consensa.losses import Loss
 from consensa.methods.choice import Choice
 from consensa.methods.examples import Batch, Examples
-from consensa.methods.numbers.pool import Frame, NumberPool
+from consensa.methods.numbers.pool import Frame
 from consensa.methods.numbers.sizes import Sizes, row_sizes
+from consensa.methods.numbers.units import Units, align
 from consensa.methods.ranks import means, medians
 
 SAMPLE_VALUES = 400_000  # more answers than these would no longer move the few coefficients
@@ -33,13 +34,13 @@ class Rows(NamedTuple):
     plain: np.ndarray  # the mean and the median of the answers as they came
 
     @classmethod
-    def of(cls, pool: NumberPool, batch: Batch) -> "Rows":
-        block = pool.align(batch.block, batch.used)
-        scale = pool.sizes_.of(row_sizes(block, batch.used))
+    def of(cls, batch: Batch, units: Units | None, loss: Loss, sizes: Sizes) -> "Rows":
+        block = align(batch.block, batch.used, units, loss)
+        scale = sizes.of(row_sizes(block, batch.used))
         middle = medians(block, batch.used)[0]
-        target = pool.loss_.transform(batch.target)
+        target = loss.transform(batch.target)
         plain = np.r_[means(batch.block, batch.used), medians(batch.block, batch.used)]
-        plain = pool.loss_.transform(plain)
+        plain = loss.transform(plain)
         return cls(block, batch.used, target, batch.weight, scale, middle, plain)
 
     @property
@@ -51,14 +52,17 @@ class Rows(NamedTuple):
         """Of each answer from its row's median, at the row's size; zero where there is none."""
         return (self.block[:, 0] - self.median) * self.used / self.scale
 
-    def without_absurd_labels(self) -> "Rows":
+    def take(self, rows: np.ndarray) -> "Rows":
+        return Rows(*(array.take(rows, -1) for array in self))
+
+    def plausible(self) -> np.ndarray:
+        """The rows whose label is no mistake."""
         misses = np.where(self.used, np.abs(self.block[:, 0] - self.target), np.inf)
         nearest = misses.min(0) / self.scale
         usual = winsorize(np.abs(self.median - self.target) / self.scale).mean()
         # Where large misses are common, as with insurance claims, they are no mistakes.
         common = np.quantile(nearest, 0.995, method="lower")
-        kept = nearest <= max(ABSURD * usual, 5 * common)
-        return self if kept.all() else Rows(*(array.compress(kept, -1) for array in self))
+        return np.flatnonzero(nearest <= max(ABSURD * usual, 5 * common))
 
     def with_bounded_leverage(self) -> "Rows":
         spread = np.sqrt(np.square(self.deviations).sum(0) / self.used.sum(0))
@@ -94,10 +98,10 @@ def sample(examples: Examples) -> Batch:
     return Batch(*(np.concatenate(arrays, -1) for arrays in zip(*batches, strict=True)))
 
 
-def find_sizes(pool: NumberPool, batch: Batch) -> Sizes:
+def find_sizes(batch: Batch, units: Units | None, loss: Loss) -> Sizes:
     """From the members' errors or, without a label on every row, from their disagreement."""
-    block = pool.align(batch.block, batch.used)
-    truth = pool.loss_.transform(batch.target)
+    block = align(batch.block, batch.used, units, loss)
+    truth = loss.transform(batch.target)
     if np.isnan(truth).any():
         truth = medians(block, batch.used)
     errors = medians(np.abs(block - truth), batch.used)[0]

@@ -46,6 +46,25 @@ class Sizes(NamedTuple):
     def of(self, size: np.ndarray) -> np.ndarray:
         return ((self.floor + size) / (self.floor + self.typical)) ** self.power
 
+    def stabilise(self, values: np.ndarray) -> np.ndarray:
+        """To a scale on which errors are alike at all sizes: the integral of one over `of`."""
+        if not self.power:
+            return values
+        exponent, factor = self._box_cox()
+        grown = np.expm1(exponent * np.log1p(np.abs(values) / self.floor))
+        return np.copysign(factor * grown, values)
+
+    def restore(self, values: np.ndarray) -> np.ndarray:
+        if not self.power:
+            return values
+        exponent, factor = self._box_cox()
+        grown = np.expm1(np.log1p(np.abs(values) / factor) / exponent)
+        return np.copysign(self.floor * grown, values)
+
+    def _box_cox(self) -> tuple[float, float]:
+        exponent = max(1 - self.power, 1e-6)  # at 0 the power would be a logarithm
+        return exponent, self.floor / exponent * (1 + self.typical / self.floor) ** self.power
+
 
 def row_sizes(block: np.ndarray, used: np.ndarray) -> np.ndarray:
     """The median magnitude of each row's answers, so that a wild one does not excuse itself."""

@@ -21,9 +21,13 @@ class Units(NamedTuple):
     scales: np.ndarray
     shifts: np.ndarray
 
-    def convert(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
-        converted = block * self.scales[:, None, None] + self.shifts[:, None, None]
-        return np.where(used[:, None], converted, 0)
+
+def align(block: np.ndarray, used: np.ndarray, units: Units | None, loss: Loss) -> np.ndarray:
+    """The answers in common units, on the scale of the loss."""
+    if units is not None:
+        converted = block * units.scales[:, None, None] + units.shifts[:, None, None]
+        block = np.where(used[:, None], converted, 0)
+    return loss.transform(block)
 
 
 def find(batch: Batch, loss: Loss) -> Units | None:

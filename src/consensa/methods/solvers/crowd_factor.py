@@ -34,14 +34,17 @@ class Members(NamedTuple):
         return _add_up(*answers, *self.factors(answers), weight, len(self.loadings))
 
 
-def fit(answers: Answers, weight: np.ndarray, freedom: np.ndarray) -> tuple[Members, np.ndarray]:
-    """The model and its sums. `freedom` widens the prior of a member that is unlike the rest."""
+def fit(
+    answers: Answers, weight: np.ndarray, freedom: np.ndarray, loading_spread: float
+) -> tuple[Members, np.ndarray]:
+    """The model and its sums. `freedom` widens the prior of a member that is unlike the rest.
+    `loading_spread` is the first guess at the loadings' variance, and a tiny one stays tiny."""
     size, width = len(freedom), len(answers.values)
     rows, spare = answers.rows, np.maximum(answers.counts - 1, 0).sum()
     totals = np.array([np.bincount(rows, own, len(weight)) for own in answers.values])
     scatter = (answers.values**2).sum() - (totals**2 / np.maximum(answers.counts, 1)).sum()
     noise = min(max(scatter / max(spare * width, 1), 1e-6), 0.2)
-    typical = np.array([0.9, noise, 0.02, 0.02])
+    typical = np.array([0.9, noise, loading_spread, 0.02])
     model = Members(np.full(size, 0.9), np.zeros((size, width)), noise * freedom, typical)
     for _ in range(40):
         sums = model.sums(answers, weight)

@@ -1,17 +1,20 @@
 """`consensus` for a crowd that gives numbers or probabilities."""
 
+import copy
 from typing import Self
 
 import numpy as np
 
 from consensa._utils.order import winsorize
-from consensa.methods.classes import pooling
+from consensa.methods.classes import floor
 from consensa.methods.examples import Examples
 from consensa.methods.solvers import crowd_factor
 from consensa.methods.solvers.crowd import KEPT, Crowd
 from consensa.methods.solvers.crowd_factor import Members
 from consensa.panel.answers import Answers
 
+FITTED_VALUES = 2e7
+LOADING_SPREAD = 0.02
 ABSURD = 20  # deviations between a label and its row's answers
 LABEL_FREEDOM = 100.0  # of their prior, since labels need not resemble the workers
 
@@ -21,43 +24,77 @@ class FactorCrowd(Crowd):
     the last; for numbers, the prediction is what that member is expected to say."""
 
     label_units_ = 1.0, 0.0  # the scale and offset from the members' units to the labels'
+    least_floor_ = floor.FLOOR  # for probabilities
 
     def fit(self, examples: Examples) -> Self:
-        examples = examples.sample_answers(2e7)
-        answers, members = examples.joined(), len(examples.panel.members)
-        values = _features(answers.values)
+        """For probabilities. `NumberCrowd` fits numbers."""
+        examples = examples.sample_answers(FITTED_VALUES)
+        answers = examples.joined()
+        self.least_floor_ = floor.least(examples.sample(1e6))
+        self.fit_answers(answers, examples.target, examples.weight, len(examples.panel.members))
+        self._calibrate(examples)
+        return self
+
+    def fit_answers(
+        self,
+        answers: Answers,
+        target: np.ndarray,
+        weight: np.ndarray,
+        members: int,
+        loading_spread: float = LOADING_SPREAD,
+    ) -> Self:
+        values = self._features(answers)
         self.centre_ = values.mean(1, keepdims=True)
         self.unit_ = float((values - self.centre_).std()) or 1.0
         self.freedom_ = np.r_[np.ones(members), LABEL_FREEDOM]
         if len(values) == 1:
-            self._find_label_units(answers, examples.target)
-        everyone = self._with_labels(answers, examples.target)
-        model, self.sums_ = crowd_factor.fit(everyone, examples.weight, self.freedom_)
+            self._find_label_units(answers, target)
+        everyone = self._with_labels(answers, target)
+        model, self.sums_ = crowd_factor.fit(everyone, weight, self.freedom_, loading_spread)
         self.fitted_ = tuple(model)
+        self.offsets_ = np.zeros(len(values))
         self.derive()
-        self._calibrate(examples)
         return self
+
+    def held_out(
+        self, answers: Answers, target: np.ndarray, weight: np.ndarray, folds: list[np.ndarray]
+    ) -> np.ndarray:
+        """The numbers expected on each fold's rows, by a fit without that fold's sums."""
+        parts = []
+        for rows in folds:
+            own = _take(answers, rows)
+            rest = copy.copy(self)
+            rest.learn_answers(own, target[rows], -weight[rows])
+            parts.append(rest.scores(own)[:, 0])
+        return np.concatenate(parts)
 
     def _find_label_units(self, answers: Answers, target: np.ndarray) -> None:
         """Where the labels plainly follow the answers in units of their own."""
         known = ~np.isnan(target) & (answers.counts > 0)
         if known.sum() < 5:
             return
-        means, labels = winsorize(np.stack([_means(answers)[known], target[known]]))
+        means, labels = winsorize(np.stack([_means(answers)[0, known], target[known]]))
         (spread, link), (_, own_spread) = np.cov(means, labels)
         if link**2 * (known.sum() + 7) > 9 * spread * own_spread:  # three standard errors
             scale, gap = link / spread, abs(labels.mean() - means.mean())
             if not 0.4 < scale < 2.5 or gap > 2 * self.unit_:
                 self.label_units_ = float(scale), float(labels.mean() - scale * means.mean())
 
+    def _features(self, answers: Answers) -> np.ndarray:
+        if len(answers.values) == 1:
+            return answers.values
+        under = floor.under(_means(answers), self.least_floor_)
+        logs = np.log(answers.values + under[:, answers.rows])
+        return logs - logs.mean(0)
+
     def _standard(self, answers: Answers) -> Answers:
-        return answers._replace(values=(_features(answers.values) - self.centre_) / self.unit_)
+        return answers._replace(values=(self._features(answers) - self.centre_) / self.unit_)
 
     def _with_labels(self, answers: Answers, target: np.ndarray) -> Answers:
         known, width = ~np.isnan(target), len(answers.values)
         if width == 1:
             target = (target - self.label_units_[1]) / self.label_units_[0]
-            known = np.abs(target - _means(answers)) < ABSURD * self.unit_
+            known = np.abs(target - _means(answers)[0]) < ABSURD * self.unit_
         truth = target[known][None] if width == 1 else np.arange(width)[:, None] == target[known]
         ends, last = answers.starts[1:][known], len(self.freedom_) - 1
         starts = answers.starts + np.r_[0, known.cumsum()]
@@ -93,12 +130,14 @@ class FactorCrowd(Crowd):
 
 
 def _means(answers: Answers) -> np.ndarray:
-    counts = answers.counts
-    return np.bincount(answers.rows, answers.values[0], len(counts)) / np.maximum(counts, 1)
+    """(classes, rows)."""
+    rows, counts = answers.rows, answers.counts
+    totals = np.array([np.bincount(rows, own, len(counts)) for own in answers.values])
+    return totals / np.maximum(counts, 1)
 
 
-def _features(values: np.ndarray) -> np.ndarray:
-    if len(values) == 1:
-        return values
-    logs = np.log(values + pooling.FLOOR)
-    return logs - logs.mean(0)
+def _take(answers: Answers, rows: np.ndarray) -> Answers:
+    counts = answers.counts[rows]
+    starts = np.r_[0, counts.cumsum()]
+    places = np.arange(starts[-1]) + (answers.starts[rows] - starts[:-1]).repeat(counts)
+    return Answers(starts, answers.who[places], answers.values.take(places, 1))

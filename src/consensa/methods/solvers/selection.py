@@ -1,5 +1,7 @@
 """Choose members by their loss, from statistics that a live blend can keep up."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from consensa import losses
@@ -9,51 +11,79 @@ from consensa.methods.examples import Batch, Examples, fill_gaps
 from consensa.panel import Task
 
 MEMORY, SHORT_MEMORY = 2_000, 200  # labelled rows over which a live blend forgets
+LARGEST = 1e100  # keeps the products of errors finite
 
 
 def member_outcomes(batch: Batch) -> np.ndarray:
-    """(members, rows): the error of a number, or the probability given to the true class."""
+    """(members, rows): a number, or the probability given to the true class."""
     if batch.task is Task.REGRESSION:
-        own = (batch.block[:, 0] - batch.target).clip(-1e100, 1e100)
+        own = batch.block[:, 0].clip(-LARGEST, LARGEST)
     else:
         own = batch.block[:, batch.target.astype(int), np.arange(len(batch.target))]
     return fill_gaps(own[:, None], batch.used)[:, 0]
 
 
-def outcome_losses(outcomes: np.ndarray, task: Task) -> np.ndarray:
-    if task is Task.REGRESSION:
-        return losses.squared_error(np.zeros(()), outcomes)
-    return losses.surprisal(outcomes)
-
-
 @kernel
-def _follow(errors: np.ndarray, gram: np.ndarray, recent: np.ndarray, seen: float) -> float:
-    """Fade `errors`, (members, rows), into a long and a short average of their products. Where the
-    two rank the members differently enough, the past has stopped holding and is dropped."""
+def _follow(
+    errors: np.ndarray,
+    weight: np.ndarray,
+    gram: np.ndarray,
+    recent: np.ndarray,
+    mean_weights: np.ndarray,
+    seen: float,
+    crossed: bool,
+) -> float:
+    """Fade `errors`, (members, rows), into a long and a short average of their products, or only of
+    their squares unless `crossed`. Where the two rank the members differently enough, the past has
+    stopped holding and is dropped. `mean_weights` are the same two averages of the rows' weights.
+    """
     members, rows = errors.shape
     for i in range(rows):
-        seen, size, usual = min(seen + 1, MEMORY), 0.0, 1e-300
+        seen = min(seen + 1, MEMORY)
+        lately = min(seen, SHORT_MEMORY)
+        mean_weights[0] += (weight[i] - mean_weights[0]) / seen
+        mean_weights[1] += (weight[i] - mean_weights[1]) / lately
+        slow = weight[i] / (seen * mean_weights[0])
+        fast = weight[i] / (lately * mean_weights[1])
+        size, usual = 0.0, 1e-300
         for k in range(members):
-            size, usual = size + errors[k, i] ** 2, usual + recent[k, k]
+            size += errors[k, i] ** 2
+            usual += recent[k, k]
         scale = min(1.0, 30 * usual / (size + 1e-300))  # one outlier must not decide
         low, high = np.inf, 0.0
         for k in range(members):
-            for j in range(members):
+            for j in range(0 if crossed else k, members if crossed else k + 1):
                 product = scale * errors[k, i] * errors[j, i]
-                gram[k, j] += (product - gram[k, j]) / seen
-                recent[k, j] += (product - recent[k, j]) / min(seen, SHORT_MEMORY)
+                gram[k, j] += (product - gram[k, j]) * slow
+                recent[k, j] += (product - recent[k, j]) * fast
             change = (recent[k, k] + 1e-300) / (gram[k, k] + 1e-300)
             low, high = min(low, change), max(high, change)
         if high > 2 * low:
             seen = SHORT_MEMORY
+            mean_weights[0] = mean_weights[1]
             for k in range(members):
-                for j in range(members):
+                for j in range(0 if crossed else k, members if crossed else k + 1):
                     gram[k, j] = recent[k, j]
     return seen
 
 
 class Selection(Method):
     """Chooses by `gram_`, the mean products of the members' errors."""
+
+    crossed: ClassVar[bool]  # whether the choice depends on more than the diagonal
+
+    loss_ = losses.Loss()  # for numbers
+
+    def _losses(self, outcomes: np.ndarray, batch: Batch) -> np.ndarray:
+        if batch.task is Task.REGRESSION:
+            return self.loss_(batch.target.clip(-LARGEST, LARGEST), outcomes)
+        return losses.surprisal(outcomes)
+
+    def _labelled(self, examples: Examples) -> Examples:
+        """The rows to fit on. Also takes the loss."""
+        self.loss_ = examples.loss
+        self.loss_.check(examples.target)
+        return examples.labelled()
 
     def _errors(self, batch: Batch) -> np.ndarray:
         raise NotImplementedError
@@ -63,6 +93,7 @@ class Selection(Method):
 
     def _measure(self, examples: Examples) -> None:
         self.seen_ = float(examples.weight.sum())
+        self.mean_weights_ = np.ones(2)
         errors = ((self._errors(batch), batch.weight) for batch in examples.batches())
         self.gram_ = self.recent_ = np.asarray(sum((e * w) @ e.T for e, w in errors)) / self.seen_
 
@@ -70,9 +101,12 @@ class Selection(Method):
         return self._choose(np.ones((1, len(self.gram_)), bool))[0]
 
     def learn(self, batch: Batch) -> None:
-        self.gram_, self.recent_ = self.gram_.copy(), self.recent_.copy()
+        self.loss_.check(batch.target)
         errors = np.ascontiguousarray(self._errors(batch))
-        self.seen_ = _follow(errors, self.gram_, self.recent_, self.seen_)
+        averages = self.gram_.copy(), self.recent_.copy(), self.mean_weights_.copy()
+        weight = np.array(batch.weight, np.float64)
+        self.seen_ = _follow(errors, weight, *averages, self.seen_, self.crossed)
+        self.gram_, self.recent_, self.mean_weights_ = averages
         self.weights_ = self._choose_among_all()
 
     def forget(self, member: int) -> None:

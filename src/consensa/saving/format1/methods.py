@@ -1,5 +1,7 @@
 """The public methods."""
 
+import numpy as np
+
 from consensa.saving.format1 import classes, numbers
 from consensa.saving.format1.shared import Tree, quadratic, renamed
 
@@ -21,6 +23,7 @@ def migrate(old: Tree) -> Tree:
             old, gate_hessian="gram_", typical_confidences="typical_", loss_curve="loss_curve_"
         )
     elif kind in ("Best", "Greedy"):
+        new |= {"mean_weights": np.ones(2), "loss": numbers.SQUARED_ERROR}
         new |= {"anchor": old.get("anchor_")} | renamed(
             old,
             weights="weights_",

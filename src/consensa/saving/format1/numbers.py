@@ -31,5 +31,6 @@ def factor_crowd(old: Tree) -> Tree:
         "type": "factor_crowd",
         "label_units": {"scale": scale, "offset": offset},
         "fitted": dict(zip(parts, old["fitted_"], strict=True)),
+        "least_floor": 1e-4,
         "scale": old.get("scale_", 1.0),
     }

@@ -1,0 +1,189 @@
+"""`auto` and `consensus` for a crowd that gives numbers."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from consensa.losses import Loss
+from consensa.methods.base import Method
+from consensa.methods.choice import Choice
+from consensa.methods.examples import Batch, Examples
+from consensa.methods.numbers.agreement import FAR, clip_for
+from consensa.methods.numbers.holdout import Holdout, drifts
+from consensa.methods.numbers.labelled import CLIPS
+from consensa.methods.numbers.least_squares import fit_lines
+from consensa.methods.numbers.pool import clipped
+from consensa.methods.numbers.rows import Rows, find_frame, find_sizes, root_mean_square
+from consensa.methods.numbers.sizes import Sizes
+from consensa.methods.numbers.stages import FREE_CAUTION, WEIGHTS_CAUTION
+from consensa.methods.ranks import means
+from consensa.methods.solvers.factor_crowd import FITTED_VALUES, LOADING_SPREAD, FactorCrowd
+from consensa.panel.answers import Answers
+
+TRUST = 0.9  # without labels; it is high since workers who seldom meet can hardly share an error
+HEAVY_TAIL_TRUST = 0.4  # the model takes a wild answer for a careless worker
+LIKE_SLOPES = 1e-6  # the variance of workers' loadings, where they are held alike
+MOST_SLOTS = 64  # answers of a row that are read to find sizes and clips
+SHIFT_MEMORY = 20, 2_000  # labelled rows that a quantile's shift rests on, at least and at most
+
+
+class NumberCrowd(Method):
+    """A plain rule, moved towards what a model of the workers expects::
+
+        plain + share_ * (expected - plain) + shift_ * scale
+
+    The plain rule is the mean of the answers after clipping, as in `NumberPool`. The model sees
+    answers on a scale on which errors are alike at all sizes. The `scale` of the shift is the size
+    of the row's errors, and on rows nearer to zero than any at fitting, the move shrinks.
+    """
+
+    workers_: FactorCrowd
+    loss_: Loss
+    sizes_: Sizes
+    clip_: float
+    smallest_: float  # as in `Frame`
+    nonnegative_: bool
+    share_: float
+    shift_: float = 0.0
+    shift_rows_: float = SHIFT_MEMORY[0]
+    step_size_: float
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("weights_", "loadings_", "noise_", "factor_std_"):
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        return getattr(self.workers_, name)
+
+    def fit(self, examples: Examples) -> Self:
+        self.loss_ = examples.loss
+        self.loss_.check(examples.target)
+        self.nonnegative_ = not (examples.target < 0).any()
+        examples = examples.sample_answers(FITTED_VALUES)
+        answers = examples.joined()
+        heard = answers.counts > 0
+        answers = answers._replace(starts=np.r_[0, answers.starts[1:][heard]])
+        target = examples.target[heard]
+        weight = examples.weight[heard]
+
+        slots = Batch(*_slots(answers), target, weight)
+        self.sizes_ = find_sizes(slots, None, self.loss_)
+        rows = Rows.of(slots, None, self.loss_, self.sizes_)
+        self.smallest_ = find_frame(rows).smallest
+        self.clip_ = clip_for(rows)
+        self.share_ = TRUST if self.clip_ > FAR else HEAVY_TAIL_TRUST
+        known = np.flatnonzero(~np.isnan(target))
+        if len(known):
+            known = known[rows.take(known).plausible()]
+        holdout = self._choose_clip(rows.take(known)) if len(known) else None
+
+        plain, steady = self._read(answers)
+        labels = self.sizes_.stabilise(rows.target)
+        members = len(examples.panel.members)
+        # Across many sizes, a worker's slope that is a little off would ruin the largest rows.
+        spread = LIKE_SLOPES if self.sizes_.power else LOADING_SPREAD
+        self.workers_ = FactorCrowd().fit_answers(steady, labels, weight, members, spread)
+        if holdout is None:
+            errors = rows.deviations[rows.used]
+            self.choice_ = Choice(self._describe(), "mean")
+        else:
+            expected = self.workers_.held_out(
+                steady, labels, weight, np.split(known, holdout.starts[1:])
+            )
+            predicted = self._earn(holdout, plain[known], expected)
+            errors = (holdout.target - predicted) / holdout.scale
+            self.choice_ = rows.take(known).choice(self._describe(), predicted, self.loss_)
+        self.step_size_ = self.loss_.step_size(errors) or root_mean_square(errors)
+        return self
+
+    def _choose_clip(self, rows: Rows) -> Holdout:
+        target = rows.capped_target() if self.loss_.level is None else rows.target
+        drifting = drifts((target - rows.mean) / rows.scale)
+        holdout = Holdout.of(target, rows.weight, rows.scale, self.loss_, drifting)
+        plain = {
+            clip: means(clipped(rows.block, rows.used, clip), rows.used)[0]
+            for clip in (self.clip_, *CLIPS)
+        }
+        for clip in CLIPS:
+            if holdout.prefers(plain[clip], plain[self.clip_]):
+                self.clip_ = clip
+        return holdout
+
+    def _earn(self, holdout: Holdout, plain: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        """Set the share and the shift. Returns the held-out predictions."""
+        change = self.sizes_.restore(expected) - plain
+        # Few labels cannot show a gain, so they start from the trust that there is without any.
+        predicted = plain + self.share_ * change
+        for goal in (0.0, 1.0):
+            step = goal - self.share_
+            earned = holdout.earned(predicted, step * change, WEIGHTS_CAUTION)
+            self.share_ += earned * step
+            predicted = plain + self.share_ * change
+        scale = self.sizes_.of(np.abs(plain))[None]
+        shifts = fit_lines(holdout, scale, holdout.target - predicted)
+        change = holdout.apply(shifts, scale)
+        earned = holdout.earned(predicted, change, FREE_CAUTION)
+        self.shift_ = float(earned * shifts[-1, 0])
+        self.shift_rows_ = float(np.clip(earned * len(plain), *SHIFT_MEMORY))
+        return predicted + earned * change
+
+    def _describe(self) -> str:
+        plain = {np.inf: "mean", 0.0: "median"}.get(self.clip_, "mean of clipped answers")
+        chosen = f"a model of each worker for {self.share_:.0%}, and the {plain} for the rest"
+        return f"{chosen}, with an offset" if self.shift_ else chosen
+
+    def _read(self, answers: Answers) -> tuple[np.ndarray, Answers]:
+        """Each row's plain rule, and the answers as the model of the workers sees them."""
+        values = self.loss_.transform(answers.values)
+        plain = np.zeros(len(answers.counts))
+        seen = np.empty_like(values)
+        for rows, places, block in answers._replace(values=values).blocks():
+            everyone = np.ones(places.shape, bool)
+            plain[rows] = clipped(block, everyone, self.clip_)[:, 0].mean(0)
+            # A tight clip would hide who is accurate.
+            seen[0, places] = clipped(block, everyone, max(self.clip_, FAR))[:, 0]
+        return plain, answers._replace(values=self.sizes_.stabilise(seen))
+
+    def _predict(self, plain: np.ndarray, steady: Answers) -> np.ndarray:
+        expected = self.sizes_.restore(self.workers_.scores(steady)[:, 0])
+        move = self.share_ * (expected - plain) + self.shift_ * self.sizes_.of(np.abs(plain))
+        return plain + move * (np.clip(plain / self.smallest_, 0, 1) if self.smallest_ else 1)
+
+    def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
+        self.combine_answers(Answers.of(block, used), out)
+
+    def combine_answers(self, answers: Answers, out: np.ndarray) -> None:
+        result = self.loss_.restore(self._predict(*self._read(answers)))
+        if self.nonnegative_:
+            signed = np.bincount(answers.rows, answers.values[0] < 0, len(result)) > 0
+            result = np.where(signed, result, np.maximum(result, 0))
+        out[:, 0] = result
+
+    def answer_shares(self, answers: Answers) -> np.ndarray:
+        equal = 1 / answers.counts[answers.rows]
+        return equal + self.share_ * (self.workers_.answer_shares(answers) - equal)
+
+    def learn_answers(self, answers: Answers, target: np.ndarray, weight: np.ndarray) -> None:
+        self.loss_.check(target)
+        self.nonnegative_ = self.nonnegative_ and not (target < 0).any()
+        target = self.loss_.transform(target)
+        plain, steady = self._read(answers)
+        if self.loss_.level is not None:  # the model of the workers learns means alone
+            counted = weight * (answers.counts > 0)
+            descent = self.loss_.descent(target - self._predict(plain, steady))
+            rows = self.shift_rows_ + counted.sum()
+            self.shift_ += self.step_size_ * (counted @ descent) / rows
+            self.shift_rows_ = min(rows, SHIFT_MEMORY[1])
+        self.workers_ = copy.copy(self.workers_)
+        self.workers_.learn_answers(steady, self.sizes_.stabilise(target), weight)
+
+    def forget(self, member: int) -> None:
+        self.workers_ = copy.copy(self.workers_)
+        self.workers_.forget(member)
+
+
+def _slots(answers: Answers) -> tuple[np.ndarray, np.ndarray]:
+    """A block whose first member is each row's first answer, and so on; and which are filled."""
+    slots = np.arange(min(answers.counts.max(), MOST_SLOTS))[:, None]
+    used = slots < answers.counts
+    places = np.where(used, answers.starts[:-1] + slots, 0)
+    return (answers.values[0, places] * used)[:, None], used
