@@ -1,5 +1,5 @@
 """Blends of forecasts for many series, horizons and quantiles."""
 
-from consensa.forecast.estimator import BlendForecaster
+from consensa.forecast.estimator import BlendForecaster, restore
 
-__all__ = ["BlendForecaster"]
+__all__ = ["BlendForecaster", "restore"]

@@ -6,7 +6,7 @@ import numpy as np
 
 from consensa.forecast import bias
 from consensa.forecast.table import ALL, SERIES, Forecasts, Lookup, ratio
-from consensa.forecast.trial import POINT_ROWS, SURE, Lesson, Trial
+from consensa.forecast.trial import LIKELY, POINT_ROWS, Lesson, Trial
 
 LEVEL_FADE = 0.8  # the recent level is about that of the last five origins
 # A swing counts up to this many of the series' usual ones. A larger one is a change of level.
@@ -49,7 +49,7 @@ def fit(lesson: Lesson, pooled: np.ndarray, point: np.ndarray) -> tuple[Damping 
         (slopes, present + slopes.at(trial.fold, trial.rows) * swing[trial.rows])
         for slopes in found
     )
-    chosen = trial.choose_or_first(present, candidates, SURE)
+    chosen = trial.choose_or_first(present, candidates, LIKELY)
     if chosen is None:
         return None, point
     series = Lookup(SERIES, forecasts.keys.labels, np.column_stack([levels[-1], reach]))

@@ -1,7 +1,9 @@
 """The public estimator over series."""
 
+import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal, Self
 
@@ -9,17 +11,22 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from consensa import saving
 from consensa.engine import Options
 from consensa.errors import CorrectionWarning, InputError
-from consensa.forecast import explanation, fitting, frames, long, quantiles
+from consensa.forecast import backtest, explanation, fitting, frames, long, record, results, scores
 from consensa.forecast.actuals import Actuals
+from consensa.forecast.history import History
 from consensa.forecast.layout import CUTOFF_COLUMNS, Columns, Layout
-from consensa.forecast.model import Blended, Model
+from consensa.forecast.model import Model
 from consensa.forecast.wide import Wide
 from consensa.health import Health
 from consensa.panel import Task
 
 MOST_NAMED = 20  # notes in a warning
+_OPTIONS = ("loss", "quantile", "self_correct", "trusted")
+
+Levels = float | Sequence[float] | None
 
 
 class BlendForecaster(BaseEstimator):
@@ -61,36 +68,54 @@ class BlendForecaster(BaseEstimator):
     def fit(self, past: Any, actuals: Any = None) -> Self:
         """Fit on earlier forecasts. Their truths are a column of `past`, are in `actuals`, or are
         absent, which gives a robust consensus."""
-        table, options, _ = self._read_history(past, actuals)
-        self._adopt(fitting.fit(table.forecasts, options))
-        self.skipped_ = dict(table.skipped)
-        return self
+        history = self.read(past, actuals)
+        self.skipped_ = dict(history.table.skipped)
+        return self._adopt(fitting.fit(history.table.forecasts, history.options))
 
-    def predict(self, now: Any, level: float | Sequence[float] | None = None) -> Any:
+    def predict(self, now: Any, level: Levels = None) -> Any:
         """The blend, in the layout of `now`. `level` lists intervals as percentages; without it
         the result has the members' own quantile levels."""
-        asked = None if level is None else quantiles.asked_levels(level)
-        table = self._read_new(now)
-        levels = table.own_levels() if asked is None else asked
-        blended = self.model_.predict(table.forecasts, levels)
-        if asked is not None and np.isnan(blended.bounds[:, asked != 0.5]).all(0).any():
-            raise InputError(
-                "intervals need members that give quantiles, or a fit with at least a few truths."
-            )
-        self._warn(table, blended)
-        return table.write(blended.point, levels, blended.bounds, asked is not None)
+        table = self.read_new(now)
+        result = results.predict(self.model_, table, level)
+        _warn(table, result)
+        return result.frame
 
     def explain(self, now: Any) -> Any:
         """A frame with a line for each row and member: its forecast, share, status and reason."""
-        table = self._read_new(now)
+        table = self.read_new(now)
         blended = self.model_.predict(table.forecasts, np.empty(0))
         return explanation.lines(table, blended, self.model_)
 
     def health(self, now: Any) -> dict[str, Health]:
         """Each member's status on these forecasts, with the reason and the series concerned."""
-        table = self._read_new(now)
+        table = self.read_new(now)
         blended = self.model_.predict(table.forecasts, np.empty(0))
         return explanation.member_health(table, blended.findings, self.model_)
+
+    def backtest(
+        self, history: Any, actuals: Any = None, *, level: Levels = None, progress: bool = True
+    ) -> Any:
+        """Fit at each origin on the truths known by then. Returns a frame of scores, with a line
+        for the blend, each plain rule and each member. It needs no fit, and changes none."""
+        read = self.read(history, actuals)
+        with _progress(progress) as show:
+            lines = scores.score(backtest.run(read, level, show), self.name)
+        return frames.from_lines(lines, like=read.table.frame)
+
+    def report(
+        self, history: Any, actuals: Any = None, path: str | os.PathLike[str] = "report.html"
+    ) -> Any:
+        """Write one self-contained HTML page on a backtest and the latest forecasts."""
+        from consensa.report import forecast
+
+        read = self.read(history, actuals)
+        with _progress(True) as show:
+            return forecast.write(path, read, backtest.run(read, None, show), self.name)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the blend for `consensa.load`. The file names the series, and holds no truths."""
+        check_is_fitted(self)
+        saving.write_document(path, record.write(self.columns(), self.model_))
 
     def _adopt(self, model: Model) -> Self:
         self.model_ = model
@@ -99,32 +124,28 @@ class BlendForecaster(BaseEstimator):
         self.weights_ = model.pool.overall(len(model.members))
         return self
 
-    def _columns(self) -> Columns:
+    def columns(self) -> Columns:
         if isinstance(self.members, str):
             raise InputError(f"members must be a list of names, such as [{self.members!r}].")
         members = None if self.members is None else [str(name) for name in self.members]
         names = (self.id_col, self.time_col, self.cutoff_col, self.target_col)
-        return Columns(*names, members, self.name, central=self.quantile is None)
+        return Columns(*names, members, self.name)
 
     def _read(self, table: Any, period: float | None) -> Layout:
-        columns = self._columns()
+        columns = self.columns()
         frame = frames.as_frame(table, "the forecasts", columns.keys)
         return (long.Long if long.is_long(frame) else Wide)(frame, columns, period)
 
-    def _read_new(self, now: Any) -> Layout:
-        check_is_fitted(self)
-        return self._read(now, self.model_.period)
+    def read_new(self, now: Any, model: Model | None = None) -> Layout:
+        if model is None:
+            check_is_fitted(self)
+        return self._read(now, (model or self.model_).period)
 
-    def _read_history(self, past: Any, actuals: Any) -> tuple[Layout, Options, Actuals | None]:
+    def read(self, past: Any, actuals: Any = None) -> History:
         """A name that matches nothing is refused here. Later, members may come and go."""
-        options = Options(
-            self_correct=self.self_correct,
-            trusted=self.trusted,
-            loss=self.loss,
-            quantile=self.quantile,
-        )
+        options = Options(**{name: getattr(self, name) for name in _OPTIONS})
         options.check(Task.REGRESSION, labelled=True)
-        columns = self._columns()
+        columns = self.columns()
         table = self._read(past, None)
         options.trusted_mask(table.forecasts.members)
         for name in sorted(set(columns.members or ()).difference(table.forecasts.members)):
@@ -134,22 +155,41 @@ class BlendForecaster(BaseEstimator):
         if actuals is None:
             if self.target_col != "y" and columns.truth_in(table.frame) is None:
                 raise frames.no_column(table.frame, self.target_col, "target_col")
-            return table, options, None
+            return History(table, options, None)
         truths = Actuals(actuals, table.forecasts, columns)
         table.forecasts = replace(table.forecasts, truth=truths.truth())
-        return table, options, truths
+        return History(table, options, truths)
 
-    def _warn(self, table: Layout, blended: Blended) -> None:
-        healths = explanation.member_health(table, blended.findings, self.model_)
-        notes = [
-            f"member {name!r} is {health.status}: {health.reason}"
-            for name, health in healths.items()
-            if health.status != "healthy"
-        ]
-        notes += [f"{what}: {count:,}" for what, count in table.skipped.items()]
-        if unanswered := np.count_nonzero(np.isnan(blended.point)):
-            notes.append(f"rows that no member answered, which are left empty: {unanswered:,}")
-        if notes:
-            more = [f"and {len(notes) - MOST_NAMED:,} more"] if len(notes) > MOST_NAMED else []
-            details = "; ".join(notes[:MOST_NAMED] + more)
-            warnings.warn(f"In these forecasts, {details}.", CorrectionWarning, stacklevel=3)
+
+def restore(document: dict[str, Any]) -> BlendForecaster:
+    """The forecaster of a saved file."""
+    columns, model = record.read(document)
+    options = {name: getattr(model.options, name) for name in _OPTIONS}
+    return BlendForecaster(**vars(columns), **options)._adopt(model)
+
+
+def _warn(table: Layout, result: results.Result) -> None:
+    notes = [
+        f"member {name!r} is {health.status}: {health.reason}"
+        for name, health in result.health.items()
+        if health.status != "healthy"
+    ]
+    notes += [f"{what}: {count:,}" for what, count in table.skipped.items()]
+    if result.unanswered:
+        notes.append(f"rows that no member answered, which are left empty: {result.unanswered:,}")
+    if notes:
+        more = [f"and {len(notes) - MOST_NAMED:,} more"] if len(notes) > MOST_NAMED else []
+        details = "; ".join(notes[:MOST_NAMED] + more)
+        warnings.warn(f"In these forecasts, {details}.", CorrectionWarning, stacklevel=3)
+
+
+@contextmanager
+def _progress(shown: bool) -> Iterator[backtest.Progress]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    visible = shown and (console.is_terminal or console.is_jupyter)
+    with Progress(console=console, transient=True, disable=not visible) as bar:
+        task = bar.add_task("Backtesting", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -11,6 +11,7 @@ from consensa.forecast.model import Blended, Model
 from consensa.health import STATUSES, Health
 
 MOST_NAMED = 3  # series in a reason
+NOTABLE_DISSENT = 0.03  # of the paths; in a large table every member dissents on a few
 NO_ANSWER = "it gave no answer"
 _REASONS = {
     Fault.NONE: "",
@@ -43,6 +44,8 @@ def member_health(table: Layout, findings: Findings | None, model: Model) -> dic
     for member in np.flatnonzero(findings.fault.any(0)):
         faults = findings.fault[:, member]
         acted = faults > Fault.DISSENT
+        if not acted.any() and np.count_nonzero(faults) < NOTABLE_DISSENT * len(faults):
+            continue
         fault = Fault(int(np.bincount(faults[acted]).argmax())) if acted.any() else Fault.DISSENT
         paths = np.flatnonzero(acted if acted.any() else faults)
         factors = np.sort(findings.factor[faults == fault, member])

@@ -65,7 +65,9 @@ def _learn(model: Model, forecasts: Forecasts) -> Model:
             slots[:, 1:], slots[:, 1:][:, forecasts.levels == 0.5], width
         )
     errors = intervals.fit_errors(lesson, point, pooling.spread(forecasts.points, pooled))
-    model = replace(model, pool=pool, biases=biases, damping=damped, stack=stack, width=width, errors=errors)
+    model = replace(
+        model, pool=pool, biases=biases, damping=damped, stack=stack, width=width, errors=errors
+    )
     return replace(model, choice=_choice(model, lesson, ranked, slots))
 
 
@@ -75,7 +77,9 @@ def _lesson(forecasts: Forecasts, plain: np.ndarray, options: Options) -> Lesson
     is_mean = forecasts.has_points and options.loss in ("squared_error", "squared_log_error")
     loss = Loss("squared_error" if is_mean else "absolute_error")
     split = holdout.split(forecasts)
-    return Lesson(forecasts, split, size, loss, split.independence(ratio(forecasts.truth - plain, size)))
+    return Lesson(
+        forecasts, split, size, loss, split.independence(ratio(forecasts.truth - plain, size))
+    )
 
 
 def _sizes(forecasts: Forecasts, plain: np.ndarray) -> np.ndarray:

@@ -124,6 +124,12 @@ def with_text(frame: Frame, name: str, texts: Sequence[str | None], codes: np.nd
     return frame.with_columns(nw.maybe_reset_index(distinct[codes]))
 
 
+def from_lines(lines: list[dict[str, Any]], like: Frame) -> Any:
+    columns = {name: np.array([line[name] for line in lines]) for name in lines[0]}
+    series = {name: _series(like, name, values) for name, values in columns.items()}
+    return nw.from_dict(series, backend=like.implementation).to_native()
+
+
 def _series(like: Frame, name: str, values: np.ndarray) -> nw.Series[Any]:
     series = nw.new_series(name, values, backend=like.implementation)
     if series.dtype.is_float() and not like.implementation.is_pandas_like():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -86,15 +87,20 @@ def split(forecasts: Forecasts) -> Holdout:
     return Holdout(fold, fold, FOLDS + 1, False, tested, cluster)
 
 
-def origins(cutoff: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct cutoffs, each row's place among them, and the last time whose truth was known
-    at each. That is the cutoff, unless a time at or before it was still being forecast."""
+class Origins(NamedTuple):
+    cutoffs: np.ndarray  # ascending
+    of_row: np.ndarray
+    known_until: np.ndarray  # the last time whose truth was known at each
+
+
+def origins(cutoff: np.ndarray, time: np.ndarray) -> Origins:
+    """Truths are known up to the cutoff, unless a time that early was still being forecast."""
     distinct = np.unique(cutoff)
     origin = np.searchsorted(distinct, cutoff)
     first_time = np.full(len(distinct), np.inf)
     np.minimum.at(first_time, origin, time)
     known_until = np.minimum(distinct, np.nextafter(first_time, -np.inf))
-    return distinct, origin, np.minimum.accumulate(known_until[::-1])[::-1]
+    return Origins(distinct, origin, np.minimum.accumulate(known_until[::-1])[::-1])
 
 
 def _rolling(forecasts: Forecasts) -> Holdout:
@@ -114,8 +120,7 @@ def _rolling(forecasts: Forecasts) -> Holdout:
 def _common_clock(forecasts: Forecasts) -> tuple[np.ndarray, np.ndarray]:
     """Cutoffs and times. Series that end at different times, as those of a competition do, are
     counted back from their own last cutoff."""
-    last_rows = np.flatnonzero(np.diff(forecasts.series, append=-1))
-    last = forecasts.cutoff[last_rows]
+    last = forecasts.last_cutoffs()
     if 2 * np.unique(last, return_counts=True)[1].max() >= len(last):
         return forecasts.cutoff, forecasts.time
     steps = np.rint((forecasts.cutoff - last[forecasts.series]) / forecasts.period)

@@ -4,24 +4,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
 
+from consensa.engine.intervals.histogram import Histogram
+from consensa.engine.intervals.scale import CAP, fit_log_scale
 from consensa.forecast import bias, quantiles
 from consensa.forecast.bias import Slopes
 from consensa.forecast.table import SERIES, Forecasts, Lookup, places, ratio
 from consensa.forecast.trial import CERTAIN, LIKELY, SURE, Lesson, Trial, quantile_measure
 
 WIDTHS = (0.5, 0.7, 0.85, 1.2, 1.4, 1.7, 2.0, 3.0, 5.0)  # factors for the members' intervals
-LEVELS = ndtr(np.linspace(-3, 3, 49))  # at which the scaled errors' quantiles are kept
 TRIAL_LEVELS = np.array([0.05, 0.25, 0.75, 0.95])
 TRIAL_ROWS = 10_000
 LEAST_ERRORS = 4
-LARGEST_ERROR = 10.0  # in scales; beyond it, one error would decide a scale
 LEAST_SPREAD = 0.002  # of the level, for rows on which the members happen to agree
 # With few errors, the scale is the geometric mean of the spread and the level, times a constant.
 PRIOR_SLOPES = np.array([0.0, 0.5, 0.5, 0.0])
 PRIOR_ROWS = np.array([0.0, 3.0, 3.0, 3.0])
-NEWTON_STEPS = 12
 
 
 def fit_width(lesson: Lesson, bounds: np.ndarray) -> float:
@@ -47,8 +45,8 @@ class ErrorLaw:
     least: float  # stands in for a spread and level of zero
     slopes: np.ndarray
     factors: tuple[Lookup, ...]
-    levels: np.ndarray
-    scaled: np.ndarray  # quantiles at `levels`: for series of the fit, and for new ones
+    known: Histogram  # of the scaled errors
+    new: Histogram  # the same without each series' own factor, which a new series lacks
 
     def errors(
         self, forecasts: Forecasts, point: np.ndarray, spread: np.ndarray, levels: np.ndarray
@@ -61,7 +59,8 @@ class ErrorLaw:
             if factor.by == SERIES:
                 unseen = places(forecasts.keys.labels.tolist(), factor.labels.tolist()) < 0
                 is_new += unseen[forecasts.series]
-        return scale[:, None] * quantiles.interpolate(self.scaled, self.levels, levels)[is_new]
+        scaled = np.array([_quantiles(each, levels) for each in (self.known, self.new)])
+        return scale[:, None] * scaled[is_new]
 
 
 def fit_errors(lesson: Lesson, point: np.ndarray, spread: np.ndarray) -> ErrorLaw | None:
@@ -84,11 +83,9 @@ def fit_errors(lesson: Lesson, point: np.ndarray, spread: np.ndarray) -> ErrorLa
             factors.append(chosen.kept(by))
             scale = scale * (1 + chosen.at(lesson.holdout.fold))
             of_new_series = of_new_series if by == SERIES else scale
-    # Weibull's positions are those of a further error, as in conformal prediction.
-    levels = LEVELS[np.minimum(LEVELS, 1 - LEVELS) >= 1 / (len(rows) + 1)]
-    scaled = [errors[rows] / each[rows] for each in (scale, of_new_series)]
-    table = np.quantile(scaled, levels, axis=1, method="weibull").T
-    return ErrorLaw(least, slopes, tuple(factors), levels, table)
+    weight = np.ones(len(rows))
+    known, new = (Histogram.of(errors[rows] / x[rows], weight) for x in (scale, of_new_series))
+    return ErrorLaw(least, slopes, tuple(factors), known, new)
 
 
 def _features(
@@ -108,19 +105,18 @@ def _scale(features: np.ndarray, slopes: np.ndarray) -> np.ndarray:
 
 
 def _fit_slopes(features: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """A gamma regression of the errors' sizes with a log link, by Fisher scoring."""
-    slopes = PRIOR_SLOPES.copy()
-    relative = (sizes / _scale(features, slopes))[sizes > 0]
-    if not len(relative):
-        return slopes
-    slopes[0] = np.log(np.median(relative))
-    hessian = features @ features.T + np.diag(PRIOR_ROWS)
-    for _ in range(NEWTON_STEPS):
-        surplus = np.minimum(sizes / _scale(features, slopes), LARGEST_ERROR) - 1
-        gradient = features @ surplus - PRIOR_ROWS * (slopes - PRIOR_SLOPES)
-        step = np.linalg.solve(hessian, gradient)
-        slopes += step / max(1.0, np.sqrt(np.mean((step @ features) ** 2)))
-    return slopes
+    relative = sizes / _scale(features, PRIOR_SLOPES)
+    if not relative.any():
+        return PRIOR_SLOPES
+    return PRIOR_SLOPES + fit_log_scale(features, relative, np.ones(len(sizes)), PRIOR_ROWS)
+
+
+def _quantiles(histogram: Histogram, levels: np.ndarray) -> list[float]:
+    intervals = [histogram.bounds(quantiles.coverage(level)) for level in levels]
+    return [
+        low if level < 0.5 else high if level > 0.5 else (low + high) / 2
+        for level, (low, high) in zip(levels, intervals, strict=True)
+    ]
 
 
 def _fit_factor(
@@ -129,7 +125,7 @@ def _fit_factor(
     if not len(trial.rows):
         return None
     errors = lesson.forecasts.truth - point
-    surplus = np.minimum(ratio(np.abs(errors), scale), LARGEST_ERROR) - 1
+    surplus = np.minimum(ratio(np.abs(errors), scale), CAP) - 1
     present = scale[trial.rows]
     centre = point[trial.rows, None]
     sample = errors[trial.rows]

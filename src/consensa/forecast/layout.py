@@ -1,9 +1,10 @@
 """What the two layouts share: the key columns, and how rows are aligned by them."""
 
+import copy
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -31,7 +32,6 @@ class Columns:
     target_col: str
     members: Sequence[str] | None
     name: str
-    central: bool  # whether the point belongs inside its intervals, which a quantile need not
 
     @property
     def ids(self) -> list[str]:
@@ -86,6 +86,9 @@ class Aligned(NamedTuple):
 class Layout:
     """A table that has been read, and that can write results in its own form."""
 
+    in_rounds: ClassVar[bool]  # whether all series are forecast together, as in a hub
+    point_is_central: ClassVar[bool]  # whether the point must lie inside its intervals
+
     frame: Frame
     forecasts: Forecasts
     key_columns: list[str]
@@ -100,6 +103,13 @@ class Layout:
         """The quantile levels of a result for which none were asked."""
         return self.forecasts.levels
 
+    def only(self, chosen: np.ndarray) -> Self:
+        """The table of just these aligned rows."""
+        part = copy.copy(self)
+        part.forecasts = self.forecasts.take(np.flatnonzero(chosen))
+        part.example = self.example[chosen]
+        return part
+
     def _adopt(
         self,
         rows: Aligned,
@@ -112,6 +122,7 @@ class Layout:
             infinite = (array > LARGEST) | (array < -LARGEST)
             self.skipped[what] += int(np.count_nonzero(infinite))
             array[infinite] = np.nan
+        outer = np.fmax.reduce(values[:, 1:], axis=0, initial=-np.inf)[levels != 0.5]
         own_points = np.count_nonzero(~np.isnan(values[:, POINT]))
         self.skipped["crossed quantiles, which were sorted"] += quantiles.complete(values, levels)
         self.skipped = +self.skipped
@@ -127,6 +138,7 @@ class Layout:
             truth=truth,
             dated=rows.dated,
             period=rows.period,
+            gives_quantiles=np.isfinite(outer).any(0),
             has_points=bool(2 * own_points > np.count_nonzero(~np.isnan(values[:, POINT]))),
         )
 

@@ -1,7 +1,7 @@
 """The hubverse's layout: a row for each member, task, output type and quantile level."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
@@ -23,6 +23,9 @@ def is_long(frame: Frame) -> bool:
 
 class Long(Layout):
     """A row's `output` is 0 for a mean, 1 for a median, and from 2 on for each quantile level."""
+
+    in_rounds = True
+    point_is_central = False
 
     def __init__(self, frame: Frame, columns: Columns, period: float | None) -> None:
         for name in (MODEL, TYPE_ID):
@@ -139,6 +142,11 @@ class Long(Layout):
                     member=name,
                     row=row,
                 )
+
+    def only(self, chosen: np.ndarray) -> Self:
+        part = super().only(chosen)
+        part.given = self.given[chosen]
+        return part
 
     def write(self, point: np.ndarray, levels: np.ndarray, bounds: np.ndarray, asked: bool) -> Any:
         wanted = self.given

@@ -1,14 +1,13 @@
 """Quantile levels, and quantiles at levels other than those that were given."""
 
 from collections.abc import Iterable, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from consensa._utils import order
-from consensa.errors import InputError
+from consensa.engine.intervals import check_level
 
 DIGITS = 7  # levels that agree this far are one, even if one of them was stored as a float32
 
@@ -31,10 +30,7 @@ def asked_levels(level: Any) -> np.ndarray:
     """The quantile levels for the intervals that a user asks for, and the median."""
     percents = list(level) if isinstance(level, Iterable) else [level]
     for percent in percents:
-        if not (isinstance(percent, Real) and 1 < float(percent) < 100):
-            raise InputError(
-                f"level is {level!r}; it must be a percentage above 1 and below 100, such as 90."
-            )
+        check_level(percent)
     return np.unique([0.5, *(end for percent in percents for end in bounds_of(float(percent)))])
 
 

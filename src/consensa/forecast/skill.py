@@ -8,10 +8,8 @@ import numpy as np
 from consensa.forecast import pooling
 from consensa.forecast.pooling import MEAN, MEDIAN, ROBUST, Pool, Ranked
 from consensa.forecast.table import ALL, POINT, Groups, Lookup, ratio
-from consensa.forecast.trial import LIKELY, SURE, Lesson, Measure, Trial, interval_score
+from consensa.forecast.trial import EVEN, LIKELY, SURE, Lesson, Measure, Trial, interval_score
 
-TS=.5
-PS=.8
 TRIMS = (MEAN, 0.1, ROBUST, 0.35, MEDIAN)
 POWERS = (8.0, 3.0, 20.0)  # log-weight for each unit of relative score; the usual first
 FINER_POWERS = (2.0, 8.0)
@@ -53,11 +51,15 @@ def trial_of_slots(lesson: Lesson) -> Trial:
 def fit(lesson: Lesson, ranked: Ranked, plain: np.ndarray) -> tuple[Pool, np.ndarray]:
     """The pool, and its held-out predictions (rows, slots). `plain` is the pool of equals."""
     search = _Search(lesson, ranked, plain)
-    if not lesson.forecasts.has_quantiles: search.try_trims()
+    if not lesson.forecasts.has_quantiles:
+        search.try_trims(TRIMS, EVEN)
     for by in lesson.forecasts.groupings():
         search.try_skill(by)
-    if search.weightings or lesson.forecasts.has_quantiles:
-        search.try_trims()
+    if lesson.forecasts.has_quantiles:
+        # Members' outer quantiles are often far out, so some trimming always stays.
+        search.try_trims(TRIMS[1:], SURE)
+    elif search.weightings:
+        search.try_trims(TRIMS, EVEN)
     logs = np.zeros(lesson.forecasts.points.shape, np.float32)
     for weighting in search.weightings:
         logs += weighting.at(lesson.holdout.fold, slice(None))
@@ -79,10 +81,10 @@ class _Search:
         self.fade = lesson.holdout.fades[0]
         self.present = plain[self.trial.rows]
 
-    def try_trims(self) -> None:
+    def try_trims(self, trims: tuple[float, ...], sureness: float) -> None:
         weights = pooling.weights_from(self.logs)
-        pooled = {trim: self.sample.pool(trim, weights) for trim in TRIMS[self.lesson.forecasts.has_quantiles:] if trim != self.trim}
-        chosen = self.trial.choose(self.present, pooled.items(), SURE if self.lesson.forecasts.has_quantiles else TS)
+        pooled = {trim: self.sample.pool(trim, weights) for trim in trims if trim != self.trim}
+        chosen = self.trial.choose(self.present, pooled.items(), sureness)
         if chosen is not None:
             self.trim = chosen
             self.present = pooled[chosen]
@@ -93,13 +95,19 @@ class _Search:
         tried = (
             ((fade, logs), self._pool(Weighting(by, groups, logs))) for fade, logs in candidates
         )
-        chosen = self.trial.choose_or_first(self.present, tried, (.5 if self.lesson.forecasts.has_quantiles else PS) if by == ALL else SURE)
+        chosen = self.trial.choose_or_first(self.present, tried, self._sureness(by))
         if chosen is not None:
             self.fade, logs = chosen
             weighting = Weighting(by, groups, logs)
             self.present = self._pool(weighting)
             self.logs += weighting.at(self.trial.fold, self.trial.rows)
             self.weightings.append(weighting)
+
+    def _sureness(self, by: str) -> float:
+        """Points have a second chance at weights, in stacking, which seldom suits quantiles."""
+        if by != ALL:
+            return SURE
+        return EVEN if self.lesson.forecasts.has_quantiles else LIKELY
 
     def _pool(self, weighting: Weighting) -> np.ndarray:
         logs = self.logs + weighting.at(self.trial.fold, self.trial.rows)

@@ -39,9 +39,7 @@ def _distances(points: np.ndarray, pooled: np.ndarray) -> np.ndarray:
     return np.clip(distances, -reach, reach, out=distances)
 
 
-def fit(
-    lesson: Lesson, pooled: np.ndarray, point: np.ndarray
-) -> tuple[Stack | None, np.ndarray]:
+def fit(lesson: Lesson, pooled: np.ndarray, point: np.ndarray) -> tuple[Stack | None, np.ndarray]:
     """The stack if held-out rows bear it out, and the held-out points with it added."""
     if not 1 < len(lesson.forecasts.members) <= MOST_MEMBERS:
         return None, point
@@ -76,4 +74,6 @@ def _solutions(lesson: Lesson, distances: np.ndarray, residual: np.ndarray) -> I
         gram = holdout.learnt(grams, fade)
         moment = holdout.learnt(moments, fade)
         for ridge in RIDGES:
-            yield np.linalg.solve(gram + ridge * members * one_row * np.eye(members), moment)[..., 0]
+            yield np.linalg.solve(gram + ridge * members * one_row * np.eye(members), moment)[
+                ..., 0
+            ]

@@ -53,6 +53,7 @@ class Forecasts:
     dated: bool
     period: float
     has_points: bool  # whether most points are the members' own, and not their medians
+    gives_quantiles: np.ndarray  # for each member; the others' are borrowed
 
     def __len__(self) -> int:
         return len(self.series)
@@ -81,6 +82,9 @@ class Forecasts:
     @cached_property
     def path(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.path_starts)), self.path_lengths)
+
+    def last_cutoffs(self) -> np.ndarray:
+        return self.cutoff[np.flatnonzero(np.diff(self.series, append=-1))]
 
     def path_means(self, values: np.ndarray) -> np.ndarray:
         return group_means(values, self.path, len(self.path_starts))

@@ -69,6 +69,14 @@ def _parse(value: Any) -> datetime | float | None:
     return datetime.fromisoformat(f"{spelling}-01" if is_month else spelling)
 
 
+def parse(text: str) -> float | None:
+    """None for what is no time."""
+    try:
+        return _as_number(_parse(text))
+    except ValueError:
+        return None
+
+
 def _as_number(moment: datetime | float | None) -> float | None:
     if not isinstance(moment, datetime):
         return moment

@@ -130,10 +130,10 @@ class Trial:
         for candidate, costs in scored:
             scaled, raw = ((before - costs) * unit).mean(0)
             gain = scaled.sum()
-            if gain > best_gain and self._positive(scaled, sureness):
-                if not self._positive(-raw, HARMFUL):
-                    best = (candidate, costs)
-                    best_gain = gain
+            helps = gain > best_gain and self._positive(scaled, sureness)
+            if helps and not self._positive(-raw, HARMFUL):
+                best = (candidate, costs)
+                best_gain = gain
         return best
 
     def gain(self, plain: np.ndarray, predicted: np.ndarray) -> float:

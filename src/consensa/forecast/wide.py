@@ -16,6 +16,9 @@ _ROW_NUMBERS = ("", "index", "Unnamed: 0")  # what pandas leaves of an index
 
 
 class Wide(Layout):
+    in_rounds = False
+    point_is_central = True
+
     def __init__(self, frame: Frame, columns: Columns, period: float | None) -> None:
         ids = columns.ids_in(frame)
         time = columns.time_in(frame)
@@ -23,7 +26,6 @@ class Wide(Layout):
         truth = columns.truth_in(frame)
         self.frame = frame
         self.name = columns.name
-        self.is_central = columns.central
         self.key_columns = [name for name in frame.columns if name in (*ids, time, cutoff)]
         self.skipped = Counter()
         others = [name for name in frame.columns if name not in (*self.key_columns, truth)]
@@ -31,7 +33,6 @@ class Wide(Layout):
         cutoffs = None if cutoff is None else times.read(frame[cutoff])
         rows = layout.align(frame, ids, times.read(frame[time]), cutoffs, slice(None), period)
         _refuse_repeats(rows)
-        self.place = rows.place
         members = sorted({member for member, _ in outputs.values()})
         self.given = [level for _, level in outputs.values() if level is not None]
         levels = quantiles.with_median(self.given)
@@ -46,21 +47,23 @@ class Wide(Layout):
         return np.unique(self.given)
 
     def write(self, point: np.ndarray, levels: np.ndarray, bounds: np.ndarray, asked: bool) -> Any:
-        columns = {self.name: point[self.place]}
+        order = np.argsort(self.example)
+        columns = {self.name: point[order]}
         for level, bound in zip(levels, bounds.T, strict=True):
             if level != 0.5:
                 side = "lo" if level < 0.5 else "hi"
-                if self.is_central:  # a mean can lie outside a narrow interval of a skewed law
-                    bound = (np.minimum if level < 0.5 else np.maximum)(bound, point)
-                columns[f"{self.name}-{side}-{quantiles.coverage(level):.10g}"] = bound[self.place]
-        return frames.with_arrays(self.frame.select(*self.key_columns), columns).to_native()
+                columns[f"{self.name}-{side}-{quantiles.coverage(level):.10g}"] = bound[order]
+        keys = self.frame.select(*self.key_columns)
+        if len(order) < len(keys):
+            keys = keys[self.example[order]]
+        return frames.with_arrays(keys, columns).to_native()
 
 
 def _outputs(names: list[str], columns: Columns) -> dict[str, tuple[str, float | None]]:
     """For each column in use, its member and its quantile level, or None for a point."""
     outputs = {}
     for name in names:
-        member, level = _split(name)
+        member, level = split(name)
         if columns.selects(member) and (columns.members or name not in _ROW_NUMBERS):
             outputs[name] = (member, level)
     if not outputs:
@@ -71,7 +74,7 @@ def _outputs(names: list[str], columns: Columns) -> dict[str, tuple[str, float |
     return outputs
 
 
-def _split(name: str) -> tuple[str, float | None]:
+def split(name: str) -> tuple[str, float | None]:
     match = _BOUND.fullmatch(name)
     if match is None:
         return name, None
