@@ -160,7 +160,7 @@ def _blend(
     guarded = writing.write([result.frame], request.output, table.key_columns)
 
     first = times.spell(table.forecasts.time.min(), model.dated)
-    shares = model.shares(result.used).mean(0)
+    shares = model.shares(result.blended).mean(0)
     members: list[dict[str, Any]] = [
         {"member": name, "share": float(share), "status": health.status, "reason": health.reason}
         for share, (name, health) in zip(shares, result.health.items(), strict=True)

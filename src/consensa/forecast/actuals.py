@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from consensa.errors import InputError
-from consensa.forecast import frames, layout, long, times
+from consensa.forecast import frames, layout, long, quantiles, times
 from consensa.forecast.frames import Frame
 from consensa.forecast.layout import Columns
 from consensa.forecast.table import Forecasts, places, starts_run
@@ -42,7 +42,7 @@ class Actuals:
                 f"no series of the actuals is among the forecasts, such as "
                 f"{forecasts.keys.spell(0)}. Check how {', '.join(shared)} is spelt in each."
             )
-        rows = np.flatnonzero(usable & (np.abs(values) <= layout.LARGEST))
+        rows = np.flatnonzero(usable & (np.abs(values) <= quantiles.LARGEST))
         both = [np.concatenate([ours, theirs[rows]]) for ours, theirs in pairs]
         examples, cells = frames.combine(both, len(forecasts) + len(rows))
 

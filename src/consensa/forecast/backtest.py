@@ -62,7 +62,7 @@ def run(history: History, level: object, progress: Progress) -> Backtest:
         found.point[rows] = blended.point
         found.bounds[rows] = blended.bounds
         found.learnt[served] = model.floor is not None
-        np.add.at(found.shares, origin[rows], model.shares(blended.used))
+        np.add.at(found.shares, origin[rows], model.shares(blended))
         if blended.findings is not None:
             broken = blended.findings.fault > Fault.DISSENT
             np.add.at(found.faults, origin[rows[blended.used.path_starts]], broken)

@@ -12,7 +12,9 @@ from consensa.forecast.table import Forecasts, pick, places, ratio
 LEAST_SCALE = 0.001  # of the level, where members and truths have always agreed
 FAR = 4.0  # scales between a member's path and the centre
 ENOUGH_PATHS = 3  # for a series' own habits to count fully, and for truths to bear a member out
-USUAL_WITHOUT_TRUTH = 1.5  # in scales; a member further than this may have been broken all along
+USUAL_WITHOUT_TRUTH = 2.0  # in scales; in a short fit, a member beyond may be broken throughout
+ERROR_IN_SPREADS = 2.0  # where no truth shows how large errors are
+SPLIT = 3.0  # usual errors between the two middle members, beyond which their mean is no centre
 
 
 class Norms(NamedTuple):
@@ -42,13 +44,18 @@ class Baseline:
             return np.nan_to_num(evidence.series_medians(forecasts.path_means(values), series))
 
         level = typical((lower + upper) / 2)
-        gaps = Gaps.measure(forecasts, _centre(lower, upper, level[forecasts.series]))
-        magnitude = typical(np.abs(gaps.centre))
-        noise = np.fmax(typical(np.abs(forecasts.truth - gaps.centre)), typical(upper - lower))
+        magnitude = typical(np.abs(lower + upper) / 2)
+        errors = np.abs(forecasts.truth - (lower + upper) / 2)
+        noise = np.maximum(typical(errors), typical(upper - lower))
+        of_rows = (each[forecasts.series] for each in (level, magnitude, noise))
+        gaps = Gaps.measure(forecasts, _centre(lower, upper, *of_rows))
+        spread = np.nan_to_num(evidence.series_medians(gaps.spread, series))
+        unlabelled = np.isnan(forecasts.series_means(errors))
+        noise = np.where(unlabelled, np.maximum(noise, ERROR_IN_SPREADS * spread), noise)
         scale = _scale(forecasts, gaps, magnitude[series], noise[series])
         distance = ratio(gaps.mean, scale)
         usual, elsewhere = _usual(distance, series, gaps)
-        if np.isnan(forecasts.truth).all():
+        if unlabelled.all() and len(series) < ENOUGH_PATHS * len(level):
             usual = np.minimum(usual, USUAL_WITHOUT_TRUTH)
             elsewhere = np.minimum(elsewhere, USUAL_WITHOUT_TRUTH)
         reach = _reach(ratio(gaps.largest, scale), gaps.error)
@@ -58,25 +65,34 @@ class Baseline:
         return places(forecasts.keys.labels.tolist(), self.labels.tolist())
 
     def measure(self, forecasts: Forecasts) -> Gaps:
-        level = pick(self.level, self._places(forecasts), np.nan)[forecasts.series]
+        series = self._places(forecasts)[forecasts.series]
+        of_rows = (pick(each, series, np.nan) for each in (self.level, self.magnitude, self.noise))
         lower, upper = evidence.middles(forecasts.points)
-        return Gaps.measure(forecasts, _centre(lower, upper, level))
+        return Gaps.measure(forecasts, _centre(lower, upper, *of_rows))
 
     def norms(self, forecasts: Forecasts, gaps: Gaps, columns: np.ndarray) -> Norms:
         """`columns` has each member's place in the fit, or -1."""
         series = self._places(forecasts)[forecasts.series[forecasts.path_starts]]
         magnitude = pick(self.magnitude, series, 0.0)
         # A new series has no errors yet, so the members' spread stands in for them.
-        noise = np.where(series < 0, gaps.spread, self.noise[series])
+        noise = np.where(series < 0, ERROR_IN_SPREADS * gaps.spread, self.noise[series])
         usual = pick(np.vstack([self.usual, self.usual_elsewhere]), columns, 1.0, axis=1)
         scale = _scale(forecasts, gaps, magnitude, noise)
         return Norms(scale, usual[series], pick(self.reach, columns, 0.0))
 
 
-def _centre(lower: np.ndarray, upper: np.ndarray, level: np.ndarray) -> np.ndarray:
-    """The members' median. Between an even number, the series' usual level breaks the tie, so that
-    even one of two members can be seen to be the broken one."""
-    return np.where(np.isnan(level), (lower + upper) / 2, np.clip(level, lower, upper))
+def _centre(
+    lower: np.ndarray,
+    upper: np.ndarray,
+    level: np.ndarray,
+    magnitude: np.ndarray,
+    noise: np.ndarray,
+) -> np.ndarray:
+    """The members' median. Where the two middle ones are far apart, it is the one nearer to the
+    series' usual level, so that even one of two members can be seen to be the broken one."""
+    nearer = np.where(np.abs(lower - level) < np.abs(upper - level), lower, upper)
+    growth = np.maximum(ratio(np.abs(nearer), magnitude), 1)
+    return np.where(upper - lower > SPLIT * noise * growth, nearer, (lower + upper) / 2)
 
 
 def _scale(

@@ -8,10 +8,11 @@ import numpy as np
 
 from consensa.forecast.holdout import Holdout
 from consensa.forecast.table import SERIES, Forecasts, Groups, Lookup, ratio
-from consensa.forecast.trial import CERTAIN, POINT_ROWS, SURE, Lesson, Trial
+from consensa.forecast.trial import CERTAIN, SURE, Lesson, Trial
 
 PRIOR_FACTORS = (1.0, 4.0)  # times the prior that the data suggest
 LEAST_PRIOR = 0.01  # in blocks
+PRECISION_PRIOR = 100  # rows of usual errors, so that small blocks all count alike
 SIGN_STEP = 1.25  # Newton's step for the median of a normal law, in mean absolute errors
 
 
@@ -34,6 +35,10 @@ class Slopes(NamedTuple):
     def at(self, fold: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         return self.table[fold, self.groups.codes[rows]]
 
+    def steps(self, trial: Trial, feature: np.ndarray) -> np.ndarray:
+        """What the slopes add on the trial's rows."""
+        return self.at(trial.fold, trial.rows) * feature[trial.rows]
+
     def kept(self, by: str) -> Lookup:
         return Lookup(by, self.groups.labels, self.table[-1].copy())
 
@@ -43,8 +48,9 @@ def shrunk_slopes(
 ) -> Iterator[Slopes]:
     """Least squares of a residual on one feature in each group, for each fade and prior."""
     count = len(groups.labels)
-    products = holdout.sums(groups.codes, count, feature * residual)
-    squares = holdout.sums(groups.codes, count, feature * feature)
+    precision = _precision(holdout, residual)[:, None]
+    products = precision * holdout.sums(groups.codes, count, feature * residual)
+    squares = precision * holdout.sums(groups.codes, count, feature * feature)
     one_block = ratio(squares.sum(0), np.count_nonzero(squares, axis=0))
     prior = _prior(ratio(products, np.sqrt(one_block)), ratio(squares, one_block))
     for fade in holdout.fades if np.isfinite(prior) else ():
@@ -54,6 +60,14 @@ def shrunk_slopes(
         shrinkage = prior * one_block * ratio(holdout.learnt(squares, fade**2), bottom)
         for factor in PRIOR_FACTORS:
             yield Slopes(groups, ratio(top, bottom + factor * shrinkage))
+
+
+def _precision(holdout: Holdout, residual: np.ndarray) -> np.ndarray:
+    """For each block. A day of storms says less about a lasting bias than a calm one."""
+    squares = np.bincount(holdout.block, residual**2, holdout.count)
+    rows = np.bincount(holdout.block, minlength=holdout.count)
+    usual = squares.sum() / len(residual)
+    return ratio(usual * (rows + PRECISION_PRIOR), squares + usual * PRECISION_PRIOR)
 
 
 def _prior(sums: np.ndarray, weights: np.ndarray) -> float:
@@ -84,26 +98,22 @@ def scaled_residual(lesson: Lesson, point: np.ndarray) -> np.ndarray:
 def fit(lesson: Lesson, point: np.ndarray) -> tuple[tuple[Bias, ...], np.ndarray]:
     """The biases that held-out rows bear out, and the held-out points with them taken off."""
     biases = []
-    for by in lesson.forecasts.groupings():
-        trial = Trial(lesson, [lesson.point_measure()], POINT_ROWS, common=by != SERIES)
-        sureness = CERTAIN if trial.serial and by != SERIES else SURE
-        candidates = _candidates(lesson, trial, point, by)
-        chosen = trial.choose_or_first(point[trial.rows], candidates, sureness)
-        if chosen is not None:
-            slopes, relative = chosen
-            biases.append(Bias(slopes.kept(by), relative))
-            point = point + slopes.at(lesson.holdout.fold) * (point if relative else 1)
-    return tuple(biases), point
-
-
-def _candidates(
-    lesson: Lesson, trial: Trial, point: np.ndarray, by: str
-) -> Iterator[tuple[tuple[Slopes, bool], np.ndarray]]:
-    groups = lesson.forecasts.grouped(by)
     residual = scaled_residual(lesson, point)
-    present = point[trial.rows]
-    for relative in (False, True):
-        feature = ratio(point if relative else 1, lesson.size)
-        for slopes in shrunk_slopes(lesson.holdout, groups, feature, residual):
-            step = slopes.at(trial.fold, trial.rows) * (present if relative else 1)
-            yield (slopes, relative), present + step
+    for by in lesson.forecasts.groupings():
+        groups = lesson.forecasts.grouped(by)
+        trial = lesson.point_trial(common=by != SERIES)
+        sureness = CERTAIN if trial.serial and by != SERIES else SURE
+        present = point[trial.rows]
+        found = []
+        for relative in (False, True):
+            unit = point if relative else np.ones(len(point))
+            slopes = shrunk_slopes(lesson.holdout, groups, ratio(unit, lesson.size), residual)
+            tried = ((each, present + each.steps(trial, unit)) for each in slopes)
+            if chosen := trial.choose_if_promising(present, tried, sureness):
+                found.append(((chosen, relative), present + chosen.steps(trial, unit)))
+        if best := trial.choose_or_first(present, found, sureness):
+            chosen, relative = best
+            biases.append(Bias(chosen.kept(by), relative))
+            point = point + chosen.at(lesson.holdout.fold) * (point if relative else 1)
+            residual = scaled_residual(lesson, point)
+    return tuple(biases), point

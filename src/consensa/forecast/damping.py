@@ -6,7 +6,7 @@ import numpy as np
 
 from consensa.forecast import bias
 from consensa.forecast.table import ALL, SERIES, Forecasts, Lookup, ratio
-from consensa.forecast.trial import LIKELY, POINT_ROWS, Lesson, Trial
+from consensa.forecast.trial import LIKELY, Lesson
 
 LEVEL_FADE = 0.8  # the recent level is about that of the last five origins
 # A swing counts up to this many of the series' usual ones. A larger one is a change of level.
@@ -27,7 +27,7 @@ def fit(lesson: Lesson, pooled: np.ndarray, point: np.ndarray) -> tuple[Damping 
     """The damping if held-out rows bear it out, and the held-out points with it added."""
     forecasts = lesson.forecasts
     holdout = lesson.holdout
-    trial = Trial(lesson, [lesson.point_measure()], POINT_ROWS, common=True)
+    trial = lesson.point_trial(common=True)
     if not trial.serial:
         return None, point
     sums, counts = (
@@ -45,11 +45,8 @@ def fit(lesson: Lesson, pooled: np.ndarray, point: np.ndarray) -> tuple[Damping 
         bias.scaled_residual(lesson, point),
     )
     present = point[trial.rows]
-    candidates = (
-        (slopes, present + slopes.at(trial.fold, trial.rows) * swing[trial.rows])
-        for slopes in found
-    )
-    chosen = trial.choose_or_first(present, candidates, LIKELY)
+    candidates = ((slopes, present + slopes.steps(trial, swing)) for slopes in found)
+    chosen = trial.choose_if_promising(present, candidates, LIKELY)
     if chosen is None:
         return None, point
     series = Lookup(SERIES, forecasts.keys.labels, np.column_stack([levels[-1], reach]))

@@ -15,13 +15,14 @@ NOTABLE_DISSENT = 0.03  # of the paths; in a large table every member dissents o
 NO_ANSWER = "it gave no answer"
 _REASONS = {
     Fault.NONE: "",
-    Fault.DISSENT: "it is far from the others, and is kept since it may know more",
+    Fault.DISSENT: "it is far from the others, and is kept, at an ordinary weight, since it may know more",
     Fault.FAR: "it is much further from the others than it has been",
     Fault.WILD: "it gave a wild value",
     Fault.UNITS: "it seems to be in other units, at {factor:.3g} times the others",
     Fault.LATE: "it seems to be shifted one period late",
     Fault.EARLY: "it seems to be shifted one period early",
     Fault.OTHER_SERIES: "it seems to be joined to the wrong series",
+    Fault.ZEROS: "it gave only zeros, where the others agree on more",
     Fault.REPAIRED: "it is in other units, at {factor:g} times the others",
 }
 
@@ -81,7 +82,7 @@ def lines(table: Layout, blended: Blended, model: Model) -> Any:
     frame = frames.gather(table.frame, table.key_columns, np.repeat(table.example[order], members))
     member = np.tile(np.arange(members), len(order))
     frame = frames.with_text(frame, "member", forecasts.members, member)
-    figures = {"forecast": forecasts.points, "share": model.shares(blended.used)}
+    figures = {"forecast": forecasts.points, "share": model.shares(blended)}
     frame = frames.with_arrays(frame, {name: x[order].ravel() for name, x in figures.items()})
     frame = frames.with_text(frame, "status", STATUSES, statuses[health_of_line])
     reasons = [each.reason for each in healths]

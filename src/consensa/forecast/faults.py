@@ -15,7 +15,9 @@ from consensa.forecast.gaps import Gaps
 from consensa.forecast.table import Forecasts, ratio
 
 # Gaps, in scales. An unusual one is also this many times the member's usual gap on that series.
+SLIGHT = 1.3
 UNUSUAL = 2.5
+VERY_UNUSUAL = 5.0
 VERY_FAR = 3 * FAR
 WILD = 50.0  # on any one row, whatever the member usually does
 # Other units: a factor for one path alone, and for most of an origin's.
@@ -25,13 +27,16 @@ FACTOR_SCATTER = 0.25  # of the factor's logarithm: how alike it must be from se
 REPAIR_SLACK = 0.1  # between the common factor and a power of ten, in powers of ten
 AGREEMENT = 0.25  # the others' spread over their level, below which a ratio to them means much
 # A shift: what is left of the variance of the gaps once it is undone.
-LONE_SHIFT = 0.2
-COMMON_SHIFT = 0.5
+LONE_SHIFT = 0.35
+CLEAR_SHIFT = 0.5
+FAINT_SHIFT = 0.8
 SHORTEST_SHIFT = 4  # rows of a path
 SHORTEST_LONE_SHIFT = 6
 MATCH = 0.35  # the gap to another series' centre, over the gap to its own
 MOST_MATCHED = 300  # paths of one member and origin that are looked for among the others
 MOST = 0.7  # of a member's paths at one origin
+MANY = 0.2
+TIE = 1.5  # the larger of two members' gaps over the smaller
 ENOUGH_PATHS = 5  # to speak of most
 
 
@@ -44,7 +49,8 @@ class Fault(IntEnum):
     LATE = 5
     EARLY = 6
     OTHER_SERIES = 7
-    REPAIRED = 8
+    ZEROS = 8
+    REPAIRED = 9
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,10 @@ class Findings:
         values[rows, :, members] /= divisors[forecasts.path[rows], members, None]
         return replace(forecasts, values=values)
 
+    def doubted(self, forecasts: Forecasts, trusted: np.ndarray) -> np.ndarray:
+        """(rows, members)."""
+        return ((self.fault == Fault.DISSENT) & ~trusted)[forecasts.path]
+
 
 class _Origins:
     """Figures over each member's paths of one origin, given back for each path."""
@@ -78,9 +88,9 @@ class _Origins:
         paths = np.arange(len(cutoffs) + 1)
         self._summing = sparse.csc_array((np.ones(len(cutoffs)), self.of_path, paths))
 
-    def mostly(self, holds: np.ndarray, among: np.ndarray) -> np.ndarray:
+    def mostly(self, holds: np.ndarray, among: np.ndarray, share: float = MOST) -> np.ndarray:
         count = self._summing @ among
-        most = (count >= ENOUGH_PATHS) & (self._summing @ (holds & among) >= MOST * count)
+        most = (count >= ENOUGH_PATHS) & (self._summing @ (holds & among) >= share * count)
         return most[self.of_path]
 
     def groups(self, marked: np.ndarray) -> list[tuple[np.ndarray, int]]:
@@ -100,39 +110,47 @@ def find(
     answered = ~np.isnan(gaps.mean)
     distance = ratio(gaps.mean, norms.scale)
     largest = ratio(gaps.largest, norms.scale)
-    unusual = distance > np.maximum(UNUSUAL * norms.usual, 1)
+    raised = distance > UNUSUAL * norms.usual
+    unusual = raised & (distance > 1)
     fault = np.zeros(distance.shape, np.int8)
     factor = gaps.factor.copy()
 
     # Each rule overrules those above it, since it says more about the cause.
     far = unusual & (distance > FAR)
-    fault[far] = Fault.DISSENT
+    fault[far | (unusual & (distance > VERY_UNUSUAL * norms.usual))] = Fault.DISSENT
+    fault[raised & origins.mostly(raised, answered)] = Fault.DISSENT
     fault[unusual & (distance > VERY_FAR)] = Fault.FAR
     fault[answered & origins.mostly(far, answered)] = Fault.FAR
     fault[largest > WILD] = Fault.WILD
-    _mark_shifts(fault, gaps, origins, distance > UNUSUAL * norms.usual, unusual)
+    _mark_shifts(fault, gaps, origins, raised, distance > SLIGHT * norms.usual)
     _mark_lone_units(fault, gaps, unusual)
+    # A member that is broken on many series loses the benefit of the doubt on the others.
+    widespread = origins.mostly(fault > Fault.DISSENT, answered, MANY)
+    fault[widespread & raised & (fault <= Fault.DISSENT)] = Fault.FAR
     if search:
         _mark_other_series(fault, forecasts, gaps, origins, unusual)
-    _mark_common_units(fault, factor, gaps, origins, distance > UNUSUAL * norms.usual)
+    _mark_common_units(fault, factor, gaps, origins, raised)
 
     fault[(largest <= norms.reach) & (norms.reach > 0)] = Fault.NONE
     fault[(fault > Fault.NONE) & trusted] = Fault.DISSENT
-    # Whoever is left out, somebody must answer, and the many are not overruled by the few.
+    # Two members that are equally far from their centre cannot be told apart.
+    tied = (answered.sum(1) <= 2)[:, None] & (gaps.mean <= TIE * gaps.spread[:, None])
+    fault[(fault > Fault.NONE) & tied] = Fault.DISSENT
+    # The many are not overruled by the few, so somebody always answers.
     acted = (fault > Fault.DISSENT) & (fault != Fault.REPAIRED)
     fault[acted & (2 * acted.sum(1) > answered.sum(1))[:, None]] = Fault.DISSENT
     return Findings(fault, factor)
 
 
 def _mark_shifts(
-    fault: np.ndarray, gaps: Gaps, origins: _Origins, raised: np.ndarray, unusual: np.ndarray
+    fault: np.ndarray, gaps: Gaps, origins: _Origins, raised: np.ndarray, slightly: np.ndarray
 ) -> None:
     testable = (gaps.answers >= SHORTEST_SHIFT) & np.isfinite(gaps.if_late)
     long = testable & (gaps.answers >= SHORTEST_LONE_SHIFT)
     for kind, left in ((Fault.LATE, gaps.if_late), (Fault.EARLY, gaps.if_early)):
-        common = origins.mostly((left < COMMON_SHIFT) & raised, testable)
-        common |= origins.mostly(left < LONE_SHIFT, long)
-        fault[(common & (gaps.answers > 0)) | (long & unusual & (left < LONE_SHIFT))] = kind
+        common = origins.mostly((left < FAINT_SHIFT) & slightly & long, testable)
+        common |= origins.mostly((left < CLEAR_SHIFT) & (raised | long), testable)
+        fault[(common & (gaps.answers > 0)) | (long & raised & (left < LONE_SHIFT))] = kind
 
 
 def _comparable(gaps: Gaps) -> np.ndarray:
@@ -148,6 +166,7 @@ def _mark_lone_units(fault: np.ndarray, gaps: Gaps, unusual: np.ndarray) -> None
     agreed = gaps.spread[:, None] < AGREEMENT * gaps.magnitude
     plain = (unusual & agreed) | (fault > Fault.NONE)
     fault[plain & _comparable(gaps) & _beyond(gaps.factor, LONE_FACTOR)] = Fault.UNITS
+    fault[unusual & agreed & (gaps.factor == 0)] = Fault.ZEROS
 
 
 def _mark_common_units(

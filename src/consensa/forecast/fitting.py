@@ -11,11 +11,15 @@ from consensa.forecast.baseline import Baseline
 from consensa.forecast.floor import Floor
 from consensa.forecast.gaps import series_medians
 from consensa.forecast.model import Model, on_loss_scale, trusted
-from consensa.forecast.pooling import MEAN, MEDIAN, ROBUST, Ranked
-from consensa.forecast.table import ALL, COLUMN, POINT, Forecasts, ratio
+from consensa.forecast.pooling import CONSENSUS, MEAN, MEDIAN, ROBUST, Ranked
+from consensa.forecast.table import ALL, COLUMN, POINT, Forecasts, group_means, ratio
 from consensa.forecast.trial import Lesson
 from consensa.losses import Loss
 from consensa.methods.choice import Choice
+
+ENOUGH_ORIGINS = 40  # for each series, once the fit also has
+ENOUGH_VALUES = 1_000_000
+COMMON_SHARE = 0.1  # of the paths' squared mean errors, above which series move together
 
 
 def fit(forecasts: Forecasts, options: Options) -> Model:
@@ -27,8 +31,9 @@ def fit(forecasts: Forecasts, options: Options) -> Model:
         forecasts.keys.columns,
         forecasts.dated,
         forecasts.period,
-        Choice("a trimmed mean with equal weights", "median"),
+        Choice(f"a {CONSENSUS:.0%} trimmed mean", "median"),
     )
+    forecasts = _recent(forecasts)
     if options.self_correct:
         baseline, gaps = Baseline.fit(forecasts)
         model = replace(model, baseline=baseline)
@@ -46,29 +51,43 @@ def fit(forecasts: Forecasts, options: Options) -> Model:
     return _learn(replace(model, floor=Floor.fit(forecasts)), on_loss_scale(forecasts, options))
 
 
-def _learn(model: Model, forecasts: Forecasts) -> Model:
-    ranked = Ranked(forecasts.values)
-    plain = ranked.pool(ROBUST)
-    lesson = _lesson(forecasts, plain[:, POINT], model.options)
-    pool, slots = skill.fit(lesson, ranked, plain)
+def _recent(forecasts: Forecasts) -> Forecasts:
+    """Without the oldest origins of a large table, whose weight has all but faded."""
+    series = forecasts.series[forecasts.path_starts]
+    later_paths = np.searchsorted(series, series, "right") - np.arange(len(series)) - 1
+    rows_by_age = np.cumsum(np.bincount(later_paths, forecasts.path_lengths))
+    affordable = np.searchsorted(rows_by_age * forecasts.values[0].size, ENOUGH_VALUES)
+    kept = later_paths < max(affordable, ENOUGH_ORIGINS)
+    return forecasts if kept.all() else forecasts.take(np.flatnonzero(kept[forecasts.path]))
 
-    pooled = slots[:, POINT].copy()
+
+def _learn(model: Model, forecasts: Forecasts) -> Model:
+    points = Ranked.of_points(forecasts)
+    plain = points.pool(ROBUST)[:, POINT]
+    lesson = _lesson(forecasts, plain, model.options)
+    search = skill.Search(lesson)
+    pool = search.run(plain)
+    pooled = search.held_out(points)
+    del points, plain
+
+    if lesson.together:  # the common error may have been that of members that now count little
+        errors = ratio(forecasts.truth - pooled, lesson.size)
+        lesson = replace(lesson, together=_move_together(forecasts, lesson.holdout, errors))
     biases, point = bias.fit(lesson, pooled)
     damped, point = damping.fit(lesson, pooled, point)
     stack, point = stacking.fit(lesson, pooled, point)
-    slots += (point - pooled)[:, None]
+    errors_law = intervals.fit_errors(lesson, point, pooling.spread(forecasts.points, pooled))
 
+    slots = search.present + (point - pooled)[search.trial.rows, None]
     width = 1.0
     if forecasts.has_quantiles:
-        width = intervals.fit_width(lesson, slots[:, 1:])
-        slots[:, 1:] = intervals.widen(
-            slots[:, 1:], slots[:, 1:][:, forecasts.levels == 0.5], width
-        )
-    errors = intervals.fit_errors(lesson, point, pooling.spread(forecasts.points, pooled))
+        bounds = slots[:, 1:]
+        width = intervals.fit_width(lesson, bounds, search.trial.rows)
+        bounds[:] = intervals.widen(bounds, bounds[:, forecasts.levels == 0.5], width)
     model = replace(
-        model, pool=pool, biases=biases, damping=damped, stack=stack, width=width, errors=errors
+        model, pool=pool, biases=biases, damping=damped, stack=stack, width=width, errors=errors_law
     )
-    return replace(model, choice=_choice(model, lesson, ranked, slots))
+    return replace(model, choice=_choice(model, search, slots))
 
 
 def _lesson(forecasts: Forecasts, plain: np.ndarray, options: Options) -> Lesson:
@@ -77,9 +96,16 @@ def _lesson(forecasts: Forecasts, plain: np.ndarray, options: Options) -> Lesson
     is_mean = forecasts.has_points and options.loss in ("squared_error", "squared_log_error")
     loss = Loss("squared_error" if is_mean else "absolute_error")
     split = holdout.split(forecasts)
-    return Lesson(
-        forecasts, split, size, loss, split.independence(ratio(forecasts.truth - plain, size))
-    )
+    errors = ratio(forecasts.truth - plain, size)
+    together = _move_together(forecasts, split, errors)
+    return Lesson(forecasts, split, size, loss, together, split.independence(errors))
+
+
+def _move_together(forecasts: Forecasts, split: holdout.Holdout, errors: np.ndarray) -> bool:
+    paths = forecasts.path_means(errors)
+    origin = split.origin[forecasts.path_starts]
+    common = group_means(paths, origin, origin.max() + 1)[origin]
+    return bool(common @ common > COMMON_SHARE * (paths @ paths))
 
 
 def _sizes(forecasts: Forecasts, plain: np.ndarray) -> np.ndarray:
@@ -93,7 +119,7 @@ def _sizes(forecasts: Forecasts, plain: np.ndarray) -> np.ndarray:
     return np.sqrt(relative * level**2 + pooling.spread(forecasts.points, plain) ** 2)
 
 
-def _choice(model: Model, lesson: Lesson, ranked: Ranked, slots: np.ndarray) -> Choice:
+def _choice(model: Model, search: skill.Search, slots: np.ndarray) -> Choice:
     trim = model.pool.trim
     steps = [{MEAN: "a mean", MEDIAN: "a median"}.get(trim, f"a {trim:.0%} trimmed mean")]
     steps += [f"weights from skill{_where(each.by)}" for each in model.pool.skills]
@@ -101,10 +127,9 @@ def _choice(model: Model, lesson: Lesson, ranked: Ranked, slots: np.ndarray) -> 
     steps += ["a slope on recent swings"] if model.damping is not None else []
     steps += ["stacking"] if model.stack is not None else []
     steps += [f"intervals {model.width:g} times as wide"] if model.width != 1 else []
-    rule, plain_trim = ("mean", MEAN) if lesson.degree == 2 else ("median", MEDIAN)
-    trial = skill.trial_of_slots(lesson)
-    gain = trial.gain(ranked.take(trial.rows).pool(plain_trim), slots[trial.rows])
-    return Choice(", ".join(steps), rule, gain if len(trial.rows) else None)
+    rule, plain_trim = ("mean", MEAN) if search.lesson.degree == 2 else ("median", MEDIAN)
+    gain = search.trial.gain(search.sample.pool(plain_trim), slots)
+    return Choice(", ".join(steps), rule, gain if len(slots) else None)
 
 
 def _where(by: str) -> str:

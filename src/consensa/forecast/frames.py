@@ -61,6 +61,20 @@ def coded(column: nw.Series[Any]) -> Coded:
     return Coded(values, places.fill_null(-1).to_numpy())
 
 
+def run_starts(frame: Frame) -> np.ndarray:
+    """The rows that may differ from the one before."""
+    starts = np.zeros(len(frame), bool)
+    starts[:1] = True
+    for column in frame.iter_columns():
+        if column.implementation.is_pandas_like():
+            cells = column.to_native().array
+            same = cells[1:] == cells[:-1]
+            starts[1:] |= ~(same if same.dtype == bool else same.to_numpy(bool, na_value=False))
+        else:
+            starts[1:] |= (column[1:] != column[:-1]).fill_null(True).to_numpy()
+    return np.flatnonzero(starts)
+
+
 def text(value: Any) -> str:
     """A key's spelling. 7 and 7.0 are one key, since a missing value makes pandas change type."""
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -31,10 +32,17 @@ class Holdout:
     rolling: bool
     tested: np.ndarray  # the rows whose fold has something to learn from
     cluster: np.ndarray  # for each row; errors in different clusters are nearly independent
+    origin: np.ndarray  # for each row; the coarser clusters, for errors that series have in common
 
     @property
     def fades(self) -> tuple[float, ...]:
         return FADES if self.rolling else (1.0,)
+
+    def sample(self, most: int) -> np.ndarray:
+        """Some of the tested rows, the same ones in every fit on these forecasts."""
+        if len(self.tested) <= most:
+            return self.tested
+        return np.sort(np.random.default_rng(0).choice(self.tested, most, replace=False))
 
     def sums(self, codes: np.ndarray, groups: int, values: np.ndarray) -> np.ndarray:
         """Of the rows' values, as (blocks, groups, ...)."""
@@ -51,9 +59,15 @@ class Holdout:
         if not self.rolling:
             return sums.sum(0) - sums
         faded = sums.astype(float)
-        for block in range(1, self.count):
-            faded[block] += fade * faded[block - 1]
+        for previous, block in pairwise(faded.reshape(self.count, -1)):
+            block += fade * previous
         return faded
+
+    def origins_learnt(self, fade: float) -> np.ndarray:
+        """How many origins each fold learns from, after fading."""
+        if not self.rolling:
+            return np.full(self.count, len(np.unique(self.origin)))
+        return self.learnt(np.bincount(self.block, minlength=self.count) > 0, fade)
 
     def independence(self, errors: np.ndarray) -> float:
         """What one origin is worth beside an independent one, from how the mean error persists.
@@ -80,11 +94,12 @@ def split(forecasts: Forecasts) -> Holdout:
     if len(forecasts.keys) >= FOLDS:
         fold = forecasts.series % FOLDS
         cluster = forecasts.series
+        origin = holdout.origin
     else:
         moments, rank = np.unique(forecasts.time, return_inverse=True)
-        fold = cluster = rank * FOLDS // len(moments)
+        fold = cluster = origin = rank * FOLDS // len(moments)
     tested = np.arange(len(fold) if np.ptp(fold) else 0)
-    return Holdout(fold, fold, FOLDS + 1, False, tested, cluster)
+    return Holdout(fold, fold, FOLDS + 1, False, tested, cluster, origin)
 
 
 class Origins(NamedTuple):
@@ -114,7 +129,9 @@ def _rolling(forecasts: Forecasts) -> Holdout:
     tested = np.flatnonzero((origin >= dropped) & (fold >= block.min()))
     # The first origins have learnt from too little to show what the whole fit can do.
     tested = tested[fold[tested] >= min(BURN_IN * fold.max(), MOST_BURN_IN) // 1]
-    return Holdout(block, fold, int(len(known_until) - dropped + 1), True, tested, forecasts.path)
+    return Holdout(
+        block, fold, int(len(known_until) - dropped + 1), True, tested, forecasts.path, fold
+    )
 
 
 def _common_clock(forecasts: Forecasts) -> tuple[np.ndarray, np.ndarray]:

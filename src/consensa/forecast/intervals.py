@@ -14,23 +14,25 @@ from consensa.forecast.trial import CERTAIN, LIKELY, SURE, Lesson, Trial, quanti
 
 WIDTHS = (0.5, 0.7, 0.85, 1.2, 1.4, 1.7, 2.0, 3.0, 5.0)  # factors for the members' intervals
 TRIAL_LEVELS = np.array([0.05, 0.25, 0.75, 0.95])
-TRIAL_ROWS = 10_000
+TRIAL_ROWS = 20_000
 LEAST_ERRORS = 4
+HEIGHTS = np.array([0, 0.3, 0.6, 0.9, 1.2, 1.6, 2, 2.5, 3, 4, 6])  # of a point above 0, in scales
+ZERO_PRIOR = 5  # rows at each height that are not zero
+PATH_WORTH = 5  # the errors of one path are alike, and count as no more than this many
 LEAST_SPREAD = 0.002  # of the level, for rows on which the members happen to agree
 # With few errors, the scale is the geometric mean of the spread and the level, times a constant.
 PRIOR_SLOPES = np.array([0.0, 0.5, 0.5, 0.0])
 PRIOR_ROWS = np.array([0.0, 3.0, 3.0, 3.0])
 
 
-def fit_width(lesson: Lesson, bounds: np.ndarray) -> float:
-    """By how much to widen held-out quantiles about their median. One factor serves all rows:
-    factors for each horizon chase the last turn of a series."""
+def fit_width(lesson: Lesson, bounds: np.ndarray, rows: np.ndarray) -> float:
+    """By how much to widen the held-out quantiles of some rows about their median. One factor
+    serves all rows: factors for each horizon chase the last turn of a series."""
     levels = lesson.forecasts.levels
-    trial = Trial(lesson, [quantile_measure(levels)], TRIAL_ROWS, common=True)
-    sample = bounds[trial.rows]
-    median = sample[:, levels == 0.5]
-    candidates = ((width, widen(sample, median, width)) for width in WIDTHS)
-    return trial.choose(sample, candidates, CERTAIN if trial.serial else SURE) or 1.0
+    trial = Trial(lesson, [quantile_measure(levels)], rows, common=True)
+    median = bounds[:, levels == 0.5]
+    candidates = ((width, widen(bounds, median, width)) for width in WIDTHS)
+    return trial.choose(bounds, candidates, CERTAIN if trial.serial else SURE) or 1.0
 
 
 def widen(bounds: np.ndarray, median: np.ndarray, width: float) -> np.ndarray:
@@ -47,11 +49,17 @@ class ErrorLaw:
     factors: tuple[Lookup, ...]
     known: Histogram  # of the scaled errors
     new: Histogram  # the same without each series' own factor, which a new series lacks
+    zeros: np.ndarray  # how often the truth is exactly zero, at each of HEIGHTS
 
-    def errors(
-        self, forecasts: Forecasts, point: np.ndarray, spread: np.ndarray, levels: np.ndarray
+    def bounds(
+        self,
+        forecasts: Forecasts,
+        point: np.ndarray,
+        spread: np.ndarray,
+        levels: np.ndarray,
+        at_least_zero: np.ndarray,
     ) -> np.ndarray:
-        """Their quantiles, (rows, levels)."""
+        """Quantiles of the truth, (rows, levels)."""
         scale = _scale(_features(forecasts, point, spread, self.least), self.slopes)
         is_new = np.zeros(len(forecasts), np.intp)
         for factor in self.factors:
@@ -60,7 +68,9 @@ class ErrorLaw:
                 unseen = places(forecasts.keys.labels.tolist(), factor.labels.tolist()) < 0
                 is_new += unseen[forecasts.series]
         scaled = np.array([_quantiles(each, levels) for each in (self.known, self.new)])
-        return scale[:, None] * scaled[is_new]
+        bounds = point[:, None] + scale[:, None] * scaled[is_new]
+        chance_of_zero = np.interp(point / scale, HEIGHTS, self.zeros) * at_least_zero
+        return np.where(levels < chance_of_zero[:, None], 0, bounds)
 
 
 def fit_errors(lesson: Lesson, point: np.ndarray, spread: np.ndarray) -> ErrorLaw | None:
@@ -69,7 +79,7 @@ def fit_errors(lesson: Lesson, point: np.ndarray, spread: np.ndarray) -> ErrorLa
     if len(forecasts) < LEAST_ERRORS:
         return None
     errors = forecasts.truth - point
-    trial = Trial(lesson, [quantile_measure(TRIAL_LEVELS)], TRIAL_ROWS)
+    trial = Trial(lesson, [quantile_measure(TRIAL_LEVELS)], lesson.holdout.sample(TRIAL_ROWS))
     rows = trial.rows if len(trial.rows) >= LEAST_ERRORS else np.arange(len(forecasts))
     floors = spread[rows] + LEAST_SPREAD * np.abs(point[rows])
     least = float(np.quantile(floors[floors > 0], 0.05)) if floors.any() else 1.0
@@ -84,8 +94,20 @@ def fit_errors(lesson: Lesson, point: np.ndarray, spread: np.ndarray) -> ErrorLa
             scale = scale * (1 + chosen.at(lesson.holdout.fold))
             of_new_series = of_new_series if by == SERIES else scale
     weight = np.ones(len(rows))
-    known, new = (Histogram.of(errors[rows] / x[rows], weight) for x in (scale, of_new_series))
-    return ErrorLaw(least, slopes, tuple(factors), known, new)
+    worth = min(len(rows), PATH_WORTH * len(np.unique(forecasts.path[rows])))
+    known, new = (
+        Histogram(Histogram.of(errors[rows] / each[rows], weight).shares, worth)
+        for each in (scale, of_new_series)
+    )
+    zeros = _zero_shares(point[rows] / scale[rows], forecasts.truth[rows])
+    return ErrorLaw(least, slopes, tuple(factors), known, new, zeros)
+
+
+def _zero_shares(heights: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Intermittent demand has a lump at zero, which no law of scaled errors puts in one place."""
+    nearest = np.searchsorted((HEIGHTS[1:] + HEIGHTS[:-1]) / 2, heights)
+    zeros, counts = (np.bincount(nearest, each, len(HEIGHTS)) for each in (truth == 0, None))
+    return np.maximum.accumulate((zeros / (counts + ZERO_PRIOR))[::-1])[::-1]
 
 
 def _features(
@@ -138,4 +160,4 @@ def _fit_factor(
         for slopes in bias.shrunk_slopes(lesson.holdout, groups, np.ones(len(scale)), surplus):
             yield slopes, bounds(present * (1 + slopes.at(trial.fold, trial.rows)))
 
-    return trial.choose_or_first(bounds(present), candidates(), LIKELY)
+    return trial.choose_if_promising(bounds(present), candidates(), LIKELY)

@@ -11,14 +11,14 @@ import numpy as np
 from consensa.errors import InputError
 from consensa.forecast import frames, quantiles, times
 from consensa.forecast.frames import Frame
-from consensa.forecast.table import POINT, Forecasts, Keys, starts_run
+from consensa.forecast.table import Forecasts, Keys, starts_run
 
 # With the default names, these stand in: Nixtla's name, then those that hubs use.
 DEFAULT_ID = "unique_id"
 TIME_COLUMNS = ("ds", "target_end_date", "target_date")
 CUTOFF_COLUMNS = ("cutoff", "reference_date", "origin_date", "forecast_date")
 TRUTH_COLUMNS = ("observation", "oracle_value")
-LARGEST = 1e100  # beyond this a value is no forecast, and its square is near overflow
+MOST_MEMBERS = 10_000  # and levels; their ranks and counts are kept in 16 bits
 MOST_VALUES = 2**30  # 8 GB once aligned, and forty times a large retailer's table
 
 
@@ -118,13 +118,12 @@ class Layout:
         values: np.ndarray,
         truth: np.ndarray,
     ) -> None:
-        for what, array in (("infinite forecasts", values), ("infinite truths", truth)):
-            infinite = (array > LARGEST) | (array < -LARGEST)
-            self.skipped[what] += int(np.count_nonzero(infinite))
-            array[infinite] = np.nan
-        outer = np.fmax.reduce(values[:, 1:], axis=0, initial=-np.inf)[levels != 0.5]
-        own_points = np.count_nonzero(~np.isnan(values[:, POINT]))
-        self.skipped["crossed quantiles, which were sorted"] += quantiles.complete(values, levels)
+        completed = quantiles.complete(values, levels)
+        infinite = np.abs(truth) > quantiles.LARGEST
+        truth[infinite] = np.nan
+        self.skipped["infinite truths"] = int(np.count_nonzero(infinite))
+        self.skipped["infinite forecasts"] = completed.infinite
+        self.skipped["forecasts with crossed quantiles, which were sorted"] = completed.crossed
         self.skipped = +self.skipped
         self.example = rows.example
         self.forecasts = Forecasts(
@@ -138,12 +137,15 @@ class Layout:
             truth=truth,
             dated=rows.dated,
             period=rows.period,
-            gives_quantiles=np.isfinite(outer).any(0),
-            has_points=bool(2 * own_points > np.count_nonzero(~np.isnan(values[:, POINT]))),
+            has_points=completed.has_points,
+            gives_quantiles=completed.gives_quantiles,
         )
 
 
 def empty_values(rows: int, levels: int, members: int) -> np.ndarray:
+    for count, what in ((members, "members"), (levels, "quantile levels")):
+        if count > MOST_MEMBERS:
+            raise InputError(f"there are {count:,} {what}, and the limit is {MOST_MEMBERS:,}.")
     if rows * (1 + levels) * members > MOST_VALUES:
         raise InputError(
             f"{rows:,} rows, {levels:,} quantile levels and {members:,} members make over "
@@ -157,10 +159,12 @@ def align(
     ids: Sequence[str],
     time: times.Times,
     cutoff: times.Times | None,
-    rows: Any,
     period: float | None,
+    rows: Any = slice(None),
+    numbered: np.ndarray | None = None,
 ) -> Aligned:
-    """Align `rows` of the frame. `period` is that of the fit, if there has been one."""
+    """Align `rows` of the frame. `period` is that of the fit, if there has been one.
+    `numbered` has the input's row for each of the frame's, where those differ."""
     ids = sorted(ids)
     source = np.arange(len(frame))[rows]
     if not len(source):
@@ -170,7 +174,7 @@ def align(
     codes = [each[rows] for _, each in parts] + [clock.codes[rows] for clock in clocks]
     for clock, each in zip(clocks, codes[len(ids) :], strict=True):
         if each.min() < 0:
-            row = int(source[each.argmin()])
+            row = int((source if numbered is None else numbered[source])[each.argmin()])
             raise InputError(f"row {row} has no {'time' if clock is time else 'cutoff'}.", row=row)
     if cutoff is not None and cutoff.dated != time.dated:
         raise InputError("times and cutoffs must both be dates, or both be numbers.")
@@ -187,6 +191,7 @@ def align(
     else:
         cutoffs = cutoff.at(example)
         period = period or times.period(np.abs(moments - cutoffs), time.dated) or 1.0
+    example = example if numbered is None else numbered[example]
     return Aligned(keys, series, cutoffs, moments, time.dated, period, example, place)
 
 

@@ -1,11 +1,12 @@
 """The hubverse's layout: a row for each member, task, output type and quantile level."""
 
 from collections import Counter
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import narwhals as nw
 import numpy as np
 
+from consensa._simd.jit import kernel
 from consensa.errors import InputError
 from consensa.forecast import frames, layout, quantiles, times
 from consensa.forecast.frames import Frame
@@ -15,14 +16,24 @@ MODEL, TYPE, TYPE_ID, VALUE = "model_id", "output_type", "output_type_id", "valu
 HORIZON = "horizon"
 TYPES = ("mean", "median", "quantile")
 MEAN, MEDIAN, QUANTILE = range(len(TYPES))
+_NO_LEVEL, _TWO_VALUES, _TWO_TRUTHS = range(1, 4)
 
 
 def is_long(frame: Frame) -> bool:
     return TYPE in frame.columns and VALUE in frame.columns
 
 
+class _Runs(NamedTuple):
+    """Successive rows that differ only in their level and value. Keys are read once for each."""
+
+    start: np.ndarray
+    end: np.ndarray
+    kind: np.ndarray  # a place in TYPES
+    member: np.ndarray
+
+
 class Long(Layout):
-    """A row's `output` is 0 for a mean, 1 for a median, and from 2 on for each quantile level."""
+    """`given` says which outputs each row has: a mean, a median, and then each quantile level."""
 
     in_rounds = True
     point_is_central = False
@@ -45,103 +56,81 @@ class Long(Layout):
         self.key_columns = [name for name in frame.columns if name not in outputs]
         ids = [name for name in self.key_columns if name not in (time_col, cutoff_col, HORIZON)]
 
-        time = times.read(frame[time_col])
-        models = frames.coded(frame[MODEL])
-        kinds = self._kinds()
-        rows = self._usable_rows(models, kinds, time, columns)
-        cutoff = _cutoffs(frame, cutoff_col, time, period)
-        aligned = layout.align(frame, ids, time, cutoff, rows, period)
-        members, member = _members(frames.Coded(models.values, models.codes[rows]))
-        levels, output = self._outputs(kinds[rows], rows)
-        self.given = np.zeros((len(aligned.series), QUANTILE + len(levels)), bool)
-        self.given.ravel()[aligned.place * self.given.shape[1] + output] = True
+        keys = frame.select(MODEL, TYPE, *ids, time_col, *_origin_column(frame, cutoff_col))
+        starts = frames.run_starts(keys)
+        heads = keys[starts]
+        time = times.read(heads[time_col], starts)
+        usable, runs, members = self._usable(heads, starts, time, columns)
+        cutoff = _cutoffs(heads, starts, cutoff_col, time, period)
+        aligned = layout.align(heads, ids, time, cutoff, period, usable, starts)
+        self._adopt(aligned, members, *self._values(runs, aligned, members, truth_col))
+
+    def _usable(
+        self, heads: Frame, starts: np.ndarray, time: times.Times, columns: Columns
+    ) -> tuple[np.ndarray, _Runs, list[str]]:
+        """The places of the runs that are blended, those runs, and their members in order."""
+        ends = np.append(starts[1:], len(self.frame))
+        names, model = layout.sorted_text(frames.coded(heads[MODEL]))
+        if (model == 0).any():
+            row = int(starts[model.argmin()])
+            raise InputError(f"row {row} has no {MODEL}.", row=row)
+        types, of_run = layout.sorted_text(frames.coded(heads[TYPE]))
+        kinds = [TYPES.index(name) if name in TYPES else -1 for name in np.char.lower(types)]
+        for name, kind, count in zip(
+            types, kinds, np.bincount(of_run, ends - starts), strict=False
+        ):
+            if kind < 0:
+                self.skipped[f"rows of type {name or 'missing'}"] = int(count)
+        kind = np.array(kinds)[of_run]
+        timeless = (kind >= 0) & (time.codes < 0)
+        self.skipped["rows without a time"] = int((ends - starts)[timeless].sum())
+        selected = np.array([columns.selects(name) for name in names])[model]
+        usable = np.flatnonzero((kind >= 0) & ~timeless & selected)
+        if not len(usable):
+            raise InputError("no member has a row with a time and a mean, median or quantile.")
+        example, member = frames.combine([model[usable]], len(usable))
+        runs = _Runs(starts[usable], ends[usable], kind[usable], member)
+        return usable, runs, names[model[usable[example]]].tolist()
+
+    def _values(
+        self, runs: _Runs, aligned: Aligned, members: list[str], truth_col: str | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The quantile levels, the values and the truths."""
+        ids = frames.coded(self.frame[TYPE_ID])
+        named = np.array([*map(frames.number, ids.values), np.nan]).round(quantiles.DIGITS)
+        is_level = (named > 0) & (named < 1)
+        if (runs.end - runs.start)[runs.kind == QUANTILE].sum() < len(self.frame):
+            is_level &= _among_quantiles(runs, ids)  # the ids of a cdf are numbers too
+        medians = [0.5] if (runs.kind == MEDIAN).any() else []
+        levels = quantiles.with_median([*named[is_level], *medians])
+        places = np.where(is_level, np.searchsorted(levels, named), -1)
 
         values = layout.empty_values(len(aligned.series), len(levels), len(members))
-        self._fill(values, aligned, members, member, output, levels, rows)
         truth = np.full(len(values), np.nan)
-        if truth_col is not None:
-            _gather_truth(truth, frames.numbers(frame[truth_col])[rows], aligned)
-        self._adopt(aligned, members, levels, values, truth)
+        self.given = np.zeros((len(values), QUANTILE + len(levels)), bool)
+        median = np.full(values[:, 0].shape if medians else (0, 0), np.nan)
+        said = frames.numbers(self.frame[VALUE])
+        truths = said[:0] if truth_col is None else frames.numbers(self.frame[truth_col])
+        inputs = (*runs, aligned.place, ids.codes, places, _plain(said), _plain(truths))
+        problem, run, row = _scatter(*inputs, values, median, truth, self.given)
+        if problem:
+            raise self._refusal(problem, row, members[runs.member[run]], aligned, run)
+        if medians:  # a member's 0.5 quantile goes before its median
+            half = values[:, 1 + np.searchsorted(levels, 0.5)]
+            np.copyto(half, median, where=np.isnan(half))
+        return levels, values, truth
 
-    def _kinds(self) -> np.ndarray:
-        """Each row's place in TYPES, or -1."""
-        given = frames.coded(self.frame[TYPE])
-        names = [str(name).strip().lower() for name in given.values]
-        for place, name in enumerate([*names, "missing"]):
-            if name not in TYPES:
-                count = np.count_nonzero(given.codes == (place if place < len(names) else -1))
-                self.skipped[f"rows of type {name}"] += int(count)
-        kinds = [TYPES.index(name) if name in TYPES else -1 for name in names]
-        return given.spread(np.array(kinds, np.int8), np.int8(-1))
-
-    def _usable_rows(
-        self, models: frames.Coded, kinds: np.ndarray, time: times.Times, columns: Columns
-    ) -> Any:
-        if len(models.codes) and models.codes.min() < 0:
-            row = int(models.codes.argmin())
-            raise InputError(f"row {row} has no {MODEL}.", row=row)
-        usable = kinds >= 0
-        self.skipped["rows without a time"] += int(np.count_nonzero(usable & (time.codes < 0)))
-        usable &= time.codes >= 0
-        selected = [columns.selects(frames.text(name)) for name in models.values]
-        if not all(selected):
-            usable &= models.spread(selected, False)
-        if not usable.any():
-            raise InputError("no member has a row with a time and a mean, median or quantile.")
-        return slice(None) if usable.all() else np.flatnonzero(usable)
-
-    def _outputs(self, kinds: np.ndarray, rows: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The quantile levels, and each row's output."""
-        given = frames.coded(self.frame[TYPE_ID])
-        codes = given.codes[rows]
-        is_quantile = kinds == QUANTILE
-        named = np.array([*map(frames.number, given.values), np.nan]).round(quantiles.DIGITS)
-        used = np.zeros(len(named), bool)
-        used[codes[is_quantile]] = True
-        wrong = used & ~((named > 0) & (named < 1))
-        if wrong.any():
-            row = int(np.arange(len(self.frame))[rows][np.argmax(is_quantile & wrong[codes])])
-            raise InputError(
-                f"row {row} is a quantile whose {TYPE_ID} is {self.frame[TYPE_ID][row]!r}; "
-                "it must lie between 0 and 1.",
-                row=row,
-            )
-        has_medians = (kinds == MEDIAN).any()
-        levels = quantiles.with_median([*named[used], *([0.5] if has_medians else [])])
-        outputs = QUANTILE + np.searchsorted(levels, named)
-        return levels, np.where(is_quantile, outputs[codes], kinds)
-
-    def _fill(
-        self,
-        values: np.ndarray,
-        aligned: Aligned,
-        members: list[str],
-        member: np.ndarray,
-        output: np.ndarray,
-        levels: np.ndarray,
-        rows: Any,
-    ) -> None:
-        given = frames.numbers(self.frame[VALUE])[rows]
-        slots = np.r_[0, 1 + np.searchsorted(levels, 0.5), 1 : 1 + len(levels)]
-        cells = (aligned.place * values.shape[1] + slots[output]) * len(members) + member
-        flat = values.ravel()
-        known = ~np.isnan(given)
-        # A median row gives way to the same member's 0.5 quantile.
-        for part in (known & (output == MEDIAN), known & (output != MEDIAN)):
-            where, said = (cells, given) if part.all() else (cells[part], given[part])
-            flat[where] = said
-            differs = flat[where] != said
-            if differs.any():
-                line = np.flatnonzero(part)[differs.argmax()]
-                row = int(np.arange(len(self.frame))[rows][line])
-                name = members[member[line]]
-                raise InputError(
-                    f"member {name!r} has two different values for one output of "
-                    f"{aligned.spell(aligned.place[line])}; one is in row {row}. Keep one, or "
-                    "check that cutoff_col names the column that tells them apart.",
-                    member=name,
-                    row=row,
-                )
+    def _refusal(self, problem: int, row: int, member: str, rows: Aligned, run: int) -> InputError:
+        where = rows.spell(rows.place[run])
+        message = {
+            _NO_LEVEL: f"member {member!r} has a quantile for {where} whose {TYPE_ID} is "
+            f"{self.frame[TYPE_ID][row]}, in row {row}; it must lie between 0 and 1.",
+            _TWO_VALUES: f"member {member!r} has two different values for one output of {where}; "
+            f"one is in row {row}. Keep one, or check that cutoff_col names the column that tells "
+            "them apart.",
+            _TWO_TRUTHS: f"the rows for {where} hold different truths; one is in row {row}.",
+        }
+        return InputError(message[problem], member=member, row=row)
 
     def only(self, chosen: np.ndarray) -> Self:
         part = super().only(chosen)
@@ -167,33 +156,80 @@ class Long(Layout):
         return result.select(*order).to_native()
 
 
-def _members(models: frames.Coded) -> tuple[list[str], np.ndarray]:
-    """The models that have a usable row, in order, and each row's place among them."""
-    names = np.array([frames.text(name) for name in models.values])
-    members = np.unique(names[np.bincount(models.codes, minlength=len(names)) > 0])
-    return members.tolist(), np.searchsorted(members, names)[models.codes]
+def _origin_column(frame: Frame, cutoff_col: str | None) -> list[str]:
+    return [cutoff_col] if cutoff_col else [HORIZON] if HORIZON in frame.columns else []
 
 
 def _cutoffs(
-    frame: Frame, column: str | None, time: times.Times, period: float | None
+    heads: Frame, rows: np.ndarray, column: str | None, time: times.Times, period: float | None
 ) -> times.Times | None:
     """From their own column, or else counted back from the time by the horizon."""
     if column is not None:
-        return times.read(frame[column])
-    if HORIZON not in frame.columns:
+        return times.read(heads[column], rows)
+    if HORIZON not in heads.columns:
         return None
     period = period or times.period(np.diff(time.distinct), time.dated) or 1.0
-    steps = np.rint((time.at() - time.distinct[0]) / period) - frames.numbers(frame[HORIZON])
+    steps = np.rint((time.at() - time.distinct[0]) / period) - frames.numbers(heads[HORIZON])
     distinct = np.unique(steps[~np.isnan(steps)])
     codes = np.where(np.isnan(steps), -1, np.searchsorted(distinct, steps))
     return times.Times(time.distinct[0] + distinct * period, codes, time.dated)
 
 
-def _gather_truth(truth: np.ndarray, given: np.ndarray, aligned: Aligned) -> None:
-    known = ~np.isnan(given)
-    place, given = (aligned.place, given) if known.all() else (aligned.place[known], given[known])
-    truth[place] = given
-    differs = truth[place] != given
-    if differs.any():
-        where = aligned.spell(place[differs.argmax()])
-        raise InputError(f"the rows for {where} hold different truths.")
+def _among_quantiles(runs: _Runs, ids: frames.Coded) -> np.ndarray:
+    """Whether each id, and then the missing one, stands in a quantile's row."""
+    steps = np.zeros(len(ids.codes) + 1, np.int8)
+    steps[runs.start[runs.kind == QUANTILE]] += 1
+    steps[runs.end[runs.kind == QUANTILE]] -= 1
+    used = np.zeros(len(ids.values) + 1, bool)
+    used[ids.codes[np.cumsum(steps[:-1], dtype=np.int8) > 0]] = True
+    return used
+
+
+def _plain(column: np.ndarray) -> np.ndarray:
+    """One type of array, so that the kernel is compiled once."""
+    view = np.ascontiguousarray(column).view()
+    view.flags.writeable = False
+    return view
+
+
+@kernel
+def _scatter(
+    start: np.ndarray,
+    end: np.ndarray,
+    kind: np.ndarray,
+    member: np.ndarray,
+    place: np.ndarray,
+    ids: np.ndarray,
+    level_of_id: np.ndarray,
+    said: np.ndarray,
+    truths: np.ndarray,
+    values: np.ndarray,
+    median: np.ndarray,
+    truth: np.ndarray,
+    given: np.ndarray,
+) -> tuple[int, int, int]:
+    """Put each row in the last four. Returns the first problem, or 0, with its run and row."""
+    for run in range(len(start)):
+        at = place[run]
+        who = member[run]
+        for row in range(start[run], end[run]):
+            if len(truths) and not np.isnan(truths[row]):
+                if truth[at] != truths[row] and not np.isnan(truth[at]):
+                    return _TWO_TRUTHS, run, row
+                truth[at] = truths[row]
+            level = level_of_id[ids[row]] if kind[run] == QUANTILE else 0
+            if level < 0:
+                return _NO_LEVEL, run, row
+            given[at, kind[run] + level] = True
+            if np.isnan(said[row]):
+                continue
+            if kind[run] == MEDIAN:
+                before = median[at, who]
+                median[at, who] = said[row]
+            else:
+                slot = 0 if kind[run] == MEAN else 1 + level
+                before = values[at, slot, who]
+                values[at, slot, who] = said[row]
+            if before != said[row] and not np.isnan(before):
+                return _TWO_VALUES, run, row
+    return 0, 0, 0

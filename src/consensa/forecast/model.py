@@ -24,6 +24,8 @@ class Blended(NamedTuple):
     point: np.ndarray
     bounds: np.ndarray  # (rows, levels); NaN where nothing says how wide they are
     used: Forecasts  # the members' values after repairs
+    weights: np.ndarray  # (rows, members), before trimming
+    doubted: np.ndarray  # (rows, members); these have no part in stacking
     findings: Findings | None
 
 
@@ -48,29 +50,36 @@ class Model:
         """The point, and the quantiles at `levels`."""
         self._check(forecasts)
         findings = self._find_faults(forecasts)
+        weights = self.pool.weights(forecasts, self.columns(forecasts))
+        doubted = np.zeros(weights.shape, bool)
         if findings is not None and self.options.self_correct != "warn":
             forecasts = findings.apply(forecasts)
+            doubted = findings.doubted(forecasts, trusted(forecasts, self.options))
+            pooling.temper(weights, doubted, forecasts.points)
         quantile = self.options.quantile
         wanted = levels if quantile is None else np.union1d(levels, [quantile])
-        point, bounds = self._blend(on_loss_scale(forecasts, self.options), wanted)
+        point, bounds = self._blend(
+            on_loss_scale(forecasts, self.options), weights, doubted, wanted
+        )
         if self.options.loss == "squared_log_error":
             point, bounds = np.expm1(point), np.expm1(bounds)
         if quantile is not None:
             at_quantile = bounds[:, np.searchsorted(wanted, quantile)]
             point = np.where(np.isnan(at_quantile), point, at_quantile)
-        return Blended(point, bounds[:, np.searchsorted(wanted, levels)], forecasts, findings)
+        bounds = bounds[:, np.searchsorted(wanted, levels)]
+        return Blended(point, bounds, forecasts, weights, doubted, findings)
 
-    def shares(self, used: Forecasts) -> np.ndarray:
+    def shares(self, blended: Blended) -> np.ndarray:
         """Each member's part in each row's point, before any bias is taken off."""
-        used = on_loss_scale(used, self.options)
+        used = on_loss_scale(blended.used, self.options)
         columns = self.columns(used)
-        ranked = Ranked(np.ascontiguousarray(used.values[:, : POINT + 1]))
-        weights = self.pool.weights(used, columns)
+        ranked = Ranked.of_points(used)
+        weights = blended.weights
         shares = ranked.shares(self.pool.trim, weights)
         if self.stack is None:
             return shares
         pooled = ranked.pool(self.pool.trim, weights)[:, POINT]
-        added = self.stack.shares(used.points, pooled, columns)
+        added = self.stack.shares(np.where(blended.doubted, np.nan, used.points), pooled, columns)
         return shares * (1 - added.sum(1, keepdims=True)) + added
 
     def columns(self, forecasts: Forecasts) -> np.ndarray:
@@ -95,16 +104,20 @@ class Model:
         norms = self.baseline.norms(forecasts, gaps, self.columns(forecasts))
         return faults.find(forecasts, gaps, norms, trusted(forecasts, self.options), search=True)
 
-    def _blend(self, forecasts: Forecasts, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _blend(
+        self, forecasts: Forecasts, weights: np.ndarray, doubted: np.ndarray, levels: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         columns = self.columns(forecasts)
-        slots = Ranked(forecasts.values).pool(self.pool.trim, self.pool.weights(forecasts, columns))
+        slots = Ranked(forecasts.values).pool(self.pool.trim, weights)
         pooled = point = slots[:, POINT]
         for bias in self.biases:
             point = point + bias.of(forecasts, point)
         if self.damping is not None:
             point = point + self.damping.of(forecasts, pooled)
         if self.stack is not None:
-            point = point + self.stack.of(forecasts.points, pooled, columns)
+            point = point + self.stack.of(
+                np.where(doubted, np.nan, forecasts.points), pooled, columns
+            )
         if self.floor is None:
             at_least_zero = floor.members_keep_to_zero(forecasts)
         else:
@@ -121,8 +134,8 @@ class Model:
         lacking = np.isnan(bounds).all(1) & ~np.isnan(point)
         if self.errors is not None and len(levels) and lacking.any():
             spread = pooling.spread(forecasts.points, pooled)
-            errors = self.errors.errors(forecasts, point, spread, levels)
-            bounds[lacking] = (point[:, None] + errors)[lacking]
+            around = self.errors.bounds(forecasts, point, spread, levels, at_least_zero)
+            bounds[lacking] = around[lacking]
         lowest = np.where(at_least_zero, 0, -np.inf)
         uncrossed = np.where(np.isnan(bounds), np.nan, np.fmax.accumulate(bounds, axis=1))
         return np.maximum(point, lowest), np.maximum(uncrossed, lowest[:, None])

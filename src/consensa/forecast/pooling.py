@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from consensa._simd.jit import kernel
-from consensa.forecast.table import ALL, POINT, Forecasts, Lookup, pick
+from consensa.forecast.table import ALL, POINT, Forecasts, Lookup, pick, ratio
 
 MEAN = 0.0
-ROBUST = 0.2  # the share of the weight that is trimmed from each end, unless truths choose another
+ROBUST = 0.2  # the share of the weight that is trimmed from each end, unless truths prefer another
+CONSENSUS = 0.35  # without truths to show which members are poor, a third of them may be
 MEDIAN = 0.5 - 1e-7
 WIDEST_LOG_WEIGHT = 15  # from the best member to the worst, which still counts where it is alone
 CHUNK = 2**17  # values at a time, so that temporary arrays stay in the processor's cache
@@ -17,7 +18,7 @@ CHUNK = 2**17  # values at a time, so that temporary arrays stay in the processo
 
 @dataclass(frozen=True)
 class Pool:
-    trim: float = ROBUST
+    trim: float = CONSENSUS
     skills: tuple[Lookup, ...] = ()  # log-weights, (groups, members), which add up
 
     def weights(self, forecasts: Forecasts, columns: np.ndarray) -> np.ndarray:
@@ -39,6 +40,15 @@ def weights_from(logs: np.ndarray) -> np.ndarray:
     return np.exp(np.clip(logs, -limit, limit), dtype=np.float32)
 
 
+def temper(weights: np.ndarray, doubted: np.ndarray, points: np.ndarray) -> None:
+    """A member earned its weight while it behaved as usual. Where it is in doubt, it gets no more
+    than the others' mean. Works in place."""
+    rows = np.flatnonzero(doubted.any(1))
+    others = ~doubted[rows] & ~np.isnan(points[rows])
+    ordinary = ratio((weights[rows] * others).sum(1), others.sum(1), np.inf)
+    weights[rows] = np.minimum(weights[rows], np.where(doubted[rows], ordinary[:, None], np.inf))
+
+
 def chunks(values: np.ndarray) -> Iterator[slice]:
     step = max(CHUNK // int(np.prod(values.shape[1:])), 1)
     return (slice(start, start + step) for start in range(0, len(values), step))
@@ -51,8 +61,12 @@ class Ranked:
         self.values = values
         self.order = _order(values) if order is None else order
 
-    def take(self, rows: np.ndarray) -> "Ranked":
+    def take(self, rows: slice) -> "Ranked":
         return Ranked(self.values[rows], self.order[rows])
+
+    @classmethod
+    def of_points(cls, forecasts: Forecasts) -> "Ranked":
+        return cls(np.ascontiguousarray(forecasts.values[:, : POINT + 1]))
 
     def pool(self, trim: float, weights: np.ndarray | None = None) -> np.ndarray:
         """(rows, slots), with NaN where nobody answered. Without weights, all are equal."""
@@ -73,7 +87,7 @@ class Ranked:
 
 
 def _order(values: np.ndarray) -> np.ndarray:
-    order = np.empty(values.shape, np.int32)
+    order = np.empty(values.shape, np.int16)
     for rows in chunks(values):
         part = values[rows]
         order[rows] = np.where(np.isnan(part), np.inf, part).argsort()  # NaN would slow the sort

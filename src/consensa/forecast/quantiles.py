@@ -1,14 +1,16 @@
 """Quantile levels, and quantiles at levels other than those that were given."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
+from consensa._simd.jit import kernel
 from consensa._utils import order
 from consensa.engine.intervals import check_level
 
+LARGEST = 1e100  # beyond this a value is no forecast, and its square is near overflow
 DIGITS = 7  # levels that agree this far are one, even if one of them was stored as a float32
 
 
@@ -47,42 +49,78 @@ def interpolate(values: np.ndarray, levels: np.ndarray, wanted: np.ndarray) -> n
     return np.where(along == 1, high, between)
 
 
-def complete(values: np.ndarray, levels: np.ndarray) -> int:
+class Completed(NamedTuple):
+    """What the members gave, before it was completed."""
+
+    infinite: int  # values, which are dropped
+    crossed: int  # forecasts, whose quantiles are sorted
+    has_points: bool  # whether most forecasts had a point
+    gives_quantiles: np.ndarray  # for each member
+
+
+def complete(values: np.ndarray, levels: np.ndarray) -> Completed:
     """Give each member that answers a row a point and every level, so that all are blended and
-    scored alike. Works in place, and returns how many forecasts had crossed quantiles."""
-    if not len(levels):
-        return 0
+    scored alike. Works in place."""
     points = values[:, 0]
     bounds = values[:, 1:]
+    counts = np.zeros(points.shape, np.int16)
+    crossed = np.zeros(points.shape, np.bool_)
+    infinite = _survey(values, counts, crossed)
+    if not len(levels):
+        return Completed(infinite, 0, True, np.zeros(points.shape[1], bool))
     middle = int(np.searchsorted(levels, 0.5))
-    crossed = _sort_crossed(bounds)
-    _median_from_point(points, bounds, middle)
-    counts = len(levels) - np.isnan(bounds).sum(1, dtype=np.int32)
+    _sort(bounds, crossed)
+    has_point = ~np.isnan(points)
+    has_median = ~np.isnan(bounds[:, middle])
+    found = Completed(
+        infinite,
+        int(np.count_nonzero(crossed)),
+        bool(2 * np.count_nonzero(has_point) > np.count_nonzero(has_point | (counts > 0))),
+        np.asarray((counts > has_median).any(0)),
+    )
+    _median_from_point(points, bounds, middle, has_point & ~has_median)
+    counts += has_point & ~has_median
     partial = (counts > 0) & (counts < len(levels))
     for member in np.flatnonzero(partial.any(0)):
         rows = np.flatnonzero(partial[:, member] & (counts[:, member] > 1))
         bounds[rows, :, member] = _fill_levels(bounds[rows, :, member], levels)
     _borrow_shape(bounds, middle, partial & (counts == 1))
-    np.copyto(points, bounds[:, middle], where=np.isnan(points))
-    return crossed
+    np.copyto(points, bounds[:, middle], where=~has_point)
+    return found
 
 
-def _sort_crossed(bounds: np.ndarray) -> int:
-    highest = bounds[:, 0].copy()
-    crossed = np.zeros(highest.shape, bool)
-    for slot in range(1, bounds.shape[1]):
-        crossed |= bounds[:, slot] < highest
-        np.fmax(highest, bounds[:, slot], out=highest)
-    rows, members = np.nonzero(crossed)
+@kernel
+def _survey(values: np.ndarray, counts: np.ndarray, crossed: np.ndarray) -> int:
+    """Count each forecast's quantiles and mark those that cross. Drop and count infinite values."""
+    rows, slots, members = values.shape
+    infinite = 0
+    for row in range(rows):
+        for member in range(members):
+            highest = -np.inf
+            for slot in range(slots):
+                value = values[row, slot, member]
+                if abs(value) > LARGEST:
+                    values[row, slot, member] = np.nan
+                    infinite += 1
+                elif slot > 0 and not np.isnan(value):
+                    counts[row, member] += 1
+                    if value < highest:
+                        crossed[row, member] = True
+                    highest = value
+    return infinite
+
+
+def _sort(bounds: np.ndarray, crossed: np.ndarray) -> None:
+    rows, members = np.divmod(np.flatnonzero(crossed), crossed.shape[1])
     given = bounds[rows, :, members]
     ordered = np.sort(given)
     given[~np.isnan(given)] = ordered[~np.isnan(ordered)]
     bounds[rows, :, members] = given
-    return len(rows)
 
 
-def _median_from_point(points: np.ndarray, bounds: np.ndarray, middle: int) -> None:
-    lacking = np.isnan(bounds[:, middle]) & ~np.isnan(points)
+def _median_from_point(
+    points: np.ndarray, bounds: np.ndarray, middle: int, lacking: np.ndarray
+) -> None:
     if lacking.any():
         below = np.fmax.reduce(bounds[:, :middle], axis=1, initial=-np.inf)
         above = np.fmin.reduce(bounds[:, middle + 1 :], axis=1, initial=np.inf)

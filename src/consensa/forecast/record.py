@@ -9,7 +9,7 @@ from consensa.forecast.baseline import Baseline
 from consensa.forecast.bias import Bias
 from consensa.forecast.damping import Damping
 from consensa.forecast.floor import Floor
-from consensa.forecast.intervals import PRIOR_SLOPES, ErrorLaw
+from consensa.forecast.intervals import HEIGHTS, PRIOR_SLOPES, ErrorLaw
 from consensa.forecast.layout import Columns
 from consensa.forecast.model import Model
 from consensa.forecast.pooling import MEDIAN, Pool
@@ -98,6 +98,7 @@ _ERRORS = Record(
     factors=("factors", Each(_lookup())),
     known_series=("known", HISTOGRAM),
     new_series=("new", HISTOGRAM),
+    zero_shares=("zeros", Array(len(HEIGHTS))),
 )
 _FLOOR = Record(
     Floor,

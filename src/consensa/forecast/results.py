@@ -7,14 +7,13 @@ import numpy as np
 from consensa.errors import InputError
 from consensa.forecast import explanation, quantiles
 from consensa.forecast.layout import Layout
-from consensa.forecast.model import Model
-from consensa.forecast.table import Forecasts
+from consensa.forecast.model import Blended, Model
 from consensa.health import Health
 
 
 class Result(NamedTuple):
     frame: Any
-    used: Forecasts  # the members' values after repairs
+    blended: Blended
     health: dict[str, Health]
     unanswered: int  # rows
 
@@ -33,7 +32,7 @@ def predict(model: Model, table: Layout, level: Any) -> Result:
         bounds = np.where(levels < 0.5, np.minimum(bounds, point), np.maximum(bounds, point))
     return Result(
         table.write(blended.point, levels, bounds, asked=level is not None),
-        blended.used,
+        blended,
         explanation.member_health(table, blended.findings, model),
         int(np.count_nonzero(np.isnan(blended.point) & np.isnan(bounds).all(1))),
     )

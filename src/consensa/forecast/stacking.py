@@ -11,7 +11,7 @@ import numpy as np
 
 from consensa.forecast import bias, pooling
 from consensa.forecast.table import pick, ratio
-from consensa.forecast.trial import POINT_ROWS, SURE, Lesson, Trial
+from consensa.forecast.trial import SURE, Lesson
 
 REACH = 1.5  # a distance counts up to this many times the members' mean distance
 RIDGES = (40.0, 0.4, 4.0, 400.0)  # in rows with no error, for each member; the usual first
@@ -43,19 +43,23 @@ def fit(lesson: Lesson, pooled: np.ndarray, point: np.ndarray) -> tuple[Stack | 
     """The stack if held-out rows bear it out, and the held-out points with it added."""
     if not 1 < len(lesson.forecasts.members) <= MOST_MEMBERS:
         return None, point
-    distances = _distances(lesson.forecasts.points, pooled)
-    trial = Trial(lesson, [lesson.point_measure()], POINT_ROWS, common=True)
+    points = lesson.forecasts.points
+    distances = np.empty(points.shape, np.float32)  # in units of each row's size
+    for rows in pooling.chunks(points):
+        distances[rows] = _distances(points[rows], pooled[rows]) * ratio(1, lesson.size[rows, None])
+
+    def steps(solved: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
+        coefficients = solved.astype(np.float32)[lesson.holdout.fold[rows]]
+        return np.einsum("rm,rm->r", distances[rows], coefficients) * lesson.size[rows]
+
+    trial = lesson.point_trial()
     present = point[trial.rows]
-    sample = distances[trial.rows]
-    candidates = (
-        (solved, present + np.einsum("rm,rm->r", sample, solved[trial.fold]))
-        for solved in _solutions(lesson, distances, bias.scaled_residual(lesson, point))
-    )
-    chosen = trial.choose_or_first(present, candidates, SURE)
+    solutions = _solutions(lesson, distances, bias.scaled_residual(lesson, point))
+    tried = ((solved, present + steps(solved, trial.rows)) for solved in solutions)
+    chosen = trial.choose_if_promising(present, tried, SURE)
     if chosen is None:
         return None, point
-    added = np.einsum("rm,rm->r", distances, chosen[lesson.holdout.fold])
-    return Stack(chosen[-1].copy()), point + added
+    return Stack(chosen[-1].copy()), point + steps(chosen, slice(None))
 
 
 def _solutions(lesson: Lesson, distances: np.ndarray, residual: np.ndarray) -> Iterator[np.ndarray]:
@@ -65,7 +69,7 @@ def _solutions(lesson: Lesson, distances: np.ndarray, residual: np.ndarray) -> I
     grams = np.empty((holdout.count, members, members))
     moments = np.empty((holdout.count, members, 1))
     for block, rows in enumerate(holdout.blocks()):
-        features = distances[rows] * ratio(1, lesson.size[rows, None])
+        features = distances[rows].astype(float)
         grams[block] = features.T @ features
         moments[block, :, 0] = residual[rows] @ features
     one_row = np.trace(grams.sum(0)) / distances.size

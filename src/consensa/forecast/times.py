@@ -29,14 +29,16 @@ class Times(NamedTuple):
         return np.append(self.distinct, np.nan)[self.codes[rows]]
 
 
-def read(column: nw.Series[Any]) -> Times:
+def read(column: nw.Series[Any], rows: np.ndarray | None = None) -> Times:
+    """`rows` are the cells' own rows, if the column is a part of the input's."""
     given = frames.coded(column)
     moments = []
     for place, value in enumerate(given.values):
         try:
             moments.append(_parse(value))
         except ValueError:
-            row = int(np.argmax(given.codes == place))
+            first = np.argmax(given.codes == place)
+            row = int(first if rows is None else rows[first])
             raise InputError(
                 f"column {column.name!r} holds {value!r} in row {row}. A time must be a number or "
                 "a date, and a date in text must be written year first, as 2024-01-31 is.",

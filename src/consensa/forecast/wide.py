@@ -31,7 +31,7 @@ class Wide(Layout):
         others = [name for name in frame.columns if name not in (*self.key_columns, truth)]
         outputs = _outputs(others, columns)
         cutoffs = None if cutoff is None else times.read(frame[cutoff])
-        rows = layout.align(frame, ids, times.read(frame[time]), cutoffs, slice(None), period)
+        rows = layout.align(frame, ids, times.read(frame[time]), cutoffs, period)
         _refuse_repeats(rows)
         members = sorted({member for member, _ in outputs.values()})
         self.given = [level for _, level in outputs.values() if level is not None]
