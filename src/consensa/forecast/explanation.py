@@ -15,7 +15,7 @@ NOTABLE_DISSENT = 0.03  # of the paths; in a large table every member dissents o
 NO_ANSWER = "it gave no answer"
 _REASONS = {
     Fault.NONE: "",
-    Fault.DISSENT: "it is far from the others, and is kept, at an ordinary weight, since it may know more",
+    Fault.DISSENT: "it is far from the others, but is kept since it may know more",
     Fault.FAR: "it is much further from the others than it has been",
     Fault.WILD: "it gave a wild value",
     Fault.UNITS: "it seems to be in other units, at {factor:.3g} times the others",

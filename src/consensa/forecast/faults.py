@@ -64,11 +64,11 @@ class Findings:
     def left_out(self) -> np.ndarray:
         return (self.fault > Fault.DISSENT) & (self.fault != Fault.REPAIRED)
 
-    def apply(self, forecasts: Forecasts) -> Forecasts:
+    def apply(self, forecasts: Forecasts, *, in_place: bool = False) -> Forecasts:
         acted = self.fault > Fault.DISSENT
         if not acted.any():
             return forecasts
-        values = forecasts.values.copy()
+        values = forecasts.values if in_place else forecasts.values.copy()
         rows, members = np.nonzero(acted[forecasts.path])
         divisors = np.where(self.left_out, np.nan, self.factor)
         values[rows, :, members] /= divisors[forecasts.path[rows], members, None]

@@ -23,6 +23,7 @@ COMMON_SHARE = 0.1  # of the paths' squared mean errors, above which series move
 
 
 def fit(forecasts: Forecasts, options: Options) -> Model:
+    """Faults are mended in `forecasts` itself, which saves a copy of the largest array."""
     if options.loss == "squared_log_error" and (forecasts.truth < 0).any():
         raise InputError("squared_log_error needs truths of zero or more, and some are negative.")
     model = Model(
@@ -42,7 +43,7 @@ def fit(forecasts: Forecasts, options: Options) -> Model:
             findings = faults.find(
                 forecasts, gaps, norms, trusted(forecasts, options), search=False
             )
-            forecasts = findings.apply(forecasts)
+            forecasts = findings.apply(forecasts, in_place=True)
     labelled = ~np.isnan(forecasts.truth) & ~np.isnan(forecasts.points).all(1)
     if not labelled.any():
         return model
