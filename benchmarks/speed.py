@@ -7,7 +7,6 @@ import pickle
 import time
 import tracemalloc
 import warnings
-from collections.abc import Callable
 from functools import partial
 from operator import methodcaller
 from pathlib import Path
@@ -16,18 +15,16 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import polars as pl
-from scipy.special import softmax
 from sklearn import datasets, ensemble, linear_model, naive_bayes, tree
 from sklearn.model_selection import KFold, StratifiedKFold
 from threadpoolctl import threadpool_limits
 
 import consensa
-from benchmarks import commands
+from benchmarks import commands, workloads
 from benchmarks.accuracy import dawid_skene, read_votes
 from benchmarks.panels import predict, table
-from consensa.panel import Sparse
+from benchmarks.timing import Call, Stacking, crowd, duration, race, simulate
 
-Call = Callable[[], object]
 SHAPES = [  # rows, members, classes (0 for numbers), hard labels
     (1_000, 3, 2, False),
     (100_000, 3, 2, False),
@@ -42,66 +39,12 @@ SHAPES = [  # rows, members, classes (0 for numbers), hard labels
 ]
 
 
-def simulate(rows: int, members: int, classes: int, hard: bool = False, seed: int = 0):
-    """Members of differing quality that share part of their error."""
-    rng, noise = np.random.default_rng(seed), np.linspace(0.5, 2, members)
-    if not classes:
-        y = rng.normal(size=rows)
-        shared = y + 0.3 * rng.normal(size=rows)
-        return {f"m{k}": shared + 0.2 * s * rng.normal(size=rows) for k, s in enumerate(noise)}, y
-    y, shared = rng.permutation(rows) % classes, rng.normal(size=(rows, classes))
-    shared[np.arange(rows), y] += 1.5 + np.log(classes) / 2
-    outputs = (softmax(shared + s * rng.normal(size=shared.shape), 1) for s in noise)
-    return {f"m{k}": p.argmax(1) if hard else p for k, p in enumerate(outputs)}, y
-
-
-def race(ours: Call, peer: Call, budget: float = 1.5) -> list[str]:
-    """The best of alternating runs, after one of ours to load its kernels."""
-    ours()
-    best, began, rounds = [np.inf, np.inf], time.perf_counter(), 0
-    while time.perf_counter() - began < (budget if rounds >= 5 else 6 * budget):
-        rounds += 1
-        for side, call in enumerate((ours, peer)):
-            if os.environ["OMP_NUM_THREADS"] != "1":
-                time.sleep(0.15)  # BLAS threads spin on after a call, and would slow the next
-            start = time.perf_counter()
-            call()
-            best[side] = min(best[side], time.perf_counter() - start)
-    return [
-        *map(duration, best),
-        f"{best[1] / best[0]:.2g}x" if best[1] < 10 * best[0] else f"{best[1] / best[0]:.0f}x",
-    ]
-
-
 def memory(call: Call, outputs: dict) -> str:
     tracemalloc.start()
     call()
     peak, size = tracemalloc.get_traced_memory()[1], sum(x.nbytes for x in outputs.values())
     tracemalloc.stop()
     return f"{peak / 1e6:.0f} / {size / 1e6:.3g} MB"
-
-
-def duration(seconds: float) -> str:
-    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
-    return f"{seconds * scale:.3g} {unit}"
-
-
-class Stacking:
-    """What scikit-learn's stacking does once its members have answered."""
-
-    def __init__(self, outputs: dict, y: np.ndarray, classes: int) -> None:
-        self.classes = classes
-        self.model = linear_model.LogisticRegression() if classes else linear_model.RidgeCV()
-        self.model.fit(self.join(outputs), y)
-
-    def join(self, outputs: dict) -> np.ndarray:
-        parts = list(outputs.values())
-        if self.classes and parts[0].ndim == 1:
-            parts = [np.eye(self.classes)[labels] for labels in parts]
-        return np.column_stack([p[:, 1] for p in parts] if self.classes == 2 else parts)
-
-    def predict(self, outputs: dict) -> np.ndarray:
-        return predict(self.model, self.join(outputs))
 
 
 def selection(outputs: dict, y: np.ndarray) -> Call:
@@ -127,11 +70,10 @@ def targets(data: Path | None) -> None:
     blend, stack = consensa.BlendClassifier().fit(outputs, y), Stacking(outputs, y, 10)
     mean = consensa.BlendClassifier("mean", self_correct=False).fit(outputs)
     array, live = np.stack(list(new.values()), 1), blend.live()
-    flat, rows = array.reshape(len(array), -1), iter(range(10**9))
+    flat = array.reshape(len(array), -1)
     names = [f"{name}__{c}" for name in new for c in range(10)]
     frames = pd.DataFrame(flat, columns=names), pl.DataFrame(flat, schema=names)
     named = linear_model.LogisticRegression(max_iter=1).fit(frames[0][:100], y[:100])
-    singles = [{name: p[i : i + 1] for name, p in new.items()} for i in range(2_000)]
 
     rng, third = np.random.default_rng(0), len(y) // 3
     faulty = new | {"m0": np.r_[new["m0"][:third], rng.permutation(new["m0"][third:])]}
@@ -139,9 +81,6 @@ def targets(data: Path | None) -> None:
 
     def fit() -> None:
         consensa.BlendClassifier().fit(outputs, y)
-
-    def hundred(call: Callable) -> Call:
-        return lambda: [call(singles[next(rows) % 2_000]) for _ in range(100)]
 
     jobs: dict[str, tuple[Call, Call]] = {
         "fit | stacking": (fit, lambda: Stacking(outputs, y, 10)),
@@ -175,8 +114,8 @@ def targets(data: Path | None) -> None:
             lambda: np.average(np.asarray(list(new.values())), axis=0),
         ),
         "100 live calls of one row | stacking": (
-            hundred(live.predict_proba),
-            hundred(stack.predict),
+            workloads.single_rows(live.predict_proba, new),
+            workloads.single_rows(stack.predict, new),
         ),
     }
     if data is not None:
@@ -255,18 +194,11 @@ def shape(rows: int, members: int, classes: int, hard: bool) -> list[str]:
     ]
 
 
-def crowd(workers: int, items: int = 100_000, answers: int = 5) -> list[str]:
+def aggregate(workers: int) -> list[str]:
     """Fit and predict without labels, where each item has a few of the workers' labels."""
     from crowdkit.aggregation import DawidSkene
 
-    rng = np.random.default_rng(0)
-    cells = rng.integers(workers, size=(answers, items)) * items + np.arange(items)
-    who, item = np.divmod(np.unique(cells), items)
-    right = rng.random(len(who)) < rng.random(workers)[who]
-    said = np.where(right, rng.integers(3, size=items)[item], rng.integers(3, size=len(who)))
-    parts = np.split(np.arange(len(who)), np.flatnonzero(np.diff(who)) + 1)
-    given = {k: Sparse(item[own], said[own], items) for k, own in enumerate(parts)}
-    long = pd.DataFrame({"task": item, "worker": who, "label": said})
+    given, long = crowd(workers)
     times = race(
         lambda: consensa.BlendClassifier().fit(given).predict(given),
         lambda: DawidSkene(n_iter=10).fit_predict(long),
@@ -277,7 +209,9 @@ def crowd(workers: int, items: int = 100_000, answers: int = 5) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="public data, for dream_s1")
-    parser.add_argument("--only", choices=["targets", "shapes", "commands"])
+    parser.add_argument(
+        "--only", choices=["common", "reviews", "first", "targets", "shapes", "commands"]
+    )
     parser.add_argument("--threads", type=int, default=1, help="for both sides; commands use all")
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
@@ -285,6 +219,15 @@ def main() -> None:
         threadpool_limits(options.threads),
         patch.dict(os.environ, OMP_NUM_THREADS=str(options.threads)),
     ):
+        if options.only in (None, "common"):
+            workloads.common_inputs()
+            workloads.learning()
+        if options.only in (None, "reviews"):
+            workloads.explaining()
+            if options.data is not None:
+                workloads.comparing(options.data)
+        if options.only in (None, "first"):
+            workloads.first_runs()
         if options.only in (None, "targets"):
             targets(options.data)
             endurance()
@@ -292,7 +235,7 @@ def main() -> None:
             header = ["rows", "members", "output", "fit", "predict", "fit's memory / input"]
             table(header, [shape(*s) for s in SHAPES])
             header = ["workers", "consensa", "Dawid-Skene, 10 rounds", "faster by"]
-            table(header, [crowd(workers) for workers in (50, 500, 5_000, 20_000)])
+            table(header, [aggregate(workers) for workers in (50, 500, 5_000, 20_000)])
     if options.only in (None, "commands"):
         commands.main()
 

@@ -1,0 +1,130 @@
+"""Time the commonest inputs, learning, comparing, explaining, and the first run."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import RepeatedStratifiedKFold
+
+import consensa
+from benchmarks.panels import predict, table
+from benchmarks.timing import Call, Stacking, crowd, duration, race, simulate
+
+HEADER = ["work", "peer", "consensa", "peer's time", "faster by"]
+FIRST_RUNS = {
+    "numbers": "y = x[:, 0]; blend = consensa.BlendRegressor().fit(x, y); blend.predict(x)",
+    "two classes": "y = x[:, 0] > 0.5; consensa.BlendClassifier().fit(x, y).predict_proba(x)",
+}
+
+
+def single_rows(call, outputs: dict) -> Call:
+    """A hundred calls, each with the next row."""
+    rows = [{name: own[i : i + 1] for name, own in outputs.items()} for i in range(2_000)]
+    turn = count()
+    return lambda: [call(rows[next(turn) % len(rows)]) for _ in range(100)]
+
+
+def common_inputs() -> None:
+    lines = []
+    for what, classes in (("numbers", 0), ("two classes", 2)):
+        (outputs, y), (new, _) = (simulate(200_000, 6, classes, seed=seed) for seed in (0, 1))
+        kind = consensa.BlendClassifier if classes else consensa.BlendRegressor
+        blend, stack = kind().fit(outputs, y), Stacking(outputs, y, classes)
+        jobs = {
+            "predict": (partial(predict, blend, new), partial(stack.predict, new)),
+            "100 live calls of one row": (
+                single_rows(partial(predict, blend.live()), new),
+                single_rows(stack.predict, new),
+            ),
+            "fit": (partial(kind().fit, outputs, y), partial(Stacking, outputs, y, classes)),
+        }
+        lines += [[f"{name}, {what}", "stacking", *race(*job)] for name, job in jobs.items()]
+    table(HEADER, lines)
+
+
+def river_learning(outputs: dict, y: np.ndarray) -> Call:
+    """river's exponential weights, over members that only hand their answer on."""
+    from river import base, ensemble
+
+    class Member(base.Regressor):
+        def __init__(self, name):
+            self.name = name
+
+        def learn_one(self, x, y):
+            pass
+
+        def predict_one(self, x):
+            return x[self.name]
+
+    rows = list(zip(pd.DataFrame(outputs).to_dict("records"), y.tolist(), strict=True))
+
+    def learn() -> None:
+        model = ensemble.EWARegressor([Member(name) for name in outputs], learning_rate=0.01)
+        for row in rows:
+            model.learn_one(*row)
+
+    return learn
+
+
+def learning() -> None:
+    lines = []
+    for members, rows in ((10, 20_000), (100, 4_000), (300, 4_000), (1_000, 4_000)):
+        (outputs, y), (new, truth) = (simulate(rows, members, 0, seed=seed) for seed in (0, 1))
+        live = consensa.BlendRegressor().fit(outputs, y).live()
+        ours = partial(lambda live, *labelled: live.copy().learn(*labelled), live, new, truth)
+        lines.append([f"{members:,}", *race(ours, river_learning(new, truth), per=rows)])
+    table(["members", "`learn`, a row", "river's EWARegressor", "faster by"], lines)
+
+
+def comparing(data: Path) -> None:
+    votes = pd.read_parquet(data / "predictions" / "dream_s1.parquet")
+    y = votes.pop("target").to_numpy()
+    X = votes.to_numpy(float)
+
+    def stacking() -> None:
+        for train, _ in RepeatedStratifiedKFold(n_repeats=3, random_state=0).split(X, y):
+            LogisticRegression().fit(X[train], y[train])
+
+    times = race(lambda: consensa.compare(votes, y), stacking)
+    table(HEADER, [["`compare` on dream_s1", "stacking's fits on as many folds", *times]])
+
+
+def explaining() -> None:
+    lines = []
+    with tempfile.TemporaryDirectory() as folder:
+        for workers in (50, 500, 5_000):
+            given = crowd(workers)[0]
+            blend = consensa.BlendClassifier().fit(given)
+            report = partial(blend.report, given, path=Path(folder, "report.html"))
+            lines.append([f"{workers:,}", *map(_best, (partial(blend.explain, given), report))])
+    table(["workers", "`explain`", "`report`"], lines)
+
+
+def first_runs() -> None:
+    lines = []
+    for what, work in FIRST_RUNS.items():
+        code = f"import numpy, consensa; x = numpy.random.rand(1000, 5); {work}"
+        with tempfile.TemporaryDirectory() as folder:
+            settings = os.environ | {"NUMBA_CACHE_DIR": folder}
+            run = partial(
+                subprocess.run, [sys.executable, "-c", code], env=settings, capture_output=True
+            )
+            lines.append([what, *(_best(partial(run, check=True), 1) for _ in range(2))])
+    table(["import, fit and predict", "first run", "later runs"], lines)
+
+
+def _best(call: Call, runs: int = 2) -> str:
+    times = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return duration(min(times))
