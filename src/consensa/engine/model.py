@@ -29,6 +29,9 @@ class Model:
     options: Options
     intervals: Intervals | None = None  # for numbers that were fitted with labels
     plans: Any = None  # `planning.Plans`, if the members have costs
+    # False if release 0.1.0 fitted it. That took a file's lone column of probabilities for the
+    # second class's whatever its name, and the weights were learnt so.
+    column_names_count: bool = True
 
     @property
     def members(self) -> tuple[str, ...]:

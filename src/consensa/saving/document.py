@@ -8,6 +8,7 @@ from consensa.engine.crowd import CrowdModel
 from consensa.engine.dense import DenseModel
 from consensa.saving import health, intervals
 from consensa.saving.fields import (
+    FLAG,
     REAL,
     TEXT,
     WHOLE,
@@ -75,6 +76,7 @@ def write(model: Model, state: State | None) -> dict[str, Any]:
     document = {
         "layout": name,
         "fingerprint": model.fingerprint,
+        "column_names_count": model.column_names_count,
         "schema": SCHEMA.write(model.schema),
         "options": OPTIONS.write(model.options),
         "method": METHOD.write(model.method),
@@ -110,6 +112,7 @@ def read(document: dict[str, Any]) -> Saved:
         costs = dict(zip(schema.members, plans.costs.tolist(), strict=True))
         options = replace(options, costs=costs)
     model = layout.model(schema, method, baseline, options, fitted, plans)
+    model.column_names_count = read_entry(document, "column_names_count", FLAG, scope)
     assign(model, {"fingerprint": read_entry(document, "fingerprint", TEXT, scope)})
     if "state" not in document:
         return Saved(model, None)

@@ -19,6 +19,7 @@ def migrate(header: dict[str, Any]) -> dict[str, Any]:
     document = {
         "layout": "crowd" if crowd else "dense",
         "fingerprint": _fingerprint(model),
+        "column_names_count": False,
         "schema": {
             "members": model["members"],
             "classes": model["classes"],
