@@ -5,7 +5,15 @@ from functools import partial
 import numpy as np
 
 from consensa.methods.base import Method
-from consensa.methods.classes import floor, holdout, label_pool, pooling, regression, selection
+from consensa.methods.classes import (
+    floor,
+    holdout,
+    label_pool,
+    pooling,
+    regression,
+    selection,
+    stated,
+)
 from consensa.methods.classes.label_crowd import LabelCrowd
 from consensa.methods.classes.pool import ClassPool
 from consensa.methods.classes.regression import Candidate
@@ -39,6 +47,8 @@ def _fit_probabilities(examples: Examples, safeguards: bool) -> ClassPool:
     pool.votes_ = holdout.votes(shared.majority)
     pool.hedge_ = HEDGE
     pool.choice_ = holdout.choice("weights by agreement", "mean", HEDGE)
+    if stated.suits(examples):
+        coef = stated.fit(pool, examples, safeguards)
     labelled = selection.labelled(examples)
     if labelled.weight.sum() >= holdout.LEAST_ROWS and np.ptp(labelled.target):
         contest = regression.Contest(pool, labelled, regression.guide_sample(labelled))
