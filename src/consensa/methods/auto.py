@@ -16,10 +16,11 @@ _BY_TASK = {Task.CLASSIFICATION: for_classes, Task.REGRESSION: for_numbers}
 
 
 class Auto(Delegate):
-    """A pool fitted to labels, shrunk towards a safe blend so that a hundred rows are enough.
+    """A pool fitted to labels, which departs from the plain mean or vote only as far as rows held
+    out from the fit bear out. `choice_` says how far that was, and what it gained.
 
-    For classes the safe blend has equal weights; for numbers, non-negative least squares. Members
-    that say nothing about the target are held at zero. Without labels, `Consensus` takes its place.
+    Members that say nothing about the target are held at zero. Without labels, `Consensus` takes
+    its place.
     """
 
     name = "auto"

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from consensa.methods.classes import floor, holdout, label_pool, regression, selection
+from consensa.methods.classes import floor, holdout, label_pool, regression, selection, skill
 from consensa.methods.classes.pool import OFFSET_VARIANCE, ClassPool
 from consensa.methods.classes.regression import Candidate
 from consensa.methods.examples import Batch, Examples
-from consensa.methods.solvers import skill
 from consensa.panel import Kind
 
 MOST_TABLES, MOST_ENTRIES = 200, 40_000  # more would cost much time, and rows seldom support them
+LEAST_COVERAGE = 0.35  # free weights need members that answer together
 ROWS_PER_VOTER = 4  # free weights for hard labels need this many labelled rows
 TABLE_SCALE = 0.8  # the prior deviation of an entry in a typical member's table, given many rows
 FREE_SCALE = 1.0  # of an entry and of an offset, where abstentions or hard labels need more room
@@ -24,7 +24,7 @@ def suits(examples: Examples) -> bool:
     if examples.crowd or np.ptp(examples.target[known]) == 0:
         return False
     rows = examples.weight[known].sum()
-    together = examples.coverage > skill.LEAST_COVERAGE
+    together = examples.coverage > LEAST_COVERAGE
     if panel.only_labels:
         return together and rows >= max(ROWS_PER_VOTER * len(panel.members), holdout.LEAST_ROWS)
     return (together or Kind.LABEL in panel.kinds) and rows >= holdout.LEAST_ROWS
@@ -75,7 +75,9 @@ def fit(examples: Examples) -> ClassPool:
     coef, hessian = contest.settle()
     # A member held at zero may yet be a row's only answer, or be retrained.
     pool.set_prior(typical, np.ones(members))
-    pool.set_posterior(coef, hessian)
+    pool.set_hessian(hessian + np.linalg.inv(pool.prior_))
+    pool.uncertainty_ = pool.inverse_
+    pool.adopt(coef)
     return pool
 
 

@@ -1,15 +1,13 @@
 """`consensus` for classes."""
 
-from functools import partial
-
 import numpy as np
 
 from consensa.methods.base import Method
 from consensa.methods.classes import (
+    agreement,
     floor,
     holdout,
     label_pool,
-    pooling,
     regression,
     selection,
     stated,
@@ -18,7 +16,6 @@ from consensa.methods.classes.label_crowd import LabelCrowd
 from consensa.methods.classes.pool import ClassPool
 from consensa.methods.classes.regression import Candidate
 from consensa.methods.examples import Examples
-from consensa.methods.solvers import latent
 from consensa.methods.solvers.factor_crowd import FactorCrowd
 
 HEDGE = 0.05  # the mean's share without labels, which bounds what a wrong model can cost
@@ -36,15 +33,10 @@ def _fit_probabilities(examples: Examples, safeguards: bool) -> ClassPool:
     members = len(examples.panel.members)
     pool = ClassPool(members, examples.panel.width)
     pool.least_floor_ = floor.least(regression.guide_sample(examples))
-    read = partial(_centred_logarithms, least=pool.least_floor_)
-    shared = latent.fit_factor(pool, examples, safeguards, read)
-    coef = np.r_[shared.weights, np.zeros(len(pool.owner_) - members)]
-    pool.centre_prior(shared.weights)
+    weights = agreement.fit(pool, examples, safeguards)
+    coef = np.r_[weights, np.zeros(len(pool.owner_) - members)]
+    pool.centre_prior(weights)
     pool.uncertainty_ = pool.prior_
-    hessian = np.eye(len(coef))
-    hessian[: 2 * members, : 2 * members] = np.kron(np.eye(2), shared.covariance)
-    pool.set_hessian(hessian)
-    pool.votes_ = holdout.votes(shared.majority)
     pool.hedge_ = HEDGE
     pool.choice_ = holdout.choice("weights by agreement", "mean", HEDGE)
     if stated.suits(examples):
@@ -60,9 +52,3 @@ def _fit_probabilities(examples: Examples, safeguards: bool) -> ClassPool:
         coef = contest.settle()[0]
     pool.adopt(coef)
     return pool
-
-
-def _centred_logarithms(block: np.ndarray, least: float) -> np.ndarray:
-    logarithms = pooling.pool_features(block, block.any(1), np.ones(len(block)), least)[0]
-    logarithms -= logarithms.mean(1, keepdims=True)
-    return logarithms

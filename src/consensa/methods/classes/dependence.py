@@ -11,6 +11,7 @@ from consensa.methods.classes.latent_class import LatentClass
 MOST_COMPARED = 200  # the busiest members
 LEAST_SHARED = 20  # rows, on which two members can be compared
 COPY = 0.05  # a copy differs from its original this much as often as from other members
+TESTING_MEMBERS, TESTING_ROWS = 5, 500  # with which dependence would show
 CHANCE = 1.5  # standard errors of agreement that are put down to chance
 
 
@@ -64,6 +65,14 @@ class Pairs:
         alike = np.ones(len(model.votes))
         alike[self.members] += self._correlations(model).clip(0) @ model.votes[self.members]
         return float(np.average(1 / alike, weights=model.seen * model.votes))
+
+    def independence(self, model: LatentClass) -> float:
+        """From 0 to 1, how far the rows show that members err independently. It takes many members
+        with many rows in common, since a latent class can explain any agreement among a few."""
+        testable = (self.shared >= TESTING_ROWS).sum(1) * model.votes[self.members]
+        if not len(testable) or np.median(testable) + 1 < TESTING_MEMBERS:
+            return 0.0
+        return float(np.interp(self.worth(model), (0.9, 0.99), (0, 1)))
 
     def _correlations(self, model: LatentClass) -> np.ndarray:
         """Of two members' errors, in proportion to the rows that they share; 0 for copies."""

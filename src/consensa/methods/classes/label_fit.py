@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from consensa.methods.choice import Choice
-from consensa.methods.classes import holdout, label_stack, latent_class, repeats, selection
+from consensa.methods.classes import holdout, label_stack, latent_class, repeats, selection, voters
 from consensa.methods.classes.ballots import Ballots, Evidence, weighted_sum
 from consensa.methods.classes.dependence import Pairs
 from consensa.methods.classes.latent_class import Form, LatentClass
@@ -17,16 +17,19 @@ from consensa.methods.solvers.scores import softmax_rows
 MOST_ANSWERS = {"dense": 1e6, "crowd": 3e6}
 MOST_SCORES = {"dense": 2e6, "crowd": 1e7}
 
-SELDOM = 0.2  # of a class's usual share; a member that names it less often does not name it
-UNNAMED = 0.25  # a specialist does not name classes that hold this share of all answers
 RULE_ACCURACY = 0.75  # agreement cannot measure it
 
 # These were chosen on public crowds, judges and services, and on simulated ones.
 MARGIN = 2.0  # standard errors of held-out likelihood; beliefs were fitted on those rows too
 MISFITS = 0.1, 0.3  # over the model's gain; from the first to the second, its trust falls to none
-ACCURACIES_SHARE = 0.2  # beside tables, which drift where members share their confusions
-BOLDNESS = 0.7  # errors that all members share cannot be seen
-HEDGES = 0.7, 0.3  # the vote's share in the result, with no trust in the model and with all
+OVERTURNED = 0.05, 0.15  # of the rows; so does it as it overrules all the members on more
+# Tables take confusions that members share for classes, so they give way to accuracies as an
+# answer's worth beside an independent one falls.
+WORTHS, ACCURACIES_SHARES = (0.55, 0.95), (0.9, 0.1)
+# Errors that all members share cannot be seen. So the model's log-odds are shrunk, and the vote has
+# a share in the result: with no trust in the model, with all, and with independence shown as well.
+BOLDNESS = 0.7, 0.9
+HEDGES = 0.7, 0.3, 0.08
 
 
 class LabelFit(NamedTuple):
@@ -43,11 +46,11 @@ def fit(examples: Examples, folds: np.ndarray, safeguards: bool) -> LabelFit:
     chosen, weight = repeats.draw(examples.weight, _most_rows(examples), examples.seed)
     examples, folds = repeats.take(examples, chosen, weight), folds[chosen]
     ballots, target, weight = Ballots.read(examples), examples.target, examples.weight
-    specialists = _specialists(ballots)
+    specialists, mostly_rules = voters.specialists(ballots, weight, examples.crowd)
     pairs = Pairs.of(ballots, weight, ~specialists & safeguards)
     votes = pairs.votes(ballots.members)
     first = latent_class.fit(ballots, target, weight, votes, specialists, Form.TABLES)
-    if not examples.crowd and not (useful := _useful(first[0])).all():
+    if not examples.crowd and not mostly_rules and not (useful := voters.useful(first[0])).all():
         votes = votes * holdout.votes(useful)
         first = replace(first[0], votes=votes), first[1]
     parts = [ballots.take(folds == fold) for fold in range(holdout.FOLDS)]
@@ -61,19 +64,22 @@ def fit(examples: Examples, folds: np.ndarray, safeguards: bool) -> LabelFit:
 
     order = np.argsort(folds, kind="stable")
     common = models[Form.COMMON]
-    if specialists @ common.seen > common.seen.sum() / 2:
+    if mostly_rules:
         # Rules that each name a class of their own neither confirm nor contradict each other.
         form, trust = Form.COMMON, 0.0
         strength = np.log(RULE_ACCURACY / (1 - RULE_ACCURACY) * (ballots.width - 1))
     else:
         form, gain = _best_form(unseen, parts, weight[order])
         trust = float(np.interp(pairs.misfit(models[form]) / (gain + 1e-9), MISFITS, (1, 0)))
+        trust *= float(np.interp(_overturned(ballots, models[form], weight), OVERTURNED, (1, 0)))
         strength = common.strength[0]
     vote = Evidence.of_votes(votes * max(strength, 0.1), ballots.width)
     sources = [vote, *(model.evidence() for model in models.values())]
-    scale = BOLDNESS * pairs.worth(models[form])
-    coef = scale * _shares(form, trust)
-    hedge = float(np.interp(trust, (0, 1), HEDGES))
+    proven = trust * pairs.independence(models[form])
+    worth = pairs.worth(models[form])
+    scale = float(np.interp(proven, (0, 1), BOLDNESS)) * worth
+    coef = scale * _shares(form, trust, worth)
+    hedge = float(np.interp(trust + proven, (0, 1, 2), HEDGES))
     words = _describe(form, trust)
     choice = holdout.choice(words, "vote", hedge)
     found = LabelFit(weighted_sum(coef, sources), hedge, choice, models[Form.TABLES], scale, 0.0)
@@ -107,30 +113,11 @@ def _most_rows(examples: Examples) -> int:
     return max(int(rows), 500)
 
 
-def _specialists(ballots: Ballots) -> np.ndarray:
-    """The members that name some classes and abstain on the rest, as labelling rules do."""
-    cells = ballots.who.astype(np.intp) * ballots.width + ballots.label
-    cells, counts = np.unique(cells, return_counts=True)
-    who, label = np.divmod(cells, ballots.width)
-    answers = np.bincount(who, counts, ballots.members)
-    usual = np.bincount(label, counts)[label] / counts.sum()
-    unnamed = 1 - np.bincount(who, usual * (counts >= SELDOM * usual * answers[who]), len(answers))
-    # With few answers, or many classes, a member leaves some unnamed by chance.
-    beyond_chance = answers * unnamed > 5 * np.bincount(who, None, len(answers))
-    return (unnamed > UNNAMED) & beyond_chance & (answers < 0.95 * len(ballots))
-
-
-def _useful(model: LatentClass) -> np.ndarray:
-    """Useless: a member's labels are unrelated to the class, on rows enough to show a relation."""
-    if not model.has_tables:
-        return np.abs(model.strength) > 0.1 * np.median(np.abs(model.strength))
-    counts = model.counts + 1e-9
-    expected = counts.sum(2)[..., None] * counts.sum(1)[:, None] / counts.sum((1, 2))[:, None, None]
-    statistic = 2 * (counts * np.log(counts / expected)).sum((1, 2))  # of the G-test
-    freedom = (model.width - 1) ** 2
-    chance = freedom + 4 * np.sqrt(2 * freedom)
-    typical = np.quantile(statistic / (model.seen + 1), 0.75)
-    return model.specialists | (statistic > chance) | (typical * model.seen < 5 * chance)
+def _overturned(ballots: Ballots, model: LatentClass, weight: np.ndarray) -> float:
+    """The share of rows on which the model goes for a class that no member named."""
+    named = ballots.scores(Evidence.of_votes(np.ones(ballots.members), ballots.width))
+    chosen = ballots.scores(model.evidence()).argmax(1)
+    return float(np.average(named[np.arange(len(chosen)), chosen] == 0, weights=weight))
 
 
 def _best_form(
@@ -148,11 +135,12 @@ def _best_form(
     return best, float((losses[Form.COMMON] - losses[best]) @ weight)
 
 
-def _shares(form: Form, trust: float) -> np.ndarray:
+def _shares(form: Form, trust: float, worth: float) -> np.ndarray:
     """Of the vote, and of each form in turn."""
     shares = dict.fromkeys(Form, 0.0) | {form: 1.0}
     if form is Form.TABLES:
-        shares |= {Form.TABLES: 1 - ACCURACIES_SHARE, Form.ACCURACIES: ACCURACIES_SHARE}
+        share = float(np.interp(worth, WORTHS, ACCURACIES_SHARES))
+        shares |= {Form.TABLES: 1 - share, Form.ACCURACIES: share}
     return np.array([1 - trust, *(trust * share for share in shares.values())])
 
 

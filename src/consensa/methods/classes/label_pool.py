@@ -20,7 +20,7 @@ def fit(examples: Examples, safeguards: bool) -> ClassPool:
     pool.hedge_, pool.labelled_, pool.choice_ = found.hedge, found.labelled, found.choice
     pool.loadings_, pool.noise_, pool.factor_std_ = found.model.loadings, found.model.noise, 1.0
     silent = 1 - found.model.seen / found.model.totals.sum()
-    abstainers = (silent > OFTEN) & (found.model.seen > 0)
+    abstainers = silent > OFTEN
     pool.abstainers_ = abstainers if abstainers.any() else None
 
     table, base = found.evidence

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from consensa._utils.order import median
 from consensa.methods.classes import holdout, pooling
 from consensa.methods.classes.floor import FLOOR
 from consensa.methods.examples import Batch
@@ -59,19 +60,24 @@ class ClassPool(Pool):
         self.tables_[-1] = self.tables_[:-1].sum(0)
 
     def set_prior(self, typical: np.ndarray, freedom: np.ndarray) -> None:
-        """The figures were chosen on held-out public data."""
+        """How far coefficients may stray. `typical` weights add up to one, and a member with little
+        `freedom` stays at its own. The figures were chosen on held-out public data."""
         own = np.diag(freedom**2)
         either = own + len(typical) * np.outer(typical, typical)
         blocks = [either / 30, either / 2.5]
         if len(self.tables_):
             blocks += [0.3 * own + 0.1, 0.1 * own]
-        self.lay_prior(blocks, OFFSET_VARIANCE)
+        self.prior_ = np.eye(len(self.owner_)) * OFFSET_VARIANCE
+        for j, block in enumerate(blocks):
+            span = slice(j * len(own), (j + 1) * len(own))
+            self.prior_[span, span] = block
 
     def centre_prior(self, weights: np.ndarray) -> None:
         """Set the prior around weights that were found without labels."""
         sizes = np.abs(weights) + 1e-12
         self.mix_ = sizes / sizes.sum() + 1e-9
-        self.set_prior(sizes / sizes.sum(), 1 / self.oversize())
+        too_wide = np.maximum(self.spread_ / (2 * median(self.spread_) + 1e-300), 1)
+        self.set_prior(sizes / sizes.sum(), 1 / too_wide)
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         pooling.pool(

@@ -29,7 +29,6 @@ class Quadratic(Method):
     prior_: np.ndarray  # covariance before any labels, and the shape of drift
     uncertainty_: np.ndarray  # covariance after the fit
     variance_: float = 1.0  # of a residual in the scores' units, for numbers
-    worth_: float = 1.0  # of a row, beside an independent one
     tracker_: Tracker | None = None
 
     def solve(self, subsets: np.ndarray) -> np.ndarray:
@@ -83,7 +82,7 @@ class Quadratic(Method):
         many = len(self.weights_) > MOST_COVARYING
         directions = leading_directions(self.hessian_) if many else None
         beliefs = self.coef_, self.uncertainty_, self.prior_
-        self.tracker_ = Tracker(*beliefs, self.variance_, self.worth_, directions)
+        self.tracker_ = Tracker(*beliefs, self.variance_, directions)
         return self.tracker_
 
     def _stand_in(self, features: np.ndarray, used: np.ndarray) -> np.ndarray:

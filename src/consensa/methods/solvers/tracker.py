@@ -22,14 +22,12 @@ class Tracker:
         uncertainty: np.ndarray,
         prior: np.ndarray,
         variance: float,
-        worth: float,
         directions: np.ndarray | None = None,
     ) -> None:
         self.directions = directions
         start = coef if directions is None else np.r_[coef, directions @ coef]
         self.means = np.tile(start, (len(FIRST_MIX), 1))
-        # The filters count each row in full, so the fit's rows are put on the same footing.
-        self.covariances = np.tile(self.reduced(uncertainty) * worth, (len(RATES), 1, 1))
+        self.covariances = np.tile(self.reduced(uncertainty), (len(RATES), 1, 1))
         self.prior = self.reduced(prior)
         self.variance = variance
         self.rows = 0

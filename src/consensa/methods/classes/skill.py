@@ -4,11 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa._utils.order import median, winsorize
+from consensa._utils.order import median
 from consensa.methods.examples import Batch, Examples
-from consensa.panel import Task
-
-LEAST_COVERAGE = 0.35  # free weights need members that answer together
 
 
 class Skill(NamedTuple):
@@ -31,7 +28,7 @@ def first_sample(examples: Examples) -> Batch:
 
 
 def measure(sample: Batch) -> Skill:
-    truth = winsorize(sample.truth) if sample.task is Task.REGRESSION else sample.truth
+    truth = sample.truth
     evidence, errors, spread, counts = np.zeros((4, len(sample.block)))
     for k, (block, used) in enumerate(zip(sample.block, sample.used, strict=True)):
         if used.any():
