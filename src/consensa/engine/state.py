@@ -12,6 +12,7 @@ from consensa.engine.recorder import Recorder
 from consensa.health import Health
 from consensa.health.cases import Log
 from consensa.methods import Method
+from consensa.methods.classes.selection import Selection
 from consensa.panel import Panel
 
 RETIRED = "it was retired"
@@ -37,6 +38,7 @@ class State:
         self.monitor = monitor  # None without self-correction
         self.corrects = corrects  # whether the monitor's findings change the answers
         self.intervals: Intervals | None = None
+        self.selection: Selection | None = None  # which rows get labels, for classes
         self.rows = 0
         self.retired: dict[int, int] = {}  # the member, and the row from which
 
