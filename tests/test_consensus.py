@@ -24,7 +24,7 @@ def test_it_recovers_the_model(missing):
     X, _ = factor_data()
     X[np.random.default_rng(1).random(X.shape) < missing] = np.nan
     method = BlendRegressor().fit(X).method_
-    weights = LOADINGS / NOISE**2
+    weights = LOADINGS**2 / NOISE**2
     assert_allclose(method.loadings_, LOADINGS, rtol=0.03)
     assert_allclose(method.noise_, NOISE, rtol=0.06)
     assert_allclose(method.weights_, 0.85 * weights / weights.sum() + 0.15 / 5, atol=0.03)

@@ -65,6 +65,7 @@ NUMBER_POOL = Record(
     frame=("frame_", _named(Frame, centre=REAL, unit=REAL, low=REAL, high=REAL, smallest=REAL)),
     sizes=("sizes_", _SIZES),
     nonnegative=("nonnegative_", FLAG),
+    margin=("margin_", REAL),
     pro_rata=("pro_rata_", FLAG),
     variance=("variance_", REAL),
     step_size=("step_size_", REAL),
@@ -99,8 +100,8 @@ NUMBER_CROWD = Record(
     smallest=("smallest_", REAL),
     nonnegative=("nonnegative_", FLAG),
     share=("share_", REAL),
-    shift=("shift_", REAL),
-    shift_rows=("shift_rows_", REAL),
+    margin=("margin_", REAL),
+    margin_rows=("margin_rows_", REAL),
     step_size=("step_size_", REAL),
 )
 MODELS = {"number_pool": NUMBER_POOL, "number_crowd": NUMBER_CROWD, "factor_crowd": FACTOR_CROWD}

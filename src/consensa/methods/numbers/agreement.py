@@ -58,9 +58,11 @@ def fit(rows: Rows, safeguards: bool) -> Agreement:
     factor_std = median(model.loadings[closeness >= 0.5 * closeness.max()])
     loadings = model.loadings / factor_std
 
+    # Signal over noise, so that a member gains nothing by answering low.
+    by_factor = np.maximum(loadings, 0) * model.precisions
+    by_factor = np.maximum(by_factor, 1e-9 * by_factor.max())
     # A member that hardly moves with the rest, such as a stuck one, is no use however steady it is.
     follows = np.clip(2 * loadings, 1e-6, 1) ** 2
-    by_factor = follows * np.maximum(model.precisions, 1e-9 * model.precisions.max())
     strays = model.variances + (model.loadings - factor_std) ** 2
     equal = follows * np.minimum(EQUAL_UP_TO * median(strays) / strays, 1) ** 2
     equal /= np.bincount(model.groups)[model.groups]  # copies count once

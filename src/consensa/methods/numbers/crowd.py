@@ -16,7 +16,7 @@ from consensa.methods.numbers.least_squares import fit_lines
 from consensa.methods.numbers.pool import clipped
 from consensa.methods.numbers.rows import Rows, find_frame, find_sizes, root_mean_square
 from consensa.methods.numbers.sizes import Sizes
-from consensa.methods.numbers.stages import FREE_CAUTION, WEIGHTS_CAUTION
+from consensa.methods.numbers.stages import WEIGHTS_CAUTION, margin_caution
 from consensa.methods.ranks import means
 from consensa.methods.solvers.factor_crowd import FITTED_VALUES, LOADING_SPREAD, FactorCrowd
 from consensa.panel.answers import Answers
@@ -25,16 +25,16 @@ TRUST = 0.9  # without labels; it is high since workers who seldom meet can hard
 HEAVY_TAIL_TRUST = 0.4  # the model takes a wild answer for a careless worker
 LIKE_SLOPES = 1e-6  # the variance of workers' loadings, where they are held alike
 MOST_SLOTS = 64  # answers of a row that are read to find sizes and clips
-SHIFT_MEMORY = 20, 2_000  # labelled rows that a quantile's shift rests on, at least and at most
+MARGIN_MEMORY = 20, 2_000  # labelled rows that a quantile's margin rests on, at least and at most
 
 
 class NumberCrowd(Method):
     """A plain rule, moved towards what a model of the workers expects::
 
-        plain + share_ * (expected - plain) + shift_ * scale
+        plain + share_ * (expected - plain) + margin_ * scale
 
     The plain rule is the mean of the answers after clipping, as in `NumberPool`. The model sees
-    answers on a scale on which errors are alike at all sizes. The `scale` of the shift is the size
+    answers on a scale on which errors are alike at all sizes. The `scale` of the margin is the size
     of the row's errors, and on rows nearer to zero than any at fitting, the move shrinks.
     """
 
@@ -45,8 +45,8 @@ class NumberCrowd(Method):
     smallest_: float  # as in `Frame`
     nonnegative_: bool
     share_: float
-    shift_: float = 0.0
-    shift_rows_: float = SHIFT_MEMORY[0]
+    margin_: float = 0.0
+    margin_rows_: float = MARGIN_MEMORY[0]
     step_size_: float
 
     def __getattr__(self, name: str) -> Any:
@@ -109,7 +109,7 @@ class NumberCrowd(Method):
         return holdout
 
     def _earn(self, holdout: Holdout, plain: np.ndarray, expected: np.ndarray) -> np.ndarray:
-        """Set the share and the shift. Returns the held-out predictions."""
+        """Set the share and the margin. Returns the held-out predictions."""
         change = self.sizes_.restore(expected) - plain
         # Few labels cannot show a gain, so they start from the trust that there is without any.
         predicted = plain + self.share_ * change
@@ -119,17 +119,17 @@ class NumberCrowd(Method):
             self.share_ += earned * step
             predicted = plain + self.share_ * change
         scale = self.sizes_.of(np.abs(plain))[None]
-        shifts = fit_lines(holdout, scale, holdout.target - predicted)
-        change = holdout.apply(shifts, scale)
-        earned = holdout.earned(predicted, change, FREE_CAUTION)
-        self.shift_ = float(earned * shifts[-1, 0])
-        self.shift_rows_ = float(np.clip(earned * len(plain), *SHIFT_MEMORY))
+        margins = fit_lines(holdout, scale, holdout.target - predicted)
+        change = holdout.apply(margins, scale)
+        earned = holdout.earned(predicted, change, margin_caution(self.loss_))
+        self.margin_ = float(earned * margins[-1, 0])
+        self.margin_rows_ = float(np.clip(earned * len(plain), *MARGIN_MEMORY))
         return predicted + earned * change
 
     def _describe(self) -> str:
         plain = {np.inf: "mean", 0.0: "median"}.get(self.clip_, "mean of clipped answers")
         chosen = f"a model of each worker for {self.share_:.0%}, and the {plain} for the rest"
-        return f"{chosen}, with an offset" if self.shift_ else chosen
+        return f"{chosen}, with an offset" if self.margin_ else chosen
 
     def _read(self, answers: Answers) -> tuple[np.ndarray, Answers]:
         """Each row's plain rule, and the answers as the model of the workers sees them."""
@@ -145,7 +145,7 @@ class NumberCrowd(Method):
 
     def _predict(self, plain: np.ndarray, steady: Answers) -> np.ndarray:
         expected = self.sizes_.restore(self.workers_.scores(steady)[:, 0])
-        move = self.share_ * (expected - plain) + self.shift_ * self.sizes_.of(np.abs(plain))
+        move = self.share_ * (expected - plain) + self.margin_ * self.sizes_.of(np.abs(plain))
         return plain + move * (np.clip(plain / self.smallest_, 0, 1) if self.smallest_ else 1)
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
@@ -170,9 +170,9 @@ class NumberCrowd(Method):
         if self.loss_.level is not None:  # the model of the workers learns means alone
             counted = weight * (answers.counts > 0)
             descent = self.loss_.descent(target - self._predict(plain, steady))
-            rows = self.shift_rows_ + counted.sum()
-            self.shift_ += self.step_size_ * (counted @ descent) / rows
-            self.shift_rows_ = min(rows, SHIFT_MEMORY[1])
+            rows = self.margin_rows_ + counted.sum()
+            self.margin_ += self.step_size_ * (counted @ descent) / rows
+            self.margin_rows_ = min(rows, MARGIN_MEMORY[1])
         self.workers_ = copy.copy(self.workers_)
         self.workers_.learn_answers(steady, self.sizes_.stabilise(target), weight)
 

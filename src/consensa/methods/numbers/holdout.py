@@ -19,6 +19,8 @@ CHANCE = 2.0  # standard errors by which a gain may be smaller than it seems
 FEW_ROWS = 15  # with this many the allowance is doubled, since the standard error is itself unsure
 RISK = 0.02  # the share of the loss that a change may add, should its gain be that much smaller
 LEAST_GAIN = 0.01  # of the loss, for one blend to replace another outright
+FAR_AHEAD = 2 / 3  # of the errors, in at least that share of the folds
+LEAST_WINS = 5
 SEARCH_STEPS = 4
 
 
@@ -93,6 +95,15 @@ class Holdout:
         if self.drifting and not self.loses_raw(other, predicted, CHANCE):
             least = max(least, _standard_error(gains))
         return gains.sum() > least and not self.loses_raw(predicted, other)
+
+    def far_ahead(self, predicted: np.ndarray, other: np.ndarray) -> bool:
+        """Whether the first has much smaller errors in most folds. A few rows can show that, where
+        their standard error is too wide to."""
+        own = self.by_fold(self.losses(predicted))
+        others = self.by_fold(self.losses(other))
+        wins = np.count_nonzero(own < others) >= max(FAR_AHEAD * len(own), LEAST_WINS)
+        ahead = own.sum() < FAR_AHEAD**self.loss.degree * others.sum()
+        return wins and ahead and not self.loses_raw(predicted, other)
 
     def earned(self, predicted: np.ndarray, change: np.ndarray, caution: float) -> float:
         """The share of a change to make, from 0 to 1.

@@ -9,7 +9,8 @@ from consensa.methods.numbers.agreement import clip_for
 from consensa.methods.numbers.holdout import Holdout, drifts
 from consensa.methods.numbers.pool import NumberPool
 from consensa.methods.numbers.rows import Rows
-from consensa.methods.numbers.stages import JOINT, LINE, REGRESSION, WEIGHTS, Stages
+from consensa.methods.numbers.sizes import row_sizes
+from consensa.methods.numbers.stages import JOINT, LINE, MARGIN, REGRESSION, WEIGHTS, Stages
 
 CLIPS = np.inf, 3.0, 1.0, 0.0  # from the mean to the median
 FEW_ROWS = 200  # may hold none of the rare large errors that clipping is for
@@ -32,8 +33,10 @@ def fit(pool: NumberPool, rows: Rows, by_skill: bool, by_agreement: bool) -> np.
             stages.weigh(np.full(members, 1 / members))
         if by_skill and clip > 0:
             stages.weigh_by_skill()
-            if members <= MOST_REGRESSED:
-                stages.regress()
+        if pool.loss_.level is not None:
+            stages.add_margin(pool.sizes_.of(row_sizes(stages.block, rows.used)))
+        if by_skill and clip > 0 and members <= MOST_REGRESSED:
+            stages.regress()
         stages.rescale()
         return stages
 
@@ -47,8 +50,16 @@ def fit(pool: NumberPool, rows: Rows, by_skill: bool, by_agreement: bool) -> np.
     pool.mix_ = best.mix
     ample = by_skill and rows.used.all() and count >= ROWS_A_MEMBER * members and not drifting
     pool.pro_rata_ = not ample and max(best.earned[JOINT], best.earned[REGRESSION]) < 0.5
-    pool.adopt(best.coef[-1])
-    chosen = pool.describe(_name(best.earned, by_agreement))
+    coef = best.coef[-1].copy()
+    if pool.sizes_.power:
+        pool.margin_ = best.margin
+    else:  # it is the same on every row, and the offset is cheaper to apply
+        coef[-1] += best.margin / pool.frame_.unit
+    pool.adopt(coef)
+    notable = {kind for kind, share in best.earned.items() if share >= NOTABLE}
+    chosen = pool.describe(_name(notable, any(best.earned.values()), by_agreement))
+    if notable & {MARGIN, LINE} and REGRESSION not in notable:
+        chosen += ", with a slope and an offset" if LINE in notable else ", with an offset"
     pool.choice_ = rows.choice(chosen, best.predicted, pool.loss_)
     return (target - best.predicted) / bounded.scale
 
@@ -63,16 +74,13 @@ def _best(run: Callable[[float], Stages], first: float, holdout: Holdout) -> Sta
     return best
 
 
-def _name(earned: dict[str, float], by_agreement: bool) -> str:
-    notable = {kind for kind, share in earned.items() if share >= NOTABLE}
+def _name(notable: set[str], moved: bool, by_agreement: bool) -> str:
     if REGRESSION in notable:
         return "a regression on the members"
     if JOINT in notable:
-        blend = "weights fitted together"
-    elif by_agreement:
-        blend = "weights by agreement and labels"
-    elif WEIGHTS in notable:
-        blend = "weights by each member's errors"
-    else:
-        blend = "nearly equal weights" if any(earned.values()) else "equal weights"
-    return f"{blend}, with a slope and an offset" if LINE in notable else blend
+        return "weights fitted together"
+    if by_agreement:
+        return "weights by agreement and labels"
+    if WEIGHTS in notable:
+        return "weights by each member's errors"
+    return "nearly equal weights" if moved else "equal weights"

@@ -71,11 +71,16 @@ def _working_target(
 ) -> np.ndarray:
     """The target whose least-squares fit is a Newton step on the loss, from near its minimum."""
     weight = holdout.weight / holdout.scale**2
+    loss = holdout.loss
+    if loss.level is None:
+        return target
     working = target
-    for _ in range(0 if holdout.loss.level is None else NEWTON_STEPS):
+    for _ in range(NEWTON_STEPS):
         fitted = np.linalg.solve(gram, features @ (weight * working)) @ features
         residual = (target - fitted) / holdout.scale
-        step = holdout.loss.step_size(residual) * holdout.loss.descent(residual)
+        # Far from a tail quantile a Newton step would overshoot, so the quantile is taken exactly.
+        middle = np.quantile(residual, loss.level, weights=holdout.weight, method="inverted_cdf")
+        step = middle + loss.step_size(residual) * loss.descent(residual - middle)
         working = fitted + holdout.scale * step
     return working
 

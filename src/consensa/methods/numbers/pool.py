@@ -64,6 +64,7 @@ class NumberPool(Pool):
     clip_ = np.inf
     frame_ = Frame()
     sizes_ = Sizes()
+    margin_ = 0.0  # added, times the size of the row's errors; it serves quantiles
     nonnegative_ = False  # whether no label has been negative
     step_size_ = 1.0  # of the loss, in standard units
     # Whether an absent member's weight is shared out by `mix_`, and not by the members' covariance.
@@ -78,7 +79,12 @@ class NumberPool(Pool):
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         weights, which = self.subset_weights(used)
         frame = self.recall("frame", lambda: np.array(self.frame_))
-        negative = pooling.pool_numbers(self.prepare(block, used), used, weights, which, frame, out)
+        prepared = self.prepare(block, used)
+        negative = pooling.pool_numbers(prepared, used, weights, which, frame, out)
+        if self.margin_:
+            reach = self.frame_.levels(prepared, used)[2]
+            out[:, 0] += self.margin_ * reach * self.sizes_.of(row_sizes(prepared, used))
+            negative = True
         if self.loss_.logarithmic:
             out[:] = self.loss_.restore(np.maximum(out, 0))
         elif negative and self.nonnegative_:
@@ -113,7 +119,7 @@ class NumberPool(Pool):
         if self.sizes_.power:
             scale = self.sizes_.of(row_sizes(block, batch.used))
             features /= scale
-            target /= scale
+            target = target / scale - self.margin_ / self.frame_.unit
         if not self.linear:
             fitted = coef @ features
             target = fitted + self.step_size_ * self.loss_.descent(target - fitted)

@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from consensa.losses import Loss
 from consensa.methods.numbers.holdout import Holdout
 from consensa.methods.numbers.least_squares import LeastSquares, fit_lines
 from consensa.methods.numbers.pool import Frame, clipped, prior
 from consensa.methods.numbers.rows import Rows, root_mean_square
 
-WEIGHTS, JOINT, REGRESSION, LINE = KINDS = "weights", "joint", "regression", "line"
+KINDS = "weights", "margin", "joint", "regression", "line"
+WEIGHTS, MARGIN, JOINT, REGRESSION, LINE = KINDS
 SKILL_POWERS = 1, 4  # weights go as the mean squared error to the minus each of these in turn
 # The caution of `Holdout.earned`. Once errors have drifted, weights that are spread by skill still
 # give a fair blend. A slope fitted while an epidemic rose can double the error as it falls.
@@ -18,6 +20,11 @@ BORROWED_ROWS = 2.0  # of average skill, that are added to each member's own
 # from independent; and then with all rows, and a prior this many times wider than the usual one.
 CAUTIOUS_ROWS = 500
 LOOSENESS = 3.0
+
+
+def margin_caution(loss: Loss) -> float:
+    """The plain rule is no safe forecast of a quantile off the middle, so there is less to lose."""
+    return FREE_CAUTION if loss.level in (None, 0.5) else WEIGHTS_CAUTION
 
 
 class Stages:
@@ -37,6 +44,8 @@ class Stages:
         self.coef[:, : self.members] = weights
         self.predicted = self._average(self.coef)
         self.mix = weights
+        self.margin = 0.0  # as in `NumberPool`
+        self.margins: np.ndarray | float = 0.0  # what it adds to each row
         self.earned = dict.fromkeys(KINDS, 0.0)  # the largest share of each kind of stage
 
     @property
@@ -45,11 +54,13 @@ class Stages:
         residual = (self.holdout.target - self.predicted) / self.holdout.scale
         return max((root_mean_square(residual) / self.frame.unit) ** 2, 1e-12)
 
-    def weigh(self, weights: np.ndarray) -> None:
+    def weigh(self, weights: np.ndarray, outright: bool = False) -> None:
         """Move to a weighted average of the members that answer. No other kind may come first."""
         goal = np.zeros_like(self.coef)
-        goal[:, : self.members] = weights
-        self._move(goal, self._average(goal) - self.predicted, WEIGHTS)
+        goal[:, : self.members] = weights / weights.sum(-1, keepdims=True)
+        change = self._average(goal) - self.predicted
+        share = 1.0 if outright else self.holdout.earned(self.predicted, change, WEIGHTS_CAUTION)
+        self._move(goal, change, share, WEIGHTS)
         self.predicted = self._average(self.coef)
         self.mix = self.coef[-1, : self.members].copy()
 
@@ -63,15 +74,28 @@ class Stages:
         typical = own.sum(1, keepdims=True) / (others.sum(1, keepdims=True) + borrowed)
         errors = (own + borrowed * typical + 1e-300) / (others + borrowed)
         skill = (errors.min(1, keepdims=True) / errors) ** (2 / holdout.loss.degree)
-        for power in SKILL_POWERS:
-            weights = skill**power + 1e-12
-            self.weigh(weights / weights.sum(1, keepdims=True))
+        goals = [skill**power + 1e-12 for power in SKILL_POWERS]
+        if holdout.far_ahead(self._average(goals[-1]), self.predicted):
+            self.weigh(goals.pop(), outright=True)
+        for weights in goals:
+            self.weigh(weights)
+
+    def add_margin(self, scale: np.ndarray) -> None:
+        """A quantile lies some multiple of the row's error from the centre, whatever its sign."""
+        holdout = self.holdout
+        margins = fit_lines(holdout, scale[None], holdout.target - self.predicted)
+        change = holdout.apply(margins, scale[None])
+        share = holdout.earned(self.predicted, change, margin_caution(holdout.loss))
+        self.earned[MARGIN] = share
+        self.margin = float(share * margins[-1, 0])
+        self.margins = share * change
+        self.predicted = self.predicted + self.margins
 
     def regress(self) -> None:
         """Weights that allow for members who err together, and then every coefficient."""
         holdout = self.holdout
         features, origin = self.frame.features(self.block, self.used, self.mix)
-        target = (holdout.target - origin) / self.frame.unit
+        target = (holdout.target - self.margins - origin) / self.frame.unit
         penalty = np.linalg.inv(LOOSENESS * prior(self.mix, self.variance)) * self.variance
         fits = LeastSquares(holdout, features, target, self.coef[-1], penalty)
         centre = fits.nonnegative(offset=True)
@@ -81,26 +105,26 @@ class Stages:
         goals.append((REGRESSION, fits.ridge(centre, 1.0)))
         for kind, goal in goals:
             change = self.frame.unit * holdout.apply(goal - self.coef, features)
-            self._move(goal, change, kind)
+            self._move(goal, change, holdout.earned(self.predicted, change, FREE_CAUTION), kind)
 
     def rescale(self) -> None:
         """A slope and an offset for the blend as it stands."""
         holdout = self.holdout
         _, origin, reach = self.frame.levels(self.block, self.used)
-        features = np.stack([self.predicted - origin, self.frame.unit * reach])
+        features = np.stack([self.predicted - self.margins - origin, self.frame.unit * reach])
         lines = fit_lines(holdout, features, holdout.target - self.predicted)
         goal = self.coef * (1 + lines[:, :1])
         goal[:, -1] += lines[:, 1]
-        self._move(goal, holdout.apply(lines, features), LINE)
+        change = holdout.apply(lines, features)
+        self._move(goal, change, holdout.earned(self.predicted, change, FREE_CAUTION), LINE)
 
     def _average(self, coef: np.ndarray) -> np.ndarray:
         weights = coef[:, : self.members]
+        weights = weights / weights.sum(1, keepdims=True)
         totals = self.holdout.apply(weights, self.block[:, 0])
         return totals if self.used.all() else totals / self.holdout.apply(weights, self.used)
 
-    def _move(self, goal: np.ndarray, change: np.ndarray, kind: str) -> None:
-        caution = WEIGHTS_CAUTION if kind == WEIGHTS else FREE_CAUTION
-        share = self.holdout.earned(self.predicted, change, caution)
+    def _move(self, goal: np.ndarray, change: np.ndarray, share: float, kind: str) -> None:
         self.coef = self.coef + share * (goal - self.coef)
         self.predicted = self.predicted + share * change
         self.earned[kind] = max(share, self.earned[kind])

@@ -18,6 +18,7 @@ def number_pool(old: Tree) -> Tree:
         "frame": frame,
         "sizes": {"power": 0, "floor": 1, "typical": 0},
         "nonnegative": False,
+        "margin": 0,
         "pro_rata": False,
         "variance": old["variance_"],
         "step_size": 1,
