@@ -55,22 +55,23 @@ def fit(examples: Examples) -> ClassPool:
     pool.set_prior(typical, found.freedom)
     own = slice(2 * members)
     weighed = Candidate("weights", np.r_[typical, np.zeros(members)], pool.prior_[own, own])
-    offsets = np.sqrt(OFFSET_VARIANCE) * pool.has_offsets
+    offset = weighed._replace(
+        words="weights and class offsets", offsets=np.sqrt(OFFSET_VARIANCE) * pool.has_offsets
+    )
+    challengers = [offset] if pool.has_offsets else []
     if members * width**2 <= MOST_ENTRIES and members <= MOST_TABLES:
         scales = _table_scales(found, examples.weight.sum())
-        tabled = weighed._replace(words="weights and class tables", offsets=offsets, tables=scales)
-        contest.challenge(tabled, margin)
+        challengers = [offset._replace(words="weights and class tables", tables=scales)]
         if pool.abstainers_ is not None:
-            free = np.maximum(scales, FREE_SCALE * pool.abstainers_)
-            words = "weights, class tables and who abstained"
-            offsets = FREE_SCALE * pool.has_offsets
-            contest.challenge(tabled._replace(words=words, offsets=offsets, tables=free))
-    elif offsets:
-        contest.challenge(
-            weighed._replace(words="weights and class offsets", offsets=offsets), margin
-        )
-    # Tables are shrunk, and seldom do harm, so they stay unless they are shown to.
-    contest.challenge(weighed, holdout.SURE)
+            free = weighed._replace(
+                words="weights, class tables and who abstained",
+                offsets=FREE_SCALE * pool.has_offsets,
+                tables=np.maximum(scales, FREE_SCALE * pool.abstainers_),
+            )
+            challengers.append(free)
+    # Tables are shrunk and seldom do harm, so weights alone are tried only where they fail.
+    if not sum(contest.challenge(each, margin) for each in challengers):
+        contest.challenge(weighed, margin)
 
     coef, hessian = contest.settle()
     # A member held at zero may yet be a row's only answer, or be retrained.

@@ -18,6 +18,12 @@ def under(mean: np.ndarray, least: float) -> np.ndarray:
     return np.clip(SHARE * mean, least, FLOOR)
 
 
+def edge(rows: float) -> float:
+    """A chance too small for so many labelled rows to test. A slope that was fitted on larger ones
+    would carry its error ever further below it."""
+    return 0.3 / (rows + 1000)
+
+
 def least(sample: Examples) -> float:
     """How low the floor may go."""
     if Kind.LABEL in sample.panel.kinds:  # a label's zeros are no statement of chance

@@ -16,6 +16,7 @@ from consensa.methods.solvers import logistic
 from consensa.methods.solvers.scores import softmax_rows
 
 ROUNDS, FOLD_ROUNDS = 60, 25  # at most
+ENTRIES_AN_ANSWER = 10  # in all tables; more would only cost time
 SCALE = 0.6  # the prior deviation of a factor on all scores
 MOST_WORK = 6e5  # answers times classes, in the rows on which freedoms are compared
 
@@ -85,9 +86,10 @@ def earn(
 
     best, chances = LADDER[0], held_out(LADDER[0])
     margin = holdout.MARGIN - holdout.allowance(rows.weight.sum() / sample.weight.sum())
+    answers = rows.weight @ np.diff(rows.ballots.starts)
     previous = np.inf
     for freedom in LADDER[1:]:
-        if members * width**2 > latent_class.MOST_ENTRIES:
+        if members * width**2 > min(latent_class.MOST_ENTRIES, ENTRIES_AN_ANSWER * answers):
             freedom = freedom._replace(words="weights", tables=0.0)
         trial = held_out(freedom)
         if holdout.earned(losses.surprisal(trial), losses.surprisal(chances), weight, margin):

@@ -3,8 +3,7 @@
 import numpy as np
 
 from consensa._utils.order import median
-from consensa.methods.classes import holdout, pooling
-from consensa.methods.classes.floor import FLOOR
+from consensa.methods.classes import floor, holdout, pooling
 from consensa.methods.examples import Batch
 from consensa.methods.solvers import kernels
 from consensa.methods.solvers.pool import Pool
@@ -20,6 +19,7 @@ class ClassPool(Pool):
 
     `T` is the sum of the tables, and `t` is zero until a member takes over from one that is out.
     An abstention is a `p_k` of zeros. The share `hedge_` of the result is the plain mean or vote.
+    Below `floor.edge`, a class's probability follows the members' one for one.
 
     `coef_` holds `u`, `v`, then `s`, `t` and `b` where they exist.
     """
@@ -29,7 +29,7 @@ class ClassPool(Pool):
     tables_: np.ndarray  # laid out for `pooling.pool`, with `T` last; empty if there are none
     likelihoods_: np.ndarray | None = None  # (members, class, label); they replace hard labels
     abstainers_: np.ndarray | None = None  # the members whose silence is an answer, if any
-    least_floor_ = FLOOR
+    least_floor_ = floor.FLOOR
     hedge_ = 0.0
     labelled_ = 0.0  # rows, at fitting and since
     only_labels_ = False
@@ -88,6 +88,7 @@ class ClassPool(Pool):
             *self.subset_weights(used),
             self.tables_,
             self.least_floor_,
+            floor.edge(self.labelled_),
             self.hedge_,
             float(self.only_labels_),
             out,

@@ -76,6 +76,7 @@ def pool(
     which: np.ndarray,
     tables: np.ndarray,
     least: float,
+    edge: float,
     hedge: float,
     spare: float,
     out: np.ndarray,
@@ -101,6 +102,9 @@ def pool(
         n = rows - i
         held = lay_weights(weights, which, i, held, coef)
         answers = _add_members(said, used, votes, i, totals) if hedge or least < FLOOR else fill(1)
+        lacking = fill(1)
+        for k in range(members):
+            lacking -= get(coef, k)
         for c in range(classes):
             floor = _floor(get(totals, c), answers, least)
             logs, linear, shared = get(coef, own + c), fill(0), fill(0)
@@ -113,6 +117,9 @@ def pool(
                 linear += get(coef, members + k) * root
                 put(roots, d, get(coef, 2 * members + k) * root)
                 shared += get(coef, 3 * members + k) * root
+            if least < FLOOR:
+                mean = larger(get(totals, c) / (answers + 1e-9), least)
+                logs += lacking * smaller(_log(mean * (1 / edge)), 0)
             put(sums, c, logs + linear)
             prefetch(out, i * classes + c * WIDTH)
             prefetch(out, i * classes + c * WIDTH + WIDTH // 2)
