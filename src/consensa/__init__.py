@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from consensa import methods
     from consensa.blend import BlendClassifier, BlendRegressor
     from consensa.ensemble import EnsembleClassifier, EnsembleRegressor
-    from consensa.errors import CorrectionWarning, InputError
+    from consensa.errors import CorrectionWarning, InputError, StrayReplyWarning
     from consensa.evaluation import compare
     from consensa.forecast import BlendForecaster
     from consensa.live import Live
@@ -23,6 +23,7 @@ __all__ = [
     "EnsembleRegressor",
     "InputError",
     "Live",
+    "StrayReplyWarning",
     "compare",
     "load",
     "methods",
@@ -39,6 +40,7 @@ _HOMES = {
     "EnsembleRegressor": "ensemble",
     "InputError": "errors",
     "Live": "live",
+    "StrayReplyWarning": "errors",
     "compare": "evaluation",
     "per_row": "serving",
 }

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from consensa import saving
-from consensa.engine import Model, State
+from consensa.engine import Model, State, selection
 from consensa.engine.dense_pass import prepare_for_gaps
 from consensa.engine.intervals import BoundsRecorder
 from consensa.engine.passes import REASONS, Pass, choose_labels
@@ -117,6 +117,7 @@ class Live:
             state = before.draft()
             run = state.predict(panel, self.on_empty, recorder, log, asked, fair)
             state.rows += panel.length
+            selection.note_served(state, panel, run.output)
             self.state = state
             if run.left_out is not None:
                 self._left_out = self._left_out + run.left_out
@@ -128,12 +129,13 @@ class Live:
         """Take labels for rows that were predicted earlier. Missing labels are skipped.
 
         Where only some rows get a label, `sample_weight` is how many rows each stands for.
+        Without it, labels that come mostly for one class do not move the base rate.
         """
         check_indexes(predictions, y=y, sample_weight=sample_weight)
         panel = self.model.schema.read(predictions)
         target = self.model.schema.read_target(y, len(panel))
         weight = read_weights(sample_weight, len(panel))
-        return self._change(lambda state: state.learn(panel, target, weight))
+        return self._change(lambda state: selection.learn(state, panel, target, weight))
 
     def health(self) -> dict[str, Health]:
         return dict(zip(self.members_, self.state.health(len(self.members_)), strict=True))

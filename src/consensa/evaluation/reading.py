@@ -8,10 +8,11 @@ import numpy as np
 from consensa.errors import InputError
 from consensa.evaluation.sample import Sample
 from consensa.methods import NAMES
-from consensa.panel import Panel, Task, check_size
+from consensa.panel import Task, check_size
 from consensa.panel.inputs import read_fit
+from consensa.panel.task import find_task
 
-_MOST_CODES = 20  # More distinct whole numbers than this may as well be counts as classes.
+MOST_VALUES = 500_000_000  # rows x members x classes
 
 
 def read_sample(
@@ -22,51 +23,17 @@ def read_sample(
         raise InputError(f"task must be 'classification' or 'regression', not {task!r}.")
     if y is None:
         raise InputError("compare needs labels: pass y.")
-    classify = _holds_classes(predictions, y) if task is None else task == "classification"
-    panel, target = _read(predictions, y, classify)
-    rows = np.flatnonzero(np.isfinite(target) & panel.answered().any(axis=1))
-    sample = Sample.of(panel.take(rows), target[rows].astype(int if classify else float))
-    codes = None if groups is None else _group_codes(groups, len(panel), rows)
-    return sample, codes, len(panel) - len(rows)
-
-
-def _read(predictions: Any, y: Any, classify: bool) -> tuple[Panel, np.ndarray]:
-    panel, target, _ = read_fit(
-        predictions, y, task=Task.CLASSIFICATION if classify else Task.REGRESSION
-    )
+    found = find_task(predictions, y) if task is None else Task(task)
+    panel, target, _ = read_fit(predictions, y, task=found)
     assert target is not None
     check_size(len(panel.members), crowd=False)
-    panel.check_spread(500_000_000 // panel.width, "a comparison")
-    return panel, target
-
-
-def _holds_classes(predictions: Any, y: Any) -> bool:
-    if isinstance(predictions, Panel):
-        return predictions.classes is not None
-    try:
-        labels = np.unique(np.asarray(y, dtype=float))
-    except (TypeError, ValueError):
-        return True
-    labels = labels[np.isfinite(labels)]
-    if len(labels) <= 2:
-        return True
-    if (labels % 1).any():
-        return False
-    try:
-        panel = _read(predictions, y, classify=False)[0]
-    except InputError:
-        return True  # Such as a column for each class. Any other fault is met again there.
-    if any("__" in name for name in panel.members):
-        return True
-    values = panel.values()
-    if (values[np.isfinite(values)] % 1).any():
-        return False
-    if len(labels) > _MOST_CODES:
-        raise InputError(
-            f"y holds {len(labels)} different whole numbers, which could be classes or amounts. "
-            "Pass task='classification' or task='regression'."
-        )
-    return True
+    panel.check_spread(MOST_VALUES // panel.width, "a comparison")
+    rows = np.flatnonzero(np.isfinite(target) & panel.answered().any(axis=1))
+    sample = Sample.of(
+        panel.take(rows), target[rows].astype(float if found is Task.REGRESSION else int)
+    )
+    codes = None if groups is None else _group_codes(groups, len(panel), rows)
+    return sample, codes, len(panel) - len(rows)
 
 
 def _group_codes(groups: Any, length: int, rows: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from consensa.engine import Model, Options, State
 from consensa.engine.crowd import CrowdModel
 from consensa.engine.dense import DenseModel
 from consensa.saving import health, intervals
+from consensa.saving.classes import SELECTION
 from consensa.saving.fields import (
     FLAG,
     REAL,
@@ -90,6 +91,7 @@ def write(model: Model, state: State | None) -> dict[str, Any]:
             "retired": _RETIRED.write(state.retired),
             "method": None if state.method is model.method else METHOD.write(state.method),
             "monitor": layout.monitor.write(state.monitor),
+            "selection": Optional(SELECTION).write(state.selection),
             "intervals": _LEARNT_INTERVALS.write(
                 None if state.intervals is model.intervals else state.intervals
             ),
@@ -123,5 +125,6 @@ def read(document: dict[str, Any]) -> Saved:
     state.retired = read_entry(saved, "retired", _RETIRED, scope)
     state.method = read_entry(saved, "method", Optional(METHOD), scope) or method
     state.monitor = read_entry(saved, "monitor", layout.monitor, scope)
+    state.selection = read_entry(saved, "selection", Optional(SELECTION), scope)
     state.intervals = read_entry(saved, "intervals", _LEARNT_INTERVALS, scope) or fitted
     return Saved(model, state)

@@ -48,6 +48,7 @@ def migrate(header: dict[str, Any]) -> dict[str, Any]:
             "method": methods.migrate(state["method"]),
             "monitor": state["watch"] and health.monitor(state["watch"]),
             "intervals": None,
+            "selection": None,
         }
     return document
 
