@@ -1,5 +1,7 @@
 """Every form of input gives the same result, and bad input gets a clear error."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -64,18 +66,19 @@ def test_hard_labels_in_any_container_equal_one_hot(library):
     one_hot, labels = np.eye(4)[codes], [None, *NAMES[codes[1:]].tolist()]
     one_hot[0] = np.nan
     category = "category" if library is pd else pl.Categorical
-    expected = result(OUTPUTS | {"m2": one_hot})
+    mean = partial(BlendClassifier, "mean")
+    expected = result(OUTPUTS | {"m2": one_hot}, estimator=mean)
     for form in (
         labels,
         [np.nan, *labels[1:]],
         library.Series(labels),
         library.Series(labels, dtype=category),
     ):
-        assert_allclose(result(OUTPUTS | {"m2": form}), expected)
+        assert_allclose(result(OUTPUTS | {"m2": form}, estimator=mean), expected)
     frame = library.DataFrame(
         wide({"m0": OUTPUTS["m0"], "m1": OUTPUTS["m1"]}) | {"m2__label": labels}
     )
-    assert_allclose(result(frame), expected, atol=1e-6)
+    assert_allclose(result(frame, estimator=mean), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("classes", [(0, 1), (-1, 1), (1, 2), ("no", "yes"), (False, True)])

@@ -175,3 +175,11 @@ def test_another_name_for_a_rare_class_is_no_stray():
     y[:5] = "skip"
     with pytest.raises(InputError, match="'b'.*'skipped'"):
         BlendClassifier().fit(with_reply(outputs, "skipped", range(5)), y)
+
+
+def test_a_rule_or_a_vendor_may_name_a_class_that_y_lacks():
+    outputs, y = panel("labels")
+    rule = ["skip" if i == 7 else None for i in range(ROWS)]
+    vendor = {"label": with_reply(outputs, "skip", range(0, ROWS, 5))["b"], "score": [1] * ROWS}
+    for member, labels in ((rule, y), (rule, None), (vendor, y)):
+        assert "skip" in BlendClassifier().fit(outputs | {"d": member}, labels).classes_

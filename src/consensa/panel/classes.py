@@ -1,6 +1,6 @@
 """Turn columns of labels into class indexes."""
 
-from collections.abc import Hashable
+from collections.abc import Callable
 from typing import Any
 
 import narwhals as nw
@@ -60,9 +60,7 @@ class ClassIndex(ClassNames):
             series = column.replace_strict(names, codes, default=MISSING, return_dtype=nw.Int16)
             return series.fill_null(MISSING).to_numpy().astype(self._dtype)
         if column.dtype == object or len(column) <= 32:
-            values, seen = hashable(column)
-            code = {value: self.code(value) for value in seen}
-            return np.fromiter(map(code.__getitem__, values), self._dtype, len(values))
+            return self._look_up_each(column.tolist())
         if _spans_few_integers(column):
             span = range(int(column.min()), int(column.max()) + 1)
             table = list(map(self.code, span))
@@ -78,15 +76,37 @@ class ClassIndex(ClassNames):
         coded[rest] = self.look_up(unique.astype(object))[inverse]
         return coded
 
+    def _look_up_each(self, values: list[Any]) -> np.ndarray:
+        codes = _Codes(self.code)
+        try:
+            return np.fromiter(map(codes.__getitem__, values), self._dtype, len(values))
+        except TypeError:
+            return self._look_up_each(_hashable(values))
 
-def hashable(column: np.ndarray) -> tuple[list[Any], set[Any]]:
-    """The values, and the distinct ones. A list or a dict in a label's place becomes its text."""
-    values = column.tolist()
+
+class _Codes(dict[Any, int]):
+    """Looks each distinct label up once."""
+
+    def __init__(self, code: Callable[[Any], int]) -> None:
+        self._code = code
+
+    def __missing__(self, label: Any) -> int:
+        code = self._code(label)
+        if code != MISSING or label is None:  # no two NaN are equal, so they would fill it
+            self[label] = code
+        return code
+
+
+def _hashable(values: list[Any]) -> list[Any]:
+    """A list or a dict in a label's place becomes its text."""
+    return [value if np.isscalar(value) or is_missing(value) else str(value) for value in values]
+
+
+def _distinct_objects(values: list[Any]) -> list[Any]:
     try:
-        return values, set(values)
+        return list(set(values))
     except TypeError:
-        values = [value if isinstance(value, Hashable) else str(value) for value in values]
-        return values, set(values)
+        return list(set(_hashable(values)))
 
 
 def _spans_few_integers(column: np.ndarray) -> bool:
@@ -101,7 +121,7 @@ def distinct(column: Column) -> list[Any]:
     if isinstance(column, nw.Series):
         values = column.unique().to_list()
     elif column.dtype == object or (len(column) <= 200 and column.dtype.kind in "biu"):
-        values = list(hashable(column)[1])
+        values = _distinct_objects(column.tolist())
     elif _spans_few_integers(column):
         low = int(column.min())
         values = (np.bincount(np.subtract(column, low, dtype=np.intp)).nonzero()[0] + low).tolist()

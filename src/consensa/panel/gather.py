@@ -28,6 +28,8 @@ class Values(NamedTuple):
             _transpose(data, self.channels, flat)
         elif data.strides[0] == data.itemsize:  # stored column by column
             _copy_columns(data.T, self.channels, flat)
+        elif data.shape[1] == 2 and data.flags.c_contiguous:
+            _split_pairs(data.ravel(), flat[self.channels[0]], flat[self.channels[1]])
         elif flat.itemsize == 4 and data.flags.c_contiguous:
             (_deal_tiles if data.shape[1] <= 5 else _turn_tiles)(data, self.channels, flat)
         else:
@@ -55,11 +57,30 @@ class Cells(NamedTuple):
         _scatter(self.starts[:-1][rows], self.starts[1:][rows], self.channels, self.values, flat)
 
 
+class Row(NamedTuple):
+    """Every channel's value, in a panel of one row."""
+
+    values: np.ndarray
+
+    def fill(self, flat: np.ndarray, rows: Rows) -> None:
+        flat.T[...] = self.values
+
+
+Piece = Values | Labels | Cells | Row
+
+
 @kernel
 def _transpose(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
     for i in range(data.shape[0]):
         for j in range(data.shape[1]):
             flat[np.uint64(channels[j]), i] = data[i, j]
+
+
+@kernel
+def _split_pairs(pairs: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> None:
+    for i in range(len(firsts)):
+        firsts[i] = pairs[2 * i]
+        seconds[i] = pairs[2 * i + 1]
 
 
 @kernel

@@ -59,9 +59,9 @@ def _read_new(predictions: Any, y: Any, task: Task) -> tuple[Schema, Panel]:
         predictions = {str(k): array[:, k] for k in range(array.shape[1])}
     outputs = split(predictions, task, None if labelled is None else labelled.classes)
     check_size(len(outputs), crowd=any(isinstance(out, Sparse) for out in outputs.values()))
-    count_rows(outputs)
+    rows = count_rows(outputs)
     if task is Task.CLASSIFICATION:
-        schema = Schema(tuple(outputs), *survey(outputs, labelled))
+        schema = Schema(tuple(outputs), *survey(outputs, rows, labelled))
     else:
         schema = Schema(tuple(outputs), None, (Kind.NUMBER,) * len(outputs))
     return schema, schema.assemble(outputs) if array is None else schema.read(array)

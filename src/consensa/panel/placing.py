@@ -1,12 +1,11 @@
 """Say where one member's output goes in a block, and set aside the replies that cannot go there."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from consensa.errors import InputError
 from consensa.panel import gather
-from consensa.panel.calibration import Calibration
 from consensa.panel.classes import UNKNOWN, ClassIndex
 from consensa.panel.columns import Column, as_numpy, has_fractions, is_numeric, to_floats
 from consensa.panel.containers import vector
@@ -14,6 +13,9 @@ from consensa.panel.gather import Labels, Values
 from consensa.panel.invalid import NO_NUMBER, Unreadable
 from consensa.panel.kinds import Kind
 from consensa.panel.outputs import Confident, Scored
+
+if TYPE_CHECKING:
+    from consensa.panel.schema import Schema
 
 OFF_SCALE = "is far from the confidences that it gave at fit"
 _OUTPUTS = {
@@ -32,19 +34,13 @@ class Placed(NamedTuple):
 
 
 class Placer:
-    def __init__(
-        self,
-        members: tuple[str, ...],
-        index: ClassIndex | None,
-        kinds: tuple[Kind, ...],
-        calibration: Calibration | None,
-    ) -> None:
-        self.calibration = calibration
-        self.members = members
-        self.kinds = kinds
-        self.width = 1 if index is None else len(index.classes)
-        self._index = index
-        self._channels = np.arange(len(members) * self.width).reshape(-1, self.width)
+    def __init__(self, schema: "Schema") -> None:
+        self.members = schema.members
+        self.kinds = schema.kinds
+        self.width = schema.width
+        self.calibration = schema.calibration
+        self._index = schema.index
+        self._channels = schema.channels
 
     @property
     def index(self) -> ClassIndex:
@@ -120,9 +116,10 @@ class Placer:
                 member=self.members[k],
             )
         # With two classes a lone score is a margin, so the other's is 0.
-        rest = np.setdiff1d(self._channels[k], [piece.channels[0] for piece in placed.pieces])
+        given = {piece.channels[0] for piece in placed.pieces}
         filler = np.full((len(placed.pieces[0][0]), 1), 0.0 if self.width == 2 else np.nan)
-        pieces = placed.pieces + [Values(filler, channel) for channel in rest[:, None]]
+        rest = [Values(filler, own) for own in self._channels[k, :, None] if own[0] not in given]
+        pieces = placed.pieces + rest
         return Placed(pieces, placed.unreadable)
 
     def _floats(self, k: int, column: Column, channels: np.ndarray) -> Placed:

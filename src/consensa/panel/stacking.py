@@ -1,39 +1,59 @@
-"""Short ways to read plain input, where a call for each column would otherwise dominate.
+"""Short ways to read floats or labels that are all alike, where a call for each would dominate.
 
 Whatever is not plain gives None, and takes the general way, which has the checks and the errors.
 """
 
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
 import numpy as np
 
-from consensa.errors import InputError
-from consensa.panel.classes import ClassIndex
+from consensa.panel import gather
+from consensa.panel.classes import UNKNOWN
 from consensa.panel.columns import FLOATS
 from consensa.panel.gather import Values
 from consensa.panel.kinds import Kind
+from consensa.panel.view import Panel
+
+if TYPE_CHECKING:
+    from consensa.panel.schema import Schema
 
 FEW_VALUES = 2_048  # of one member
 FEW_ROWS = 1_024  # of a frame
 
 
 class Stacker:
-    def __init__(
-        self, members: tuple[str, ...], index: ClassIndex | None, kinds: tuple[Kind, ...]
-    ) -> None:
-        self.members = members
-        self.index = index
-        self._kinds = set(kinds)
-        self.row = () if index is None else (len(index.classes),)
-        self._few = max(FEW_VALUES // max((1, *self.row)), 16)
-        self.places = {name: k for k, name in enumerate(members)}
-        self._headers: dict[str, int] | None = None
+    def __init__(self, schema: "Schema") -> None:
+        self._schema = schema
+        kinds = set(schema.kinds)
+        self._applies = schema.calibration is None
+        self._only_labels = kinds == {Kind.LABEL}
+        self._lone_columns = schema.width == 2 and kinds == {Kind.PROBABILITIES}
+        self._row = () if schema.classes is None else (schema.width,)
+        self._few = max(FEW_VALUES // schema.width, 16)
+        self._whole = np.zeros(len(schema.members), np.int8)
 
-    def mapping(self, outputs: dict[Any, Any]) -> np.ndarray | None:
-        """A few rows as (rows, members[, classes]); two classes may be the second's alone."""
+    def whole(self, array: np.ndarray) -> Panel:
+        """Floats, (rows, members[, classes]). For two classes they may be the second's alone."""
+        channels = self._schema.channels
+        if array.ndim == 2 and self._row == (2,):
+            piece = Values(array, channels[:, 1].copy())
+            return self._schema.panel(len(array), (piece,), self._whole + gather.FIRST_IMPLIED)
+        piece = Values(array.reshape(len(array), channels.size), channels.ravel())
+        return self._schema.panel(len(array), (piece,), self._whole)
+
+    def array(self, array: np.ndarray) -> Panel | None:
+        floats = self._applies and array.dtype in FLOATS and array.shape[2:] == self._row
+        return (
+            self.whole(array) if floats and (array.ndim == 2 or array.flags.c_contiguous) else None
+        )
+
+    def mapping(self, outputs: dict[Any, Any]) -> Panel | None:
+        """Only for a few rows."""
+        members = self._schema.members
         values = [value for value in outputs.values() if value is not None]
-        if not values or not set(map(type, values)) <= {np.ndarray, list}:
+        if not self._applies or not values or not set(map(type, values)) <= {np.ndarray, list}:
             return None
         try:
             stacked = self._as_floats(np.array(values)) if len(values[0]) <= self._few else None
@@ -41,42 +61,40 @@ class Stacker:
             return None
         if stacked is None or not stacked.size:
             return None
-        if len(values) < len(self.members) or tuple(outputs) != self.members:
+        if len(values) < len(members) or tuple(outputs) != members:
             # An outage keeps to this way, or its first call would wait for another kernel.
-            if not outputs.keys() <= self.places.keys():
+            places = self._schema.places
+            if not outputs.keys() <= places.keys():
                 return None
-            whole = np.full((len(self.members), *stacked.shape[1:]), np.nan, stacked.dtype)
-            whole[[self.places[name] for name, v in outputs.items() if v is not None]] = stacked
+            whole = np.full((len(members), *stacked.shape[1:]), np.nan, stacked.dtype)
+            whole[[places[name] for name, v in outputs.items() if v is not None]] = stacked
             stacked = whole
-        return stacked.swapaxes(0, 1)
+        return self.whole(stacked.swapaxes(0, 1))
 
     def _as_floats(self, stacked: np.ndarray) -> np.ndarray | None:
-        if stacked.dtype in FLOATS and stacked.shape[2:] == self.row:
+        if stacked.dtype in FLOATS and stacked.shape[2:] == self._row:
             return stacked
-        if stacked.ndim != 2 or self.index is None:
+        index = self._schema.index
+        if stacked.ndim != 2 or index is None:
             return None
-        if stacked.dtype in FLOATS and self.row == (2,) and Kind.LABEL not in self._kinds:
+        if stacked.dtype in FLOATS and self._lone_columns:
             return stacked
         # Among text NumPy writes a missing value as "nan", which must not pass for a class.
-        if self._kinds != {Kind.LABEL} or self.index.find("nan") is not None:
+        if not self._only_labels or index.has("nan"):
             return None
-        try:
-            codes = self.index.encode(stacked.ravel(), "a member").reshape(*stacked.shape, 1)
-        except InputError:
+        codes = index.look_up(stacked.ravel()).reshape(*stacked.shape, 1)
+        if (codes == UNKNOWN).any():
             return None
-        return np.where(codes < 0, np.nan, codes == np.arange(len(self.index.classes)))
+        return np.where(codes < 0, np.nan, codes == np.arange(self._schema.width))
 
-    def frame(self, frame: Any) -> list[Values] | None:
+    def frame(self, frame: Any) -> Panel | None:
         """Only for a column of floats for each member and class, under the usual names."""
         pandas = nw.dependencies.is_pandas_dataframe(frame)
-        if not (pandas or nw.dependencies.is_polars_dataframe(frame)) or not len(frame):
+        known = pandas or nw.dependencies.is_polars_dataframe(frame)
+        if not self._applies or not known or not len(frame):
             return None
-        if self._headers is None:
-            suffixes = [""] if self.index is None else [f"__{c}" for c in self.index.classes]
-            names = [member + suffix for member in self.members for suffix in suffixes]
-            self._headers = {name: place for place, name in enumerate(names)}
         places = [self._headers.get(name, -1) for name in list(frame.columns)]
-        if sorted(places) != list(range(len(self.members) * max(self.row, default=1))):
+        if sorted(places) != list(range(self._schema.channels.size)):
             return None
         channels = np.array(places)
         if len(frame) <= FEW_ROWS or (pandas and _is_one_array(frame)):
@@ -87,7 +105,16 @@ class Stacker:
                 Values(column.to_numpy()[:, None], channels[j : j + 1])
                 for j, column in enumerate(columns)
             ]
-        return pieces if all(piece.data.dtype in FLOATS for piece in pieces) else None
+        if any(piece.data.dtype not in FLOATS for piece in pieces):
+            return None
+        return self._schema.panel(len(frame), pieces, self._whole)
+
+    @cached_property
+    def _headers(self) -> dict[str, int]:
+        classes = self._schema.classes
+        suffixes = [""] if classes is None else [f"__{name}" for name in classes]
+        names = [member + suffix for member in self._schema.members for suffix in suffixes]
+        return {name: place for place, name in enumerate(names)}
 
 
 def _is_one_array(frame: Any) -> bool:

@@ -19,6 +19,8 @@ from consensa.panel.view import MAX_CLASSES, Panel
 RARE = 0.02  # A reply is rare up to this share: of the rows, or of a typical class's votes.
 ONE_IS_RARE = 15  # Among this many or more, a single reply is rare too.
 HABIT = 3  # A reply that a member gives this often is no accident.
+MOST_RULES = 100  # More members than this are taken for a crowd.
+HEAD_ROWS = 500
 MOST_SHOWN = 5  # replies in a warning
 
 
@@ -37,7 +39,7 @@ def find_strays(votes: Sequence[Votes], vouched: Sequence[Any]) -> set[Any]:
     if len(labels) > 2 * MAX_CLASSES:
         return set()
     known = np.array(list(map(sure.has, labels)), bool)
-    if known.all():
+    if known.all() or _all_common(votes, labels):
         return set()
     rows, members, codes = _tally(votes, labels)
     stray = are_strays(rows, members, codes, known)
@@ -57,13 +59,23 @@ def are_strays(
     stray = ~vouched & (counts <= _rare_among(typical))
     rare = stray[codes]
     stray[_repeated(rows[rare], codes[rare], 2)[1]] = False
-    speakers, habits, times = _repeated(members[rare], codes[rare], HABIT)
+    crowd = members.max(initial=0) >= MOST_RULES  # where one answer may be all that a member gave
+    speakers, habits, times = _repeated(members[rare], codes[rare], HABIT if crowd else 1)
     stray[habits[2 * times > np.bincount(members)[speakers]]] = False
     return stray if np.count_nonzero(~stray) > 1 else np.zeros_like(stray)  # two classes must stay
 
 
 def _rare_among(count: float) -> float:
     return max(RARE * count, count >= ONE_IS_RARE)
+
+
+def _all_common(votes: Sequence[Votes], labels: list[Any]) -> bool:
+    """Whether the first rows show two members to agree on each label, which spares the rest."""
+    if any(own.rows is not None for own in votes):
+        return False
+    heads = [own._replace(column=own.column[:HEAD_ROWS]) for own in votes]
+    rows, _, codes = _tally(heads, labels)
+    return len(set(_repeated(rows, codes, 2)[1].tolist())) == len(labels)
 
 
 def _tally(votes: Sequence[Votes], labels: list[Any]) -> tuple[np.ndarray, ...]:
@@ -81,9 +93,10 @@ def _tally(votes: Sequence[Votes], labels: list[Any]) -> tuple[np.ndarray, ...]:
 
 def _repeated(first: np.ndarray, second: np.ndarray, least: int) -> tuple[np.ndarray, ...]:
     """The pairs that occur at least so often, and their counts."""
-    pairs, counts = np.unique(np.stack([first, second]), axis=1, return_counts=True)
+    size = int(second.max(initial=0)) + 1
+    pairs, counts = np.unique(first * size + second, return_counts=True)
     often = counts >= least
-    return pairs[0, often], pairs[1, often], counts[often]
+    return *np.divmod(pairs[often], size), counts[often]
 
 
 def drop_strays(panel: Panel, labels: np.ndarray | None) -> Panel:

@@ -1,13 +1,13 @@
 """Find the classes, and the kind of each member's output, from what a fit is given."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from consensa.errors import InputError
-from consensa.panel.classes import UNKNOWN, ClassIndex, distinct
+from consensa.panel.choosing import Named, choose_classes
+from consensa.panel.classes import MISSING, UNKNOWN, ClassIndex, distinct
 from consensa.panel.columns import (
     HEAD_ROWS,
     Column,
@@ -20,10 +20,11 @@ from consensa.panel.containers import vector
 from consensa.panel.kinds import Kind
 from consensa.panel.names import named_class
 from consensa.panel.outputs import Confident, Output, Scored
-from consensa.panel.spelling import ClassNames, folded, is_whole, slips, spelling
+from consensa.panel.spelling import ClassNames, folded, is_whole, slips
 from consensa.panel.strays import Votes, find_strays
 from consensa.panel.view import MAX_CLASSES, Sparse
 
+FEW_LABELS = 25  # for each class in y; so few may well miss a rarer one
 FEW_VOTES = 10  # so few may be mistakes, whatever they say
 
 
@@ -34,47 +35,58 @@ class Labelled(NamedTuple):
     classes: ClassIndex
 
 
-def survey(outputs: dict[str, Output], y: Labelled | None) -> tuple[np.ndarray, tuple[Kind, ...]]:
+class _Found(NamedTuple):
+    """What one member's output shows."""
+
+    kind: Kind
+    headers: list[Any] | None = None  # the classes that its columns name
+    votes: Votes | None = None
+    width: int = 0  # the classes that its bare columns need
+
+
+def survey(
+    outputs: dict[str, Output], rows: int, y: Labelled | None
+) -> tuple[np.ndarray, tuple[Kind, ...]]:
     labelled = [] if y is None else y.classes.names
-    known = None if y is None else y.classes
-    headers: list[list[Any]] = []
-    votes: list[Votes] = []
-    widths: list[int] = []
-    kinds: list[Kind] = []
-    for name, given in outputs.items():
-        rows, output = (given.rows, given.values) if isinstance(given, Sparse) else (None, given)
-        kind = Kind.PROBABILITIES
-        if isinstance(output, Scored):
-            kind = Kind.SCORE
-            output = output.scores
-        if isinstance(output, Confident):
-            kind = Kind.CONFIDENCE
-            votes.append(Votes(rows, output.labels, distinct(output.labels)))
-        elif isinstance(output, dict):
-            headers.append(_header_classes(output))
-        elif isinstance(output, np.ndarray) and output.ndim == 2 and output.shape[1] != 1:
-            widths.append(output.shape[1])
-        elif kind is Kind.SCORE:
-            widths.append(2)
-        elif output is not None:
-            column = vector(output, f"member {name!r}", member=name)
-            if has_fractions(column) and not _are_fractional_classes(column, known):
-                widths.append(2)
-            elif _are_bits(labels := distinct(column), known):
-                kind = Kind.PROBABILITIES if holds_floats(column) else Kind.LABEL
-            else:
-                kind = Kind.LABEL
-                votes.append(Votes(rows, column, labels))
-                _refuse_scores(name, votes[-1], y)
-        kinds.append(kind)
-    vouched = [*labelled, *(name for own in headers for name in own)]
-    strays = find_strays(votes, vouched)
-    voted = [_classes_named(own, strays) for own in votes]
-    classes = _choose_classes(labelled, headers + voted, max(widths, default=0))
-    for k, name in enumerate(outputs):
-        if kinds[k] is Kind.PROBABILITIES and _names_first_class(name, classes):
-            kinds[k] = Kind.FIRST_PROBABILITY
+    members = {name: _look_at(name, output, y) for name, output in outputs.items()}
+    in_headers = [c for own in members.values() for c in own.headers or ()]
+    votes = [own.votes for own in members.values() if own.votes is not None]
+    strays = find_strays(votes, vouched=labelled + in_headers)
+    named = [Named(own.headers) for own in members.values() if own.headers is not None]
+    for own in members.values():
+        if own.votes is not None:
+            named.append(_named_by_votes(own.votes, own.kind, strays, rows, y))
+    classes = choose_classes(labelled, named, max(own.width for own in members.values()))
+    kinds = [
+        Kind.FIRST_PROBABILITY
+        if own.kind is Kind.PROBABILITIES and _names_first_class(name, classes)
+        else own.kind
+        for name, own in members.items()
+    ]
     return classes, tuple(kinds)
+
+
+def _look_at(name: str, given: Output, y: Labelled | None) -> _Found:
+    rows, output = (given.rows, given.values) if isinstance(given, Sparse) else (None, given)
+    if isinstance(output, Confident):
+        return _Found(Kind.CONFIDENCE, votes=Votes(rows, output.labels, distinct(output.labels)))
+    kind = Kind.SCORE if isinstance(output, Scored) else Kind.PROBABILITIES
+    output = output.scores if isinstance(output, Scored) else output
+    if output is None:
+        return _Found(kind)
+    if isinstance(output, dict):
+        return _Found(kind, headers=_header_classes(output))
+    if isinstance(output, np.ndarray) and output.ndim == 2 and output.shape[1] != 1:
+        return _Found(kind, width=output.shape[1])
+    known = None if y is None else y.classes
+    column = vector(output, f"member {name!r}", member=name)
+    if kind is Kind.SCORE or (has_fractions(column) and not _are_fractional_classes(column, known)):
+        return _Found(kind, width=2)
+    votes = Votes(rows, column, distinct(column))
+    if _are_bits(votes.labels, known):
+        return _Found(Kind.PROBABILITIES if holds_floats(column) else Kind.LABEL)
+    _refuse_scores(name, votes, y)
+    return _Found(Kind.LABEL, votes=votes)
 
 
 def _names_first_class(member: str, classes: np.ndarray) -> bool:
@@ -84,64 +96,31 @@ def _names_first_class(member: str, classes: np.ndarray) -> bool:
     return not is_whole(claimed) and ClassNames(classes.tolist()).find(claimed) == 0
 
 
-def _classes_named(votes: Votes, strays: set[Any]) -> list[Any]:
+def _named_by_votes(
+    votes: Votes, kind: Kind, strays: set[Any], rows: int, y: Labelled | None
+) -> Named:
     labels = [label for label in votes.labels if label not in strays]
     if len(labels) <= MAX_CLASSES and len(set(map(folded, labels))) < len(labels):
         rare = slips(Counter(as_numpy(votes.column).tolist()))
         labels = [label for label in labels if label not in rare]
-    return [int(v) if type(v) is float and v.is_integer() else v for v in labels]
+    labels = [int(v) if type(v) is float and v.is_integer() else v for v in labels]
+    if y is None or all(map(y.classes.has, labels)):
+        return Named(labels)
+    if kind is Kind.CONFIDENCE and sum(map(y.classes.has, labels)) > 1:
+        return Named(labels, believed=True)  # a refusal would come without a confidence
+    # A rule or a worker can abstain, so what it does say is a class, if y may have missed that.
+    codes = y.classes.look_up(votes.column)
+    abstains = 2 * np.count_nonzero(codes != MISSING) < rows
+    untested = np.count_nonzero(_on_labelled_rows(codes, votes, y) == UNKNOWN) <= FEW_VOTES
+    few_labels = len(y.rows) < FEW_LABELS * len(y.classes.names)
+    return Named(labels, believed=bool(abstains and (untested or few_labels)))
 
 
-def _choose_classes(labelled: list[Any], named: Sequence[list[Any]], width: int) -> np.ndarray:
-    """The sorted classes, from the labels, each member's names, and the widest bare array."""
-    _check_count(max(map(len, [labelled, *named])))
-    found = ClassNames()
-    found.add(sorted(labelled, key=str))
-    for names in [_never_true(found, named)] if len(labelled) > 1 else named:
-        found.add(sorted(names, key=str))
-    classes = found.names
-    if labelled and isinstance(labelled[0], str):
-        classes = list(map(str, classes))
-    elif labelled:
-        classes = [int(spelling(c)) if isinstance(c, str) and is_whole(c) else c for c in classes]
-    if len(classes) < width and set(classes) <= set(range(width)):
-        classes = list(range(width))
-    _check_count(len(classes))
-    if len(classes) < 2:
-        raise InputError(
-            f"there is one class only, {classes}; a classifier needs two. "
-            "In a column's name, what follows `__` is read as a class."
-        )
-    if len({isinstance(name, str) for name in classes}) > 1:
-        classes = list(map(str, classes))
-    for name in classes:
-        if np.array(name).dtype.kind not in "biufU":
-            raise InputError(
-                f"the class {name!r} is neither text nor a number; convert the labels to text."
-            )
-    return np.array(sorted(classes))
-
-
-def _never_true(labelled: ClassNames, named: Sequence[list[Any]]) -> list[Any]:
-    """The classes that `y` lacks and most members name. Few would share a wrong spelling."""
-    text = isinstance(labelled.names[0], str)
-    votes: Counter[str] = Counter()
-    others: dict[str, Any] = {}
-    for names in named:
-        own = {folded(name): name for name in names if not labelled.has(name)}
-        if len(names) - len(own) > 1:  # it speaks of y's classes too
-            votes.update(own.keys())
-            others = own | others
-    agreed = [others[word] for word, count in votes.items() if count > max(1, len(named) / 2)]
-    return [name for name in agreed if text or not isinstance(name, str) or is_whole(name)]
-
-
-def _check_count(classes: int) -> None:
-    if classes > MAX_CLASSES:
-        raise InputError(
-            f"there are {classes:,} classes, and the limit is {MAX_CLASSES:,}. "
-            "If the values are quantities, use a regressor."
-        )
+def _on_labelled_rows(codes: np.ndarray, votes: Votes, y: Labelled) -> np.ndarray:
+    rows = np.arange(len(codes)) if votes.rows is None else votes.rows
+    if len(rows) != len(codes):
+        return codes[:0]  # the member is refused for that
+    return codes[y.rows[np.searchsorted(y.rows[:-1], rows)] == rows]
 
 
 def _header_classes(columns: dict[Any, Column]) -> list[Any]:
@@ -167,11 +146,7 @@ def _refuse_scores(name: str, votes: Votes, y: Labelled | None) -> None:
     """Ranks or ratings beside a few classes are not hundreds of classes that are never true."""
     if y is None or not is_numeric(votes.column) or len(votes.labels) <= 2 * len(y.classes.names):
         return
-    codes = y.classes.look_up(votes.column)
-    rows = np.arange(len(codes)) if votes.rows is None else votes.rows
-    if len(rows) != len(codes):
-        return  # it is refused for that
-    codes = codes[np.isin(rows, y.rows)]
+    codes = _on_labelled_rows(y.classes.look_up(votes.column), votes, y)
     if np.count_nonzero(codes == UNKNOWN) > max(int(np.count_nonzero(codes >= 0)), FEW_VOTES):
         raise InputError(
             f"member {name!r} has {len(votes.labels):,} different whole numbers, and most are "

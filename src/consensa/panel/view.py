@@ -9,7 +9,7 @@ import numpy as np
 from consensa._simd.tiles import aligned
 from consensa.errors import InputError, OutputError
 from consensa.panel.calibration import Calibration
-from consensa.panel.gather import SPARSE, Cells, Labels, Rows, Values, settle
+from consensa.panel.gather import SPARSE, Cells, Piece, Rows, settle
 from consensa.panel.invalid import Invalid, Unreadable, no_probabilities
 from consensa.panel.kinds import Kind, Task
 
@@ -46,7 +46,7 @@ class Panel:
     classes: np.ndarray | None
     kinds: tuple[Kind, ...]
     length: int
-    pieces: Sequence[Values | Labels | Cells]
+    pieces: Sequence[Piece]
     forms: np.ndarray
     blank: np.ndarray | None  # the channels that no piece fills on every row, if there are any
     unreadable: Unreadable | None = None

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from consensa.panel import Kind, Task
-from consensa.panel.calibration import GRADES, KNOTS, Calibration, Confidences, Scores
+from consensa.panel.calibration import Calibration, Confidences, Scores
+from consensa.panel.curves import GRADES, KNOTS
 from consensa.panel.schema import Schema
 from consensa.saving.fields import TEXT, Array, Each, Field, Optional, Plain, Record, Scope, require
 
@@ -29,7 +30,8 @@ def _confidences(attributes: dict[str, Any], scope: Scope) -> Confidences:
     chances = np.r_[curves.ranks.ravel(), curves.right.ravel(), curves.right_unstated.ravel()]
     require(((chances >= 0) & (chances <= 1)).all(), "a share is not between 0 and 1")
     require(scope["lines"] in (1, scope["classes"]), "the mistakes do not fit the classes")
-    require((curves.mistakes > 0).all(), "the odds of a mistake are not positive")
+    possible = (curves.mistakes > 0) & (curves.mistakes < 1)
+    require(possible.all(), "the share of a mistake is not between 0 and 1")
     return curves
 
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa.panel.calibration import GRADES, KNOTS, Confidences
+from consensa.panel.calibration import Confidences
+from consensa.panel.curves import GRADES, KNOTS
 
 MOST_TABLE_CLASSES = 128  # with more, a label's mistakes are too thinly spread to count
 MOST_OWN_LABELS = 40  # only the commonest change the curve

@@ -64,7 +64,7 @@ def _fit(examples: Examples, truth: np.ndarray, cross_fit: bool) -> Calibration:
         confident += confidences.fit(said, panel.width, subsets(given.rows))
     scored: list[Scores] = []
     score_curve = np.full(len(panel.members), -1)
-    for members, given in _by_curve(examples, Kind.SCORE, max(MOST_SCORES // panel.width, 1000)):
+    for members, given in _by_curve(examples, Kind.SCORE, max(MOST_SCORES // panel.width, 200)):
         score_curve[members] = len(scored)
         weight = examples.weight[given.rows]
         scored += scores.fit(given.values, truth[given.rows], weight, subsets(given.rows))
@@ -72,7 +72,9 @@ def _fit(examples: Examples, truth: np.ndarray, cross_fit: bool) -> Calibration:
 
 
 def _stack(curves: list[Any]) -> Any:
-    return type(curves[0])(*map(np.stack, zip(*curves, strict=True))) if curves else None
+    if not curves:
+        return None
+    return type(curves[0])(*(np.array(field, order="C") for field in zip(*curves, strict=True)))
 
 
 def _last_of_each(folds: Calibration) -> Calibration:

@@ -1,0 +1,63 @@
+"""Lay the members' outputs out as a panel, whatever kind and form each has."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from consensa.errors import InputError
+from consensa.panel import gather
+from consensa.panel.cells import to_cells
+from consensa.panel.invalid import Unreadable
+from consensa.panel.kinds import Task
+from consensa.panel.outputs import Output, count_rows
+from consensa.panel.placing import Placer
+from consensa.panel.view import CROWD_SHARE, Panel, Sparse
+
+if TYPE_CHECKING:
+    from consensa.panel.schema import Schema
+
+
+def assemble(schema: "Schema", outputs: dict[str, Output]) -> Panel:
+    _check_known(schema, outputs)
+    rows = count_rows(outputs)
+    given = sorted((schema.places[name], out) for name, out in outputs.items() if out is not None)
+    answers = sum(len(out.rows) if isinstance(out, Sparse) else rows for _, out in given)
+    crowd = answers < CROWD_SHARE * rows * len(schema.members)
+
+    placer = Placer(schema)
+    forms = np.full(len(schema.members), gather.SPARSE, np.int8)
+    filled = np.zeros(schema.channels.size, bool)
+    pieces: list[gather.Piece] = []
+    unreadable: list[Unreadable] = []
+    sparse: dict[int, Sparse] = {}
+    for k, output in given:
+        if isinstance(output, Sparse):
+            sparse[k] = output
+        elif crowd:
+            sparse[k] = Sparse(np.arange(rows), output, rows)
+        else:
+            placed = placer.place(k, output)
+            pieces += placed.pieces
+            unreadable += placed.unreadable
+            forms[k] = placed.form
+            for piece in placed.pieces:
+                filled[piece.channels] = True
+    if sparse:
+        cells, among_cells = to_cells(placer, sparse, rows)
+        pieces.append(cells)
+        unreadable += among_cells
+    if schema.task is Task.REGRESSION:
+        forms[:] = gather.WHOLE  # a zero is an answer like any other
+    blank = None if filled.all() else np.flatnonzero(~filled)
+    return schema.panel(rows, pieces, forms, blank, Unreadable.join(unreadable))
+
+
+def _check_known(schema: "Schema", outputs: dict[str, Output]) -> None:
+    unknown = outputs.keys() - schema.places.keys()
+    if unknown:
+        known = ", ".join(map(repr, schema.members[:10])) + ", ..." * (len(schema.members) > 10)
+        raise InputError(
+            f"member {min(unknown)!r} is unknown: the blend was fitted on {known}. "
+            "Leave it out, or fit again with it.",
+            member=min(unknown),
+        )
