@@ -231,3 +231,27 @@ def test_a_lone_column_in_a_wide_file_is_for_the_class_in_its_name(run, truth, h
     run("predict m in.csv -o out.parquet")
     expected = np.mean(list(SECOND.values()), axis=0)
     assert_allclose(pl.read_parquet("out.parquet")[:, -1], expected, atol=1e-6)
+
+
+def test_a_model_in_format_1_reads_a_lone_column_as_it_did_when_fitted(run):
+    """Release 0.1.0 saved this mean of three files of `prob_churn`, taking each for `stay`."""
+    model = Path(__file__).with_name("lone-columns-format1.consensa")
+    for k, p in enumerate(SECOND.values()):
+        pl.DataFrame({"id": range(ROWS), "prob_churn": p}).write_csv(f"m{k}.csv")
+    run("predict", [str(model)], "m0.csv m1.csv m2.csv -o out.parquet")
+    expected = np.mean(list(SECOND.values()), axis=0)
+    assert_allclose(pl.read_parquet("out.parquet")["proba__stay"], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("label", "confidence"), [("{}", "{}_confidence"), ("{} label", "{} score")]
+)
+def test_a_confidence_beside_its_labels_is_no_member(run, label, confidence):
+    columns = {"y": WORDS[Y]}
+    for member, p in SECOND.items():
+        columns |= {label.format(member): said(p), confidence.format(member): sure(p)}
+    pl.DataFrame(columns).write_csv("in.csv")
+    run("fit in.csv --target y --method mean --no-self-correct -o m")
+    run("predict m in.csv -o out.parquet")
+    expected = in_python(lambda p: {"label": said(p), "confidence": sure(p)})
+    assert_allclose(pl.read_parquet("out.parquet")["proba__stay"], expected, atol=1e-6)

@@ -1,7 +1,7 @@
 """Tables on their way through the core, counted as they pass."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +13,7 @@ from consensa.errors import InputError, OutputError, StrayReplyWarning
 from consensa.files import handover, names
 from consensa.files.classes import Classes
 from consensa.files.layout import Files
+from consensa.files.options import Fitted, Options
 from consensa.files.problem import recognise
 from consensa.files.table import Table
 from consensa.live import Live
@@ -38,16 +39,21 @@ def unfitted(files: Files, summary: Summary) -> Batch:
     return _batch(problem.table, problem.classes, summary, fitting=True)
 
 
-def kinds(live: Live) -> dict[str, Kind]:
-    """The kind of output that the model was fitted on, by member."""
+def files_for(live: Live, arguments: Sequence[str], options: Options) -> Files:
+    """The files, to be read as those that the model was fitted on were."""
+    return Files(arguments, options, Fitted(_kinds(live), live.model.column_names_count))
+
+
+def _kinds(live: Live) -> dict[str, Kind]:
     return dict(zip(live.members_, live.model.schema.kinds, strict=True))
 
 
 def fitted(files: Files, live: Live, summary: Summary, whole: bool = False) -> Iterator[Batch]:
     """The rows, read as the members and classes of a model."""
     classes = None if live.classes_ is None else Classes(live.classes_.tolist())
+    members = _kinds(live)
     for table in [files.whole()] if whole else files.batches():
-        unknown = handover.keep_members(table, kinds(live), classes)
+        unknown = handover.keep_members(table, members, classes)
         present = {name for column in table.columns for name in column.members} | live.retired
         absent = [member for member in live.members_ if member not in present]
         # A member that is missing beside a file that is unknown is most likely that file.

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from consensa.cli import parameters
+from consensa.cli.forecast import forecast
 from consensa.cli.parameters import (
     AnyState,
     Inputs,
@@ -176,3 +177,6 @@ def reset(model: ModelPath, members: Members, state: State, json: Json = False) 
     from consensa.cli import states
 
     states.change(model, state, members, "reset").show(json)
+
+
+app.command()(forecast)

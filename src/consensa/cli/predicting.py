@@ -31,7 +31,7 @@ def predict(
         else nullcontext(states.resumed(model, None, summary))
     )
     with stream as live:
-        files = Files(arguments, options, batches.kinds(live))
+        files = batches.files_for(live, arguments, options)
         writing.check_output(output, [model, state, *files.paths])
 
         def rows() -> Generator[batches.Batch, None, None]:
@@ -54,7 +54,7 @@ def learn(model: Path, arguments: Sequence[str], options: Options, state: Path) 
         raise InputError("learn needs labels: pass --target COLUMN or --labels FILE")
     summary = Summary()
     with states.updating(model, state, summary) as live:
-        _learn(Files(arguments, options, batches.kinds(live)), live, summary)
+        _learn(batches.files_for(live, arguments, options), live, summary)
     summary.describe(live)
     summary.wrote(state=state)
     return summary

@@ -49,7 +49,7 @@ def report(
 ) -> Summary:
     summary = Summary()
     live = states.resumed(model, state, summary)
-    files = Files(arguments, options, batches.kinds(live))
+    files = batches.files_for(live, arguments, options)
     writing.refuse_overwrite(output, [model, state, *files.paths])
     with progress("Reporting"):
         (batch,) = batches.fitted(files, live, summary, whole=True)

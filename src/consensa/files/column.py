@@ -42,6 +42,7 @@ class Column:
     length: int = 0  # the table's, where there are `rows`
     pooled: dict[str, int] | None = None
     meaning: Meaning | None = None  # of the suffix
+    claim: str | None = None  # of a file's lone column: the class that its name may stand for
 
     @property
     def members(self) -> list[str]:

@@ -10,12 +10,10 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-import polars as pl
-
 from consensa.errors import InputError
 from consensa.files import names
 from consensa.files.column import Column
-from consensa.files.screening import ENOUGH_ROWS, are_probabilities, likeness
+from consensa.files.screening import are_probabilities, is_cut_from, likeness
 from consensa.panel import Kind
 from consensa.panel.names import split_header
 
@@ -40,6 +38,7 @@ class Context:
     target: Column | None
     other_files: list[list[Column]]
     fitted: Kind | None  # the kind of output that a model expects of this member
+    names_count: bool
 
 
 def output(columns: list[Column], context: Context) -> list[Column]:
@@ -53,7 +52,8 @@ def output(columns: list[Column], context: Context) -> list[Column]:
     rest = [column for column in columns if not _is_truth(column, context)]
     named = _named(rest, _ANSWER)
     chances = [column for column in rest if column.is_chance and names.claimed_class(column.name)]
-    if len(chances) == 1 and named and not any(column.has_fractions for column in named):
+    hard = named and not any(column.has_fractions for column in named)
+    if len(chances) == 1 and hard and context.fitted is not Kind.LABEL:
         return [_lone(chances[0], context)]  # it says more than the labels beside it
     for choice in (rest, named):
         if len(choice) == 1:
@@ -75,7 +75,12 @@ def _lone(column: Column, context: Context) -> Column:
         )
         named = _SCORE.fullmatch(_own_name(column)) is not None
         is_score = named and two_classes and column.is_numbers and not column.is_chance
-    return replace(column, suffix="score" if is_score else None)
+    if is_score:
+        return replace(column, suffix="score")
+    name = _own_name(column)
+    if column.name.isdigit() or not context.names_count:  # pandas calls an unnamed column 0
+        return column
+    return replace(column, claim=names.claimed_class(name) or name)
 
 
 def _by_class(columns: list[Column]) -> list[Column]:
@@ -115,31 +120,20 @@ def _with_confidence(columns: list[Column], context: Context) -> list[Column]:
     scores = [column for column in _named(columns, _SURENESS) if column.is_numbers]
     if len(labels) != 1 or len(scores) != 1:
         return []
-    (label,), (score,) = labels, scores
+    label = labels[0]
+    score = scores[0]
     both = [replace(label, suffix="label"), replace(score, suffix="confidence")]
-    if context.fitted is not None:
-        if context.fitted is Kind.CONFIDENCE:
-            return both
-        alone = label if context.fitted is Kind.LABEL else score
-        number = context.fitted is Kind.NUMBER and _ANSWER.fullmatch(label.name)
-        return [] if number else [_lone(alone, context)]
-    if label.has_fractions:
+    if context.fitted is Kind.CONFIDENCE:
+        return both
+    if label.has_fractions or context.fitted is Kind.NUMBER:
         return []
-    if _is_cut_from(label, score):
+    if context.fitted is not None:
+        return [_lone(label if context.fitted is Kind.LABEL else score, context)]
+    if is_cut_from(label, score):
         return [_lone(score, context)]
     if _ANSWER.fullmatch(label.name) or _is_answer(label, score, context):
         return both
     return [_lone(score, context)]
-
-
-def _is_cut_from(label: Column, score: Column) -> bool:
-    """Whether the label is the second of two classes just where the score is high."""
-    pairs = pl.DataFrame({"label": label.sample, "score": score.sample}).drop_nulls()
-    groups = [rows["score"] for rows in pairs.sort("label").partition_by("label")]
-    if len(groups) != 2 or pairs.height < ENOUGH_ROWS:
-        return False
-    first, second = (group.to_numpy() for group in groups)
-    return first.max() <= second.min() and first.min() < 0.5
 
 
 def _is_answer(label: Column, score: Column, context: Context) -> bool:

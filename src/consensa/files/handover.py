@@ -1,6 +1,6 @@
 """A table's columns as the core takes them."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from functools import reduce
 from operator import and_
 from typing import Any
@@ -9,19 +9,19 @@ import numpy as np
 import polars as pl
 
 from consensa.errors import InputError
-from consensa.files import headers, names, stages
+from consensa.files import headers, names, screening, stages
 from consensa.files.classes import Classes
 from consensa.files.column import Column, grouped
 from consensa.files.notation import resembles_number
 from consensa.files.table import Table
-from consensa.panel import Sparse
+from consensa.panel import Kind, Sparse
 from consensa.panel.names import Role
 
 Cells = np.ndarray | pl.Series  # a series only for labels
 Output = Cells | dict[Any, "Output"]
 
 
-def keep_members(table: Table, members: Collection[str], classes: Classes | None) -> list[str]:
+def keep_members(table: Table, members: Mapping[str, Kind], classes: Classes | None) -> list[str]:
     """Keep a model's members, under its spelling of their names, and give the other names."""
     if classes is not None:
         headers.interpret(table, classes, members)
@@ -118,12 +118,12 @@ def weight(table: Table, truth: pl.Series | None) -> pl.Series | None:
 def _telling(columns: list[Column], classes: Classes) -> list[Column]:
     """Of one member's columns, its probabilities, or else its labels with any confidence."""
     by_class = [column for column in columns if column.class_name]
-    labelled = any(column.role is Role.LABEL for column in columns)
-    for column in by_class:
-        # Beside a label may stand anything, such as a language model's reasons.
-        if not labelled and not classes.has(column.class_name or ""):
-            raise column.unknown_suffix(classes)
     known = [column for column in by_class if classes.has(column.class_name or "")]
+    # Beside a label may stand anything, such as a language model's reasons.
+    if not any(column.role is Role.LABEL for column in columns):
+        for column in screening.usual(by_class):
+            if column not in known:
+                raise column.unknown_suffix(classes)
     chances = [column for column in known if column.role is Role.PROBABILITY]
     return chances or known or [column for column in columns if column not in by_class]
 
@@ -160,8 +160,7 @@ def _plain(column: Column, classes: Classes, fitting: bool) -> Output:
                 "a misspelt label, or pass --task regression"
             )
         return classes.labels(column)
-    own_file = column.member != column.name and column.rows is None
-    name = classes.find(names.claimed_class(column.name) or "") if own_file else None
+    name = classes.find(column.claim) if column.claim else None
     numbers = _numbers(column, fitting)
     if name is None:
         return numbers

@@ -2,26 +2,30 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from consensa.files import names
 from consensa.files.classes import Classes
 from consensa.files.column import Column, grouped
-from consensa.files.screening import are_probabilities
+from consensa.files.screening import are_probabilities, is_cut_from
 from consensa.files.table import Table
+from consensa.panel import Kind
 from consensa.panel.names import meanings, split_header
 
 _MARK = re.compile(r"[-_.: ]+")
 _CHANCE = re.compile(r"(?i)[-_. ]+(p|prob|proba|probability|pred|class)$")
+_CONFIDENCE = re.compile(r"(?i)(.+?)[-_. ]+(confidence|conf|score)")
+_LABEL = re.compile(r"(?i)[-_. ]+(label|pred|prediction|class|answer)$")
 _NEGATION = re.compile(r"(?i)(^|[-_. ])(not|non|no)$")
 
 
-def interpret(table: Table, classes: Classes, members: Collection[str] | None = None) -> None:
+def interpret(table: Table, classes: Classes, members: Mapping[str, Kind] | None = None) -> None:
     """Set each column's member, suffix and meaning. `members` are a fitted model's, if any."""
     if table.is_wide:
         table.columns = [_split(column, classes, members or ()) for column in table.columns]
         table.columns = _with_other_marks(table.columns, classes, members)
+        table.columns = _with_confidences(table.columns, classes, members)
     found: dict[Column, Column] = {}
     for columns in grouped([column for column in table.columns if column.suffix]).values():
         own = meanings([column.suffix for column in columns], classes.has)
@@ -48,7 +52,7 @@ def _split(column: Column, classes: Classes, members: Collection[str]) -> Column
 
 
 def _with_other_marks(
-    columns: list[Column], classes: Classes, members: Collection[str] | None
+    columns: list[Column], classes: Classes, members: Mapping[str, Kind] | None
 ) -> list[Column]:
     """Read `gbm_cat` as `gbm__cat` where the values show that it is, or the model has `gbm`."""
     families: defaultdict[str, dict[Column, Column]] = defaultdict(dict)
@@ -64,6 +68,30 @@ def _with_other_marks(
             belongs = not known and names.find(member, members) is not None
         if belongs and all(column.member != member for column in columns):
             found |= family
+    return [found.get(column, column) for column in columns]
+
+
+def _with_confidences(
+    columns: list[Column], classes: Classes, members: Mapping[str, Kind] | None
+) -> list[Column]:
+    """Read `llm_confidence` beside the labels `llm` or `llm_label` as `llm__confidence`."""
+    bare = [column for column in columns if column.suffix is None and column.is_plain]
+    labels = {_LABEL.sub("", column.name): column for column in bare}
+    found: dict[Column, Column] = {}
+    for confidence in bare:
+        named = _CONFIDENCE.fullmatch(confidence.name)
+        if named is None or named[1] not in labels:
+            continue
+        member = named[1]
+        label = labels[member]
+        if members is None:
+            votes = not label.is_numbers or (len(classes) > 0 and classes.covers(label))
+            belongs = votes and confidence.is_numbers and not is_cut_from(label, confidence)
+        else:
+            belongs = members.get(names.find(member, members) or "") is Kind.CONFIDENCE
+        if belongs:
+            found[label] = replace(label, member=member, suffix="label")
+            found[confidence] = replace(confidence, member=member, suffix="confidence")
     return [found.get(column, column) for column in columns]
 
 

@@ -1,6 +1,5 @@
 """One file for each member, joined on the id."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import polars as pl
@@ -9,19 +8,15 @@ from consensa.errors import InputError
 from consensa.files import exports, ids, names
 from consensa.files.column import Column
 from consensa.files.labels import Labels
-from consensa.files.options import Options
+from consensa.files.options import Fitted, Options
 from consensa.files.source import Source
 from consensa.files.table import Sheet, Table
-from consensa.panel import Kind
 
 
 def table(
-    sources: dict[str, Source], options: Options, labels: Labels | None, kinds: Mapping[str, Kind]
+    sources: dict[str, Source], options: Options, labels: Labels | None, fitted: Fitted
 ) -> Table:
-    """Rows come in the first file's order, then those that only later files have.
-
-    `kinds` are the outputs that a fitted model expects of these files.
-    """
+    """Rows come in the first file's order, then those that only later files have."""
     sheets = {member: Sheet(source, source.read(), options) for member, source in sources.items()}
     keys = ids.comparable([_ids(sheet) for sheet in sheets.values()])
     everyone = pl.concat(keys).unique(maintain_order=True)
@@ -50,9 +45,10 @@ def table(
     for member, columns in files.items():
         if columns:
             others = [theirs for other, theirs in files.items() if other != member]
-            chosen = exports.output(
-                columns, exports.Context(joined.target, others, kinds.get(member))
+            context = exports.Context(
+                joined.target, others, fitted.kinds.get(member), fitted.names_count
             )
+            chosen = exports.output(columns, context)
             joined.columns += [replace(column, member=member) for column in chosen]
             unused = [c for c in columns if c.name not in {kept.name for kept in chosen}]
             joined.left_out |= {_called(column): "not the file's prediction" for column in unused}

@@ -1,24 +1,24 @@
 """From the paths on the command line to tables, in whichever layout the files have."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from consensa.errors import InputError
 from consensa.files import joined, long, names, paths, stages, wide
 from consensa.files.labels import Labels
-from consensa.files.options import Options
+from consensa.files.options import Fitted, Options
 from consensa.files.source import Source
 from consensa.files.table import Table
-from consensa.panel import Kind
 from consensa.panel.names import split_header
 
 
 class Files:
-    """The user's files. `fitted` are a model's members, with the kind of each one's output."""
+    """The user's files."""
 
     def __init__(
-        self, arguments: Sequence[str], options: Options, fitted: Mapping[str, Kind] | None = None
+        self, arguments: Sequence[str], options: Options, fitted: Fitted | None = None
     ) -> None:
         self.options = options
         given = [pair for argument in arguments for pair in paths.expand(argument)]
@@ -37,14 +37,17 @@ class Files:
         self.sources = {name: Source(path, options, keyed) for name, path in _named(given).items()}
         self.paths = [path for _, path in given] + ([truth] if truth else [])
         self._first = next(iter(self.sources.values()))
-        fitted = fitted or {}
-        members = stages.members_of(self.sources, fitted)
-        self._kinds = {name: fitted[member] for name, member in members.items()}
+        fitted = fitted or Fitted()
+        members = stages.members_of(self.sources, fitted.kinds)
+        kinds = {name: fitted.kinds[member] for name, member in members.items()}
+        self._by_file = replace(fitted, kinds=kinds)
         self.joined = not options.long and (len(given) > 1 or given[0][0] is not None)
         if members and not options.long and not self.joined:
             # One file that is named like a member is that member's, unless it is a wide table.
             headers = next(self._first.batches()).columns
-            self.joined = not any(names.find(split_header(name)[0], fitted) for name in headers)
+            self.joined = not any(
+                names.find(split_header(name)[0], fitted.kinds) for name in headers
+            )
 
     def count(self) -> int | None:
         """How many rows `batches` will give, if that is known beforehand."""
@@ -63,7 +66,7 @@ class Files:
         labels = Labels(options.labels, options) if options.labels else None
         tables: Iterable[Table]
         if self.joined:
-            tables = [joined.table(self.sources, options, labels, self._kinds)]
+            tables = [joined.table(self.sources, options, labels, self._by_file)]
         elif options.long:
             tables = [long.table(self._first, options)]
         else:

@@ -1,9 +1,38 @@
 """Objects and lists in JSON Lines and Parquet, as plain columns."""
 
+import json
+from collections import Counter
+from typing import Any
+
 import polars as pl
 
 _ROW = "\0row"
 _WHOLE = 0.95  # A ranking whose scores sum to less has left classes out.
+
+
+def made_alike(values: list[Any]) -> list[Any]:
+    """JSON values in the shape that most of them have, so that they fit one column.
+
+    One of another shape, such as a service's error message, becomes text, which is no valid answer.
+    """
+    shapes = Counter(float if type(v) is int else type(v) for v in values if v is not None)
+    usual = max(shapes, key=shapes.__getitem__, default=None)
+    if usual is dict:
+        objects = [value for value in values if isinstance(value, dict)]
+        fields = {
+            key: made_alike([_field(value, key) for value in values])
+            for key in dict.fromkeys(key for each in objects for key in each)
+        }
+        return [{key: own[row] for key, own in fields.items()} for row in range(len(values))]
+    if usual is list:
+        return [value if isinstance(value, list) else None for value in values]
+    if len(shapes) == 1:
+        return values
+    return [v if v is None or isinstance(v, str) else json.dumps(v) for v in values]
+
+
+def _field(value: Any, key: str) -> Any:
+    return value.get(key) if isinstance(value, dict) else value
 
 
 def flattened(batch: pl.DataFrame) -> pl.DataFrame:

@@ -1,7 +1,12 @@
-"""What the user has said about their files."""
+"""What is known about files before they are read."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # --help loads this module, and must not load NumPy
+    from consensa.panel import Kind
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,14 @@ class Options:
     missing: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What a saved model says about the files that it is given."""
+
+    kinds: Mapping[str, "Kind"] = field(default_factory=dict)  # of each member's output
+    names_count: bool = True  # see `Model.column_names_count`
 
 
 def listed(option: str | None) -> list[str]:

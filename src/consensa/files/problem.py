@@ -95,8 +95,9 @@ class _Sieve:
     def failure(self, what: str) -> InputError:
         reasons = names.some(f"{name} ({why})" for name, why in self._table.left_out.items())
         return InputError(
-            f"{what}; left out {reasons or 'nothing'}. Name the members with --members or, if each "
-            "row is one answer, pass --long ITEM,MEMBER,VALUE"
+            f"{what}; left out {reasons or 'nothing'}. Name the members with --members, or name "
+            "columns of ranks MEMBER__score; if each row is one answer, pass "
+            "--long ITEM,MEMBER,VALUE"
         )
 
     def others(self, column: Column) -> list[Column]:

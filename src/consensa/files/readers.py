@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 from urllib.parse import unquote
 
 import polars as pl
 
 from consensa.errors import InputError
-from consensa.files import paths
+from consensa.files import nested, paths
 from consensa.files.dialect import Dialect
 
 LINE = "\0line"  # the column that says where in the file each row came from
@@ -133,19 +133,27 @@ def json_lines(path: Path, opened: Callable[[], TextIO]) -> Iterator[pl.DataFram
             start += len(block)
             if not lines:
                 continue
-            try:
-                frame = _parse_json(list(lines.values()))
-            except pl.exceptions.PolarsError:
-                frame = _parse_json([_strict_json(path, *line) for line in lines.items()])
+            frame = _parse_json(list(lines.values()))
+            if frame is None:
+                records = [_record(path, *line) for line in lines.items()]
+                text = "\n".join(map(json.dumps, nested.made_alike(records)))
+                frame = pl.read_ndjson(text.encode(), infer_schema_length=None)
             frame.columns = _tidy(frame.columns, path)
             yield frame.insert_column(0, pl.Series(LINE, list(lines), pl.UInt32))
 
 
-def _parse_json(lines: list[str]) -> pl.DataFrame:
-    return pl.read_ndjson("".join(lines).encode(), infer_schema_length=None)
+def _parse_json(lines: list[str]) -> pl.DataFrame | None:
+    """None if a line is no strict JSON, or if a key's values differ in shape from line to line."""
+    try:
+        frame = pl.read_ndjson("".join(lines).encode(), infer_schema_length=None)
+    except pl.exceptions.PolarsError:
+        return None
+    # One word in the place of an object makes Polars give all the objects as text.
+    texts = frame.select(pl.col(pl.String))
+    return None if any(text.str.contains(r"^[{\[]").any() for text in texts) else frame
 
 
-def _strict_json(path: Path, line: int, text: str) -> str:
+def _record(path: Path, line: int, text: str) -> dict[str, Any]:
     """Python writes NaN and Infinity, which JSON lacks."""
     try:
         record = json.loads(text, parse_constant=lambda _: None)
@@ -153,7 +161,7 @@ def _strict_json(path: Path, line: int, text: str) -> str:
         record = None
     if not isinstance(record, dict):
         raise InputError(f"{path}, line {line}: each line must be one JSON object")
-    return json.dumps(record) + "\n"
+    return record
 
 
 def _tidy(found: list[str], path: Path) -> list[str]:

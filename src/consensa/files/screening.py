@@ -152,6 +152,22 @@ def no_vote(column: Column, others: list[Column]) -> str | None:
     return f"values such as {_example(column)} do not match the other columns'"
 
 
+def usual(columns: list[Column]) -> list[Column]:
+    """One member's columns, without those that it seldom fills, such as one for error messages."""
+    most = max((column.values.count() for column in columns), default=0)
+    return [column for column in columns if 2 * column.values.count() >= most]
+
+
+def is_cut_from(label: Column, score: Column) -> bool:
+    """Whether the label is the second of two classes just where the score is high."""
+    pairs = pl.DataFrame({"label": label.sample, "score": score.sample}).drop_nulls()
+    groups = [rows["score"] for rows in pairs.sort("label").partition_by("label")]
+    if len(groups) != 2 or pairs.height < ENOUGH_ROWS:
+        return False
+    first, second = (group.to_numpy() for group in groups)
+    return first.max() <= second.min() and first.min() < 0.5
+
+
 def are_probabilities(columns: list[Column]) -> bool:
     """Whether the columns sum to 1 on most rows."""
     if len(columns) < 2 or not all(column.sample.dtype.is_float() for column in columns):

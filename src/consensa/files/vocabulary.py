@@ -63,7 +63,7 @@ def _with_every_class(table: Table) -> list[list[Column]]:
     members = grouped([column for column in table.columns if column.class_name]).values()
     return [
         columns
-        for columns in members
+        for columns in map(screening.usual, members)
         if columns[0].role is Role.SCORE or screening.are_probabilities(columns)
     ]
 
@@ -146,7 +146,11 @@ def _question_unnamed(table: Table, target: Column, voters: list[Column], classe
 def _opposed(columns: list[Column]) -> list[str]:
     """The two classes of `prob_churn` and `prob_stay`. Unlike `prob_gbm` and `prob_rf`, one falls
     where the other rises."""
-    named = {name: column for column in columns if (name := names.claimed_class(column.name))}
+    named = {
+        name: column
+        for column in columns
+        if (name := column.claim and names.claimed_class(column.name))
+    }
     if len(named) != 2:
         return []
     pairs = pl.DataFrame({name: column.sample for name, column in named.items()}).drop_nulls()

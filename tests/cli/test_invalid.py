@@ -1,0 +1,94 @@
+"""A cell that is no valid answer: left out and counted, without failing the run."""
+
+import json
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+
+def spoil(table, column, value, rows=(9,)):
+    return table.with_columns(table[column].cast(str).scatter(list(rows), value))
+
+
+@pytest.mark.parametrize(
+    ("kind", "column", "value"),
+    [
+        ("forecasts", "b", "ERROR 503"),
+        ("forecasts", "b", "1,5"),
+        ("chances", "b__dog", "high"),
+        ("chances", "b__dog", "45.0"),
+        ("votes", "b", "I cannot answer"),
+        ("codes", "b", "999"),
+        ("codes", "b", "timeout"),
+        ("bits", "b", "-1"),
+        ("bits", "b", "timeout"),
+    ],
+)
+def test_one_invalid_cell_equals_an_empty_one(run, request, kind, column, value):
+    classes = {"codes": (0, 1, 2), "bits": (0, 1)}.get(kind)
+    table = (
+        request.getfixturevalue("votes")(classes) if classes else request.getfixturevalue(kind)()
+    )
+    table.write_csv("train.csv")
+    run("fit train.csv -o m --target", table.columns[-1])
+    spoil(table, column, None).write_csv("empty.csv")
+    spoil(table, column, value).write_csv("bad.csv")
+    run("predict m empty.csv -o empty.parquet")
+    run("predict m bad.csv -o bad.parquet")
+    assert pl.read_parquet("bad.parquet").equals(pl.read_parquet("empty.parquet"))
+
+
+@pytest.mark.parametrize("reply", ["timeout", {"error": "quota"}, {"error": 503}, [1, 2], True])
+@pytest.mark.parametrize("member", "abc")
+def test_a_reply_of_another_shape_in_json_costs_one_answer(run, chances, member, reply):
+    rows = chances(("no", "yes")).select(
+        "kind",
+        a=pl.struct(no="a__no", yes="a__yes"),
+        b=pl.struct(
+            label=pl.when(pl.col("b__no") > 0.5).then(pl.lit("no")).otherwise(pl.lit("yes")),
+            score="b__no",
+        ),
+        c="c__yes",
+    )
+    rows.write_ndjson("train.jsonl")
+    run("fit train.jsonl --target kind --method mean -o m")
+    records = rows.to_dicts()
+    for name, value in (("empty", None), ("bad", reply)):
+        records[9][member] = value
+        Path("in.jsonl").write_text("\n".join(map(json.dumps, records)))
+        run(f"predict m in.jsonl -o {name}.parquet")
+    assert pl.read_parquet("bad.parquet").equals(pl.read_parquet("empty.parquet"))
+
+
+def test_a_file_without_one_valid_answer_is_an_error(run, chances):
+    table = chances()
+    table.write_csv("train.csv")
+    run("fit train.csv --target kind -o m")
+    table.with_columns(pl.col(pl.Float64) * -3).write_csv("new.csv")
+    assert "new.csv, line 2: member 'a'" in run.error("predict m new.csv -o out.csv")
+
+
+@pytest.mark.parametrize("flags", ["", "--target y"])
+@pytest.mark.parametrize("classes", [("no", "yes"), (0, 1), (0, 1, 2)])
+def test_a_stray_reply_at_fit_is_no_class_and_is_reported(run, votes, classes, flags):
+    table = votes(classes).rename({"kind": "y"})
+    spoil(table, "b", None).write_csv("empty.csv")
+    spoil(table, "b", "no verdict").write_csv("in.csv")
+    summary, out = run.mean("in.csv", flags)
+    assert out.equals(run.mean("empty.csv", flags)[1])
+    assert summary["stray_replies"] == {"b": {"no verdict": 1}}
+    assert "'no verdict' from 'b'" in run.text("fit in.csv --method mean -o m", flags)
+
+
+def test_many_unknown_replies_at_fit_name_their_line(run, votes):
+    spoil(votes(), "b", "unsure", range(9, 40)).write_csv("in.csv")
+    assert "line 11: member 'b' gives 'unsure'" in run.error("fit in.csv --target kind -o m")
+
+
+def test_values_that_self_correction_sets_aside_are_counted(run, forecasts):
+    table = forecasts(600).drop("price")
+    spoil(table, "c", "1e9", (200, 300, 500)).write_csv("in.csv")
+    members = run("combine in.csv --method mean -o out.csv")["members"]
+    assert members["c"]["left_out"] == {"missing": 0, "invalid": 0, "set_aside": 3}
+    assert "3 set aside" in run.text("combine in.csv --method mean -o out.csv")
