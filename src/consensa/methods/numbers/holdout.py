@@ -87,12 +87,13 @@ class Holdout:
         excess = self.by_fold(self.weight * (first - second))
         return bool(excess.sum() > chance * _standard_error(excess))
 
-    def prefers(self, predicted: np.ndarray, other: np.ndarray) -> bool:
-        """Whether the first is better by enough to replace the other outright."""
+    def prefers(self, predicted: np.ndarray, other: np.ndarray, riskier: bool = False) -> bool:
+        """Whether the first is better by enough to replace the other outright. If it is `riskier`,
+        or errors drift, the gain must also exceed its standard error."""
         losses = self.losses(other)
         gains = self.by_fold(losses - self.losses(predicted))
         least = max(LEAST_GAIN, 2 / len(losses)) * losses.sum()  # never less than two rows' loss
-        if self.drifting and not self.loses_raw(other, predicted, CHANCE):
+        if (riskier or self.drifting) and not self.loses_raw(other, predicted, CHANCE):
             least = max(least, _standard_error(gains))
         return gains.sum() > least and not self.loses_raw(predicted, other)
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from consensa.methods.numbers.agreement import clip_for
 from consensa.methods.numbers.holdout import Holdout, drifts
-from consensa.methods.numbers.pool import NumberPool
+from consensa.methods.numbers.pool import NumberPool, clipped
 from consensa.methods.numbers.rows import Rows
 from consensa.methods.numbers.sizes import row_sizes
 from consensa.methods.numbers.stages import JOINT, LINE, MARGIN, REGRESSION, WEIGHTS, Stages
+from consensa.methods.ranks import means
 
 CLIPS = np.inf, 3.0, 1.0, 0.0  # from the mean to the median
 FEW_ROWS = 200  # may hold none of the rare large errors that clipping is for
@@ -44,7 +45,9 @@ def fit(pool: NumberPool, rows: Rows, by_skill: bool, by_agreement: bool) -> np.
     if not by_agreement and (drifting or count < FEW_ROWS):
         first = clip_for(rows)
     # Clips are compared at the rows' sizes alone, since bounded leverage hides what they are for.
-    best = _best(run, first, replace(holdout, scale=rows.scale)) if members > 2 else run(first)
+    best = (
+        _best(run, first, rows, replace(holdout, scale=rows.scale)) if members > 2 else run(first)
+    )
 
     pool.clip_ = best.clip
     pool.mix_ = best.mix
@@ -64,14 +67,26 @@ def fit(pool: NumberPool, rows: Rows, by_skill: bool, by_agreement: bool) -> np.
     return (target - best.predicted) / bounded.scale
 
 
-def _best(run: Callable[[float], Stages], first: float, holdout: Holdout) -> Stages:
+def _best(run: Callable[[float], Stages], first: float, rows: Rows, holdout: Holdout) -> Stages:
     best = run(first)
     for clip in CLIPS:
-        if clip != first:
+        if clip != first and (clip == np.inf or _promising(clip, best, rows, holdout)):
             other = run(clip)
-            if holdout.prefers(other.predicted, best.predicted):
+            if holdout.prefers(other.predicted, best.predicted, riskier=clip > best.clip):
                 best = other
     return best
+
+
+def _promising(clip: float, best: Stages, rows: Rows, holdout: Holdout) -> bool:
+    """Whether a clip does better than the best so far with equal weights, or with the best's own.
+    This saves fitting the others."""
+    block = clipped(rows.block, rows.used, clip)
+    if holdout.prefers(means(block, rows.used)[0], best.predicted):
+        return True
+    weights = best.mix[:, None] * rows.used
+    weights /= weights.sum(0)
+    own, other = ((each[:, 0] * weights).sum(0) for each in (block, best.block))
+    return holdout.prefers(own, other)
 
 
 def _name(notable: set[str], moved: bool, by_agreement: bool) -> str:

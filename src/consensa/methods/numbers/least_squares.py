@@ -39,14 +39,16 @@ class LeastSquares:
     def nonnegative(self, offset: bool) -> np.ndarray:
         """Weights of 0 or more that add up to one, alone or beside an offset."""
         own = slice(self.members)
+        gram = self.gram[:, own, own]
+        products = self.products[:, own]
+        errors = gram - products[:, :, None] - products[:, None] + self.squares[:, None, None]
+        ones = self.gram[:, -1, -1:] + 1e-300
+        biases = offset * (self.gram[:, own, -1] - self.products[:, -1:]) / ones
+        covariances = errors - (ones * biases)[:, :, None] * biases[:, None]
+        rounding = 1e-12 * (gram + self.squares[:, None, None]) + 1e-300
         coef = np.zeros_like(self.products)
-        for fold, (gram, products) in enumerate(zip(self.gram, self.products, strict=True)):
-            errors = gram[own, own] - products[own, None] - products[own] + self.squares[fold]
-            biases = offset * (gram[own, -1] - products[-1]) / (gram[-1, -1] + 1e-300)
-            covariance = errors - gram[-1, -1] * np.outer(biases, biases)
-            noise = 1e-12 * (gram.diagonal()[own] + self.squares[fold]) + 1e-300  # of rounding
-            coef[fold, own] = _on_simplex(covariance + np.diag(noise), self.rows[fold])
-            coef[fold, -1] = -coef[fold, own] @ biases
+        coef[:, own] = _on_simplex(covariances + rounding * np.eye(self.members), self.rows)
+        coef[:, -1] = -(coef[:, own] * biases).sum(1)
         return coef
 
     def ridge(self, centre: np.ndarray, strength: float) -> np.ndarray:
@@ -85,12 +87,16 @@ def _working_target(
     return working
 
 
-def _on_simplex(covariance: np.ndarray, rows: float) -> np.ndarray:
-    """Minimising w'Aw over the simplex is this least-squares problem, up to scale."""
+def _on_simplex(covariances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """For each covariance A, the w on the simplex with the least w'Aw. Up to scale, that is a
+    problem of non-negative least squares."""
     from scipy.optimize import nnls
 
-    scaled = covariance / covariance.diagonal().min()
-    ridge = EQUAL_ROWS / max(rows, 1) + 1e-9 * scaled.diagonal()
-    root = np.linalg.cholesky(scaled + np.diag(ridge))
-    weights = nnls(root.T, np.linalg.solve(root, np.ones(len(root))))[0]
-    return weights / weights.sum()
+    variances = covariances.diagonal(axis1=1, axis2=2)
+    least = variances.min(1, keepdims=True)
+    ridges = EQUAL_ROWS / np.maximum(rows, 1)[:, None] + 1e-9 * variances / least
+    identity = np.eye(variances.shape[1])
+    roots = np.linalg.cholesky(covariances / least[..., None] + ridges[..., None] * identity)
+    targets = np.linalg.solve(roots, np.ones_like(variances)[..., None])[..., 0]
+    weights = np.array([nnls(root.T, each)[0] for root, each in zip(roots, targets, strict=True)])
+    return weights / weights.sum(1, keepdims=True)

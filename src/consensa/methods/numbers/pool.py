@@ -154,7 +154,7 @@ def clipped(block: np.ndarray, used: np.ndarray, clip: float) -> np.ndarray:
         return block
     middle = medians(block, used)
     reach = clip * medians(np.abs(block - middle), used)
-    return np.minimum(np.maximum(block, middle - reach), middle + reach)
+    return block.clip(middle - reach, middle + reach)
 
 
 def prior(typical: np.ndarray, variance: float) -> np.ndarray:

@@ -57,7 +57,7 @@ def pool_numbers(
     frame: np.ndarray,
     out: np.ndarray,
 ) -> bool:
-    """The formula of `NumberPool`. Says whether any result may be negative."""
+    """The formula of `NumberPool`. Says whether any result is negative."""
     members, rows = used.shape
     coef = np.empty(len(weights) * WIDTH)
     held = -1
@@ -72,6 +72,7 @@ def pool_numbers(
             v = load_wide(coef, (members + k) * WIDTH, WIDTH)
             own = load_wide(block, k * rows + i, n) - origin
             total += if_above(load(used, k * rows + i, n), 0, (u + v * height) * own, 0)
-        store(out, i, n, origin + total)
-        lowest = smaller(load_wide(out, i, n), lowest)
+        total += origin
+        store(out, i, n, total)
+        lowest = smaller(total, lowest)  # which skips the NaN of lanes past the last row
     return any_above(0, lowest)

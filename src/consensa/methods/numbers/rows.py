@@ -13,7 +13,9 @@ from consensa.methods.numbers.sizes import Sizes, row_sizes
 from consensa.methods.numbers.units import Units, align
 from consensa.methods.ranks import means, medians
 
-SAMPLE_VALUES = 400_000  # more answers than these would no longer move the few coefficients
+# More rows or answers than these would no longer move the few coefficients.
+MOST_ROWS = 20_000
+SAMPLE_VALUES = 500_000
 LEAST_ROWS = 3_000
 # Rows on which members disagree by more than this many times the usual are scaled down to it, so
 # that a few of them cannot decide the weights.
@@ -94,7 +96,8 @@ def root_mean_square(values: np.ndarray) -> float:
 
 
 def sample(examples: Examples) -> Batch:
-    batches = list(examples.sample(SAMPLE_VALUES, LEAST_ROWS).batches())
+    values = min(SAMPLE_VALUES, MOST_ROWS * len(examples.panel.members))
+    batches = list(examples.sample(values, LEAST_ROWS).batches())
     return Batch(*(np.concatenate(arrays, -1) for arrays in zip(*batches, strict=True)))
 
 
