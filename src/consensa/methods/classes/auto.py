@@ -13,7 +13,6 @@ LEAST_COVERAGE = 0.35  # free weights need members that answer together
 ROWS_PER_VOTER = 4  # free weights for hard labels need this many labelled rows
 TABLE_SCALE = 0.8  # the prior deviation of an entry in a typical member's table, given many rows
 FREE_SCALE = 1.0  # of an entry and of an offset, where abstentions or hard labels need more room
-BEST_MARGIN = 1.0  # standard errors; the best member is picked on the rows that judge it
 DEVIATIONS = 4.0  # by which a member's silence must depend on the class
 
 
@@ -49,8 +48,7 @@ def fit(examples: Examples) -> ClassPool:
     typical = found.useful / found.useful.sum()
     contest.challenge(Candidate("equal weights, calibrated", np.r_[typical, np.zeros(members)]))
     alone = np.eye(1, 2 * members, found.best)[0]
-    far_ahead = contest.challenge(Candidate("the best member, calibrated", alone), BEST_MARGIN)
-    margin = BEST_MARGIN if far_ahead else holdout.MARGIN
+    contest.challenge(Candidate("the best member, calibrated", alone))
 
     pool.set_prior(typical, found.freedom)
     own = slice(2 * members)
@@ -70,8 +68,8 @@ def fit(examples: Examples) -> ClassPool:
             )
             challengers.append(free)
     # Tables are shrunk and seldom do harm, so weights alone are tried only where they fail.
-    if not sum(contest.challenge(each, margin) for each in challengers):
-        contest.challenge(weighed, margin)
+    if not sum(contest.challenge(each) for each in challengers):
+        contest.challenge(weighed)
 
     coef, hessian = contest.settle()
     # A member held at zero may yet be a row's only answer, or be retrained.

@@ -98,11 +98,10 @@ class Contest:
         self.plain = np.concatenate(plain)
         self.winner: Trial | None = None
 
-    def challenge(self, candidate: Candidate, margin: float = holdout.MARGIN) -> bool:
-        """The candidate takes over if it is ahead by so many standard errors."""
+    def challenge(self, candidate: Candidate) -> bool:
+        """Whether the candidate takes over."""
         trial = self._try(candidate)
-        if candidate.offsets:
-            margin -= holdout.allowance(self.scale)
+        margin = holdout.MARGIN - (holdout.allowance(self.scale) if candidate.offsets else 0)
         won = self.winner is None or holdout.earned(
             losses.surprisal(trial.chances),
             losses.surprisal(self.winner.chances),
