@@ -208,3 +208,26 @@ def test_a_member_that_was_constant_at_fitting_can_come_good(method):
     live = fitted.live().reset("m0")
     assert loss(serve(live, new, truth), truth) < loss(fitted.predict(new), truth)
     assert statuses(live) == {}
+
+
+@pytest.mark.parametrize("kind", ["numbers", "probabilities"])
+def test_only_the_proportions_of_large_weights_matter(kind):
+    fitted = blend(kind, self_correct=False).fit(*members(kind, 500))
+    new, truth = members(kind, 300, seed=1, noise=NOISE[::-1])
+    weight = 1.0 + np.arange(300) % 3
+    small, large, none = (fitted.live().learn(new, truth, w) for w in (weight, 1e4 * weight, None))
+    assert_allclose(predict(small, new), predict(large, new), rtol=1e-4, atol=1e-6)
+    assert not np.allclose(predict(small, new), predict(none, new), rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["numbers", "probabilities"])
+def test_very_many_members_follow_drift_through_gaps_and_a_restart(kind, tmp_path):
+    noise = np.geomspace(0.5, 60, 120)
+    fitted = blend(kind, self_correct=False).fit(*members(kind, 1500, noise=noise, classes=2))
+    new, truth = members(kind, 2000, seed=1, noise=noise[::-1], classes=2)
+    past, last = slice(1500), slice(1500, None)
+    live = fitted.live().learn(rows(broken(new, "m7", "silent", 100, 900), past), truth[past])
+    live.reset("m3").save(tmp_path / "state")
+    ours = predict(consensa.load(tmp_path / "state"), rows(new, last))
+    assert_array_equal(ours, predict(live, rows(new, last)))
+    assert loss(ours, truth[last]) < 0.95 * loss(predict(fitted, new)[last], truth[last])

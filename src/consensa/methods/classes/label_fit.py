@@ -21,7 +21,7 @@ RULE_ACCURACY = 0.75  # agreement cannot measure it
 
 # These were chosen on public crowds, judges and services, and on simulated ones.
 MARGIN = 2.0  # standard errors of held-out likelihood; beliefs were fitted on those rows too
-MISFITS = 0.1, 0.3  # over the model's gain; from the first to the second, its trust falls to none
+MISFITS = 0.05, 0.13  # over the model's gain; from the first to the second, its trust falls to none
 OVERTURNED = 0.05, 0.15  # of the rows; so does it as it overrules all the members on more
 # Tables take confusions that members share for classes, so they give way to accuracies as an
 # answer's worth beside an independent one falls.
