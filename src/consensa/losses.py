@@ -128,13 +128,14 @@ class Loss:
             return residual
         return self.level * (residual > 0) + (self.level - 1) * (residual < 0)
 
-    def as_squares(self, residuals: np.ndarray) -> np.ndarray:
-        """Errors, (members, rows), whose average over any members has a square that stands in for
-        the loss of their average. For a quantile it is the parabola that touches the loss from
-        above, at the members' mean distance on either side."""
+    def as_squares(self, residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Errors, (members, rows), such that the square of an average of them stands in for the
+        loss of that average. For a quantile it is the parabola that touches the loss from above at
+        the average by `weights`, as in iteratively reweighted least squares."""
         if self.level is None:
             return residuals
-        touch = np.abs(residuals).mean(0) + 1e-300
+        least = 0.02 * np.abs(residuals).mean(0) + 1e-300  # or one exact row would decide
+        touch = np.maximum(np.abs(weights @ residuals), least)
         return (residuals + (2 * self.level - 1) * touch) / np.sqrt(touch)
 
     def step_size(self, residual: np.ndarray) -> float:

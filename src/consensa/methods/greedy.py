@@ -47,7 +47,7 @@ class Greedy(Selection):
         outcomes = member_outcomes(batch)
         if batch.task is Task.REGRESSION:
             residuals = self.loss_.transform(batch.target) - self.loss_.transform(outcomes)
-            return self.loss_.as_squares(residuals)
+            return self.loss_.as_squares(residuals, self.weights_)
         # -log(r) is (r - 2)**2 / 2 plus a constant near r = 1. The mixture that r is measured
         # against leans towards equal weights, since subsets lie away from the fitted one.
         mixture = (0.5 * self.anchor_ + 0.5 / len(outcomes)) @ outcomes

@@ -19,7 +19,7 @@ CHANCE = 2.0  # standard errors by which a gain may be smaller than it seems
 FEW_ROWS = 15  # with this many the allowance is doubled, since the standard error is itself unsure
 RISK = 0.02  # the share of the loss that a change may add, should its gain be that much smaller
 LEAST_GAIN = 0.01  # of the loss, for one blend to replace another outright
-FAR_AHEAD = 2 / 3  # of the errors, in at least that share of the folds
+FAR_AHEAD = 2 / 3  # of the other's errors; also the share of the folds to win
 LEAST_WINS = 5
 SEARCH_STEPS = 4
 
@@ -98,13 +98,16 @@ class Holdout:
         return gains.sum() > least and not self.loses_raw(predicted, other)
 
     def far_ahead(self, predicted: np.ndarray, other: np.ndarray) -> bool:
-        """Whether the first has much smaller errors in most folds. A few rows can show that, where
-        their standard error is too wide to."""
+        """Whether the first has much smaller errors, and not by chance. A few rows can show that,
+        though they are too few for `earned` to rule out a loss."""
         own = self.by_fold(self.losses(predicted))
         others = self.by_fold(self.losses(other))
-        wins = np.count_nonzero(own < others) >= max(FAR_AHEAD * len(own), LEAST_WINS)
-        ahead = own.sum() < FAR_AHEAD**self.loss.degree * others.sum()
-        return wins and ahead and not self.loses_raw(predicted, other)
+        wins = np.count_nonzero(own < others)
+        if wins < LEAST_WINS or own.sum() >= FAR_AHEAD**self.loss.degree * others.sum():
+            return False
+        mostly = wins >= FAR_AHEAD * len(own)
+        clearly = (others - own).sum() > CHANCE * _standard_error(others - own)
+        return (mostly or clearly) and not self.loses_raw(predicted, other)
 
     def earned(self, predicted: np.ndarray, change: np.ndarray, caution: float) -> float:
         """The share of a change to make, from 0 to 1.

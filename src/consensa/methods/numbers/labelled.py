@@ -16,7 +16,10 @@ from consensa.methods.ranks import means
 CLIPS = np.inf, 3.0, 1.0, 0.0  # from the mean to the median
 FEW_ROWS = 200  # may hold none of the rare large errors that clipping is for
 MOST_REGRESSED = 200  # members; the time of a regression grows as the cube of their number
-ROWS_A_MEMBER = 20  # from which the members' covariance is used to make up for an absent one
+# With this many rows, and this share of the answers, the members' covariance is known well enough
+# to make up for one that is absent.
+ROWS_A_MEMBER = 20
+NEARLY_ALL = 0.9
 NOTABLE = 0.25  # the share of a stage from which the choice names it
 
 
@@ -51,7 +54,7 @@ def fit(pool: NumberPool, rows: Rows, by_skill: bool, by_agreement: bool) -> np.
 
     pool.clip_ = best.clip
     pool.mix_ = best.mix
-    ample = by_skill and rows.used.all() and count >= ROWS_A_MEMBER * members and not drifting
+    ample = by_skill and rows.used.mean() >= NEARLY_ALL and count >= ROWS_A_MEMBER * members
     pool.pro_rata_ = not ample and max(best.earned[JOINT], best.earned[REGRESSION]) < 0.5
     coef = best.coef[-1].copy()
     if pool.sizes_.power:
