@@ -18,14 +18,17 @@ from consensa import report
 from consensa.blend import BlendClassifier
 
 ONSET = 300
+# Made up, as if each model were a paid service.
+PRICES = {"bayes": 0, "logistic": 1, "neighbours": 5, "forest": 10, "extra trees": 10}
 Outputs = dict[str, np.ndarray]
 
 
 def run(report_path: str | os.PathLike[str], console: Console) -> None:
     with console.status("Training five models on scikit-learn's handwritten digits"):
         fitted, y, stream, truth = _predictions()
-        blend = BlendClassifier().fit(fitted, y)
+        blend = BlendClassifier(costs=PRICES).fit(fitted, y)
         stacking = LogisticRegression().fit(np.hstack(list(fitted.values())), y)
+    thrift = _thrift(blend, stream, truth)
     victim = min(fitted, key=lambda name: log_loss(y, fitted[name]))
     stream[victim][ONSET:] = np.roll(stream[victim][ONSET:], 1, axis=1)
     console.print(
@@ -44,6 +47,7 @@ def run(report_path: str | os.PathLike[str], console: Console) -> None:
         "stacking": stacking.predict_proba(np.hstack(list(stream.values()))),
     }
     console.print(_scores(outputs, truth))
+    console.print(thrift, highlight=False)
     report.write(report_path, blend.live(), stream, truth, title="consensa demo")
     console.print(f"Report: {escape(os.fspath(report_path))}", highlight=False)
 
@@ -52,10 +56,10 @@ def _predictions() -> tuple[Outputs, np.ndarray, Outputs, np.ndarray]:
     """Out-of-fold predictions and their labels; then the same for rows that no model has seen."""
     pixels, digits = load_digits(return_X_y=True)
     X, X_new, y, truth = train_test_split(
-        pixels / 16, digits, test_size=0.5, stratify=digits, random_state=0
+        pixels / 5, digits, test_size=0.5, stratify=digits, random_state=0
     )
     members = {
-        "logistic": LogisticRegression(C=10, max_iter=500),
+        "logistic": LogisticRegression(max_iter=500),
         "neighbours": KNeighborsClassifier(),
         "forest": RandomForestClassifier(60, random_state=0),
         "extra trees": ExtraTreesClassifier(60, random_state=0),
@@ -63,6 +67,18 @@ def _predictions() -> tuple[Outputs, np.ndarray, Outputs, np.ndarray]:
     }
     fitted = {n: cross_val_predict(m, X, y, method="predict_proba") for n, m in members.items()}
     return fitted, y, {n: m.fit(X, y).predict_proba(X_new) for n, m in members.items()}, truth
+
+
+def _thrift(blend: BlendClassifier, stream: Outputs, truth: np.ndarray) -> str:
+    """What a budget saves while all is well. A request is a row's number, to look up."""
+    members = {name: output.__getitem__ for name, output in stream.items()}
+    lines = ["\nIf the models charged from 0 to 10 a digit, and none broke:"]
+    for budget, how in ((None, "asking all five"), (5.0, "on a budget of 5")):
+        service = blend.connect(members, budget=budget)
+        error = np.mean(service.predict(np.arange(len(truth))) != truth)
+        cost = sum(own["cost"] for own in service.usage().values()) / len(truth)
+        lines.append(f"  {how:<17} a digit costs {cost:4.1f}, and the error is {error:.1%}")
+    return "\n".join(lines) + "\n"
 
 
 def _scores(outputs: Outputs, truth: np.ndarray) -> Table:

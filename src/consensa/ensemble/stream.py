@@ -33,14 +33,11 @@ class LiveEnsemble(Service):
 
     def _require_answers(self, sheet: Sheet) -> None:
         """Where no member takes any row, the fault is in `X`, whatever `on_empty` says."""
-        if not sheet.answered.any():
-            sheet.raise_errors()
-        super()._require_answers(sheet)
+        sheet.require_answers(on_every_row=self.blend.on_empty == "raise")
 
     def _supply(self, sheet: Sheet, rows: np.ndarray) -> None:
         """The ensemble's own members can be asked again."""
         retired = self.blend.retired
         sheet.ask(np.array([[name not in retired] for name in self.members_]) & rows)
         self._dispatcher.book(sheet)
-        if not sheet.answered.any():
-            sheet.raise_errors()
+        sheet.require_answers(on_every_row=False)

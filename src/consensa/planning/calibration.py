@@ -7,7 +7,6 @@ are left. So each stage gets a correction, with `p` the method's probabilities::
 """
 
 import numpy as np
-from scipy.optimize import minimize
 
 from consensa.losses import surprisal
 
@@ -27,6 +26,8 @@ def apply(probabilities: np.ndarray, coef: np.ndarray) -> np.ndarray:
 def fit(probabilities: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """The most probable correction. Each coefficient is scaled by its curvature at the start,
     which lets L-BFGS finish in a few steps."""
+    from scipy.optimize import minimize  # slow to import, and of no use to a loaded blend
+
     features = _features(probabilities)
     rows = np.arange(len(target))
     classes = probabilities.shape[1]

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 ERROR, LOSS = 0, 1  # the aims, as rows of `Chain.regret`
 BORROWED_ROWS = 40  # what a cell's neighbours count for, beside its own rows
@@ -74,7 +74,7 @@ class Chain:
         for team in range(len(cells).bit_length() - 1):
             before = np.flatnonzero(np.arange(len(cells)) >> team & 1 == 0)
             places = cells[before].ravel(), cells[before | 1 << team].ravel()
-            counts = sparse.csr_array((weights[before].ravel(), places), (size, size))
+            counts = _matrix(weights[before].ravel(), *places, size)
             counts.eliminate_zeros()
             found = counts.tocoo()
             moves.append(np.c_[np.full(found.nnz, team), found.row, found.col])
@@ -84,16 +84,15 @@ class Chain:
         )
 
     @cached_property
-    def _transitions(self) -> list[sparse.csr_array]:
-        shape = len(self.stages), len(self.stages)
+    def _transitions(self) -> list[Any]:
         teams, before, after = self.moves.T
         own = [teams == team for team in range(int(self.stages.max()).bit_length())]
-        return [sparse.csr_array((self.chances[k], (before[k], after[k])), shape) for k in own]
+        return [_matrix(self.chances[k], before[k], after[k], len(self.stages)) for k in own]
 
     @cached_property
-    def _smoothing(self) -> sparse.csr_array:
+    def _smoothing(self) -> Any:
         """Shrinks a cell's gain towards that of the stage's cells with about as much doubt."""
-        blocks = []
+        entries = []
         for stage in range(self.stages.max() + 1):
             sizes = self.sizes[self.stages == stage]
             order = np.argsort(self.doubts[self.stages == stage], kind="stable")
@@ -103,8 +102,11 @@ class Chain:
             near = np.where(apart < 2.5, np.exp(-(apart**2) / 2), 0) * sizes
             near /= np.maximum(near.sum(1, keepdims=True), 1e-300)
             own = np.where(sizes > 0, sizes / (sizes + BORROWED_ROWS), 1)
-            blocks.append(sparse.csr_array(np.diag(own) + (1 - own)[:, None] * near))
-        return sparse.csr_array(sparse.block_diag(blocks))
+            block = np.diag(own) + (1 - own)[:, None] * near
+            places = np.array(block.nonzero()) + np.searchsorted(self.stages, stage)
+            entries.append((block[block != 0], *places))
+        values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+        return _matrix(values, rows, columns, len(self.stages))
 
     def solve(
         self, order: tuple[int, ...], costs: np.ndarray, aim: int, prices: np.ndarray
@@ -143,3 +145,10 @@ class Chain:
 def level_for(amount: float, costs: np.ndarray) -> float:
     """The highest level that `amount` pays for, where `costs` has the cost of each whole level."""
     return float(np.interp(amount, np.maximum.accumulate(costs), np.arange(len(costs))))
+
+
+def _matrix(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, size: int) -> Any:
+    """A sparse square matrix. Values at one place add up."""
+    from scipy import sparse  # slow to import, and of no use to a blend without a budget
+
+    return sparse.csr_array((values, (rows, columns)), (size, size))

@@ -70,10 +70,10 @@ class Dispatcher:
         if sheet.failed.any():  # an excluded member's answer is better than none
             sheet.ask((serving & ~resting)[:, None] & ~sheet.answered.any(0))
         self.book(sheet)
-        # A member that is left to rest is as silent as if it had been called.
-        return Asked(
-            sheet, sheet.asked | (resting & ~sheet.answered.any(1))[:, None], extra.fair, used
-        )
+        expected = sheet.asked
+        if resting.any():  # such a member is as silent as if it had been called
+            expected = expected | (resting & ~sheet.answered.any(1))[:, None]
+        return Asked(sheet, expected, extra.fair, used)
 
     def book(self, sheet: Sheet) -> None:
         with self._lock:

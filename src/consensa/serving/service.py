@@ -158,8 +158,8 @@ class Service:
         return output, sheet, [(before.rows, everyone), *log]
 
     def _require_answers(self, sheet: Sheet) -> None:
-        if self.blend.on_empty == "raise" and not sheet.answered.any(0).all():
-            sheet.raise_errors()
+        if self.blend.on_empty == "raise":
+            sheet.require_answers(on_every_row=True)
 
     def _supply(self, sheet: Sheet, rows: np.ndarray) -> None:
         """Deal with labelled rows whose answers are not remembered."""

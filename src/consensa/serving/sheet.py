@@ -1,6 +1,6 @@
 """The answers about one batch, as they come in."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -9,11 +9,19 @@ from consensa.engine.trace import NO_ANSWER, Trace
 from consensa.errors import InputError
 from consensa.panel import Panel
 from consensa.panel.schema import Schema
-from consensa.serving.replies import Caller, Reply
+from consensa.serving.replies import ALL, Caller, Reply
 from consensa.serving.rows import Rows, require_rows, take
 
 NOT_ASKED = "it was not asked"
 UNREADABLE = np.inf  # stands for text, so that it is counted as invalid and not as missing
+
+
+class Reading(NamedTuple):
+    """Some members' answers about some rows."""
+
+    members: list[int]
+    rows: Rows | slice
+    panel: Panel
 
 
 class Sheet:
@@ -26,68 +34,112 @@ class Sheet:
         self.length = require_rows(X)
         shape = len(schema.members), self.length
         self.asked = np.zeros(shape, bool)
-        self.answered = np.zeros(shape, bool)
-        # (rows, members, classes), with NaN for no answer. An invalid one is kept for the blend,
-        # which may know how to repair it.
-        self.values = np.full((*shape[::-1], schema.width), np.nan)
         self.failed = np.zeros(shape[0], bool)  # the members whose call gave nothing
         self.charged = np.zeros(shape[0])  # rows
         self.replies: list[tuple[int, Reply]] = []
+        self._readings: list[Reading] = []
+        self._entered = 0  # of the readings
+        self._values = np.empty(0)
+        self._answered = np.zeros(shape, bool)
+
+    @property
+    def values(self) -> np.ndarray:
+        """(rows, members, classes), with NaN for no answer. An invalid one is kept for the blend,
+        which may know how to repair it."""
+        self._enter()
+        return self._values
+
+    @property
+    def answered(self) -> np.ndarray:
+        self._enter()
+        return self._answered
 
     @property
     def errors(self) -> dict[str, str]:
         names = self.schema.members
         return {names[k]: reply.reason for k, reply in self.replies if reply.error is not None}
 
-    def ask(self, wanted: np.ndarray) -> Rows:
-        """Call the members for what is wanted and new, in one step. Returns the rows concerned."""
+    def ask(self, wanted: np.ndarray) -> np.ndarray:
+        """Call the members for what is wanted and new, in one step. Returns that."""
         wanted = wanted & ~self.asked & ~self.failed[:, None]
         names = self.schema.members
-        rows = {int(k): np.flatnonzero(wanted[k]) for k in np.flatnonzero(wanted.any(1))}
-        requests = {
-            names[k]: self.X if len(own) == self.length else take(self.X, own)
-            for k, own in rows.items()
+        counts = map(np.count_nonzero, wanted)
+        rows: dict[int, Any] = {
+            k: ALL if count == self.length else np.flatnonzero(wanted[k])
+            for k, count in enumerate(counts)
+            if count
         }
-        replies = self.caller(requests) if requests else {}
+        requests = {
+            names[k]: self.X if own is ALL else take(self.X, own) for k, own in rows.items()
+        }
+        answers = self.caller(requests) if requests else {}
+        replies = {k: answers[names[k]] for k in rows}
         self.asked |= wanted
-        for k, own in rows.items():
-            reply = replies[names[k]]
-            try:
-                for places, output in reply.pieces:
-                    self._enter(k, own[places], output)
-            except (ValueError, TypeError) as error:
-                reply.pieces = []
-                reply.error = error
+        together = self._read_together({k: replies[k] for k in rows if rows[k] is ALL})
+        for k, reply in replies.items():
+            if k not in together:
+                self._read_alone(k, reply, np.arange(self.length)[rows[k]])
             self.failed[k] = reply.failed
             self.charged[k] += reply.rows
             self.replies.append((k, reply))
-        return np.flatnonzero(wanted.any(0))
-
-    def _enter(self, member: int, rows: Rows, output: Any) -> None:
-        name = self.schema.members[member]
-        if output is None:
-            return
-        panel = self.schema.read({name: output})
-        if len(panel) != len(rows):
-            raise InputError(
-                f"member {name!r} gave {len(panel):,} answers for {len(rows):,} rows.", member=name
-            )
-        for span in panel.spans():
-            block, answered, invalid = panel.screened(span)
-            values = np.where(answered[member], block[member], np.nan)
-            if invalid is not None:
-                as_given = np.nan_to_num(invalid.values[member], nan=UNREADABLE)
-                values = np.where(invalid.mask[member], as_given, values)
-            self.values[rows[span], member] = values.T
-            self.answered[member, rows[span]] = answered[member]
+        return wanted
 
     def panel(self) -> Panel:
+        if not self._entered and len(self._readings) == 1 and self._readings[0].rows is ALL:
+            return self._readings[0].panel  # the common case needs no copy
         return self.schema.converted(self.values)
 
-    def raise_errors(self) -> None:
-        """For rows that nobody answered: the first error surfaces, with all of them as notes."""
+    def _read_together(self, replies: dict[int, Reply]) -> list[int]:
+        """Read the replies that hold all rows as one, if they can be. Returns whose they were."""
+        outputs = {
+            k: reply.pieces[0][1]
+            for k, reply in replies.items()
+            if len(reply.pieces) == 1 and reply.pieces[0][0] is ALL
+        }
+        try:
+            self._read(outputs, ALL, self.length)
+        except (ValueError, TypeError):
+            return []  # read alone, the culprit fails by itself
+        return list(outputs)
+
+    def _read_alone(self, member: int, reply: Reply, rows: Rows) -> None:
+        try:
+            for places, output in reply.pieces:
+                self._read({member: output}, rows[places], len(rows[places]))
+        except (ValueError, TypeError) as error:
+            reply.pieces = []
+            reply.error = error
+
+    def _read(self, outputs: dict[int, Any], rows: Rows | slice, length: int) -> None:
+        given = {self.schema.members[k]: own for k, own in outputs.items() if own is not None}
+        if given:
+            panel = self.schema.read(given)
+            if len(panel) != length:
+                raise InputError(f"there are {len(panel):,} answers for {length:,} rows.")
+            self._readings.append(Reading(list(outputs), rows, panel))
+
+    def _enter(self) -> None:
+        """Copy the latest readings into the arrays."""
+        if not self._values.size:
+            self._values = np.full((*self.asked.shape[::-1], self.schema.width), np.nan)
+        for members, rows, panel in self._readings[self._entered :]:
+            for span in panel.spans():
+                block, answered, invalid = panel.screened(span)
+                places = span if isinstance(rows, slice) else rows[span]
+                for k in members:
+                    values = np.where(answered[k], block[k], np.nan)
+                    if invalid is not None:
+                        as_given = np.nan_to_num(invalid.values[k], nan=UNREADABLE)
+                        values = np.where(invalid.mask[k], as_given, values)
+                    self._values[places, k] = values.T
+                    self._answered[k, places] = answered[k]
+        self._entered = len(self._readings)
+
+    def require_answers(self, on_every_row: bool) -> None:
+        """If errors left any row, or else all rows, without an answer, the first of them surfaces,
+        with all as its notes."""
         raised = [reply.error for _, reply in self.replies if reply.error is not None]
-        if raised:
+        if raised and not (self.answered.any(0).all() if on_every_row else self.answered.any()):
             raised[0].add_note("No member answered:")
             for name, reason in self.errors.items():
                 raised[0].add_note(f"  member {name!r}: {reason}")

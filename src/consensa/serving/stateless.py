@@ -31,9 +31,7 @@ class Poll:
             self.sweep = Sweep(model.plans, model.start(), self.sheet)
             nobody = np.zeros((len(everyone), 1), bool)
             self.sweep.run(budget, everyone, nobody, lambda _, start, *__: int(whole(start)))
-        anyone = self.sheet.answered.any(0)
-        if not anyone.any() or (model.options.on_empty == "raise" and not anyone.all()):
-            self.sheet.raise_errors()
+        self.sheet.require_answers(on_every_row=model.options.on_empty == "raise")
 
     def combine(self) -> tuple[np.ndarray, Notes]:
         if self.sweep is None:

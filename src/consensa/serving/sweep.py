@@ -61,8 +61,9 @@ class Sweep:
         return True
 
     def ask(self, wanted: np.ndarray) -> None:
-        if wanted.any() and len(rows := self.sheet.ask(wanted)):
-            self._update(rows)
+        rows = np.flatnonzero(self.sheet.ask(wanted).any(0)) if wanted.any() else ()
+        if len(rows):
+            self._update(np.asarray(rows))
 
     def _update(self, rows: Rows) -> None:
         panel = self.sheet.schema.converted(self.sheet.values[rows])
