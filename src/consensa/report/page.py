@@ -41,7 +41,7 @@ def write(
 
     `y` is only scored, never learnt from. Rows without a label count for all but the scores.
     """
-    from consensa.report import charts  # Matplotlib, which a notebook's summary can do without
+    from consensa.report import charts, tradeoff  # a notebook's summary needs no Matplotlib
 
     check_indexes(predictions, y=y)
     panel = live.model.schema.read(predictions)
@@ -69,6 +69,7 @@ def write(
             confidences=tables.confidence_lines(survey, thresholds),
             scores=scores and tables.score_lines(survey, scores),
             loss_chart=scores and charts.loss_over_rows(survey, scores),
+            tradeoff=tradeoff.chart(live.model),
             calibration=scores and charts.calibration(survey),
         )
         draft.write_text(page, encoding="utf-8")
