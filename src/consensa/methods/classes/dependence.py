@@ -12,6 +12,7 @@ MOST_COMPARED = 200  # the busiest members
 LEAST_SHARED = 20  # rows, on which two members can be compared
 COPY = 0.05  # a copy differs from its original this much as often as from other members
 TESTING_MEMBERS, TESTING_ROWS = 5, 500  # with which dependence would show
+ENTANGLED = 0.1  # a correlation of two members' errors
 CHANCE = 1.5  # standard errors of agreement that are put down to chance
 
 
@@ -65,6 +66,12 @@ class Pairs:
         alike = np.ones(len(model.votes))
         alike[self.members] += self._correlations(model).clip(0) @ model.votes[self.members]
         return float(np.average(1 / alike, weights=model.seen * model.votes))
+
+    def entangled(self, model: LatentClass) -> np.ndarray:
+        """The members that agree with another one beyond what the model explains."""
+        found = np.zeros(len(model.votes), bool)
+        found[self.members] = (self._correlations(model) > ENTANGLED).any(1)
+        return found
 
     def independence(self, model: LatentClass) -> float:
         """From 0 to 1, how far the rows show that members err independently. It takes many members

@@ -1,6 +1,7 @@
 """Fit hard labels: the vote, and as much of a latent class model as the data bear out."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,6 @@ MOST_SCORES = {"dense": 2e6, "crowd": 1e7}
 RULE_ACCURACY = 0.75  # agreement cannot measure it
 
 # These were chosen on public crowds, judges and services, and on simulated ones.
-MARGIN = 2.0  # standard errors of held-out likelihood; beliefs were fitted on those rows too
 MISFITS = 0.05, 0.13  # over the model's gain; from the first to the second, its trust falls to none
 OVERTURNED = 0.05, 0.15  # of the rows; so does it as it overrules all the members on more
 # Tables take confusions that members share for classes, so they give way to accuracies as an
@@ -41,69 +41,105 @@ class LabelFit(NamedTuple):
     labelled: float  # the rows that the choice rests on
 
 
+class _Forms:
+    """The latent class in each of its forms, fitted on all rows and without each fold."""
+
+    def __init__(self, examples: Examples, folds: np.ndarray, safeguards: bool) -> None:
+        self.ballots = ballots = Ballots.read(examples)
+        self.weight = weight = examples.weight
+        self.order = np.argsort(folds, kind="stable")
+        self.parts = [ballots.take(folds == fold) for fold in range(holdout.FOLDS)]
+        specialists, self.mostly_rules = voters.specialists(ballots, weight, examples.crowd)
+        self.pairs = Pairs.of(ballots, weight, ~specialists & safeguards)
+        self.votes = self.pairs.votes(ballots.members)
+        estimate = partial(latent_class.fit, ballots, examples.target, weight, specialists)
+        tables, tables_belief = estimate(self.votes, Form.TABLES)
+        if not examples.crowd and not self.mostly_rules:
+            # Members that side with each other against the model may be the ones that are right.
+            self.votes *= holdout.votes(voters.useful(tables) | self.pairs.entangled(tables))
+        fits = {form: estimate(self.votes, form) for form in (Form.COMMON, Form.ACCURACIES)}
+        fits[Form.TABLES] = replace(tables, votes=self.votes), tables_belief
+        self.models = {form: model for form, (model, _) in fits.items()}
+        self.unseen = {
+            form: [model.with_rows(part, -belief[folds == f]) for f, part in enumerate(self.parts)]
+            for form, (model, belief) in fits.items()
+        }
+
+    def judge(self) -> tuple[Form, float]:
+        """The form that best predicts held-out answers, and how far it can be trusted."""
+        if self.mostly_rules:  # they neither confirm nor contradict each other
+            return Form.COMMON, 0.0
+        weight = self.weight[self.order]
+        losses = {
+            form: -np.concatenate(list(map(LatentClass.log_likelihood, models, self.parts)))
+            for form, models in self.unseen.items()
+        }
+        best = Form.COMMON
+        for form in Form:
+            if holdout.earned(losses[form], losses[best], weight, holdout.SURE):
+                best = form
+        gain = (losses[Form.COMMON] - losses[best]) @ weight
+        misfit = self.pairs.misfit(self.models[best]) / (gain + 1e-9)
+        trust = np.interp(misfit, MISFITS, (1, 0))
+        return best, float(trust * np.interp(self._overturned(best), OVERTURNED, (1, 0)))
+
+    def readings(self) -> list[Evidence]:
+        """The vote, and then each form."""
+        width = self.ballots.width
+        strength = self.models[Form.COMMON].strength[0]
+        if self.mostly_rules:
+            strength = np.log(RULE_ACCURACY / (1 - RULE_ACCURACY) * (width - 1))
+        vote = Evidence.of_votes(self.votes * max(strength, 0.1), width)
+        return [vote, *(model.evidence() for model in self.models.values())]
+
+    def unseen_scores(self) -> np.ndarray:
+        """Each reading's scores, from models that did not see the row's fold."""
+        scores = np.empty((1 + len(Form), len(self.ballots), self.ballots.width))
+        scores[0] = self.ballots.scores(self.readings()[0])
+        for j, models in enumerate(self.unseen.values(), 1):
+            evidence = map(LatentClass.evidence, models)
+            scores[j, self.order] = np.concatenate(list(map(Ballots.scores, self.parts, evidence)))
+        return scores
+
+    def _overturned(self, form: Form) -> float:
+        """The share of rows on which the model goes for a class that no member named."""
+        ballots = self.ballots
+        named = ballots.scores(Evidence.of_votes(np.ones(ballots.members), ballots.width))
+        chosen = ballots.scores(self.models[form].evidence()).argmax(1)
+        return float(np.average(named[np.arange(len(chosen)), chosen] == 0, weights=self.weight))
+
+
 def fit(examples: Examples, folds: np.ndarray, safeguards: bool) -> LabelFit:
     """Without `safeguards`, copies vote in full and a misfit is ignored."""
     chosen, weight = repeats.draw(examples.weight, _most_rows(examples), examples.seed)
-    examples, folds = repeats.take(examples, chosen, weight), folds[chosen]
-    ballots, target, weight = Ballots.read(examples), examples.target, examples.weight
-    specialists, mostly_rules = voters.specialists(ballots, weight, examples.crowd)
-    pairs = Pairs.of(ballots, weight, ~specialists & safeguards)
-    votes = pairs.votes(ballots.members)
-    first = latent_class.fit(ballots, target, weight, votes, specialists, Form.TABLES)
-    if not examples.crowd and not mostly_rules and not (useful := voters.useful(first[0])).all():
-        votes = votes * holdout.votes(useful)
-        first = replace(first[0], votes=votes), first[1]
-    parts = [ballots.take(folds == fold) for fold in range(holdout.FOLDS)]
-    models, unseen = {}, {}
-    for form in Form:
-        model, belief = first
-        if form is not Form.TABLES:
-            model, belief = latent_class.fit(ballots, target, weight, votes, specialists, form)
-        models[form] = model
-        unseen[form] = [model.with_rows(part, -belief[folds == f]) for f, part in enumerate(parts)]
-
-    order = np.argsort(folds, kind="stable")
-    common = models[Form.COMMON]
-    if mostly_rules:
-        # Rules that each name a class of their own neither confirm nor contradict each other.
-        form, trust = Form.COMMON, 0.0
-        strength = np.log(RULE_ACCURACY / (1 - RULE_ACCURACY) * (ballots.width - 1))
-    else:
-        form, gain = _best_form(unseen, parts, weight[order])
-        trust = float(np.interp(pairs.misfit(models[form]) / (gain + 1e-9), MISFITS, (1, 0)))
-        trust *= float(np.interp(_overturned(ballots, models[form], weight), OVERTURNED, (1, 0)))
-        strength = common.strength[0]
-    vote = Evidence.of_votes(votes * max(strength, 0.1), ballots.width)
-    sources = [vote, *(model.evidence() for model in models.values())]
-    proven = trust * pairs.independence(models[form])
-    worth = pairs.worth(models[form])
+    examples = repeats.take(examples, chosen, weight)
+    folds = folds[chosen]
+    forms = _Forms(examples, folds, safeguards)
+    form, trust = forms.judge()
+    worth = forms.pairs.worth(forms.models[form])
+    proven = trust * forms.pairs.independence(forms.models[form])
     scale = float(np.interp(proven, (0, 1), BOLDNESS)) * worth
-    coef = scale * _shares(form, trust, worth)
     hedge = float(np.interp(trust + proven, (0, 1, 2), HEDGES))
+    coef = scale * _shares(form, trust, worth)
     words = _describe(form, trust)
+    readings = forms.readings()
     choice = holdout.choice(words, "vote", hedge)
-    found = LabelFit(weighted_sum(coef, sources), hedge, choice, models[Form.TABLES], scale, 0.0)
-    known = ~np.isnan(target)
-    if not known.any():
-        return found
+    tables = forms.models[Form.TABLES]
+    blind = LabelFit(weighted_sum(coef, readings), hedge, choice, tables, scale, 0.0)
 
-    scores = np.empty((len(sources), len(ballots), ballots.width))
-    scores[0] = ballots.scores(vote)
-    for j, each in enumerate(unseen.values(), 1):
-        pieces = [part.scores(model.evidence()) for part, model in zip(parts, each, strict=True)]
-        scores[j, order] = np.concatenate(pieces)
-    blind = softmax_rows(np.tensordot(coef, scores, 1))
-    counted = selection.undo(blind, target, weight)
-    if counted.sum() < holdout.LEAST_ROWS or len(np.unique(target[known])) < 2:
-        return found
-    rows = label_stack.Rows(
-        ballots.take(known), scores[:, known], target[known], counted, folds[known]
-    )
-    stack, hedge, choice = label_stack.earn(rows, coef, words, votes)
-    evidence = weighted_sum(stack.coef, sources).plus(stack.correction)
-    return found._replace(
-        evidence=evidence, hedge=hedge, choice=choice, labelled=float(counted.sum())
-    )
+    target = examples.target
+    known = ~np.isnan(target)
+    if len(np.unique(target[known])) < 2:
+        return blind
+    scores = forms.unseen_scores()
+    counted = selection.undo(softmax_rows(np.tensordot(coef, scores, 1)), target, examples.weight)
+    if counted.sum() < holdout.LEAST_ROWS:
+        return blind
+    ballots = forms.ballots.take(known)
+    rows = label_stack.Rows(ballots, scores[:, known], target[known], counted, folds[known])
+    stack, hedge, choice = label_stack.earn(rows, coef, words, forms.votes)
+    evidence = weighted_sum(stack.coef, readings).plus(stack.correction)
+    return LabelFit(evidence, hedge, choice, tables, scale, float(counted.sum()))
 
 
 def _most_rows(examples: Examples) -> int:
@@ -111,28 +147,6 @@ def _most_rows(examples: Examples) -> int:
     members, width = len(examples.panel.members), examples.panel.width
     rows = min(MOST_ANSWERS[layout] / (examples.coverage * members), MOST_SCORES[layout] / width)
     return max(int(rows), 500)
-
-
-def _overturned(ballots: Ballots, model: LatentClass, weight: np.ndarray) -> float:
-    """The share of rows on which the model goes for a class that no member named."""
-    named = ballots.scores(Evidence.of_votes(np.ones(ballots.members), ballots.width))
-    chosen = ballots.scores(model.evidence()).argmax(1)
-    return float(np.average(named[np.arange(len(chosen)), chosen] == 0, weights=weight))
-
-
-def _best_form(
-    unseen: dict[Form, list[LatentClass]], parts: list[Ballots], weight: np.ndarray
-) -> tuple[Form, float]:
-    """The form that best predicts held-out answers, and its gain over treating members alike."""
-    losses = {
-        form: -np.concatenate(list(map(LatentClass.log_likelihood, models, parts)))
-        for form, models in unseen.items()
-    }
-    best = Form.COMMON
-    for form in Form:
-        if holdout.earned(losses[form], losses[best], weight, MARGIN):
-            best = form
-    return best, float((losses[Form.COMMON] - losses[best]) @ weight)
 
 
 def _shares(form: Form, trust: float, worth: float) -> np.ndarray:

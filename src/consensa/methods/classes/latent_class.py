@@ -151,8 +151,8 @@ def fit(
     ballots: Ballots,
     target: np.ndarray,
     weight: np.ndarray,
-    votes: np.ndarray,
     specialists: np.ndarray,
+    votes: np.ndarray,
     form: Form,
 ) -> tuple[LatentClass, np.ndarray]:
     """Expectation-maximisation from the vote. Returns the model and the rows' weighted beliefs."""
