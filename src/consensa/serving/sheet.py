@@ -1,5 +1,6 @@
 """The answers about one batch, as they come in."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -8,12 +9,12 @@ import numpy as np
 from consensa.engine.trace import NO_ANSWER, Trace
 from consensa.errors import InputError
 from consensa.panel import Panel
+from consensa.panel.invalid import Unreadable
 from consensa.panel.schema import Schema
 from consensa.serving.replies import ALL, Caller, Reply
 from consensa.serving.rows import Rows, require_rows, take
 
 NOT_ASKED = "it was not asked"
-UNREADABLE = np.inf  # stands for text, so that it is counted as invalid and not as missing
 
 
 class Reading(NamedTuple):
@@ -87,7 +88,13 @@ class Sheet:
     def panel(self) -> Panel:
         if not self._entered and len(self._readings) == 1 and self._readings[0].rows is ALL:
             return self._readings[0].panel  # the common case needs no copy
-        return self.schema.converted(self.values)
+        # Text has no place among the values, yet must count as invalid and not as missing.
+        texts = [
+            panel.unreadable._replace(rows=np.arange(self.length)[rows][panel.unreadable.rows])
+            for _, rows, panel in self._readings
+            if panel.unreadable is not None
+        ]
+        return replace(self.schema.converted(self.values), unreadable=Unreadable.join(texts))
 
     def _read_together(self, replies: dict[int, Reply]) -> list[int]:
         """Read the replies that hold all rows as one, if they can be. Returns whose they were."""
@@ -129,8 +136,7 @@ class Sheet:
                 for k in members:
                     values = np.where(answered[k], block[k], np.nan)
                     if invalid is not None:
-                        as_given = np.nan_to_num(invalid.values[k], nan=UNREADABLE)
-                        values = np.where(invalid.mask[k], as_given, values)
+                        values = np.where(invalid.mask[k], invalid.values[k], values)
                     self._values[places, k] = values.T
                     self._answered[k, places] = answered[k]
         self._entered = len(self._readings)
