@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from consensa._simd.tiles import aligned
 from consensa._utils.order import median
 from consensa.methods.classes import floor, holdout, pooling
 from consensa.methods.examples import Batch
@@ -100,8 +101,11 @@ class ClassPool(Pool):
 
     def features(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         """What `u` and `v` multiply, (2, members, classes, rows)."""
+        members, width, rows = block.shape
+        features = aligned((2 * members * width, rows), np.float32)
         used = np.ascontiguousarray(used)
-        return pooling.pool_features(self._read(block), used, self.votes_, self.least_floor_)
+        pooling.fill_features(self._read(block), used, self.votes_, self.least_floor_, features)
+        return features.reshape(2, *block.shape)
 
     def with_tables(self, features: np.ndarray) -> np.ndarray:
         """What all the members' coefficients multiply, (coefficients, classes, rows)."""

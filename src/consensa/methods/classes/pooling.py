@@ -8,7 +8,7 @@ import numpy as np
 
 from consensa._simd.jit import helper, kernel
 from consensa._simd.lanes import WIDTH, fill, high_bits, larger, mantissa, smaller, sqrt
-from consensa._simd.tiles import entry, get, lines, load, prefetch, put, shelf, store
+from consensa._simd.tiles import entry, get, load, prefetch, put, shelf, store
 from consensa.methods.classes.floor import FLOOR, SHARE
 from consensa.methods.solvers.scores import add_tables, exponentiate, normalise
 from consensa.methods.solvers.subsets import lay_weights
@@ -25,45 +25,46 @@ def _log(p: Any) -> Any:
 
 @helper
 def _add_members(
-    block: np.ndarray, used: np.ndarray, votes: np.ndarray, i: int, totals: np.ndarray
+    block: np.ndarray,
+    used: np.ndarray,
+    votes: np.ndarray,
+    least: float,
+    i: int,
+    means: np.ndarray,
 ) -> Any:
-    """Shelve each class's sum over the members in use on a tile, and return their votes."""
+    """Shelve each class's mean over the members in use on a tile, and after those each class's
+    floor, as `floor.under` gives it. Returns the votes of the members that answered."""
     members, classes, rows = block.shape
-    answers = fill(0)
+    answers = fill(1e-9)
     for c in range(classes):
         total = fill(0)
         for k in range(members):
             vote = entry(votes, k) * load(used, k * rows + i, rows - i)
             total += vote * load(block, (k * classes + c) * rows + i, rows - i)
-        put(totals, c, total)
+        put(means, c, total)
         answers += total
+    share = 1 / answers
+    for c in range(classes):
+        mean = share * get(means, c)
+        put(means, c, mean)
+        put(means, classes + c, larger(smaller(SHARE * mean, FLOOR), least))
     return answers
 
 
-@helper
-def _floor(total: Any, answers: Any, least: float) -> Any:
-    """`floor.under` on lanes."""
-    return larger(smaller(SHARE * total / (answers + 1e-9), FLOOR), least)
-
-
 @kernel
-def pool_features(
-    block: np.ndarray, used: np.ndarray, votes: np.ndarray, least: float
-) -> np.ndarray:
-    """(2, members, classes, rows): logarithms and square roots."""
+def fill_features(
+    block: np.ndarray, used: np.ndarray, votes: np.ndarray, least: float, features: np.ndarray
+) -> None:
+    """Write the logarithms and then the square roots, each in the shape of the block."""
     members, classes, rows = block.shape
-    features = lines(2 * members * classes, rows).reshape(2, members, classes, rows)
-    totals = shelf(classes)
+    means = shelf(2 * classes)
     for i in range(0, rows, WIDTH):
-        answers = _add_members(block, used, votes, i, totals)
-        for c in range(classes):
-            floor = _floor(get(totals, c), answers, least)
-            for k in range(members):
-                at = (k * classes + c) * rows + i
-                p = load(block, at, rows - i)
-                store(features, at, rows - i, _log(p + floor))
-                store(features, block.size + at, rows - i, sqrt(p))
-    return features
+        _add_members(block, used, votes, least, i, means)
+        for d in range(members * classes):
+            at = d * rows + i
+            p = load(block, at, rows - i)
+            store(features, at, rows - i, _log(p + get(means, classes + d % classes)))
+            store(features, block.size + at, rows - i, sqrt(p))
 
 
 @kernel
@@ -90,36 +91,36 @@ def pool(
     last = members * classes
     coef = shelf(4 * members + classes)
     sums = shelf(classes + 4)
-    totals = shelf(classes)
+    means = shelf(2 * classes)
     roots = shelf(last + classes)
     work = np.empty(classes * WIDTH)
-    held = -1
     entries = last if len(tables) else 0
-    for t in weights[3 * members : own].ravel():  # the shared table counts only if someone is out
-        entries = last + classes if t else entries
-    coef[:] = sums[:] = totals[:] = 0
+    subsets = weights.shape[1]
+    for d in range(3 * members * subsets, own * subsets):
+        if entry(weights, d):  # the shared table counts only if someone is out
+            entries = last + classes
+    for d in range(4 * members + classes):
+        put(coef, d, fill(0))
+    held = own - own - 1  # not a literal, for which `lay_weights` would be compiled once more
     for i in range(0, rows, WIDTH):
-        n = rows - i
         held = lay_weights(weights, which, i, held, coef)
-        answers = _add_members(said, used, votes, i, totals) if hedge or least < FLOOR else fill(1)
-        lacking = fill(1)
-        for k in range(members):
-            lacking -= get(coef, k)
+        answers = _add_members(said, used, votes, least, i, means)
         for c in range(classes):
-            floor = _floor(get(totals, c), answers, least)
-            logs, linear, shared = get(coef, own + c), fill(0), fill(0)
+            floor = get(means, classes + c)
+            below = fill(0)
+            if least < FLOOR:
+                below = smaller(_log(larger(get(means, c), least) * (1 / edge)), 0)
+            logs, linear, shared = get(coef, own + c) + below, fill(0), fill(0)
             for k in range(members):
                 d = k * classes + c
-                p = load(block, d * rows + i, n)
+                p = load(block, d * rows + i, rows - i)
                 prefetch(block, d * rows + i + WIDTH)
                 root = sqrt(p)
-                logs += get(coef, k) * _log(p + floor)
+                logs += get(coef, k) * (_log(p + floor) - below)
                 linear += get(coef, members + k) * root
-                put(roots, d, get(coef, 2 * members + k) * root)
-                shared += get(coef, 3 * members + k) * root
-            if least < FLOOR:
-                mean = larger(get(totals, c) / (answers + 1e-9), least)
-                logs += lacking * smaller(_log(mean * (1 / edge)), 0)
+                if entries:
+                    put(roots, d, get(coef, 2 * members + k) * root)
+                    shared += get(coef, 3 * members + k) * root
             put(sums, c, logs + linear)
             prefetch(out, i * classes + c * WIDTH)
             prefetch(out, i * classes + c * WIDTH + WIDTH // 2)
@@ -128,9 +129,10 @@ def pool(
         total = exponentiate(sums, classes)
         if hedge:
             pooled = fill((1 - hedge) / total)
-            plain = hedge / (answers + (spare + 1e-9))
+            plain = hedge / (answers + spare)
             total = total * 0
             for c in range(classes):
-                put(sums, c, pooled * get(sums, c) + plain * (get(totals, c) + spare / classes))
+                counted = answers * get(means, c) + spare / classes
+                put(sums, c, pooled * get(sums, c) + plain * counted)
                 total += get(sums, c)
         normalise(sums, total, work, i, out)

@@ -7,11 +7,31 @@ from consensa._simd.lanes import WIDTH, widen
 from consensa._simd.tiles import entry, store
 
 
-@kernel
 def group_rows(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first row of each subset of members, and each row's subset."""
     members, rows = used.shape
-    words, digests = np.zeros(((members + 63) // 64, rows), np.uint64), np.zeros(rows, np.uint64)
+    # Allocating here, and not in the kernel, halves its time to compile.
+    words = np.zeros(((members + 63) // 64, rows), np.uint64)
+    bits = rows.bit_length() + 1
+    slots = np.full(1 << bits, -1, np.int32)
+    first = np.empty(rows, np.intp)
+    which = np.empty(rows, np.int32)
+    count = _group(used, words, np.zeros(rows, np.uint64), bits, slots, first, which)
+    return first[:count], which
+
+
+@kernel
+def _group(
+    used: np.ndarray,
+    words: np.ndarray,
+    digests: np.ndarray,
+    bits: int,
+    slots: np.ndarray,
+    first: np.ndarray,
+    which: np.ndarray,
+) -> int:
+    """A hash table of each row's members, packed into `words`. Returns the number of subsets."""
+    members, rows = used.shape
     for k in range(members):
         word, on = words[k // 64], used[k]
         for i in range(rows):
@@ -19,12 +39,6 @@ def group_rows(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for word in words:
         for i in range(rows):
             digests[i] = (digests[i] + word[i]) * np.uint64(0x9E3779B97F4A7C15)
-    bits = int(np.log2(rows)) + 2
-    slots, first, which = (
-        np.full(1 << bits, -1, np.int32),
-        np.empty(rows, np.intp),
-        np.empty(rows, np.int32),
-    )
     count = 0
     for i in range(rows):
         slot = np.intp(digests[i] >> np.uint64(64 - bits))
@@ -38,7 +52,7 @@ def group_rows(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if slots[slot] < 0:
             slots[slot], first[count], count = count, i, count + 1
         which[i] = slots[slot]
-    return first[:count], which
+    return count
 
 
 @helper
