@@ -255,3 +255,29 @@ def test_a_confidence_beside_its_labels_is_no_member(run, label, confidence):
     run("predict m in.csv -o out.parquet")
     expected = in_python(lambda p: {"label": said(p), "confidence": sure(p)})
     assert_allclose(pl.read_parquet("out.parquet")["proba__stay"], expected, atol=1e-6)
+
+
+def test_a_class_may_be_named_like_bookkeeping(run):
+    words = np.array(["no", "yes"])
+    write(
+        lambda p: {"predict": words[(p > 0.5) * 1], "no": 1 - p, "yes": p, "weight": 0.5}, words[Y]
+    )
+    assert_allclose(both_ways(run), np.mean(list(SECOND.values()), axis=0), atol=1e-6)
+
+
+@pytest.mark.parametrize("flags", ["--labels truth.csv", "--task regression"])
+def test_features_and_confidences_beside_numbers_are_left_out(run, flags):
+    beside = {"score_art": AGE, "score_math": AGE / 2, "confidence": AGE / 100}
+    write(lambda p: {"prediction": (100 * p).round(), **beside}, AGE)
+    assert_allclose(
+        both_ways(run, flags), np.round(100 * np.array([*SECOND.values()])).mean(axis=0)
+    )
+
+
+@pytest.mark.parametrize("cells", [["1.0"], ["0.9", "timeout", "timeout", "timeout"]])
+def test_a_lone_column_keeps_its_class_whatever_a_batch_holds(run, cells):
+    write(WITH_CODES["class 0 alone"], Y)
+    run("fit models --labels truth.csv --method mean -o m")
+    pl.DataFrame({"id": range(len(cells)), "p0": cells}).write_csv("a.csv")
+    run("predict m a.csv -o out.parquet")
+    assert pl.read_parquet("out.parquet")["proba__0"][0] == pytest.approx(float(cells[0]), abs=1e-3)

@@ -1,6 +1,7 @@
 """Tables on their way through the core, counted as they pass."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -100,6 +101,7 @@ def noting_strays(summary: Summary) -> Iterator[None]:
         if isinstance(message, StrayReplyWarning):
             summary.note(str(message))
             summary.facts["stray_replies"] = message.replies
+            summary.invalid = Counter({m: sum(own.values()) for m, own in message.replies.items()})
         else:
             show(message, *details, **more)
 

@@ -54,6 +54,7 @@ def combine(
         live.on_empty = "missing"
         results.write([batch], live, output, columns, summary)
     summary.describe(live)
+    summary.count_left_out(live)
     summary.wrote(output=output)
     return summary
 

@@ -13,6 +13,7 @@ from consensa.files import writing
 from consensa.files.layout import Files
 from consensa.files.options import Options
 from consensa.live import Live
+from consensa.panel import answers
 
 
 def predict(
@@ -45,6 +46,7 @@ def predict(
         with closing(rows()) as each:  # which takes the progress bar down before an error shows
             results.write(each, live, output, columns, summary)
     summary.describe(live)
+    summary.count_left_out(live)
     summary.wrote(output=output, state=state)
     return summary
 
@@ -63,7 +65,10 @@ def learn(model: Path, arguments: Sequence[str], options: Options, state: Path) 
 def _learn(files: Files, live: Live, summary: Summary) -> None:
     for batch in _with_progress("Learning", files, live, summary):
         with batches.located(batch):
-            live.learn(batch.predictions, batch.truth, batch.weight)
+            panel = live.model.schema.read(batch.predictions)
+            live.learn(panel, batch.truth, batch.weight)
+        for _, _, invalid in answers.screened(panel):
+            summary.invalid.update(live.members_[k] for k in (invalid.who if invalid else ()))
 
 
 def _with_progress(

@@ -58,5 +58,6 @@ def report(
         with batches.located(batch):
             write(output, live, batch.predictions, batch.truth, title=model.stem)
     summary.describe(live)
+    summary.count_left_out(live)
     summary.wrote(report=output)
     return summary

@@ -25,6 +25,7 @@ class Summary:
     def __init__(self) -> None:
         self.facts: dict[str, Any] = {}
         self.body: list[str] = []
+        self.invalid: Counter[str] = Counter()  # by member, for commands that predict nothing
         self._members: dict[str, dict[str, Any]] = {}
         self._answers: Counter[str] = Counter()
         self._left_out: dict[str, str] = {}
@@ -90,7 +91,10 @@ class Summary:
             self._members[member] |= _health(now)
             if now.status == "healthy" and member in self._troubles:
                 self._members[member]["earlier"] = _health(self._troubles[member])
-        for member, counts in live.left_out().items() if "rows" in self.facts else ():
+
+    def count_left_out(self, live: Live) -> None:
+        """After predicting, the stream knows best what became of each member's values."""
+        for member, counts in live.left_out().items():
             self._members[member]["left_out"] = counts
 
     def wrote(self, **paths: Path | None) -> None:
@@ -100,6 +104,8 @@ class Summary:
         members = self._members or {member: {} for member in self._answers}
         for member, about in members.items() if "rows" in self.facts else ():
             about["answered"] = self._answers[member]
+            missing = self.facts["rows"] - self._answers[member]
+            about.setdefault("left_out", {"missing": missing, "invalid": self.invalid[member]})
         facts = self.facts | {"members": members, "left_out": self._left_out, "notes": self._notes}
         text = json.dumps(facts, indent=2) if as_json else wording.text(facts, self.body)
         print(text, file=self._terminal())

@@ -92,6 +92,11 @@ class Column:
         return self.is_numbers and (self.sample % 1 != 0).any()
 
     @property
+    def levels(self) -> int:
+        """How many different values the sample has."""
+        return self.sample.drop_nulls().n_unique()
+
+    @property
     def is_chance(self) -> bool:
         """Whether most cells could be probabilities."""
         return self.is_numbers and 2 * self.sample.is_between(0, 1).sum() > self.sample.count()

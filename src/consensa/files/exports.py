@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from consensa.errors import InputError
 from consensa.files import names
-from consensa.files.column import Column
+from consensa.files.column import SAMPLE_ROWS, Column
 from consensa.files.screening import are_probabilities, is_cut_from, likeness
 from consensa.panel import Kind
 from consensa.panel.names import split_header
@@ -28,7 +28,8 @@ _CLASS_CHANCE = re.compile(
     r"(?i)(?P<prefix>(cal_)?p(?=-?\d+$)|.+__|cal_"
     r"|(p|prob|proba|probability|\.?pred|(prediction_)?score)[_. ])(?P<name>.+)"
 )
-_SAME_LABELS = 0.99  # Copies of the true values agree on this share of rows; models seldom do.
+_NEARLY_ALL = 0.99  # Models seldom agree on more of the rows, but true values with a slip do.
+_WITNESSES = 5  # other files to compare a column with
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Context:
 
     target: Column | None
     other_files: list[list[Column]]
-    fitted: Kind | None  # the kind of output that a model expects of this member
+    fitted: Kind | None  # the kind of output, if a model or the task has settled it
     names_count: bool
 
 
@@ -46,14 +47,15 @@ def output(columns: list[Column], context: Context) -> list[Column]:
     columns = [column for column in columns if column.sample.count()] or columns[:1]
     if len(columns) == 1:
         return [_lone(columns[0], context)]
-    chosen = _by_class(columns) or _with_confidence(columns, context)
-    if chosen:
-        return chosen
+    if context.fitted is not Kind.NUMBER:
+        chosen = _probabilities(columns) or _scores(columns) or _with_confidence(columns, context)
+        if chosen:
+            return chosen
     rest = [column for column in columns if not _is_truth(column, context)]
     named = _named(rest, _ANSWER)
     chances = [column for column in rest if column.is_chance and names.claimed_class(column.name)]
     hard = named and not any(column.has_fractions for column in named)
-    if len(chances) == 1 and hard and context.fitted is not Kind.LABEL:
+    if len(chances) == 1 and hard and context.fitted not in (Kind.LABEL, Kind.NUMBER):
         return [_lone(chances[0], context)]  # it says more than the labels beside it
     for choice in (rest, named):
         if len(choice) == 1:
@@ -70,9 +72,7 @@ def _lone(column: Column, context: Context) -> Column:
     if context.fitted is not None:
         is_score = context.fitted is Kind.SCORE
     else:
-        two_classes = (
-            context.target is not None and context.target.sample.drop_nulls().n_unique() == 2
-        )
+        two_classes = context.target is not None and context.target.levels == 2
         named = _SCORE.fullmatch(_own_name(column)) is not None
         is_score = named and two_classes and column.is_numbers and not column.is_chance
     if is_score:
@@ -83,8 +83,8 @@ def _lone(column: Column, context: Context) -> Column:
     return replace(column, claim=names.claimed_class(name) or name)
 
 
-def _by_class(columns: list[Column]) -> list[Column]:
-    """A column for each class: probabilities that sum to 1, or else scores."""
+def _probabilities(columns: list[Column]) -> list[Column]:
+    """The columns that sum to 1: those with one prefix, or else those that bear classes' names."""
     numeric = [column for column in columns if column.is_numbers]
     families = defaultdict(list)
     for column in numeric:
@@ -94,8 +94,7 @@ def _by_class(columns: list[Column]) -> list[Column]:
                 families[found["prefix"].casefold()].append(replace(column, suffix=name))
     calibrated_first = sorted(families, key=lambda prefix: not prefix.startswith("cal_"))
     bare = [replace(column, suffix=column.name) for column in numeric]
-    answers = _named(columns, _ANSWER)
-    said = {text for column in answers if not column.is_numbers for text in column.sample}
+    said = _said(columns)
     candidates = [
         *(families[prefix] for prefix in calibrated_first),
         bare,
@@ -103,15 +102,25 @@ def _by_class(columns: list[Column]) -> list[Column]:
         [c for c in bare if c.is_chance and c.has_fractions and not _ANSWER.fullmatch(c.name)],
         [c for c in bare if c.name in said],
     ]
-    for candidate in candidates:
-        if are_probabilities(candidate):
-            return candidate
-    scores = [
-        replace(column, suffix=f"score__{found['name']}")
-        for column in numeric
-        if (found := _CLASS_SCORE.fullmatch(column.name))
-    ]
-    return scores if len(scores) > 1 else []
+    return next(filter(are_probabilities, candidates), [])
+
+
+def _scores(columns: list[Column]) -> list[Column]:
+    """A score for each class. Beside an answer, `score_math` and `score_art` may be features."""
+    scores = {
+        found["name"]: replace(column, suffix=f"score__{found['name']}")
+        for column in columns
+        if column.is_numbers and (found := _CLASS_SCORE.fullmatch(column.name))
+    }
+    if len(scores) < 2 or (_named(columns, _ANSWER) and not _said(columns) & scores.keys()):
+        return []
+    return list(scores.values())
+
+
+def _said(columns: list[Column]) -> set[str]:
+    """The labels that the file's answers begin with."""
+    answers = _named(columns, _ANSWER)
+    return {text for column in answers for text in column.filled().head(SAMPLE_ROWS)}
 
 
 def _with_confidence(columns: list[Column], context: Context) -> list[Column]:
@@ -125,7 +134,7 @@ def _with_confidence(columns: list[Column], context: Context) -> list[Column]:
     both = [replace(label, suffix="label"), replace(score, suffix="confidence")]
     if context.fitted is Kind.CONFIDENCE:
         return both
-    if label.has_fractions or context.fitted is Kind.NUMBER:
+    if label.has_fractions:
         return []
     if context.fitted is not None:
         return [_lone(label if context.fitted is Kind.LABEL else score, context)]
@@ -138,24 +147,23 @@ def _with_confidence(columns: list[Column], context: Context) -> list[Column]:
 
 def _is_answer(label: Column, score: Column, context: Context) -> bool:
     """Whether a column such as `label` is the member's answer, and not the true value."""
-    namesakes = [
-        c for file in context.other_files for c in file if names.find(label.name, [c.name])
-    ]
-    witnesses = namesakes if context.target is None else [context.target]
+    others = (column for file in context.other_files for column in file)
+    namesakes = [column for column in others if column.name.casefold() == label.name.casefold()]
+    witnesses = namesakes[:_WITNESSES] if context.target is None else [context.target]
     shares = [share for other in witnesses if (share := likeness(label, other)) is not None]
-    if shares and max(shares) < _SAME_LABELS:
+    if shares and max(shares) < _NEARLY_ALL:
         return True
-    # A probability of one class falls below a half on the rows of the other.
-    levels = label.sample.drop_nulls().n_unique()
-    if levels <= 2 and score.sample.is_between(0.5, 1).all():
+    # A probability of one class would fall below a half on the rows of the other.
+    if label.levels <= 2 and score.sample.is_between(0.5, 1).all():
         return True
-    if shares:
+    if 1 in shares:
         return False
-    if levels > 2 and not label.is_numbers:
+    if label.levels > 2 and not label.is_numbers:
         return True
     raise InputError(
         f"{label.source.path}: {label.name!r} could be the true values or the member's answers; "
-        f"pass --target {label.name} if they are true, or else rename the column to prediction"
+        f"if they are true, pass --target {label.name} or --ignore {label.name}, and if not, "
+        "rename the column to prediction"
     )
 
 

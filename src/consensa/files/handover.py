@@ -150,7 +150,11 @@ def _output(columns: list[Column], classes: Classes | None, fitting: bool) -> Ou
 
 def _plain(column: Column, classes: Classes, fitting: bool) -> Output:
     """Labels, or the probability of one of two classes: the one in its name, or else the second."""
-    if not column.is_numbers or classes.covers(column):
+    # Mostly text, yet no class among it, is a member of probabilities that fails on most rows.
+    if not column.is_numbers and (fitting or any(map(classes.has, column.distinct.values()))):
+        return classes.labels(column)
+    name = classes.find(column.claim) if column.claim and len(classes) == 2 else None
+    if classes.covers(column) and (name is None or not column.is_chance):
         return classes.labels(column)
     if len(classes) != 2:
         if fitting and column.has_fractions:
@@ -160,7 +164,6 @@ def _plain(column: Column, classes: Classes, fitting: bool) -> Output:
                 "a misspelt label, or pass --task regression"
             )
         return classes.labels(column)
-    name = classes.find(column.claim) if column.claim else None
     numbers = _numbers(column, fitting)
     if name is None:
         return numbers

@@ -11,6 +11,7 @@ from consensa.files.labels import Labels
 from consensa.files.options import Fitted, Options
 from consensa.files.source import Source
 from consensa.files.table import Sheet, Table
+from consensa.panel import Kind, Task
 
 
 def table(
@@ -42,12 +43,13 @@ def table(
         member: [column.take(rows[member]) for column in _candidates(sheet, joined.left_out)]
         for member, sheet in sheets.items()
     }
+    fractions = joined.target is not None and joined.target.has_fractions
+    numbers = options.task == Task.REGRESSION or (fractions and not options.task)
     for member, columns in files.items():
         if columns:
             others = [theirs for other, theirs in files.items() if other != member]
-            context = exports.Context(
-                joined.target, others, fitted.kinds.get(member), fitted.names_count
-            )
+            kind = fitted.kinds.get(member, Kind.NUMBER if numbers else None)
+            context = exports.Context(joined.target, others, kind, fitted.names_count)
             chosen = exports.output(columns, context)
             joined.columns += [replace(column, member=member) for column in chosen]
             unused = [c for c in columns if c.name not in {kept.name for kept in chosen}]
@@ -115,13 +117,18 @@ def _candidates(sheet: Sheet, left_out: dict[str, str]) -> list[Column]:
         kind = None if column.name == sheet.options.target else names.bookkeeping(column.name)
         if not column.is_plain:
             left_out[_called(column)] = f"holds {column.values.dtype}"
-        elif kind:
+        elif kind and not _is_probability(column):
             left_out[_called(column)] = f"named like {kind}"
         else:
             kept.append(column)
     if not kept:
         left_out[str(sheet.source.path)] = "no predictions in it"
     return kept
+
+
+def _is_probability(column: Column) -> bool:
+    """Of a class that is called `no`, `day` or `user`, whose name alone would have it left out."""
+    return not names.may_be_fractions(column.name) and column.is_chance and column.has_fractions
 
 
 def _called(column: Column) -> str:

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from consensa.panel.names import is_bound, named_class
 
+_WEIGHT = "a fold or weight"
 _BOUND = "an interval's bound"
 _KINDS = {
     "an id": r"(.*_)?(id|ids|idx|index|key|uuid|guid)|id_.*|__index_level_\d+__|level_\d"
@@ -14,7 +15,7 @@ _KINDS = {
     "a row number": r"unnamed:?_\d+|\.?row|row_?(id|names?|no|nr|num|number)|\.\.\.\d+|#|no\.?|nr",
     "a date or time": r"(.*_)?(date|timestamp|datetime)|time|ds|cutoff|year|quarter|month|week"
     r"|weekday|day|hour|minute|period|horizon",
-    "a fold or weight": r"(k|cv_?)?fold|split|(sample_)?weight|\.config",
+    _WEIGHT: r"(k|cv_?)?fold|split|(sample_)?weight|\.config",
     _BOUND: r".+_(lower|upper)(_\d+)?",
 }
 _TRUTH = (
@@ -35,6 +36,11 @@ def bookkeeping(name: str) -> str | None:
     if is_bound(name):
         return _BOUND
     return next((kind for kind, rule in _KINDS.items() if re.fullmatch(rule, _words(name))), None)
+
+
+def may_be_fractions(name: str) -> bool:
+    """Whether the name is that of bookkeeping which, unlike an id or a date, can lie in 0 to 1."""
+    return bookkeeping(name) in (_WEIGHT, _BOUND)
 
 
 def is_truth(name: str) -> bool:

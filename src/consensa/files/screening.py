@@ -178,7 +178,7 @@ def are_probabilities(columns: list[Column]) -> bool:
 
 def _is_rule(column: Column) -> bool:
     """Whether the column names one class or abstains, so that it may never agree with another."""
-    return column.sample.has_nulls() and column.sample.drop_nulls().n_unique() == 1
+    return column.sample.has_nulls() and column.levels == 1
 
 
 def _shares_words(ours: pl.Series, theirs: pl.Series) -> bool:
