@@ -53,12 +53,7 @@ class ClassIndex(ClassNames):
     def look_up(self, column: Column) -> np.ndarray:
         """The `code` of each label."""
         if isinstance(column, nw.Series):
-            names = distinct(column)
-            if not names:
-                return np.full(len(column), MISSING, self._dtype)
-            codes = list(map(self.code, names))
-            series = column.replace_strict(names, codes, default=MISSING, return_dtype=nw.Int16)
-            return series.fill_null(MISSING).to_numpy().astype(self._dtype)
+            return self._look_up_text(column)
         if column.dtype == object or len(column) <= 32:
             return self._look_up_each(column.tolist())
         if _spans_few_integers(column):
@@ -75,6 +70,18 @@ class ClassIndex(ClassNames):
         unique, inverse = np.unique(column[rest], return_inverse=True)
         coded[rest] = self.look_up(unique.astype(object))[inverse]
         return coded
+
+    def _look_up_text(self, column: nw.Series) -> np.ndarray:
+        native = column.to_native()
+        if nw.dependencies.is_pandas_series(native):
+            places, names = native.factorize()  # -1 for what is missing
+            return np.array([*map(self.code, names), MISSING], self._dtype)[places]
+        names = distinct(column)
+        if not names:
+            return np.full(len(column), MISSING, self._dtype)
+        codes = list(map(self.code, names))
+        series = column.replace_strict(names, codes, default=MISSING, return_dtype=nw.Int16)
+        return series.fill_null(MISSING).to_numpy().astype(self._dtype)
 
     def _look_up_each(self, values: list[Any]) -> np.ndarray:
         codes = _Codes(self.code)

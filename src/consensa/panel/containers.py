@@ -13,6 +13,7 @@ from consensa.panel.columns import HEAD_ROWS, Column, is_missing
 from consensa.panel.names import Role, meanings
 
 Plain = Column | dict[Any, Any] | None  # an array or a series of text, or such by name
+FEW_LABELS = 2_000  # up to here, a library's calls cost more than a loop over the labels
 _ROWS = (list, tuple, np.ndarray)
 
 
@@ -64,13 +65,21 @@ def _from_series(series: nw.Series) -> Plain:
     dtype = series.dtype
     if dtype in (nw.List, nw.Array, nw.Struct):
         return _from_rows(series.to_list())
-    if dtype == nw.Categorical and nw.dependencies.is_pandas_like_series(series.to_native()):
-        return np.asarray(series.to_native())  # its categories need not be text
     if dtype in (nw.String, nw.Categorical, nw.Enum):
-        values = series.to_native()
-        if getattr(values, "dtype", None) != np.dtype(object):  # objects may be of mixed types
-            return series.cast(nw.String)
+        return _from_labels(series)
     return _from_array(series.to_numpy())
+
+
+def _from_labels(series: nw.Series) -> Plain:
+    """Long columns of text stay with their library, which finds the distinct values faster."""
+    native = series.to_native()
+    long = len(series) > FEW_LABELS
+    if not nw.dependencies.is_pandas_series(native):
+        return series.cast(nw.String) if long else np.array(series.to_list(), object)
+    values = native.cat.categories if series.dtype != nw.String else native
+    # Objects may be of mixed types, and categories need not be text.
+    text = values.dtype.name in ("str", "string")
+    return series if long and text else _from_array(np.asarray(native))
 
 
 def _from_array(array: np.ndarray) -> Plain:

@@ -1,39 +1,44 @@
 """Pandas objects are combined by position, which is right only if their indexes agree."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import narwhals as nw
-import numpy as np
 
 from consensa.errors import InputError
-from consensa.panel.view import Sparse
 
 
 def check_indexes(predictions: Any, **others: Any) -> None:
     """Refuse pandas objects whose indexes disagree: their rows are not the same rows."""
-    if nw.dependencies.get_pandas() is None:
+    pandas = nw.dependencies.get_pandas()
+    if pandas is None:
         return
-    if isinstance(predictions, Mapping):
-        named = {
-            f"member {name!r}": output
-            for name, output in predictions.items()
-            if type(output) not in (np.ndarray, Sparse)
-        }
-        for owner, output in list(named.items()):
-            if isinstance(output, Mapping):
-                named |= {f"{owner}, class {name!r},": part for name, part in output.items()}
-    else:
-        named = {"the predictions": predictions}
-    indexed = [
-        (owner, value.index)
-        for owner, value in (named | others).items()
-        if nw.dependencies.is_pandas_series(value) or nw.dependencies.is_pandas_dataframe(value)
-    ]
-    for owner, index in indexed[1:]:
-        if not index.equals(indexed[0][1]):
+    first = None
+    given = {None: predictions} | others
+    for path, index in _indexes(given, (pandas.Series, pandas.DataFrame), ()):
+        first = first or (path, index)
+        if not index.equals(first[1]):
+            member = str(path[1]) if len(path) > 1 else None
             raise InputError(
-                f"{owner} and {indexed[0][0]} have different pandas indexes "
-                f"({len(index):,} and {len(indexed[0][1]):,} rows). Align them with `.reindex`, "
-                "or pass `.to_numpy()` if their rows do match by position."
+                f"{_owner(path)} and {_owner(first[0])} have different pandas indexes "
+                f"({len(index):,} and {len(first[1]):,} rows). Align them with `.reindex`, "
+                "or pass `.to_numpy()` if their rows do match by position.",
+                member=member,
             )
+
+
+def _indexes(
+    given: Mapping[Any, Any], kinds: tuple[type, ...], path: tuple[Any, ...]
+) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Each index, with the keys that lead to it."""
+    for key, value in given.items():
+        if isinstance(value, kinds):
+            yield (*path, key), value.index  # type: ignore[attr-defined]
+        elif isinstance(value, Mapping):
+            yield from _indexes(value, kinds, (*path, key))
+
+
+def _owner(path: tuple[Any, ...]) -> str:
+    if len(path) == 1:
+        return path[0] or "the predictions"
+    return f"member {path[1]!r}" + (f", column {path[-1]!r}," if len(path) > 2 else "")

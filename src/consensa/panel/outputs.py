@@ -11,7 +11,6 @@ from consensa.panel import names
 from consensa.panel.classes import ClassIndex
 from consensa.panel.columns import Column, as_numpy, is_missing
 from consensa.panel.containers import Plain, frame_columns, is_frame, plain, vector
-from consensa.panel.indexes import check_indexes as check_indexes
 from consensa.panel.kinds import Task
 from consensa.panel.names import Meaning, Role
 from consensa.panel.view import Sparse
