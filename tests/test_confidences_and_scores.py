@@ -272,3 +272,35 @@ def test_compare_calibrates_inside_each_fold():
     result = consensa.compare(outputs, y, methods=["mean"], repeats=1, task="classification")
     assert result.metric == "log_loss"
     assert result.scores["mean"].min() > 0.99 * np.log(8)
+
+
+def test_a_confidence_may_be_a_word_or_a_percentage():
+    def words(sure):
+        return np.array(["Low", "medium", "HIGH"], object)[SCALES["three levels"](sure)]
+
+    def percentages(sure):
+        return [f"{value:.3%}" for value in sure]
+
+    for text, numbers in ((words, SCALES["three levels"]), (percentages, SCALES["percent"])):
+        losses = [held_out_loss(lambda P, s=s: confident(P, s), "mean") for s in (text, numbers)]
+        assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+
+
+def test_a_few_labels_do_not_outweigh_agreement():
+    P, y = beliefs(3000)
+    few = np.where(np.arange(3000) < 10, y, np.nan)
+    errors = [1 - BlendClassifier().fit(x, few).score(x, y) for x in (confident(P), labels_only(P))]
+    assert errors[0] < errors[1]
+
+
+@pytest.mark.parametrize("shape", [confident, scored, dict])
+@pytest.mark.parametrize("reply", [{"error": 429}, {"detail": "busy"}, "ERROR", -1, []])
+def test_a_services_failure_is_no_answer_alone_or_among_records(shape, reply):
+    P, y = beliefs(300)
+    blend = BlendClassifier("mean", self_correct=False).fit(shape(P), y)
+    outputs = shape({m: p[:2] for m, p in P.items()})
+    good = {m: list(own) if shape is dict else records(own) for m, own in outputs.items()}
+    expected = blend.predict_proba(good | {"b": [good["b"][0], None]})
+    assert_allclose(blend.predict_proba(good | {"b": [good["b"][0], reply]}), expected, atol=1e-6)
+    alone = {m: own[1:] for m, own in good.items()} | {"b": [reply]}
+    assert_allclose(blend.predict_proba(alone), expected[1:], atol=1e-6)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa.panel.gather import Cells, collect, settle
+from consensa.panel.gather import Cells, collect
+from consensa.panel.settling import settle
 from consensa.panel.view import BLOCK_VALUES, Panel
 
 

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from consensa.errors import InputError
-from consensa.panel import gather
+from consensa.panel import gather, settling
 from consensa.panel.cells import to_cells
 from consensa.panel.invalid import Unreadable
 from consensa.panel.kinds import Task
 from consensa.panel.outputs import Output, count_rows
-from consensa.panel.placing import Placer
+from consensa.panel.placing import place
+from consensa.panel.slot import Slot
 from consensa.panel.view import CROWD_SHARE, Panel, Sparse
 
 if TYPE_CHECKING:
@@ -24,8 +25,7 @@ def assemble(schema: "Schema", outputs: dict[str, Output]) -> Panel:
     answers = sum(len(out.rows) if isinstance(out, Sparse) else rows for _, out in given)
     crowd = answers < CROWD_SHARE * rows * len(schema.members)
 
-    placer = Placer(schema)
-    forms = np.full(len(schema.members), gather.SPARSE, np.int8)
+    forms = np.full(len(schema.members), settling.SPARSE, np.int8)
     filled = np.zeros(schema.channels.size, bool)
     pieces: list[gather.Piece] = []
     unreadable: list[Unreadable] = []
@@ -36,18 +36,18 @@ def assemble(schema: "Schema", outputs: dict[str, Output]) -> Panel:
         elif crowd:
             sparse[k] = Sparse(np.arange(rows), output, rows)
         else:
-            placed = placer.place(k, output)
+            placed = place(Slot(schema, k), output)
             pieces += placed.pieces
             unreadable += placed.unreadable
             forms[k] = placed.form
             for piece in placed.pieces:
                 filled[piece.channels] = True
     if sparse:
-        cells, among_cells = to_cells(placer, sparse, rows)
+        cells, among_cells = to_cells(schema, sparse, rows)
         pieces.append(cells)
         unreadable += among_cells
     if schema.task is Task.REGRESSION:
-        forms[:] = gather.WHOLE  # a zero is an answer like any other
+        forms[:] = settling.WHOLE  # a zero is an answer like any other
     blank = None if filled.all() else np.flatnonzero(~filled)
     return schema.panel(rows, pieces, forms, blank, Unreadable.join(unreadable))
 

@@ -1,20 +1,24 @@
 """Turn the outputs of members that answer some rows only into one list of cells."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from consensa.errors import InputError
-from consensa.panel import gather
+from consensa.panel import settling
 from consensa.panel.classes import MISSING, UNKNOWN
 from consensa.panel.columns import has_fractions
 from consensa.panel.gather import Cells, Labels, Values
 from consensa.panel.invalid import Unreadable
 from consensa.panel.kinds import Kind
 from consensa.panel.outputs import Confident
-from consensa.panel.placing import Placer
+from consensa.panel.placing import place
+from consensa.panel.slot import Slot
 from consensa.panel.view import Sparse
+
+if TYPE_CHECKING:
+    from consensa.panel.schema import Schema
 
 
 class _Read(NamedTuple):
@@ -23,16 +27,16 @@ class _Read(NamedTuple):
 
 
 def to_cells(
-    placer: Placer, outputs: dict[int, Sparse], length: int
+    schema: "Schema", outputs: dict[int, Sparse], length: int
 ) -> tuple[Cells, list[Unreadable]]:
     """`outputs` are by the members' places. An unreadable reply keeps a cell too."""
     alike: dict[object, dict[int, Sparse]] = {}
     for k, output in outputs.items():
-        alike.setdefault((placer.kinds[k], _layout(output.values)), {})[k] = output
-    parts = [part for group in alike.values() for part in _read_group(placer, group)]
+        alike.setdefault((schema.kinds[k], _layout(output.values)), {})[k] = output
+    parts = [part for group in alike.values() for part in _read_group(schema, group)]
     cells = [each for part in parts for each in part.cells]
     rows, channels, values = map(np.concatenate, zip(*cells, strict=True))
-    order = np.argsort(rows * (len(placer.members) * placer.width) + channels)
+    order = np.argsort(rows * (len(schema.members) * schema.width) + channels)
     starts = np.r_[0, np.bincount(rows, minlength=length).cumsum()]
     unreadable = [each for part in parts for each in part.unreadable]
     return Cells(starts, channels[order].astype(np.int32), values[order]), unreadable
@@ -55,33 +59,33 @@ def _join(parts: list[Any]) -> tuple[Any, list[int]]:
     return np.concatenate(parts), list(map(len, parts))
 
 
-def _read_group(placer: Placer, outputs: dict[int, Sparse]) -> list[_Read]:
+def _read_group(schema: "Schema", outputs: dict[int, Sparse]) -> list[_Read]:
     """Many members are read as one, or their calls would cost more than their answers."""
     first, sample = next(iter(outputs.items()))
     counts = [len(each.rows) for each in outputs.values()]
     members = np.array(list(outputs)).repeat(counts)
     if len(outputs) == 1:
-        return [_read(placer, first, sample, members)]
+        return [_read(schema, first, sample, members)]
     rows = np.concatenate([each.rows for each in outputs.values()])
     values, lengths = _join([each.values for each in outputs.values()])
-    if counts == lengths and not (placer.kinds[first] is Kind.LABEL and has_fractions(values)):
+    if counts == lengths and not (schema.kinds[first] is Kind.LABEL and has_fractions(values)):
         with suppress(InputError):  # it is raised again below, with the right name
-            return [_read(placer, first, Sparse(rows, values, sample.length), members)]
-    return [part for k, output in outputs.items() for part in _read_group(placer, {k: output})]
+            return [_read(schema, first, Sparse(rows, values, sample.length), members)]
+    return [part for k, output in outputs.items() for part in _read_group(schema, {k: output})]
 
 
-def _read(placer: Placer, k: int, output: Sparse, members: np.ndarray) -> _Read:
+def _read(schema: "Schema", k: int, output: Sparse, members: np.ndarray) -> _Read:
     """Place the answers as member `k`'s, and then move each to its own member."""
-    placed = placer.place(k, output.values, members)
+    placed = place(Slot(schema, k), output.values, members)
     rows = output.rows.astype(np.intp)
     inside = not len(rows) or (rows.min() >= 0 and rows.max() < output.length)
     distinct = np.diff(np.sort(members * output.length + rows, kind="stable")).all()
     if not inside or not distinct or any(len(piece[0]) != len(rows) for piece in placed.pieces):
-        name = placer.members[k]
+        name = schema.members[k]
         raise InputError(
             f"member {name!r} needs one distinct row number for each of its answers.", member=name
         )
-    shifts = (members - k) * placer.width
+    shifts = (members - k) * schema.width
     return _Read(
         [_cells(piece, placed.form, rows, shifts) for piece in placed.pieces],
         [u._replace(rows=rows[u.rows], members=members[u.rows]) for u in placed.unreadable],
@@ -97,7 +101,7 @@ def _cells(
         channels = shifts[given] + piece.channels[codes.clip(0)]
         return rows[given], channels, np.where(codes == UNKNOWN, np.nan, 1.0)
     data, channels = piece
-    if form != gather.WHOLE:
+    if form != settling.WHOLE:
         data = np.c_[data, 1 - data]
         channels = np.r_[channels, channels ^ 1]
     return rows.repeat(len(channels)), (shifts[:, None] + channels).ravel(), data.ravel()

@@ -57,11 +57,19 @@ def _never_true(labelled: ClassNames, named: Sequence[Named]) -> list[Any]:
         own = {folded(name): name for name in names if not labelled.has(name)}
         speaks_of_y = len(names) - len(own) > 1
         for word, name in own.items():
-            votes[word] += len(named) + 1 if believed else speaks_of_y
+            votes[word] += len(named) + 1 if believed or _fills_gap(name, labelled) else speaks_of_y
             spellings.setdefault(word, name)
     agreed = [spellings[word] for word, count in votes.items() if count > max(1, len(named) / 2)]
     text = isinstance(labelled.names[0], str)
     return [name for name in agreed if text or not isinstance(name, str) or is_whole(name)]
+
+
+def _fills_gap(name: Any, labelled: ClassNames) -> bool:
+    """Whether it is a number between two of y's, as a rare class's would be."""
+    known = labelled.names
+    if type(name) is not int or len(known) <= 2 or any(isinstance(c, str) for c in known):
+        return False
+    return bool(min(known) < name < max(known))
 
 
 def _check_count(classes: int) -> None:

@@ -27,7 +27,7 @@ def as_numpy(column: Column) -> np.ndarray:
     return column.to_numpy() if isinstance(column, nw.Series) else column
 
 
-def is_numeric(column: Column) -> bool:
+def is_numeric(column: Any) -> bool:
     return isinstance(column, np.ndarray) and column.dtype.kind in "biuf"
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from consensa.errors import InputError
 from consensa.panel.columns import HEAD_ROWS, Column, is_missing
-from consensa.panel.names import Role, meanings
+from consensa.panel.names import Role, role_of
 
 Plain = Column | dict[Any, Any] | None  # an array or a series of text, or such by name
 FEW_LABELS = 2_000  # up to here, a library's calls cost more than a loop over the labels
@@ -101,6 +102,8 @@ def _from_rows(rows: list[Any] | tuple[Any, ...]) -> Plain:
         array = np.asarray(rows)
     except ValueError:
         return _from_uneven_rows(rows)
+    if array.shape[1:] == (0,):  # each row is an empty list
+        return np.full(len(array), np.nan)
     # NumPy would turn a NaN among strings into the class "nan".
     return np.asarray(rows, dtype=object) if array.dtype.kind == "U" else array
 
@@ -117,28 +120,40 @@ def _from_ranking(row: Any) -> dict[Any, Any]:
 
 
 def _are_records(rows: Any) -> bool:
-    """Not if they are a few among plain answers, as a service's error messages would be."""
-    records = sum(isinstance(row, Mapping) for row in rows)
-    return records >= sum(not is_missing(row) for row in rows) - records or any(
-        isinstance(row, Mapping) and not row.keys().isdisjoint(("label", "score")) for row in rows
-    )
+    """Not if they are a few among plain numbers."""
+    records = sum(map(_is_record, rows))
+    return records >= max(sum(_is_number(row) or isinstance(row, _ROWS) for row in rows) / 2, 1)
+
+
+def _is_record(row: Any) -> bool:
+    """Whether it holds an answer, which a service's error message does not."""
+    if not isinstance(row, Mapping):
+        return False
+    if any(role_of(key) is not Role.PROBABILITY for key in row):
+        return True
+    numbers = all(isinstance(value, Real) or is_missing(value) for value in row.values())
+    return bool(row) and numbers and not (row.get("error") or 0) > 1  # a code, not a probability
 
 
 def _from_records(rows: Any) -> dict[Any, Plain]:
     """A column for each key. A row that is no record goes to the label's column, or the first."""
-    keys = dict.fromkeys(key for row in rows if isinstance(row, Mapping) for key in row)
-    roles = {key: meaning.role for key, meaning in meanings(keys).items()}
-    if not roles:
-        return {"label": _from_rows([None if isinstance(row, Mapping) else row for row in rows])}
-    main = next((key for key in keys if roles[key] is Role.LABEL), next(iter(keys)))
-    others = [i for i, row in enumerate(rows) if not isinstance(row, Mapping) or not row]
-    records = list(rows)
-    for i in others:
-        reply = None if isinstance(rows[i], Mapping) else rows[i]
-        records[i] = dict.fromkeys(keys) | {main: reply}
+    is_record = list(map(_is_record, rows))
+    keys = dict.fromkeys(key for row in compress(rows, is_record) for key in row)
+    main = next((key for key in keys if role_of(key) is Role.LABEL), next(iter(keys)))
+    blank = dict.fromkeys(keys)
+    pairs = zip(rows, is_record, strict=True)
+    records = [row if record else blank | {main: _as_reply(row)} for row, record in pairs]
     # A record of probabilities need not list the classes that have none.
-    absent = 0.0 if set(roles.values()) == {Role.PROBABILITY} and len(keys) > 1 else None
+    listed = len(keys) > 1 and all(role_of(key) is Role.PROBABILITY for key in keys)
+    absent = 0.0 if listed else None
     return {key: _from_rows([record.get(key, absent) for record in records]) for key in keys}
+
+
+def _as_reply(row: Any) -> Any:
+    """A label, nothing, or else text that is no number."""
+    if isinstance(row, (Mapping, *_ROWS)):
+        return str(row) if len(row) else None
+    return row
 
 
 def _from_uneven_rows(rows: Any) -> np.ndarray:
@@ -153,7 +168,7 @@ def _from_uneven_rows(rows: Any) -> np.ndarray:
         if length == width:
             for c, value in enumerate(row if width else [row]):
                 array[i, c] = value
-        elif not is_missing(row):
+        elif length != 0 and not is_missing(row):
             array[i, 0] = f"[{row}]" if _is_number(row) else str(row)
     return array
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa._simd.jit import helper, kernel
-from consensa._simd.lanes import WIDTH, any_above, larger, smaller
+from consensa._simd.jit import kernel
+from consensa._simd.lanes import WIDTH
 from consensa._simd.tiles import get, load, put, shelf, store, take, turn
 
 Rows = slice | np.ndarray
-_ONES, _COUNT = np.ones(WIDTH, np.float32), np.arange(WIDTH, dtype=np.float32)
+_COUNT = np.arange(WIDTH, dtype=np.float32)
 
 
 class Values(NamedTuple):
@@ -144,12 +144,14 @@ def collect(
     starts: np.ndarray, stops: np.ndarray, channels: np.ndarray, values: np.ndarray, classes: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Some rows of `Cells` by answer: where each row's begin, their members, and their values."""
-    begins, who = np.zeros(len(starts) + 1, np.int64), np.empty((stops - starts).sum(), np.int32)
+    begins = np.zeros(len(starts) + 1, np.int64)
+    who = np.empty((stops - starts).sum(), np.int32)
     for i in range(len(starts)):
         count = begins[i]
         for cell in range(starts[i], stops[i]):
             if count == begins[i] or who[count - 1] != channels[cell] // classes:
-                who[count], count = channels[cell] // classes, count + 1
+                who[count] = channels[cell] // classes
+                count += 1
         begins[i + 1] = count
     found = np.zeros((classes, begins[-1]))
     for i in range(len(starts)):
@@ -158,75 +160,6 @@ def collect(
             place += channels[cell] >= (who[place] + 1) * classes
             found[channels[cell] - who[place] * classes, place] = values[cell]
     return begins, who[: begins[-1]], found
-
-
-# What `settle` must know about a member. SPARSE is added to the others.
-WHOLE, FIRST_IMPLIED, SECOND_IMPLIED, SPARSE = 0, 1, 2, 4
-
-
-@helper
-def _tidy(own: np.ndarray) -> bool:
-    """Whether a member's outputs are all finite numbers, or all exact probabilities."""
-    classes, rows = own.shape
-    for i in range(0, rows, WIDTH):
-        i, n = max(min(i, rows - WIDTH), 0), min(rows, WIDTH)
-        total = lowest = load(own, i, n)
-        for c in range(1, classes):
-            lanes = load(own, c * rows + i, n)
-            total, lowest = total + lanes, smaller(lowest, lanes)
-        off = total - total if classes == 1 else total - load(_ONES, 0, n)
-        if any_above(larger(off, 0 - off), 5e-6) or (classes > 1 and any_above(0, lowest)):
-            return False
-    return True
-
-
-@kernel
-def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray, invalid: np.ndarray) -> bool:
-    """Find who answered, zero the rest, and make rounded probabilities sum to one.
-
-    Returns whether any output is no probability. Only then is `invalid` filled in; such outputs
-    are no answers, but are left as they came.
-    """
-    any_invalid = False
-    members, classes, rows = block.shape
-    total, lowest = np.empty(rows, block.dtype), np.empty(rows, block.dtype)
-    slack = min(0.11 + 0.005 * classes, 0.5)  # what rounding to a decimal or two can lose
-    for k in range(members):
-        own, found = block[k], answered[k]
-        sparse, implied = forms[k] >= SPARSE, forms[k] % SPARSE - 1
-        if implied >= 0:
-            for i in range(rows):
-                own[implied, i] = 1 - own[1 - implied, i]
-        if _tidy(own):
-            found[:] = True
-            continue
-        first = own[0]
-        for i in range(rows):
-            total[i] = lowest[i] = first[i]
-        for c in range(1, classes):
-            line = own[c]
-            for i in range(rows):
-                total[i] += line[i]
-                lowest[i] = line[i] if line[i] < lowest[i] else lowest[i]
-        for i in range(rows):
-            found[i] = abs(total[i]) < np.inf
-        for i in range(rows):
-            if not found[i]:
-                for c in range(classes):
-                    own[c, i] = 0
-            elif sparse and total[i] == 0 and lowest[i] == 0:
-                found[i] = False
-            elif classes > 1 and (abs(total[i] - 1) > 1e-5 or lowest[i] < 0):
-                if abs(total[i] - 1) > slack or lowest[i] < -1e-4:
-                    if not any_invalid:
-                        invalid[:] = False
-                    any_invalid = True
-                    invalid[k, i] = True
-                    found[i] = False
-                    continue
-                for c in range(classes):
-                    own[c, i] = max(own[c, i], 0) / total[i]
-    return any_invalid
 
 
 @kernel

@@ -47,9 +47,10 @@ def _labelled(y: Any) -> Labelled:
     if not index.names:
         raise InputError("y has no labels, or no rows; a classifier needs at least two classes.")
     rows = np.flatnonzero(index.look_up(column) >= 0)
-    if len(index.names) == 1 and len(rows) == len(column):
+    complete = len(rows) == len(column)
+    if len(index.names) == 1 and complete:
         raise InputError(ONE_CLASS)
-    return Labelled(rows, index)
+    return Labelled(rows, index, complete)
 
 
 def _read_new(predictions: Any, y: Any, task: Task) -> tuple[Schema, Panel]:

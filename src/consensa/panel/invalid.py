@@ -37,7 +37,7 @@ class Unreadable(NamedTuple):
     @classmethod
     def join(cls, parts: Sequence["Unreadable"]) -> "Unreadable | None":
         """In the order of the rows, with one entry for each row and member."""
-        if not parts:
+        if not any(len(part.rows) for part in parts):
             return None
         whole = cls(*map(np.concatenate, zip(*parts, strict=True)))
         cells = whole.rows * (whole.members.max() + 1) + whole.members

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from enum import Enum
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 IsClass = Callable[[Any], bool]
@@ -37,7 +38,8 @@ class Meaning(NamedTuple):
     of_class: Any = None  # as the name spells it; None if the column is for no one class
 
 
-def _no_class(name: Any) -> bool:
+def no_class(name: Any) -> bool:
+    """For where no class is known yet."""
     return False
 
 
@@ -54,7 +56,7 @@ def named_class(header: str) -> str | None:
     return next((found[1] for rule in _CLAIMS if (found := rule.fullmatch(header))), None)
 
 
-def split_header(header: str, is_class: IsClass = _no_class) -> tuple[str, str | None]:
+def split_header(header: str, is_class: IsClass = no_class) -> tuple[str, str | None]:
     """The member and the rest of the name, if there is a rest: `gbm__v2__cat` is `gbm__v2`'s `cat`.
 
     The cut is at the last separator, unless an earlier one leaves a known class or a class's score.
@@ -68,7 +70,7 @@ def split_header(header: str, is_class: IsClass = _no_class) -> tuple[str, str |
     return header[:cut], rests[cut]
 
 
-def meanings(names: Iterable[Any], is_class: IsClass = _no_class) -> dict[Any, Meaning]:
+def meanings(names: Iterable[Any], is_class: IsClass = no_class) -> dict[Any, Meaning]:
     """What each of one member's columns holds, from their names without the member's.
 
     A known class wins over any other reading. A score beside a label is that label's confidence.
@@ -82,11 +84,18 @@ def meanings(names: Iterable[Any], is_class: IsClass = _no_class) -> dict[Any, M
     if Meaning(Role.LABEL) in roles and Meaning(Role.CONFIDENCE) not in roles:
         scores = [name for name, meaning in found.items() if meaning == Meaning(Role.SCORE)]
         return found | dict.fromkeys(scores, Meaning(Role.CONFIDENCE))
-    if Meaning(Role.LABEL) not in roles and any(m.role is Role.PROBABILITY for m in roles):
-        # Beside classes and with no label to be sure of, `score` and `confidence` are classes too.
+    among_classes = is_class is no_class and any(m.role is Role.PROBABILITY for m in roles)
+    if among_classes and Meaning(Role.LABEL) not in roles:
+        # Beside what must be classes, `score` and `confidence` are classes too.
         classes = [name for name, meaning in found.items() if meaning.of_class is None]
         return found | {name: Meaning(Role.PROBABILITY, name) for name in classes}
     return found
+
+
+@lru_cache(maxsize=1024)
+def role_of(name: Any) -> Role:
+    """What a name says by itself, whatever the classes and the other columns."""
+    return _meaning(name, no_class, h2o=False).role
 
 
 def _meaning(name: Any, is_class: IsClass, h2o: bool) -> Meaning:

@@ -40,7 +40,7 @@ def split(predictions: Any, task: Task, index: ClassIndex | None) -> dict[str, O
 
     `index` holds the classes that are known so far.
     """
-    is_class = (lambda name: False) if index is None else index.has
+    is_class = names.no_class if index is None else index.has
     if isinstance(predictions, Mapping):
         given = _as_batch(predictions, 0 if index is None else len(index.classes))
         if len(set(map(str, given))) < len(given):
@@ -102,8 +102,8 @@ def _output(member: str, given: Any, task: Task, is_class: names.IsClass) -> Out
         values = _output(member, given.values, task, is_class)
         return Sparse(np.asarray(given.rows), values, given.length)
     output = plain(given)
-    if not isinstance(output, dict):
-        return output
+    if not isinstance(output, dict) or not output:
+        return None if isinstance(output, dict) else output
     if task is Task.REGRESSION:
         return _vector(member, {k: own for k, own in output.items() if not names.is_bound(str(k))})
     return _from_columns(member, output, is_class)
@@ -123,9 +123,11 @@ def _from_columns(member: str, columns: dict[Any, Plain], is_class: names.IsClas
     confidence = found.get(Meaning(Role.CONFIDENCE))
     probabilities = _by_class(found, Role.PROBABILITY)
     scores = found.get(Meaning(Role.SCORE), _by_class(found, Role.SCORE) or None)
+    # Other columns may be anything, such as an id or a language model's reasons.
     if label is not None:
-        # Other columns may be anything, such as an id or a language model's reasons.
         probabilities = _beside_label(probabilities, as_numpy(_vector(member, label)), is_class)
+    elif scores is not None and not any(map(is_class, probabilities)):
+        probabilities = {}
     if probabilities:
         return {name: _vector(member, column) for name, column in probabilities.items()}
     if label is not None and confidence is not None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from consensa.panel import gather
+from consensa.panel import gather, settling
 from consensa.panel.kinds import Kind
 from consensa.panel.view import CROWD_SHARE, Panel
 
@@ -71,18 +71,18 @@ class RowReader:
 
     def _number(self, cells: Any, k: int, first: int, value: Any) -> int:
         cells[first] = value
-        return gather.WHOLE
+        return settling.WHOLE
 
     def _label(self, cells: Any, k: int, first: int, value: Any) -> int:
         if value == value:
             cells[first] = 0.0
             cells[first + self._codes[value]] = 1.0
-        return gather.WHOLE
+        return settling.WHOLE
 
     def _probabilities(self, cells: Any, k: int, first: int, value: Any, lone: int = 1) -> int:
         if isinstance(value, float) and self._width == 2:
             cells[first + lone] = value
-            return gather.SECOND_IMPLIED - lone
+            return settling.lone_form(lone)
         return self._each_class(cells, first, value)
 
     def _first_probability(self, cells: Any, k: int, first: int, value: Any) -> int:
@@ -100,7 +100,7 @@ class RowReader:
             if stated < low or stated > high:
                 raise _NotPlainError
             cells[first + 1] = stated
-        return gather.WHOLE
+        return settling.WHOLE
 
     def _score(self, cells: Any, k: int, first: int, value: Any) -> int:
         if self._keys_are_classes or type(value) is not dict or len(value) != 1:
@@ -110,7 +110,7 @@ class RowReader:
             return self._each_class(cells, first, score)
         cells[first] = 0.0
         cells[first + 1] = score
-        return gather.WHOLE
+        return settling.WHOLE
 
     def _each_class(self, cells: Any, first: int, value: Any) -> int:
         if type(value) not in (list, dict) or len(value) != self._width:
@@ -120,7 +120,7 @@ class RowReader:
         else:
             for name, own in value.items():
                 cells[first + self._codes[name]] = own
-        return gather.WHOLE
+        return settling.WHOLE
 
 
 def _only(output: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import narwhals as nw
 import numpy as np
 
-from consensa.panel import gather
+from consensa.panel import settling
 from consensa.panel.classes import UNKNOWN
 from consensa.panel.columns import FLOATS
 from consensa.panel.gather import Values
@@ -39,7 +39,7 @@ class Stacker:
         channels = self._schema.channels
         if array.ndim == 2 and self._row == (2,):
             piece = Values(array, channels[:, 1].copy())
-            return self._schema.panel(len(array), (piece,), self._whole + gather.FIRST_IMPLIED)
+            return self._schema.panel(len(array), (piece,), self._whole + settling.FIRST_IMPLIED)
         piece = Values(array.reshape(len(array), channels.size), channels.ravel())
         return self._schema.panel(len(array), (piece,), self._whole)
 

@@ -20,11 +20,13 @@ from consensa.panel.containers import vector
 from consensa.panel.kinds import Kind
 from consensa.panel.names import named_class
 from consensa.panel.outputs import Confident, Output, Scored
+from consensa.panel.placing import is_matrix
 from consensa.panel.spelling import ClassNames, folded, is_whole, slips
 from consensa.panel.strays import Votes, find_strays
 from consensa.panel.view import MAX_CLASSES, Sparse
 
 FEW_LABELS = 25  # for each class in y; so few may well miss a rarer one
+MANY_CLASSES = 100  # labels on some rows only may miss any number of classes up to this
 FEW_VOTES = 10  # so few may be mistakes, whatever they say
 
 
@@ -33,6 +35,7 @@ class Labelled(NamedTuple):
 
     rows: np.ndarray
     classes: ClassIndex
+    complete: bool  # whether every row has one
 
 
 class _Found(NamedTuple):
@@ -76,7 +79,7 @@ def _look_at(name: str, given: Output, y: Labelled | None) -> _Found:
         return _Found(kind)
     if isinstance(output, dict):
         return _Found(kind, headers=_header_classes(output))
-    if isinstance(output, np.ndarray) and output.ndim == 2 and output.shape[1] != 1:
+    if isinstance(output, np.ndarray) and is_matrix(output):
         return _Found(kind, width=output.shape[1])
     known = None if y is None else y.classes
     column = vector(output, f"member {name!r}", member=name)
@@ -144,7 +147,9 @@ def _are_bits(labels: list[Any], known: ClassIndex | None) -> bool:
 
 def _refuse_scores(name: str, votes: Votes, y: Labelled | None) -> None:
     """Ranks or ratings beside a few classes are not hundreds of classes that are never true."""
-    if y is None or not is_numeric(votes.column) or len(votes.labels) <= 2 * len(y.classes.names):
+    if y is None or not is_numeric(votes.column):
+        return
+    if len(votes.labels) <= max(2 * len(y.classes.names), 0 if y.complete else MANY_CLASSES):
         return
     codes = _on_labelled_rows(y.classes.look_up(votes.column), votes, y)
     if np.count_nonzero(codes == UNKNOWN) > max(int(np.count_nonzero(codes >= 0)), FEW_VOTES):

@@ -9,9 +9,10 @@ import numpy as np
 from consensa._simd.tiles import aligned
 from consensa.errors import InputError, OutputError
 from consensa.panel.calibration import Calibration
-from consensa.panel.gather import SPARSE, Cells, Piece, Rows, settle
+from consensa.panel.gather import Cells, Piece, Rows
 from consensa.panel.invalid import Invalid, Unreadable, no_probabilities
 from consensa.panel.kinds import Kind, Task
+from consensa.panel.settling import SPARSE, settle
 
 MAX_MEMBERS = 2_000
 MAX_CROWD = 50_000  # members, where each answers few of the rows

@@ -20,6 +20,8 @@ from consensa.panel.calibration import FOLDS, Calibration, Confidences, Scores, 
 MOST_ANSWERS = 50_000  # of a member; more would hardly move a curve
 MOST_SCORES = 200_000  # likewise, counting each class's
 MOST_AGREEMENT_VALUES = 4e6
+AGREEMENT_ROWS = 100  # the labelled rows that agreement is worth, where most rows have no label
+FEW_LABELS = 1_000  # beside more, agreement is not worth working out
 OWN_CURVE_ANSWERS = 100  # members of a crowd with fewer share one curve
 MOST_OWN_CURVES = 100  # in a crowd
 
@@ -39,10 +41,28 @@ def calibrate(examples: Examples) -> tuple[Calibration | None, Panel]:
         return None, panel
     labelled = examples.labelled()
     if not len(labelled):
-        calibration = _from_agreement(examples.sample_answers(MOST_AGREEMENT_VALUES))
+        _refuse_scores(panel)
+        sample = examples.sample_answers(MOST_AGREEMENT_VALUES)
+        calibration = _fit(sample, _consensus(sample), cross_fit=False)
         return calibration, panel.calibrated(calibration)
-    folds = _fit(labelled, labelled.target.astype(np.intp), cross_fit=True)
+    if len(labelled) < min(FEW_LABELS, len(examples) / 2) and Kind.SCORE not in panel.kinds:
+        folds = _fit(*_with_agreement(examples), cross_fit=True)
+    else:
+        folds = _fit(labelled, labelled.target.astype(np.intp), cross_fit=True)
     return _last_of_each(folds), panel.calibrated(folds)
+
+
+def _with_agreement(examples: Examples) -> tuple[Examples, np.ndarray]:
+    """The labelled rows and others, with the members' consensus as a prior for the truth."""
+    rows = np.arange(len(examples))
+    numbered = replace(examples, target=rows).sample_answers(MOST_AGREEMENT_VALUES)
+    sample = examples.take(np.union1d(numbered.target, rows[~np.isnan(examples.target)]))
+    known = ~np.isnan(sample.target)
+    prior = min(AGREEMENT_ROWS / len(sample), 1)
+    counts = prior * _consensus(replace(sample, target=np.full(len(sample), np.nan)))
+    counts[known, sample.target[known].astype(np.intp)] += 1
+    totals = prior + known
+    return replace(sample, weight=sample.weight * totals), counts / totals[:, None]
 
 
 def _fit(examples: Examples, truth: np.ndarray, cross_fit: bool) -> Calibration:
@@ -116,9 +136,7 @@ def _read(examples: Examples, wanted: np.ndarray, kind: Kind, most: int) -> _Giv
     return _Given(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _from_agreement(examples: Examples) -> Calibration:
-    """Without labels, what the members say together stands in for the truth."""
-    panel = examples.panel
+def _refuse_scores(panel: Panel) -> None:
     if Kind.SCORE in panel.kinds:
         name = panel.members[panel.kinds.index(Kind.SCORE)]
         raise InputError(
@@ -126,7 +144,6 @@ def _from_agreement(examples: Examples) -> Calibration:
             "or turn the scores into probabilities or labels.",
             member=name,
         )
-    return _fit(examples, _consensus(examples), cross_fit=False)
 
 
 def _consensus(examples: Examples) -> np.ndarray:

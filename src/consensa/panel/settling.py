@@ -1,0 +1,93 @@
+"""Find who answered in a gathered block, and which outputs are no probabilities."""
+
+import numpy as np
+
+from consensa._simd.jit import helper, kernel
+from consensa._simd.lanes import WIDTH, any_above, larger, smaller
+from consensa._simd.tiles import load
+
+# A member's form is what `settle` must know of it. SPARSE is added to any of the others.
+WHOLE = 0
+FIRST_IMPLIED = 1  # of two classes, only the second's probability is given
+SECOND_IMPLIED = 2
+SPARSE = 4  # a row of zeros is no answer
+
+EXACT = 1e-5  # probabilities whose sum is this near to 1 are left as they are
+LEAST_PROBABILITY = -1e-4  # what a subtraction's rounding can leave of a zero
+_ONES = np.ones(WIDTH, np.float32)
+
+
+def lone_form(given: int) -> int:
+    """The form of a member that gives only this one of two classes."""
+    return FIRST_IMPLIED if given else SECOND_IMPLIED
+
+
+@helper
+def _tidy(own: np.ndarray) -> bool:
+    """Whether a member's outputs are all finite numbers, or all exact probabilities."""
+    classes, rows = own.shape
+    count = min(rows, WIDTH)
+    for start in range(0, rows, WIDTH):
+        i = max(min(start, rows - WIDTH), 0)
+        total = load(own, i, count)
+        lowest = total
+        for c in range(1, classes):
+            lanes = load(own, c * rows + i, count)
+            total = total + lanes
+            lowest = smaller(lowest, lanes)
+        off = total - total if classes == 1 else total - load(_ONES, 0, count)
+        if any_above(larger(off, 0 - off), EXACT / 2) or (classes > 1 and any_above(0, lowest)):
+            return False
+    return True
+
+
+@kernel
+def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray, invalid: np.ndarray) -> bool:
+    """Find who answered, zero the rest, and make rounded probabilities sum to one.
+
+    Returns whether any output is no probability. Only then is `invalid` filled in; such outputs
+    are no answers, but are left as they came.
+    """
+    any_invalid = False
+    members, classes, rows = block.shape
+    total = np.empty(rows, block.dtype)
+    lowest = np.empty(rows, block.dtype)
+    slack = min(0.11 + 0.005 * classes, 0.5)  # what rounding to a decimal or two can lose
+    for k in range(members):
+        own = block[k]
+        found = answered[k]
+        sparse = forms[k] >= SPARSE
+        implied = forms[k] % SPARSE - 1
+        if implied >= 0:
+            for i in range(rows):
+                own[implied, i] = 1 - own[1 - implied, i]
+        if _tidy(own):
+            found[:] = True
+            continue
+        first = own[0]
+        for i in range(rows):
+            total[i] = lowest[i] = first[i]
+        for c in range(1, classes):
+            line = own[c]
+            for i in range(rows):
+                total[i] += line[i]
+                lowest[i] = line[i] if line[i] < lowest[i] else lowest[i]
+        for i in range(rows):
+            found[i] = abs(total[i]) < np.inf
+        for i in range(rows):
+            if not found[i]:
+                for c in range(classes):
+                    own[c, i] = 0
+            elif sparse and total[i] == 0 and lowest[i] == 0:
+                found[i] = False
+            elif classes > 1 and (abs(total[i] - 1) > EXACT or lowest[i] < 0):
+                if abs(total[i] - 1) > slack or lowest[i] < LEAST_PROBABILITY:
+                    if not any_invalid:
+                        invalid[:] = False
+                    any_invalid = True
+                    invalid[k, i] = True
+                    found[i] = False
+                    continue
+                for c in range(classes):
+                    own[c, i] = max(own[c, i], 0) / total[i]
+    return any_invalid
