@@ -1,5 +1,8 @@
 """What holds for blends of numbers, on generated rows of many sizes and shapes."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -11,6 +14,7 @@ from consensa import BlendRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::consensa.CorrectionWarning")
 
+draw = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/shapes.py"))["draw"]
 METHODS = [name for name, method in consensa.methods.NAMES.items() if method.takes_numbers]
 DEFAULTS = [("auto", True), ("consensus", True), ("auto", False)]
 EVERY_FIT = [(name, True) for name in METHODS] + [("auto", False)]
@@ -19,35 +23,6 @@ LOSSES = {
     "squared_log_error": ({}, mean_squared_log_error),
     "quantile": ({"quantile": 0.9}, lambda y, found: mean_pinball_loss(y, found, alpha=0.9)),
 }
-
-
-def draw(shape, rows, seed=0):
-    """Answers, the truth, and each row's size."""
-    rng = np.random.default_rng(seed)
-    noise = rng.normal(size=(rows, 5)) * [0.1, 0.1, 0.15, 0.2, 0.25]
-    size = rng.lognormal(4, 2.5, rows)
-    signal = rng.normal(size=rows)
-    match shape:
-        case "sizes":
-            X = size[:, None] * np.exp(noise) * [0.9, 0.95, 1, 1.05, 1]
-            return X, size * rng.lognormal(0, 0.1, rows), size
-        case "both signs":
-            X = size[:, None] * (signal[:, None] + 3 * noise)
-            return X, size * (signal + 0.2 * rng.normal(size=rows)), size
-        case "many zeros":
-            rate = rng.lognormal(-1, 1.5, rows)
-            X = np.round(rate[:, None] * np.exp(3 * noise), 1)
-            return X, rng.poisson(rate).astype(float), np.sqrt(rate + 0.3)
-        case "heavy tails":
-            X = 100 + 5 * signal[:, None] + rng.standard_t(1.5, (rows, 5))
-            return X.clip(0), 100 + 5 * signal + rng.normal(size=rows), np.ones(rows)
-        case "weak signal":
-            X = 0.002 * signal[:, None] + 0.02 * noise
-            return X, 0.002 * signal + 0.01 * rng.standard_t(3, rows), np.ones(rows)
-        case "crowd":
-            X = size[:, None] * rng.lognormal(0, np.resize([0.05, 0.3], 60), (rows, 60))
-            X[rng.random(X.shape).argsort(1) >= 4] = np.nan
-            return X, size * rng.lognormal(0, 0.05, rows), size
 
 
 def fit(X, y, method="auto", labelled=True, **options):

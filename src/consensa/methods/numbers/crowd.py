@@ -35,7 +35,7 @@ class NumberCrowd(Method):
 
     The plain rule is the mean of the answers after clipping, as in `NumberPool`. The model sees
     answers on a scale on which errors are alike at all sizes. The `scale` of the margin is the size
-    of the row's errors, and on rows nearer to zero than any at fitting, the move shrinks.
+    of the row's errors, and towards zero the whole move shrinks with the row.
     """
 
     workers_: FactorCrowd
@@ -68,7 +68,7 @@ class NumberCrowd(Method):
         slots = Batch(*_slots(answers), target, weight)
         self.sizes_ = find_sizes(slots, None, self.loss_)
         rows = Rows.of(slots, None, self.loss_, self.sizes_)
-        self.smallest_ = find_frame(rows).smallest
+        self.smallest_ = find_frame(rows, self.sizes_).smallest
         self.clip_ = clip_for(rows)
         self.share_ = TRUST if self.clip_ > FAR else HEAVY_TAIL_TRUST
         known = np.flatnonzero(~np.isnan(target))
@@ -146,7 +146,7 @@ class NumberCrowd(Method):
     def _predict(self, plain: np.ndarray, steady: Answers) -> np.ndarray:
         expected = self.sizes_.restore(self.workers_.scores(steady)[:, 0])
         move = self.share_ * (expected - plain) + self.margin_ * self.sizes_.of(np.abs(plain))
-        return plain + move * (np.clip(plain / self.smallest_, 0, 1) if self.smallest_ else 1)
+        return plain + move * (np.minimum(np.abs(plain) / self.smallest_, 1) if self.smallest_ else 1)
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         self.combine_answers(Answers.of(block, used), out)

@@ -29,7 +29,7 @@ def fit(examples: Examples, by_skill: bool, safeguards: bool = True) -> NumberPo
     pool.units_ = units.find(known if len(with_labels) >= units.LEAST_ROWS else basis, loss)
     pool.sizes_ = find_sizes(basis, pool.units_, loss)
     rows = Rows.of(basis, pool.units_, loss, pool.sizes_)
-    pool.frame_ = find_frame(rows)
+    pool.frame_ = find_frame(rows, pool.sizes_)
     if by_agreement:
         _adopt_agreement(pool, agreement.fit(rows, safeguards))
     if len(with_labels):

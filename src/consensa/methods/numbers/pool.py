@@ -21,7 +21,7 @@ class Frame(NamedTuple):
     unit: float = 1.0
     low: float = -np.inf  # this and `high` are in standard units
     high: float = np.inf
-    smallest: float = 0.0  # the row nearest to zero, if all lay on one side of it
+    smallest: float = 0.0  # the magnitude below which rows were too few to learn an offset for
 
     def levels(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         """Each row's height, the origin that its answers are measured from, and the share of the

@@ -31,7 +31,7 @@ def _level(block: np.ndarray, used: np.ndarray, i: int, frame: np.ndarray) -> tu
     excess = standard - smaller(larger(standard, entry(frame, LOW)), entry(frame, HIGH))
     reach = widen(1)
     if entry(frame, SMALLEST):
-        reach = smaller(larger(mean * (1 / entry(frame, SMALLEST)), 0), 1)
+        reach = smaller(larger(mean, 0 - mean) * (1 / entry(frame, SMALLEST)), 1)
     return smaller(larger(standard, -2), 2), reach * centre + unit * excess, reach
 
 

@@ -111,7 +111,7 @@ def find_sizes(batch: Batch, units: Units | None, loss: Loss) -> Sizes:
     return Sizes.fit(row_sizes(block, batch.used), errors)
 
 
-def find_frame(rows: Rows) -> Frame:
+def find_frame(rows: Rows, sizes: Sizes) -> Frame:
     """The centre and unit are those of weighted least squares, so they follow the small rows."""
     mean = rows.mean
     weight = rows.weight / rows.scale**2
@@ -119,10 +119,8 @@ def find_frame(rows: Rows) -> Frame:
     spread = np.sqrt(np.average((mean - centre) ** 2, weights=weight))
     unit = float(max(spread, np.abs(rows.deviations).mean(), 1e-12 * abs(centre))) or 1.0
     low, high = float(mean.min()), float(mean.max())
-    return Frame(
-        centre,
-        unit,
-        low=-np.inf if low > 0 else (low - centre) / unit,
-        high=np.inf if high < 0 else (high - centre) / unit,
-        smallest=min(max(low, 0.0), high),
-    )
+    nearest = max(low, -high, 0.0)  # to zero
+    if nearest:  # the range is then stretched to zero, since `smallest` deals with that side
+        low, high = min(low, 0.0), max(high, 0.0)
+    smallest = max(nearest, sizes.floor if sizes.power else 0.0)
+    return Frame(centre, unit, (low - centre) / unit, (high - centre) / unit, smallest)
