@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from pages import run
 from sklearn.linear_model import QuantileRegressor
 from sklearn.metrics import mean_absolute_error, mean_pinball_loss, mean_squared_log_error
 
@@ -248,3 +249,9 @@ def test_degenerate_rows_give_finite_results(method, labelled, loss):
         live = fit(answers, labels, method, labelled, loss=loss).live()
         assert np.isfinite(live.predict(answers)).all()
         assert np.isfinite(live.learn(answers, labels).predict(answers)).all()
+
+
+def test_the_page_on_numbers():
+    names = run("numbers.md")
+    assert names["blend"].method_.choice_.gain > 0.3
+    assert names["enough"].mean() == pytest.approx(0.9, abs=0.02)

@@ -146,7 +146,9 @@ class NumberCrowd(Method):
     def _predict(self, plain: np.ndarray, steady: Answers) -> np.ndarray:
         expected = self.sizes_.restore(self.workers_.scores(steady)[:, 0])
         move = self.share_ * (expected - plain) + self.margin_ * self.sizes_.of(np.abs(plain))
-        return plain + move * (np.minimum(np.abs(plain) / self.smallest_, 1) if self.smallest_ else 1)
+        if self.smallest_:
+            move *= np.minimum(np.abs(plain) / self.smallest_, 1)
+        return plain + move
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         self.combine_answers(Answers.of(block, used), out)
