@@ -14,7 +14,6 @@ from consensa.planning.stages import Stages
 from consensa.planning.teams import members_of
 
 CLOSE = 0.85  # this share of a team's numbers counts as agreeing
-PRIOR_ROWS = 5  # at the stage's rate, which a cell's own rows are added to
 RATES = (0.01, 0.99)  # so that no one answer is overwhelming
 LEAST_KNOWLEDGE = 0.2  # beside the best team's; one that knows less cannot check another
 
@@ -45,8 +44,7 @@ class Dissent:
                 dissents = found > limits[team, stage]
                 counts = np.bincount(places[counted], minlength=len(stages.cells))
                 sums = np.bincount(places[counted], dissents, len(stages.cells))
-                shrunk = (sums + PRIOR_ROWS * dissents.mean()) / (counts + PRIOR_ROWS)
-                np.copyto(rates[team], shrunk.clip(*RATES), where=cell_stages == stage)
+                np.copyto(rates[team], _high_estimate(sums, counts), where=cell_stages == stage)
         return cls(_checkers(rows, stages, costs), limits, rates)
 
 
@@ -60,6 +58,12 @@ def opinion(block: np.ndarray, used: np.ndarray) -> np.ndarray:
 def distance(opinions: np.ndarray, verdicts: np.ndarray, block: np.ndarray) -> np.ndarray:
     """Between numbers; or 1 where classes differ. `block` tells which they are."""
     return np.abs(opinions - verdicts) if block.shape[1] == 1 else 1.0 * (opinions != verdicts)
+
+
+def _high_estimate(events: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A rate that is too low would raise alarms for as long as the service runs."""
+    rate = (events + 0.5) / (rows + 1)
+    return np.clip(rate + np.sqrt(rate * (1 - rate) / (rows + 1)), *RATES)
 
 
 def _checkers(rows: HeldOut, stages: Stages, costs: np.ndarray) -> np.ndarray:

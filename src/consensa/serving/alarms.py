@@ -43,8 +43,9 @@ class Alarms:
         self.teams = [Cusum(share=0.3, limit=15) for _ in range(teams)]
 
     @property
-    def ring(self) -> bool:
-        return self.checks.rings or any(test.rings for test in self.teams)
+    def ringing(self) -> list[int]:
+        """The teams whose own answers raised an alarm."""
+        return [team for team, test in enumerate(self.teams) if test.rings]
 
     @property
     def uneasy(self) -> bool:

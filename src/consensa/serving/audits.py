@@ -30,8 +30,9 @@ PROBE = Allowance(0.15, 0.06)
 INQUIRY = Allowance(0.8, 0.5)
 PROBE_ROWS = 24
 INQUIRY_MEMBERS = 4  # enough for a majority; more teams than it takes only add cost
-INQUIRY_ROWS = 200  # audited, after which a doubt that remains is left alone for a while
-PAUSE_ROWS = 3000
+INQUIRY_ROWS = 150  # that are audited before a pause
+LEAST_PAUSE = 3000  # rows
+PAUSE_FACTOR = 8  # times the rows that the inquiry lasted
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and fall in with no period of the traffic
 
 
@@ -54,7 +55,9 @@ class Auditor:
         self.plans = plans
         self.alarms = Alarms(0 if plans is None else len(plans.dissent.checkers))
         self._inquired = 0
-        self._quiet_until = 0
+        self._first_row = 0
+        self._last_row = 0
+        self._quiet_until: dict[str, int] = {}
         self._owed = 0  # rows, to members that answer again
 
     def welcome(self) -> None:
@@ -89,7 +92,7 @@ class Auditor:
 
         forced[members] = draw < rate(AUDIT, members)
         panel = self._panel(members, order) | (members & suspected)
-        if self._inquiring(int(numbers[0]), self.alarms.ring or bool(suspected.any())):
+        if self._inquiring(int(numbers[0]), suspected):
             rows = _first(draw < rate(INQUIRY, panel), INQUIRY_ROWS - self._inquired)
             self._inquired += rows.sum()
             forced[panel] |= rows
@@ -111,8 +114,7 @@ class Auditor:
     def _panel(self, members: np.ndarray, order: tuple[int, ...]) -> np.ndarray:
         """The first teams, until they hold enough members, and any team that raised an alarm."""
         assert self.plans is not None
-        ringing = [team for team, test in enumerate(self.alarms.teams) if test.rings]
-        panel = members & np.isin(self.plans.teams, ringing)
+        panel = members & np.isin(self.plans.teams, self.alarms.ringing)
         for team in (*order, *range(len(self.alarms.teams))):
             if np.count_nonzero(panel) < INQUIRY_MEMBERS or team == order[0]:
                 panel |= members & (self.plans.teams == team)
@@ -123,14 +125,26 @@ class Auditor:
         self._owed = self._owed - rows.sum() if standing.excluded else 0
         return rows
 
-    def _inquiring(self, row: int, in_doubt: bool) -> bool:
-        if not in_doubt:
+    def _inquiring(self, row: int, suspected: np.ndarray) -> bool:
+        """A doubt that many audited rows have not settled is left alone for a while, so that hard
+        traffic cannot spend the budget on inquiries."""
+        doubts = [f"team {team}" for team in self.alarms.ringing]
+        doubts += [f"member {k}" for k in np.flatnonzero(suspected)]
+        doubts += ["checks"] * self.alarms.checks.rings
+        doubts = [doubt for doubt in doubts if row >= self._quiet_until.get(doubt, 0)]
+        if not doubts:
+            return False
+        if row > self._last_row + LEAST_PAUSE:
             self._inquired = 0
-            self._quiet_until = 0
-        elif self._inquired >= INQUIRY_ROWS:
-            self._inquired = 0
-            self._quiet_until = row + PAUSE_ROWS
-        return in_doubt and row >= self._quiet_until
+        if not self._inquired:
+            self._first_row = row
+        self._last_row = row
+        if self._inquired < INQUIRY_ROWS:
+            return True
+        pause = max(LEAST_PAUSE, PAUSE_FACTOR * (row - self._first_row))
+        self._quiet_until |= dict.fromkeys(doubts, row + pause)
+        self._inquired = 0
+        return False
 
 
 def _first(rows: np.ndarray, count: int) -> np.ndarray:
