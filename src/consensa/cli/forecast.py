@@ -30,8 +30,8 @@ class Request:
     name: str
 
 
-@parameters.reading("labels", "id", "long", "task", "group", "weight")
-@parameters.fitting("method")
+@parameters.reading("labels", "id", "long", "task", "group", "weight", "confidence")
+@parameters.fitting("method", "costs")
 def forecast(
     files: Annotated[
         list[str],

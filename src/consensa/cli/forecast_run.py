@@ -182,6 +182,10 @@ def _blend(
     summary.lines += terminal.columns([["member", "share", "status", ""], *rows], "<><<")
     summary.lines += [f"and {len(members) - len(rows):,} more"] if len(rows) < len(members) else []
     summary.lines.append("")
+    cutoffs = table.forecasts.last_cutoffs()
+    if older := int(np.count_nonzero(cutoffs < cutoffs.max())):
+        summary.facts["older_series"] = older
+        summary.lines.append(f"Series whose latest origin is older than the newest: {older:,}")
     if result.unanswered:
         summary.lines.append(f"Rows that no member answered, left empty: {result.unanswered:,}")
     if guarded:

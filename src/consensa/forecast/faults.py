@@ -129,6 +129,7 @@ def find(
     fault[widespread & raised & (fault <= Fault.DISSENT)] = Fault.FAR
     if search:
         _mark_other_series(fault, forecasts, gaps, origins, unusual)
+    fault[unusual & _agreed(gaps) & (gaps.factor == 0)] = Fault.ZEROS
     _mark_common_units(fault, factor, gaps, origins, raised)
 
     fault[(largest <= norms.reach) & (norms.reach > 0)] = Fault.NONE
@@ -158,15 +159,17 @@ def _comparable(gaps: Gaps) -> np.ndarray:
     return np.isfinite(gaps.factor) & (gaps.factor > 0)
 
 
+def _agreed(gaps: Gaps) -> np.ndarray:
+    return gaps.spread[:, None] < AGREEMENT * gaps.magnitude
+
+
 def _beyond(factor: np.ndarray, least: float) -> np.ndarray:
     return (factor > least) | (factor < 1 / least)
 
 
 def _mark_lone_units(fault: np.ndarray, gaps: Gaps, unusual: np.ndarray) -> None:
-    agreed = gaps.spread[:, None] < AGREEMENT * gaps.magnitude
-    plain = (unusual & agreed) | (fault > Fault.NONE)
+    plain = (unusual & _agreed(gaps)) | (fault > Fault.NONE)
     fault[plain & _comparable(gaps) & _beyond(gaps.factor, LONE_FACTOR)] = Fault.UNITS
-    fault[unusual & agreed & (gaps.factor == 0)] = Fault.ZEROS
 
 
 def _mark_common_units(

@@ -18,6 +18,7 @@ DEFAULT_ID = "unique_id"
 TIME_COLUMNS = ("ds", "target_end_date", "target_date")
 CUTOFF_COLUMNS = ("cutoff", "reference_date", "origin_date", "forecast_date")
 TRUTH_COLUMNS = ("observation", "oracle_value")
+ROW_NUMBERS = ("", "index", "Unnamed: 0", "__index_level_0__")  # what pandas leaves of an index
 MOST_MEMBERS = 10_000  # and levels; their ranks and counts are kept in 16 bits
 MOST_VALUES = 2**30  # 8 GB once aligned, and forty times a large retailer's table
 

@@ -52,7 +52,7 @@ class Long(Layout):
         self.frame = frame
         self.name = columns.name
         self.skipped = Counter()
-        outputs = (MODEL, TYPE, TYPE_ID, VALUE, truth_col)
+        outputs = (MODEL, TYPE, TYPE_ID, VALUE, truth_col, *layout.ROW_NUMBERS)
         self.key_columns = [name for name in frame.columns if name not in outputs]
         ids = [name for name in self.key_columns if name not in (time_col, cutoff_col, HORIZON)]
 
@@ -63,6 +63,8 @@ class Long(Layout):
         usable, runs, members = self._usable(heads, starts, time, columns)
         cutoff = _cutoffs(heads, starts, cutoff_col, time, period)
         aligned = layout.align(heads, ids, time, cutoff, period, usable, starts)
+        if period is None:
+            _require_overlap(runs, aligned, ids)
         self._adopt(aligned, members, *self._values(runs, aligned, members, truth_col))
 
     def _usable(
@@ -154,6 +156,17 @@ class Long(Layout):
         result = frames.with_arrays(result, {VALUE: blended})
         order = [name for name in self.frame.columns if name in result.columns]
         return result.select(*order).to_native()
+
+
+def _require_overlap(runs: _Runs, aligned: Aligned, ids: list[str]) -> None:
+    """A column of notes or of row numbers would be taken for a part of the series."""
+    last = np.empty(len(aligned.series), np.intp)
+    last[aligned.place] = runs.member
+    if runs.member.any() and (last[aligned.place] == runs.member).all():
+        raise InputError(
+            f"no two members forecast the same thing, where a series is named by {', '.join(ids)}. "
+            "Drop any of these columns that is not a part of the task."
+        )
 
 
 def _origin_column(frame: Frame, cutoff_col: str | None) -> list[str]:

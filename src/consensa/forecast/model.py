@@ -124,15 +124,15 @@ class Model:
             at_least_zero = self.floor.holds(forecasts, pooled)
 
         bounds = np.full((len(point), len(levels)), np.nan)
-        if forecasts.has_quantiles:
-            given = quantiles.interpolate(np.sort(slots[:, 1:]), forecasts.levels, levels)
+        if len(forecasts.levels):
+            given = quantiles.interpolate(slots[:, 1:], forecasts.levels, levels)
             median = slots[:, 1:][:, forecasts.levels == 0.5]
             moved = intervals.widen(given, median, self.width) + (point - pooled)[:, None]
             # Where the members put a quantile at zero, no correction lifts it.
             stays = (at_least_zero[:, None] & (given == 0)) | np.isnan(moved)
             bounds = np.where(stays, given, moved)
-        lacking = np.isnan(bounds).all(1) & ~np.isnan(point)
-        if self.errors is not None and len(levels) and lacking.any():
+        lacking = np.isnan(bounds) & ~np.isnan(point)[:, None]
+        if self.errors is not None and lacking.any():
             spread = pooling.spread(forecasts.points, pooled)
             around = self.errors.bounds(forecasts, point, spread, levels, at_least_zero)
             bounds[lacking] = around[lacking]

@@ -39,6 +39,8 @@ def asked_levels(level: Any) -> np.ndarray:
 def interpolate(values: np.ndarray, levels: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Quantiles along the last axis, at other levels. They are taken to be linear in the normal
     score between two levels and beyond the outermost two, which is exact for a normal law."""
+    if len(levels) == 1:
+        return np.where(wanted == levels, values, np.nan)
     known = ndtri(levels)
     scores = ndtri(wanted)
     above = np.clip(np.searchsorted(known, scores), 1, len(known) - 1)
@@ -139,13 +141,13 @@ def _fill_levels(given: np.ndarray, levels: np.ndarray) -> np.ndarray:
 
 def _borrow_shape(bounds: np.ndarray, middle: int, single: np.ndarray) -> None:
     """A member with one value takes the others' median distances between quantiles."""
-    rows = np.flatnonzero(single.any(1))
+    rows = np.flatnonzero(single.any(1) & (~single & ~np.isnan(bounds[:, middle])).any(1))
     if bounds.shape[1] == 1 or not len(rows):
         return
     peers = np.where(single[rows], np.nan, bounds[rows, middle])
     slots = range(bounds.shape[1])
     shape = np.column_stack([order.quantiles(bounds[rows, slot] - peers, 0.5) for slot in slots])
     for member in np.flatnonzero(single.any(0)):
-        own = single[rows, member] & ~np.isnan(shape[:, middle])
+        own = single[rows, member]
         centre = np.fmax.reduce(bounds[rows[own], :, member] - shape[own], axis=1, keepdims=True)
         bounds[rows[own], :, member] = centre + shape[own]

@@ -12,7 +12,6 @@ from consensa.forecast.frames import Frame
 from consensa.forecast.layout import Columns, Layout
 
 _BOUND = re.compile(r"(.+)-(?:(lo|hi)-(\d+(?:\.\d+)?)|median)")
-_ROW_NUMBERS = ("", "index", "Unnamed: 0")  # what pandas leaves of an index
 
 
 class Wide(Layout):
@@ -29,10 +28,11 @@ class Wide(Layout):
         self.key_columns = [name for name in frame.columns if name in (*ids, time, cutoff)]
         self.skipped = Counter()
         others = [name for name in frame.columns if name not in (*self.key_columns, truth)]
-        outputs = _outputs(others, columns)
         cutoffs = None if cutoff is None else times.read(frame[cutoff])
         rows = layout.align(frame, ids, times.read(frame[time]), cutoffs, period)
-        _refuse_repeats(rows)
+        if len(rows.example) < len(frame):
+            raise _repeats(rows) if ids else frames.no_column(frame, layout.DEFAULT_ID, "id_col")
+        outputs = _outputs(others, columns)
         members = sorted({member for member, _ in outputs.values()})
         self.given = [level for _, level in outputs.values() if level is not None]
         levels = quantiles.with_median(self.given)
@@ -64,7 +64,7 @@ def _outputs(names: list[str], columns: Columns) -> dict[str, tuple[str, float |
     outputs = {}
     for name in names:
         member, level = split(name)
-        if columns.selects(member) and (columns.members or name not in _ROW_NUMBERS):
+        if columns.selects(member) and (columns.members or name not in layout.ROW_NUMBERS):
             outputs[name] = (member, level)
     if not outputs:
         raise InputError("the table has no column of a member's forecasts.")
@@ -95,12 +95,10 @@ def _numbers(frame: Frame, name: str, member: str) -> np.ndarray:
         raise InputError(f"{error} {advice}", member=member, row=error.row) from None
 
 
-def _refuse_repeats(rows: layout.Aligned) -> None:
-    if len(rows.example) < len(rows.place):
-        repeated = int(np.bincount(rows.place).argmax())
-        first, second = np.flatnonzero(rows.place == repeated)[:2]
-        raise InputError(
-            f"rows {first} and {second} are both for {rows.spell(repeated)}. Check that id_col "
-            "and cutoff_col name the columns that tell them apart.",
-            row=int(second),
-        )
+def _repeats(rows: layout.Aligned) -> InputError:
+    repeated = int(np.bincount(rows.place).argmax())
+    return InputError(
+        f"two rows are for {rows.spell(repeated)}. Check that id_col and cutoff_col name the "
+        "columns that tell them apart.",
+        row=int(np.flatnonzero(rows.place == repeated)[1]),
+    )
