@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from consensa.methods.classes.ballots import Evidence
+from consensa.methods.classes.hedging import SHARES
 from consensa.methods.classes.label_crowd import LabelCrowd
 from consensa.methods.classes.latent_class import Form, LatentClass
 from consensa.methods.classes.pool import ClassPool
@@ -62,6 +63,7 @@ CLASS_POOL = Record(
     **POOL,
     **_HEDGE,
     votes=("votes_", BY_MEMBER),
+    hedge_losses=("hedge_losses_", Optional(Array(len(SHARES)))),
     least_floor=("least_floor_", REAL),
     only_labels=("only_labels_", FLAG),
     abstainers=("abstainers_", Optional(_MASK)),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from consensa.methods.classes import holdout
+from consensa.methods.classes import hedging
 from consensa.methods.classes.pool import ClassPool
 from consensa.methods.examples import Examples
 from consensa.methods.solvers import factor
@@ -29,7 +29,7 @@ def fit(pool: ClassPool, examples: Examples, safeguards: bool) -> np.ndarray:
     pool.spread_ = np.sqrt(model.loadings**2 + model.variances)
     closeness = model.loadings / pool.spread_
     majority = closeness >= 0.5 * closeness.max()
-    pool.votes_ = holdout.votes(majority)
+    pool.votes_ = hedging.votes(majority)
     pool.factor_std_ = float(np.median(model.loadings[majority]))
     pool.loadings_ = loadings = model.loadings / pool.factor_std_
     pool.noise_ = np.sqrt(model.variances)

@@ -2,7 +2,15 @@
 
 import numpy as np
 
-from consensa.methods.classes import floor, holdout, label_pool, regression, selection, skill
+from consensa.methods.classes import (
+    floor,
+    hedging,
+    holdout,
+    label_pool,
+    regression,
+    selection,
+    skill,
+)
 from consensa.methods.classes.pool import OFFSET_VARIANCE, ClassPool
 from consensa.methods.classes.regression import Candidate
 from consensa.methods.examples import Batch, Examples
@@ -12,7 +20,7 @@ MOST_TABLES, MOST_ENTRIES = 200, 40_000  # more would cost much time, and rows s
 LEAST_COVERAGE = 0.35  # free weights need members that answer together
 ROWS_PER_VOTER = 4  # free weights for hard labels need this many labelled rows
 TABLE_SCALE = 0.8  # the prior deviation of an entry in a typical member's table, given many rows
-FREE_SCALE = 1.0  # of an entry and of an offset, where abstentions or hard labels need more room
+FREE_SCALE = 1.0  # of an entry and of an offset, where abstentions need more room
 DEVIATIONS = 4.0  # by which a member's silence must depend on the class
 
 
@@ -40,7 +48,7 @@ def fit(examples: Examples) -> ClassPool:
     pool = ClassPool(members, width)
     pool.mix_ = found.mix
     pool.spread_ = found.spread
-    pool.votes_ = holdout.votes(found.useful)
+    pool.votes_ = hedging.votes(found.useful)
     pool.least_floor_ = floor.least(sample)
     pool.abstainers_ = _abstainers(first, np.array(examples.panel.kinds) == Kind.LABEL)
     contest = regression.Contest(pool, examples, sample)

@@ -6,6 +6,7 @@ from consensa.methods.base import Method
 from consensa.methods.classes import (
     agreement,
     floor,
+    hedging,
     holdout,
     label_pool,
     regression,
@@ -38,7 +39,7 @@ def _fit_probabilities(examples: Examples, safeguards: bool) -> ClassPool:
     pool.centre_prior(weights)
     pool.uncertainty_ = pool.prior_
     pool.hedge_ = HEDGE
-    pool.choice_ = holdout.choice("weights by agreement", "mean", HEDGE)
+    pool.choice_ = hedging.choice("weights by agreement", "mean", HEDGE)
     if stated.suits(examples):
         coef = stated.fit(pool, examples, safeguards)
     labelled = selection.labelled(examples)

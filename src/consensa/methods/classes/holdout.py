@@ -2,9 +2,6 @@
 
 import numpy as np
 
-from consensa.losses import surprisal
-from consensa.methods.choice import Choice
-
 FOLDS = 4
 # Several runs to a fold, or a file that is sorted by difficulty would hold out all its hard rows.
 MOST_RUNS, LEAST_RUN = 64, 200  # in a fold, and rows in a run
@@ -12,17 +9,7 @@ LEAST_ROWS = 2 * FOLDS  # fewer labels can earn nothing
 # Standard errors by which a freer model must win. A whole one would turn down real gains on a few
 # hundred rows, and none would let chance choose.
 MARGIN = 0.5
-# Few rows may hold none of the errors to come, so they are taken to hide this many.
-FEW_ROWS, UNSEEN = 200, 2.0
 SURE = 2.0  # standard errors
-HEDGES = np.array([0, 0.03, 0.1, 0.25, 0.5, 1])  # shares of the plain rule in the result
-PRIOR_ROWS = 100  # labels that halve the hedge of a fit which had none
-LEAST_HEDGE = 0.02  # less is not worth its time at predict
-
-
-def votes(useful: np.ndarray) -> np.ndarray:
-    """Members' weights in the hedge. A useless one may yet be a row's only answer."""
-    return np.where(useful, 1.0, 1e-3)
 
 
 def folds(target: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -74,36 +61,3 @@ def allowance(scale: float) -> float:
     """What is taken off a margin that is judged on a sample so many times smaller than the data,
     since all the rows will bear more freedom than the sample does."""
     return float(np.log(scale))
-
-
-def fade(hedge: float, rows: float, learnt: np.ndarray) -> tuple[float, float]:
-    """A hedge that rests on so many rows, after rows of these weights have been learnt. Learning
-    improves the model alone, so the plain rule gives way."""
-    now = rows + float(np.minimum(learnt, 1).sum())
-    return hedge * (rows + PRIOR_ROWS) / (now + PRIOR_ROWS), now
-
-
-def hedge(model: np.ndarray, plain: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
-    """From held-out probabilities of the true class: the plain rule's share in a mixture of the
-    two, as a posterior mean, and the part of that rule's log-loss which the mixture saves."""
-
-    def mixed(share: float) -> np.ndarray:
-        return surprisal(share * plain + (1 - share) * model)
-
-    totals = np.array([mixed(share) @ weight for share in HEDGES])
-    share = float(np.average(HEDGES, weights=np.exp(totals.min() - totals)))
-    # A model that is surely ahead stands alone, unless the mixture is ahead of it in turn.
-    ahead = earned(mixed(0), mixed(1), weight, SURE)
-    if share < LEAST_HEDGE or (ahead and not earned(mixed(share), mixed(0), weight, SURE / 2)):
-        share = 0.0
-    if weight.sum() < FEW_ROWS:
-        share = max(share, min(UNSEEN / weight.sum(), 1.0))
-    return share, float(1 - (mixed(share) @ weight + 1e-12) / (totals[-1] + 1e-12))
-
-
-def choice(words: str, rule: str, hedge: float, gain: float | None = None) -> Choice:
-    if hedge > 1 - LEAST_HEDGE:
-        words = f"the {rule}"
-    elif hedge and words != f"the {rule}":
-        words = f"{words}, with {hedge:.0%} of the plain {rule}"
-    return Choice(words, rule, gain)

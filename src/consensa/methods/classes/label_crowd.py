@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from consensa.methods.classes import holdout, label_fit
+from consensa.methods.classes import hedging, holdout, label_fit
 from consensa.methods.classes.ballots import Ballots, Evidence, weighted_sum
 from consensa.methods.classes.latent_class import LatentClass
 from consensa.methods.examples import Examples
@@ -54,7 +54,7 @@ class LabelCrowd(Crowd):
     def learn_answers(self, answers: Answers, target: np.ndarray, weight: np.ndarray) -> None:
         truth = weight[:, None] * (target[:, None] == np.arange(self.latent_.width))
         self.latent_ = self.latent_.with_rows(Ballots.of(answers, len(self.weights_)), truth)
-        self.hedge_, self.labelled_ = holdout.fade(self.hedge_, self.labelled_, weight)
+        self.hedge_, self.labelled_ = hedging.fade(self.hedge_, self.labelled_, weight)
         self.derive()
 
     def forget(self, member: int) -> None:

@@ -7,7 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from consensa.methods.choice import Choice
-from consensa.methods.classes import holdout, label_stack, latent_class, repeats, selection, voters
+from consensa.methods.classes import (
+    hedging,
+    holdout,
+    label_stack,
+    latent_class,
+    repeats,
+    selection,
+    voters,
+)
 from consensa.methods.classes.ballots import Ballots, Evidence, weighted_sum
 from consensa.methods.classes.dependence import Pairs
 from consensa.methods.classes.latent_class import Form, LatentClass
@@ -56,7 +64,7 @@ class _Forms:
         tables, tables_belief = estimate(self.votes, Form.TABLES)
         if not examples.crowd and not self.mostly_rules:
             # Members that side with each other against the model may be the ones that are right.
-            self.votes *= holdout.votes(voters.useful(tables) | self.pairs.entangled(tables))
+            self.votes *= hedging.votes(voters.useful(tables) | self.pairs.entangled(tables))
         fits = {form: estimate(self.votes, form) for form in (Form.COMMON, Form.ACCURACIES)}
         fits[Form.TABLES] = replace(tables, votes=self.votes), tables_belief
         self.models = {form: model for form, (model, _) in fits.items()}
@@ -123,7 +131,7 @@ def fit(examples: Examples, folds: np.ndarray, safeguards: bool) -> LabelFit:
     coef = scale * _shares(form, trust, worth)
     words = _describe(form, trust)
     readings = forms.readings()
-    choice = holdout.choice(words, "vote", hedge)
+    choice = hedging.choice(words, "vote", hedge)
     tables = forms.models[Form.TABLES]
     blind = LabelFit(weighted_sum(coef, readings), hedge, choice, tables, scale, 0.0)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from consensa import losses
 from consensa.methods.choice import Choice
-from consensa.methods.classes import holdout, latent_class, repeats
+from consensa.methods.classes import hedging, holdout, latent_class, repeats
 from consensa.methods.classes.ballots import Ballots, Evidence
 from consensa.methods.classes.pool import MOST_OFFSETS
 from consensa.methods.solvers import logistic
@@ -99,11 +99,11 @@ def earn(
             break
         previous = loss if freedom.weights else np.inf
     plain = losses.true_probability(sample.target, sample.ballots.shares(votes))[order]
-    hedge, gain = holdout.hedge(chances, plain, weight)
+    hedge, gain = hedging.choose(chances, plain, weight)
     return (
         fit(rows, centre, best, ROUNDS),
         hedge,
-        holdout.choice(best.words.format(words), "vote", hedge, gain),
+        hedging.choice(best.words.format(words), "vote", hedge, gain),
     )
 
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from consensa._simd.tiles import aligned
 from consensa._utils.order import median
-from consensa.methods.classes import floor, holdout, pooling
+from consensa.losses import true_probability
+from consensa.methods.classes import floor, hedging, pooling
 from consensa.methods.examples import Batch
 from consensa.methods.solvers import kernels
 from consensa.methods.solvers.pool import Pool
@@ -32,7 +33,8 @@ class ClassPool(Pool):
     abstainers_: np.ndarray | None = None  # the members whose silence is an answer, if any
     least_floor_ = floor.FLOOR
     hedge_ = 0.0
-    labelled_ = 0.0  # rows, at fitting and since
+    hedge_losses_: np.ndarray | None = None  # for `hedging.follow`
+    labelled_ = 0.0  # rows, at fitting
     only_labels_ = False
 
     def __init__(self, members: int, width: int, tables: bool = False) -> None:
@@ -95,9 +97,18 @@ class ClassPool(Pool):
             out,
         )
 
-    def learn(self, batch: Batch) -> None:
-        self.hedge_, self.labelled_ = holdout.fade(self.hedge_, self.labelled_, batch.weight)
-        super().learn(batch)
+    def plain_chances(self, batch: Batch) -> np.ndarray:
+        """The plain rule's probability of each row's class."""
+        totals = np.tensordot(self.votes_, batch.block, 1).T + self.only_labels_ / self.width_
+        return true_probability(batch.target, totals) / totals.sum(1)
+
+    def _review(self, batch: Batch, results: np.ndarray) -> None:
+        if self.hedge_losses_ is None and not self.hedge_:
+            return
+        chances = results, self.plain_chances(batch)
+        self.hedge_, self.hedge_losses_ = hedging.follow(
+            self.hedge_, self.hedge_losses_, *chances, batch.weight
+        )
 
     def features(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         """What `u` and `v` multiply, (2, members, classes, rows)."""

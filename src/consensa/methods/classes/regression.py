@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from consensa import losses
-from consensa.methods.classes import holdout, repeats
+from consensa.methods.classes import hedging, holdout, repeats
 from consensa.methods.classes.pool import ClassPool
 from consensa.methods.examples import Batch, Examples, fill_gaps
 from consensa.methods.solvers import logistic
@@ -92,7 +92,7 @@ class Contest:
             rows = sample.take(np.flatnonzero(folds == fold))
             batches = list(rows.pieces(rows.panel.spans()))
             self.folds.append(list(parts(pool, batches)))
-            plain += [self._plain_chances(batch) for batch in batches]
+            plain += [pool.plain_chances(batch) for batch in batches]
         self.guide = [part for fold in self.folds for part in fold]
         self.weight = np.concatenate([part.weight for part in self.guide])
         self.plain = np.concatenate(plain)
@@ -139,9 +139,9 @@ class Contest:
             coef = np.r_[coef, np.ones(members), np.zeros(members)]
         if pool.has_offsets:
             coef = np.r_[coef, table[:, :1].sum(1)]
-        pool.hedge_, gain = holdout.hedge(chances, self.plain, self.weight)
+        pool.hedge_, gain = hedging.choose(chances, self.plain, self.weight)
         pool.labelled_ = float(self.examples.weight.sum())
-        pool.choice_ = holdout.choice(candidate.words, "mean", pool.hedge_, gain)
+        pool.choice_ = hedging.choice(candidate.words, "mean", pool.hedge_, gain)
         return coef, self.scale * curvature(pool, self.guide, coef)
 
     def _try(self, candidate: Candidate) -> Trial:
@@ -160,8 +160,3 @@ class Contest:
             )
             chances += [losses.true_probability(p.labels, p.probabilities(*found)) for p in held]
         return Trial(candidate, prior, solution, np.concatenate(chances))
-
-    def _plain_chances(self, batch: Batch) -> np.ndarray:
-        votes = self.pool.votes_
-        mean = np.tensordot(votes, batch.block, 1) / (votes @ batch.used)
-        return losses.true_probability(batch.target, mean.T)

@@ -109,6 +109,7 @@ def run(
     offset: np.ndarray,
     target: np.ndarray,
     weight: np.ndarray,
+    results: np.ndarray,
     means: np.ndarray,
     covariances: np.ndarray,
     recent: np.ndarray,
@@ -121,7 +122,7 @@ def run(
     energy: float,
     seen: int,
 ) -> tuple[float, float]:
-    """Changes the arrays from `means` to `weight_sums`. Returns the variance and the energy."""
+    """Changes the arrays from `results` to `weight_sums`. Returns the variance and the energy."""
     rows, classes, size = features.shape
     residual = np.empty(classes)
     gradient = np.empty(size)
@@ -134,7 +135,7 @@ def run(
         weight_sums[0] = FADE * weight_sums[0] + weight[i]
         weight_sums[1] = FADE * weight_sums[1] + weight[i] * weight[i]
         counted = weight[i] / max(weight_sums[1] / (weight_sums[0] + 1e-300), 1.0)
-        error = _residual(features[i], offset[i], target[i], served, residual)
+        error = results[i] = _residual(features[i], offset[i], target[i], served, residual)
         mistaken = classes == 1 and error * error > 1e6 * variance  # a label this far off is wrong
         if classes == 1 and not mistaken:
             error = min(max(error, -CAP * np.sqrt(variance)), CAP * np.sqrt(variance))

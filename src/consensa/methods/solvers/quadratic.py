@@ -68,7 +68,7 @@ class Quadratic(Method):
         while start < len(batch.target):
             rows = slice(start, start + (most if self.linear else STRIDE - tracker.rows % STRIDE))
             part = batch.take(rows)
-            tracker.update(*self._observe(part, tracker.anchor), part.weight)
+            self._review(part, tracker.update(*self._observe(part, tracker.anchor), part.weight))
             start = rows.stop
         self.adopt(tracker.estimate())
 
@@ -113,6 +113,9 @@ class Quadratic(Method):
     def _observe(self, batch: Batch, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The features, offset and target for the tracker."""
         return *self._linearise(batch.block, batch.used, coef), batch.target
+
+    def _review(self, batch: Batch, results: np.ndarray) -> None:
+        """Hear how the model did on these rows, as `Tracker.update` says."""
 
     def _linearise(
         self, block: np.ndarray, used: np.ndarray, coef: np.ndarray

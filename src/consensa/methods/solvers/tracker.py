@@ -48,8 +48,9 @@ class Tracker:
 
     def update(
         self, features: np.ndarray, offset: np.ndarray, target: np.ndarray, weight: np.ndarray
-    ) -> None:
-        """Scores are `offset`, (classes, rows), plus the coefficients times `features`."""
+    ) -> np.ndarray:
+        """Scores are `offset`, (classes, rows), plus the coefficients times `features`. Returns
+        each row's error, or the probability of its class, from before it was seen."""
         features = np.ascontiguousarray(features.T, np.float64)
         if self.directions is not None:
             flat = features.reshape(-1, features.shape[2])
@@ -58,11 +59,13 @@ class Tracker:
             features = np.hstack(parts).reshape(*features.shape[:2], -1)
         for name in _ARRAYS:
             setattr(self, name, getattr(self, name).copy())
+        results = np.empty(len(target))
         self.variance, self.energy = filters.run(
             features,
             np.ascontiguousarray(offset.T, np.float64),
             np.array(target, np.float64),
             np.array(weight, np.float64),
+            results,
             *(getattr(self, name) for name in _ARRAYS),
             self.prior,
             self.variance,
@@ -70,6 +73,7 @@ class Tracker:
             self.rows,
         )
         self.rows += len(target)
+        return results
 
     def estimate(self) -> np.ndarray:
         return self._coefficients(self.mix @ self.means)

@@ -13,6 +13,7 @@ def class_pool(old: Tree) -> Tree:
         "tables": old["tables_"][:-1, :, : old["width_"]],  # without their sum, and the padding
         "likelihoods": old.get("likelihoods_"),
         "votes": np.ones(len(old["mix_"])),
+        "hedge_losses": None,
         "least_floor": 1e-4,
         "only_labels": False,  # which matters only to a hedge
         "abstainers": None,
