@@ -27,7 +27,8 @@ def test_a_file_is_plain_data(path):
 def test_size_stops_growing_with_the_rows(method, tmp_path):
     for count in (2_000, 30_000):
         blend("labels", method).fit(*members("probabilities", count)).save(tmp_path / str(count))
-    assert (tmp_path / "30000").stat().st_size < 1.02 * (tmp_path / "2000").stat().st_size < 500_000
+    # More rows may earn class tables, whose size does not depend on the rows.
+    assert (tmp_path / "30000").stat().st_size < 1.15 * (tmp_path / "2000").stat().st_size < 500_000
 
 
 def test_damage_is_refused_or_harmless(path):
