@@ -130,7 +130,7 @@ class Auditor:
         traffic cannot spend the budget on inquiries."""
         doubts = [f"team {team}" for team in self.alarms.ringing]
         doubts += [f"member {k}" for k in np.flatnonzero(suspected)]
-        doubts += ["checks"] * self.alarms.checks.rings
+        doubts += ["checks"] if self.alarms.checks.rings else []
         doubts = [doubt for doubt in doubts if row >= self._quiet_until.get(doubt, 0)]
         if not doubts:
             return False
