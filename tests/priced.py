@@ -52,7 +52,9 @@ class Vendors(dict):
 
 
 def stream(call, start, stop, size=100):
-    return np.concatenate([call(np.arange(i, min(i + size, stop))) for i in range(start, stop, size)])
+    return np.concatenate(
+        [call(np.arange(i, min(i + size, stop))) for i in range(start, stop, size)]
+    )
 
 
 def down(output):
