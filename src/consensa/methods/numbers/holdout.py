@@ -14,10 +14,12 @@ FOLDS = 16  # enough to measure how much a gain differs from one stretch of rows
 # Errors drift if their sums over folds have this many times the variance that independent rows
 # would give. Chance does that once in ten thousand times.
 DRIFT = 3.0
+NEIGHBOURS_ALIKE = 4.0  # standard errors of an autocorrelation
+LASTING = 0.2  # of the deviation that neighbours share, which is taken to last for a season
 RECENCY = 8.0  # where errors drift, the last row counts this many times as much as the first
 CHANCE = 2.0  # standard errors by which a gain may be smaller than it seems
 FEW_ROWS = 15  # with this many the allowance is doubled, since the standard error is itself unsure
-RISK = 0.02  # the share of the loss that a change may add, should its gain be that much smaller
+RISK = 0.025  # the share of the loss that a change may add, should its gain be that much smaller
 LEAST_GAIN = 0.01  # of the loss, for one blend to replace another outright
 FAR_AHEAD = 2 / 3  # of the other's errors; also the share of the folds to win
 LEAST_WINS = 5
@@ -150,6 +152,11 @@ class Holdout:
         shortfall = CHANCE * (1 + FEW_ROWS / len(step)) * np.sqrt(max(between, within))
         if self.drifting or np.square(self.by_fold(slopes)).sum() > DRIFT * within:
             shortfall = max(shortfall, caution * np.sqrt(len(sums) * between))
+        # Rows that are sorted by series hold every season in each fold. Drift then shows only in
+        # how alike neighbours are.
+        lagged = slopes[1:] @ slopes[:-1]
+        if lagged > NEIGHBOURS_ALIKE * (slopes @ slopes) / np.sqrt(len(slopes)):
+            shortfall = max(shortfall, caution * LASTING * np.sqrt(len(slopes) * lagged))
         return float(shortfall)
 
 

@@ -48,9 +48,7 @@ def fit(pool: NumberPool, rows: Rows, by_skill: bool, by_agreement: bool) -> np.
     if not by_agreement and (drifting or count < FEW_ROWS):
         first = clip_for(rows)
     # Clips are compared at the rows' sizes alone, since bounded leverage hides what they are for.
-    best = (
-        _best(run, first, rows, replace(holdout, scale=rows.scale)) if members > 2 else run(first)
-    )
+    best = _best(run, first, rows, replace(holdout, scale=rows.scale))
 
     pool.clip_ = best.clip
     pool.mix_ = best.mix
@@ -72,7 +70,7 @@ def fit(pool: NumberPool, rows: Rows, by_skill: bool, by_agreement: bool) -> np.
 
 def _best(run: Callable[[float], Stages], first: float, rows: Rows, holdout: Holdout) -> Stages:
     best = run(first)
-    for clip in CLIPS:
+    for clip in CLIPS if len(rows.block) > 2 else ():
         if clip != first and (clip == np.inf or _promising(clip, best, rows, holdout)):
             other = run(clip)
             if holdout.prefers(other.predicted, best.predicted, riskier=clip > best.clip):

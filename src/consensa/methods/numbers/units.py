@@ -10,7 +10,7 @@ from consensa.methods.examples import Batch
 from consensa.methods.ranks import medians
 
 PLAINLY = 8.0  # times nearer that a conversion must bring a member; a mere bias does not
-NEARLY = 1.2
+NEARLY = 1.2  # times the distance, for a simpler conversion to do
 LEAST_ROWS = 8  # with fewer, a conversion that is fitted on them would come near by chance
 MOST_ROWS = 2_000
 
