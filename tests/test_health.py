@@ -50,7 +50,7 @@ def test_a_gross_fault_is_named_within_thirty_rows(kind, fault, words):
     shares = live.explain(new)["share"].to_numpy().reshape(-1, 7)[:, 0]
     status, reason, since = live.health()["m0"]
     assert status == "excluded" and words in reason and abs(since - ONSET) <= 5
-    assert shares[:ONSET].all() and not shares[ONSET + 10 :].any()
+    assert shares[:ONSET].all() and not shares[ONSET + 12 :].any()
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -177,16 +177,36 @@ def power_of_two(context: Any, whole: Any) -> Any:
     return _lanewise(emit, whole)
 
 
-@intrinsic
-def quad_sums(context: Any, a: Any) -> Any:
-    """In every lane, the sum of its group of four."""
+def _scan(builder: Any, x: Any, neutral: float, join: Callable[[Any, Any], Any]) -> Any:
+    """Join each lane with all those before it, in four doublings."""
+    for step in (1, 2, 4, 8):
+        order = [WIDTH + lane - step for lane in range(WIDTH)]
+        x = join(x, shuffle(builder, FLOATS([neutral] * WIDTH), x, order))
+    return x
 
-    def emit(builder: Any, x: Any) -> Any:
-        for step in (1, 2):
-            x = builder.fadd(x, shuffle(builder, x, x, [lane ^ step for lane in range(WIDTH)]))
-        return x
+
+@intrinsic
+def running_sum(context: Any, a: Any) -> Any:
+    return _lanewise(lambda builder, x: _scan(builder, x, 0.0, builder.fadd), a)
+
+
+@intrinsic
+def running_min(context: Any, a: Any) -> Any:
+    def emit(builder: Any, lanes: Any) -> Any:
+        return _scan(builder, lanes, float("inf"), lambda x, y: _choose(builder, y, x, x, y))
 
     return _lanewise(emit, a)
+
+
+@intrinsic
+def last(context: Any, a: Any) -> Any:
+    """The last lane's value in every lane."""
+    return _lanewise(lambda builder, x: shuffle(builder, x, x, [WIDTH - 1] * WIDTH), a)
+
+
+@intrinsic
+def absolute(context: Any, a: Any) -> Any:
+    return _lanewise(lambda builder, x: call(builder, "llvm.fabs.v16f32", FLOATS, x), a)
 
 
 def _permute(builder: Any, entries: Any, wanted: Any) -> Any:

@@ -196,21 +196,6 @@ def entry(context: Any, array: Any, place: Any) -> Any:
 
 
 @intrinsic
-def quads(context: Any, array: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Four float32 from each of four places, side by side."""
-
-    def emit(context: Any, builder: Any, data: Any, *places: Any) -> Any:
-        quad = ir.VectorType(data.type.pointee, 4).as_pointer()
-        parts = [
-            builder.load(builder.bitcast(builder.gep(data, [p]), quad), align=4) for p in places
-        ]
-        halves = [shuffle(builder, parts[j], parts[j + 1], list(range(8))) for j in (0, 2)]
-        return shuffle(builder, halves[0], halves[1], list(range(WIDTH)))
-
-    return _access(NARROW, emit, array, a, b, c, d)
-
-
-@intrinsic
 def prefetch(context: Any, array: Any, place: Any) -> Any:
     """Ask for an element ahead of its use. A place outside the array does no harm."""
 

@@ -13,9 +13,10 @@ from consensa.engine.options import Options
 from consensa.engine.passes import Pass
 from consensa.engine.recorder import Recorder
 from consensa.engine.state import State, corrects
-from consensa.health.cases import Log
+from consensa.health import Log
 from consensa.health.crowd import CrowdBaseline, CrowdMonitor
 from consensa.methods import Method
+from consensa.methods.abstention import discount_unheard
 from consensa.methods.examples import Examples
 from consensa.panel import Panel, Task, answers
 from consensa.panel.answers import Answers
@@ -57,7 +58,7 @@ class CrowdModel(Model):
                 return given, np.ones(len(given.who), bool)
             return given, given.passed(self.baseline.mask_outliers) | trusted[given.who]
 
-        return run.run(judge)
+        return run.run(judge, [])
 
 
 class CrowdState(State):
@@ -78,7 +79,11 @@ class CrowdState(State):
         asked: np.ndarray | None = None,
         fair: np.ndarray | None = None,
     ) -> Pass:
-        return CrowdPass(panel, self.method, on_empty, recorder).run(partial(self.judge, log))
+        absent = set(self.retired)
+        if asked is not None:
+            absent.update(np.flatnonzero(~asked.any(1)).tolist())
+        run = CrowdPass(panel, self.method, on_empty, recorder)
+        return run.run(partial(self.judge, log), sorted(absent))
 
     def _serving(self, given: Answers) -> Answers:
         return given.keep(~np.isin(given.who, list(self.retired))) if self.retired else given
@@ -107,16 +112,22 @@ class CrowdState(State):
 class CrowdPass(Pass):
     """It is no news here that a member gave no answer."""
 
-    def run(self, judge: Callable[..., Any]) -> Self:
-        """`judge` gets each stretch's answers, and returns those that count and which to use."""
+    def run(self, judge: Callable[..., Any], absent: list[int]) -> Self:
+        """`judge` gets each stretch's answers, and returns those that count and which to use.
+        The `absent` members are out of service, so their silence says nothing."""
         members = len(self.panel.members)
-        for rows, everything in answers.read(self.panel):
+        for rows, everything, invalid in answers.screened(self.panel):
             given, used = judge(everything)
             empty = self._allow_empty(rows, given.counts > 0)
             if not used.all():
                 used |= (given.keep(used).counts == 0)[given.rows]  # a row's last answers stay
                 self.count("set_aside", np.bincount(given.who[~used], None, members))
             self.method.combine_answers(given.keep(used), self.output[rows])
+            discount_unheard(self.method, self.output[rows], given.keep(~used), absent)
+            if invalid is not None:
+                invalid = invalid.keep(~np.isin(invalid.who, absent))
+                self.count("invalid", np.bincount(invalid.who, None, members))
+                discount_unheard(self.method, self.output[rows], invalid, [])
             self.output[rows][empty] = np.nan
             if self.recorder is not None:
                 self.recorder.add_answers(self.method, given, used, self.output[rows])

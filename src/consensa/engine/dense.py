@@ -13,13 +13,15 @@ from consensa.engine.model import Model
 from consensa.engine.options import Options
 from consensa.engine.passes import Pass
 from consensa.engine.recorder import Recorder
-from consensa.engine.state import RETIRED, State, corrects
-from consensa.health import Baseline, Monitor
-from consensa.health.calibration import rehearse
-from consensa.health.cases import Log
+from consensa.engine.state import RETIRED, State, corrects, snapshot
+from consensa.health import Baseline, Log, Monitor
+from consensa.health.monitor import Screened
+from consensa.health.rules import rehearse
 from consensa.methods import Method
+from consensa.methods.abstention import with_abstentions
 from consensa.methods.examples import Batch, Examples
 from consensa.panel import Panel, Task, check_size
+from consensa.panel.invalid import Invalid
 from consensa.panel.schema import Schema
 
 MOST_EXPLAINED = 200_000_000  # rows times members
@@ -61,13 +63,18 @@ class DenseModel(Model):
             return []
         return np.flatnonzero(self.baseline.misfits() & ~self.trusted).tolist()
 
+    def _new_monitor(self, baseline: Baseline) -> Monitor:
+        names = [] if self.classes is None else [repr(c) for c in self.classes.tolist()]
+        monitor = Monitor(baseline, names, self.trusted)
+        for k in self.misfits:
+            monitor.bar(k, "it was already out of line with the others at fitting")
+        return monitor
+
     def start(self) -> "DenseState":
         monitor = None
         if self.baseline is not None and self.options.self_correct:
-            names = [] if self.classes is None else [repr(c) for c in self.classes.tolist()]
-            monitor = Monitor(self.baseline, names, self.trusted)
-            for k in self.misfits:
-                monitor.bar(k, "it was already out of line with the others at fitting")
+            new = self.baseline.recall("monitor", partial(self._new_monitor, self.baseline))
+            monitor = snapshot(new)
         state = DenseState(self.method, monitor, corrects(self.options), self.baseline)
         state.intervals = self.intervals
         return state
@@ -81,12 +88,13 @@ class DenseModel(Model):
         return self.baseline.absence > OFTEN if self.baseline else np.zeros(len(self.members), bool)
 
     def _each_row(self, panel: Panel, recorder: Recorder | None) -> Pass:
-        def judge(rows: slice, block: np.ndarray, answered: np.ndarray) -> Any:
+        def judge(rows: slice, block: np.ndarray, answered: np.ndarray, _: Any) -> Screened:
             used = answered
             if self.baseline is not None and corrects(self.options):
-                used = self.baseline.mask_outliers(block, answered)
-                used = used | (answered & self.trusted[:, None])
-            return block, answered, used, bool(used.all())
+                used = self.baseline.mask_outliers(block, answered) | (
+                    answered & self.trusted[:, None]
+                )
+            return Screened(block, answered, used, bool(used.all()), [])
 
         return DensePass(panel, self.method, self.options.on_empty, recorder).run(judge)
 
@@ -111,67 +119,80 @@ class DenseState(State):
     ) -> Pass:
         run = DensePass(panel, self.method, on_empty, recorder, asked)
         if self.monitor is not None or self.retired or not run.average_plainly():
-            run.run(partial(self.judge, log, asked))
+            run.run(partial(self._judge, log, asked, fair))
         return run
 
     def screen(self, block: np.ndarray, answered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        answered = answered.copy()
-        self.silence_retired(answered)
-        if self.monitor is None or not self.corrects:
-            return block, answered
-        block = self.monitor.repaired(block)
-        heard = answered & self.monitor.usable[:, None]
-        return block, self.monitor.reference.mask_outliers(block, heard)
+        if self.monitor is not None and self.corrects:
+            return self.monitor.screen(block, answered)
+        return block, answered & self._unretired(len(block))[:, None]
 
-    def silence_retired(self, answered: np.ndarray) -> None:
+    def _unretired(self, members: int) -> np.ndarray:
+        unretired = np.ones(members, bool)
+        unretired[list(self.retired)] = False
+        return unretired
+
+    def _silence_retired(self, answered: np.ndarray, invalid: Invalid | None) -> None:
         for k in self.retired:
             answered[k] = False
+            if invalid is not None:
+                invalid.mask[k] = False
 
-    def judge(
+    def _judge(
         self,
         log: Log,
         asked: np.ndarray | None,
+        fair: np.ndarray | None,
         rows: slice,
         block: np.ndarray,
         answered: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
-        self.silence_retired(answered)
+        invalid: Invalid | None,
+    ) -> Screened:
+        self._silence_retired(answered, invalid)
         if self.monitor is not None:
-            wanted = None if asked is None else np.ascontiguousarray(asked[:, rows])
-            repaired, used, whole = self.monitor.step(block, answered, wanted, log)
+            asked = None if asked is None else np.ascontiguousarray(asked[:, rows])
+            fair = None if fair is None else np.ascontiguousarray(fair[rows])
+            screened = self.monitor.step(block, answered, log, invalid, asked, fair)
             if self.corrects:
-                return repaired, answered, used, whole
-        return block, answered, answered, bool(answered.all())
+                return screened
+        serving = [(0, self._unretired(len(block)))] if self.retired else []
+        return Screened(block, answered, answered, bool(answered.all()), serving)
 
     def learn(self, panel: Panel, target: np.ndarray, weight: np.ndarray | None) -> None:
         self.method = copy.copy(self.method)
         weight = np.ones(len(panel)) if weight is None else weight
-        for rows, block, answered in panel.blocks(self.method.precision):
-            self.silence_retired(answered)
-            known = np.flatnonzero(~np.isnan(target[rows]) & (weight[rows] > 0) & answered.any(0))
-            block, answered = block.take(known, 2), answered.take(known, 1)
-            labels = target[rows][known]
-            weights = weight[rows][known]
+        known = np.flatnonzero(~np.isnan(target) & (weight > 0))
+        if len(known) < len(panel):
+            panel, target, weight = panel.take(known), target[known], weight[known]
+        for rows in panel.spans() if len(known) else ():
+            block, answered, invalid = panel.screened(rows, self.method.precision)
+            self._silence_retired(answered, invalid)
+            batch = Batch(block, answered, target[rows], weight[rows])
+            silent = ~answered if invalid is None else ~answered & ~invalid.mask
             if self.monitor is not None:
-                for part, repaired, used in self.monitor.learn(block, answered, labels):
+                lessons = self.monitor.learn(block, answered, invalid, batch.target)
+                for part, repaired, used, serving in lessons:
                     if self.corrects:
-                        self._teach(repaired, used, labels[part], weights[part])
+                        lesson = Batch(repaired, used, batch.target[part], batch.weight[part])
+                        self._teach(lesson, silent[:, part] & serving[:, None])
             if not self.corrects:
                 used = self.baseline.credible(block, answered) if self.baseline else answered
-                self._teach(block, used, labels, weights)
+                self._teach(batch._replace(used=used), silent & self._unretired(len(used))[:, None])
 
-    def _teach(
-        self, block: np.ndarray, used: np.ndarray, labels: np.ndarray, weight: np.ndarray
-    ) -> None:
-        rows = np.flatnonzero(used.any(0))
-        if len(rows):
-            used = used.take(rows, 1)
-            block = np.where(used[:, None], block.take(rows, 2), 0)
-            batch = Batch(block, used, labels[rows], weight[rows])
-            if self.intervals is None:
-                self.method.learn(batch)
-            else:
-                self.intervals = self.intervals.teach(self.method, batch)
+    def _teach(self, batch: Batch, silent: np.ndarray) -> None:
+        """`silent` is where a member in service sent nothing."""
+        if not batch.used.all():
+            rows = np.flatnonzero(batch.used.any(0))
+            if not len(rows):
+                return
+            block = np.where(batch.used[:, None], batch.block, 0)
+            used = with_abstentions(self.method, batch.used, silent)
+            batch = Batch(*(each.take(rows, -1) for each in (block, used, *batch[2:])))
+        batch = batch.take(slice(None))
+        if self.intervals is None:
+            self.method.learn(batch)
+        else:
+            self.intervals = self.intervals.teach(self.method, batch)
 
     def retire(self, member: int) -> None:
         super().retire(member)

@@ -9,8 +9,7 @@ from consensa.engine.intervals import Intervals
 from consensa.engine.options import Options
 from consensa.engine.passes import Pass
 from consensa.engine.recorder import Recorder
-from consensa.health import Health
-from consensa.health.cases import Log
+from consensa.health import Health, Log
 from consensa.methods import Method
 from consensa.methods.classes.selection import Selection
 from consensa.panel import Panel
@@ -19,7 +18,7 @@ RETIRED = "it was retired"
 T = TypeVar("T")
 
 
-def _snapshot(value: T) -> T:
+def snapshot(value: T) -> T:
     """`copy.copy` without its cost, which would show in a one-row call."""
     twin = object.__new__(type(value))
     twin.__dict__ = value.__dict__.copy()
@@ -67,8 +66,8 @@ class State:
         raise NotImplementedError
 
     def draft(self) -> Self:
-        draft = _snapshot(self)
-        draft.monitor = self.monitor and _snapshot(self.monitor)
+        draft = snapshot(self)
+        draft.monitor = self.monitor and snapshot(self.monitor)
         return draft
 
     def health(self, members: int) -> list[Health]:

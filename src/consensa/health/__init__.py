@@ -1,7 +1,18 @@
-"""Who is broken, since when, and how to repair it. Nothing here knows a method."""
+"""Who is broken, since when, and how to repair it. Nothing here knows a method.
+
+Every row is measured, and only an alarm or a due review stops for a decision:
+
+    units, outliers          put outputs on one scale, and drop wild numbers
+    distance, evidence       compare each member with its peers, and add up the evidence of a change
+    baseline, calibration    what is normal, and what each distance says, from the fitting rows
+    window, explanations     on an alarm: who strays, and whether it broke or knows something
+    repair, labels           faults that can be undone, and what late labels add
+    incidents, policy        a member's stages, the table of transitions, and the findings
+    monitor, crowd           the state of a stream
+"""
 
 from consensa.health.baseline import Baseline
-from consensa.health.cases import STATUSES, Health, Log
+from consensa.health.incidents import STATUSES, Health, Log
 from consensa.health.monitor import Monitor
 
 __all__ = ["STATUSES", "Health", "Log", "Baseline", "Monitor"]

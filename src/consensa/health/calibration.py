@@ -1,204 +1,225 @@
-"""Make the gauge for one set of trusted members, from the reference rows."""
+"""Find what each distance says, for one set of peers, from the baseline's rows."""
 
-import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from consensa._utils.order import median, quantiles
-from consensa.health import layout, likelihood
-from consensa.health.baseline import Baseline
-from consensa.health.gauge import Gauge, Reading, fresh_state
-from consensa.health.layout import WITNESSES
-from consensa.panel import Panel
+from consensa.health import likelihood
+from consensa.health.baseline import NEGLIGIBLE, Baseline, mean_over
+from consensa.health.distance import CROWD_WEIGHT, LEVELS, NEAREST, Peers, centre, measure
+from consensa.health.evidence import BINS, FLOOR, Scales, grade
+from consensa.health.units import FEWEST_ROWS
 
-LEVELS = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]  # quantiles that part numbers into strata
-BEYOND = np.array([0.5, 1, 2, 3])  # further edges, in standard units past the outer ones
-MOST_REHEARSED = 300_000  # rows
-
-
-def calibrate(reference: Baseline, trusted: np.ndarray) -> Gauge:
-    """Streams share the result, so it must not be changed."""
-    return reference.recall(("gauge", trusted.tobytes()), lambda: _calibrate(reference, trusted))
-
-
-def _calibrate(reference: Baseline, trusted: np.ndarray) -> Gauge:
-    z, answered = reference.z, reference.answered
-    members, width, rows = z.shape
-    gauge = _choose_witnesses(reference, trusted)
-    dials = gauge.dials
-    found, stratum, mixture = gauge.read(z, answered & trusted[:, None])
-    cover = (found[2] * answered).sum(1) / np.maximum(answered.sum(1), 1)
-    dials[:, layout.COVER] = np.maximum(0.6 * cover, 1e-6)
-    valid = answered & (found[2] > dials[:, layout.COVER, None])
-    share = (valid / np.maximum(valid.sum(1, keepdims=True), 1)).astype(np.float32)
-
-    # Each member's own slope and offsets, so that its habits are no disagreement.
-    own_mean, mean = (np.einsum("kcn,kn->kc", values, share) for values in (z, mixture))
-    mixture -= mean[..., None]
-    weighted = mixture * share[:, None]
-    variance = np.einsum("kcn,kcn->k", weighted, mixture) + 1e-12
-    slope = (np.einsum("kcn,kcn->k", weighted, z) + 1e-12) / variance
-    dials[:, layout.SLOPE], gauge.offsets[:] = slope, own_mean - slope[:, None] * mean
-    mixture *= slope[:, None, None]
-    mixture += own_mean[..., None]
-    found[0] = _distance(z, mixture)
-
-    strata = len(gauge.edges) + 1 if width == 1 else width
-    gauge.usual = _fit_scales(gauge, found, stratum, valid, strata)
-    reading = Reading(found, stratum, mixture)
-    _fit_rare_events(gauge, reference, reading, valid)
-    _fit_tables(gauge, reference, reading, valid)
-    return gauge
+QUORUM = 0.6  # of the weight of its peers that usually answers
+VOICES = (0.1, 2)  # the bounds of a peer's weight in the crowd, over the median's
+BEYOND = np.array([2, 4, 9])  # times the usual distance, in the strata past the fitted range
+BORROWED = 4  # rows, added to each stratum as hard ones: of twice the overall distance
+LEAST_USUAL = 0.2  # of the overall distance, in any stratum
+STEADY = np.array([0.05, 0.15, 0.35, 0.6], np.float32)  # the choices for `Scales.steady`
+FURTHER = (6, 40)  # times the usual distance, which the simulated mild faults add
+BROKEN_TOGETHER = 0.4  # the share of members that are unrelated when the panel's line is simulated
+FEWEST_PEERS = 4  # for the panel's line: with fewer there is no minority of several
+LEAST_SLOPE = 0.05  # a member that follows its peers less cannot be held to them
+LEAST_INDEPENDENCE = 0.2  # even where errors run on, gross faults must be found soon
 
 
-def _distance(z: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    gap = z - expected
-    return np.einsum("kcn,kcn->kn", gap, gap)
+@dataclass
+class Reading:
+    """Some rows as `distance` measures them."""
+
+    distance: np.ndarray
+    spread: np.ndarray
+    strata: np.ndarray
+    expected: np.ndarray
+    digests: np.ndarray
+    answered: np.ndarray
+    heard: np.ndarray  # as peers
+
+    def bins(self, scales: Scales) -> np.ndarray:
+        own_numbers = np.tile(np.arange(BINS, dtype=np.float32), (len(self.distance), 1))
+        return self.graded(scales, own_numbers).astype(np.intp)
+
+    def graded(self, scales: Scales, tables: np.ndarray) -> np.ndarray:
+        return grade(self.distance, self.spread, self.strata, self.answered, scales, tables)
+
+    def unrest(self, scales: Scales) -> np.ndarray:
+        """How many times their usual spread each member's peers have on these rows, 1 at least."""
+        ratios = self.spread * scales.per_spread[:, self.strata.astype(np.intp)] * self.judged
+        return np.maximum((ratios.sum(1) + BORROWED) / (self.judged.sum(1) + BORROWED), 1)
+
+    @cached_property
+    def judged(self) -> np.ndarray:
+        judged = self.distance >= 0
+        judged[:-1] &= self.answered
+        return judged
 
 
-def _choose_witnesses(reference: Baseline, trusted: np.ndarray) -> Gauge:
-    members, width, _ = reference.z.shape
-    apart = np.where(trusted & ~np.eye(members, dtype=bool), reference.distances, np.inf)
-    apart = np.pad(apart, ((0, 0), (0, WITNESSES)), constant_values=np.inf)
-    witnesses = np.argsort(apart, axis=1, kind="stable")[:, :WITNESSES]
-    nearest = np.take_along_axis(apart, witnesses, 1)
-    # No witness outweighs the second, or a copy's fault would seem to be its twin's as well.
-    floor = np.where(np.isfinite(nearest[:, 1:2]), nearest[:, 1:2], nearest[:, :1])
-    floor = np.maximum(floor, 0.02 * median(reference.distances))
-    weights = np.maximum(nearest, floor) ** -1.5
-    dials = np.zeros((members, layout.DIALS), np.float32)
-    dials[:, :WITNESSES] = 0.95 * weights / (weights.sum(1, keepdims=True) + 1e-300)
-    dials[:, layout.CROWD], dials[:, layout.SLOPE] = 0.05, 1
-    voice = 1 / np.maximum(quantiles(reference.distances, 0.5), 1e-12)
-    voice = np.clip(voice / median(voice), 0.1, 2) * trusted
-    dials[:, layout.VOICE] = voice / max(voice.sum(), 1e-300)
-    edges = np.empty(0, np.float32)
-    dials[:, layout.HIGH] = 1
-    if width == 1:
-        level = reference.middle[0]
-        edges = quantiles(level, LEVELS)
-        edges = np.r_[edges[0] - BEYOND[::-1], edges, edges[-1] + BEYOND].astype(np.float32)
-        dials[:, layout.LOW], dials[:, layout.HIGH] = (
-            -reference.units[:, layout.REACH],
-            reference.units[:, layout.REACH],
-        )
-    witnesses = np.minimum(witnesses, members - 1).astype(np.int32)
-    return Gauge(witnesses, dials, np.zeros((members, width), np.float32), edges)
+def read(z: np.ndarray, answered: np.ndarray, heard: np.ndarray, peers: Peers) -> Reading:
+    expected = np.empty_like(z)
+    crowd, squares, voices, strata, digests = centre(z, heard, peers)
+    distance, spread = measure(z, heard, crowd, squares, voices, peers, expected)
+    return Reading(distance, spread, strata, expected, digests, answered, heard)
 
 
-def _fit_scales(
-    gauge: Gauge, found: np.ndarray, stratum: np.ndarray, valid: np.ndarray, strata: int
-) -> np.ndarray:
+@dataclass
+class Calibration:
+    """Arrays have a line for each member, and one for the panel. Streams share them."""
+
+    peers: Peers
+    scales: Scales
+    usual: np.ndarray  # the mean distance
+    ratios: np.ndarray  # each bin's likelihood if the row is bad, over that if it is not
+    independence: np.ndarray  # the part of a row's evidence that the row before did not give
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        """Each bin's evidence against a member that is taken to be healthy."""
+        steps = likelihood.steps(self.ratios, self.independence)
+        # Several faults that excuse each other must be on most rows.
+        steps[-1] = likelihood.steps(self.ratios[-1:], self.independence[-1:], share=1)
+        return steps
+
+    def weights(self, member: int) -> np.ndarray:
+        """Every member's weight as a peer of this one."""
+        weights = self.peers.voices.astype(float)
+        weights[member] = 0
+        weights *= CROWD_WEIGHT / (weights.sum() + 1e-30)
+        np.add.at(weights, self.peers.nearest[member], self.peers.weights[member])
+        return weights
+
+
+def calibrate(baseline: Baseline, eligible: np.ndarray) -> Calibration:
+    """`eligible` says which members may be peers."""
+    return baseline.recall(("peers", eligible.tobytes()), lambda: _calibrate(baseline, eligible))
+
+
+def _calibrate(baseline: Baseline, eligible: np.ndarray) -> Calibration:
+    z = baseline.z
+    answered = baseline.answered
+    peers = _choose_peers(baseline, eligible)
+    peers = _fit_habits(peers, z, read(z, answered, answered, peers))
+    reading = read(z, answered, answered, peers)
+    scales, usual = _fit_scales(
+        reading, LEVELS if z.shape[1] == 1 else z.shape[1], baseline.numbers
+    )
+
+    residuals = (z - reading.expected) * reading.judged[:-1, None]
+    lagged = np.einsum("kcn,kcn->k", residuals[..., 1:], residuals[..., :-1])
+    carried = (lagged / (np.einsum("kcn,kcn->k", residuals, residuals) + 1e-30)).clip(0, 1) ** 2
+    independence = np.maximum((1 - carried) / (1 + carried), LEAST_INDEPENDENCE)
+    independence = np.append(independence, median(independence))
+
+    faults = [each.bins(scales) for each in _simulate_faults(z, reading, peers, usual)]
+    ratios = likelihood.likelihood_ratios(reading.bins(scales), *faults)
+    # Where errors run on, the sample holds few spells, and worse ones will come.
+    allowance = np.log2((1 + baseline.negligible / usual) ** 2 / independence).round().astype(int)
+    ratios = likelihood.tolerating(ratios, allowance)
+    blind = reading.judged.sum(1) < FEWEST_ROWS
+    blind[:-1] |= np.abs(peers.slopes) < LEAST_SLOPE
+    blind[-1] |= eligible.sum() < FEWEST_PEERS
+    ratios[blind] = 0.5
+
+    return Calibration(peers, scales, usual, ratios, independence)
+
+
+def _choose_peers(baseline: Baseline, eligible: np.ndarray) -> Peers:
+    members, channels, _ = baseline.z.shape
+    apart = np.where(eligible & ~np.eye(members, dtype=bool), baseline.distances, np.inf)
+    apart = np.pad(apart, ((0, 0), (0, NEAREST)), constant_values=np.inf)
+    nearest = np.argsort(apart, axis=1, kind="stable")[:, :NEAREST]
+    distances = np.take_along_axis(apart, nearest, 1)
+    nearest = np.minimum(nearest, members - 1)
+    # No peer outweighs the second, or a copy's fault would seem to be its twin's as well.
+    least = np.where(np.isfinite(distances[:, 1:2]), distances[:, 1:2], distances[:, :1])
+    least = np.maximum(least, NEGLIGIBLE * median(baseline.distances))
+    weights = np.maximum(distances, least) ** -1.5
+    weights *= (1 - CROWD_WEIGHT) / (weights.sum(1, keepdims=True) + 1e-300)
+    voices = 1 / quantiles(baseline.distances, 0.5)
+    voices = np.clip(voices / median(voices), *VOICES) * eligible
+    voices /= voices.sum() + 1e-300
+    rates = baseline.answered.mean(1)
+    quorum = QUORUM * np.append((weights * rates[nearest]).sum(1), voices @ rates)
+
+    low, high = -1.0, 1.0
+    if baseline.numbers:
+        span = baseline.limits.high - baseline.limits.low
+        beyond = span * len(BEYOND) / (LEVELS - 2 * len(BEYOND))
+        low = baseline.limits.low - beyond
+        high = baseline.limits.high + beyond
+    weights, voices, quorum = (each.astype(np.float32) for each in (weights, voices, quorum))
+    offsets = np.zeros((members, channels), np.float32)
+    return Peers(nearest, weights, voices, quorum, offsets, np.ones(members, np.float32), low, high)
+
+
+def _fit_habits(peers: Peers, z: np.ndarray, reading: Reading) -> Peers:
+    judged = reading.judged[:-1]
+    share = (judged / np.maximum(judged.sum(1, keepdims=True), 1)).astype(np.float32)
+    own_mean = np.einsum("kcn,kn->kc", z, share)
+    mean = np.einsum("kcn,kn->kc", reading.expected, share)
+    centred = reading.expected - mean[..., None]
+    weighted = centred * share[:, None]
+    variance = np.einsum("kcn,kcn->k", weighted, centred) + 1e-12
+    slopes = (np.einsum("kcn,kcn->k", weighted, z) + 1e-12) / variance
+    return peers._replace(offsets=own_mean - slopes[:, None] * mean, slopes=slopes)
+
+
+def _fit_scales(reading: Reading, strata: int, numbers: bool) -> tuple[Scales, np.ndarray]:
     """The usual distance and spread in each stratum, and how far one foretells the other."""
-    members = len(valid)
-    cells = (np.arange(members)[:, None] * strata + stratum)[valid]
-    counts = np.bincount(cells, minlength=members * strata).reshape(members, strata)
-    gauge.scales, overall = np.empty((members, 2, strata), np.float32), []
-    for column in range(2):
-        sums = np.bincount(cells, found[column][valid], counts.size).reshape(counts.shape)
+    judged = reading.judged
+    stratum = reading.strata.astype(np.intp)
+    cells = (np.arange(len(judged))[:, None] * strata + stratum)[judged]
+    counts = np.bincount(cells, minlength=len(judged) * strata).reshape(-1, strata)
+
+    def by_stratum(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sums = np.bincount(cells, values[judged], counts.size).reshape(counts.shape)
         mean = sums.sum(1) / np.maximum(counts.sum(1), 1)
-        mean = np.maximum(mean, 0.01 * median(mean) + 1e-10)
-        # A stratum with few rows is taken to be a hard one.
-        usual = (sums + 8 * mean[:, None]) / (counts + 4)
-        if len(gauge.edges) and column == 0:
-            # Models part ways on levels that they have not seen, the more so the further out.
-            far, growth = len(BEYOND), (1 + BEYOND) ** 2
-            low, high = (np.maximum(usual[:, [s]], mean[:, None]) for s in (far, -far - 1))
-            usual[:, :far] = np.maximum(usual[:, :far], low * growth[::-1])
-            usual[:, -far:] = np.maximum(usual[:, -far:], high * growth)
-        gauge.scales[:, column] = 1 / np.maximum(usual, 0.2 * mean[:, None])
-        overall.append(mean)
-    ratio = found[0] * gauge.scales[:, 0][:, stratum] + np.float32(layout.FLOOR)
-    unrest = found[1] * gauge.scales[:, 1][:, stratum]
-    choices = np.array([0.05, 0.15, 0.35, 0.6], np.float32)
+        mean = np.maximum(mean, 0.01 * median(mean) + 1e-10)[:, None]
+        usual = (sums + 2 * BORROWED * mean) / (counts + BORROWED)
+        return np.maximum(usual, LEAST_USUAL * mean), mean[:, 0]
+
+    distance, usual = by_stratum(reading.distance)
+    if numbers:
+        edge = len(BEYOND)
+        for side in (distance, distance[:, ::-1]):
+            last_seen = np.maximum(side[:, -edge - 1], usual)[:, None]
+            side[:, -edge:] = np.maximum(side[:, -edge:], last_seen * BEYOND)
+    per_distance = (1 / distance).astype(np.float32)
+    per_spread = (1 / by_stratum(reading.spread)[0]).astype(np.float32)
+
+    # The likelihood of the distances, were they exponential with the mean that is excused.
+    ratio = (reading.distance * per_distance[:, stratum] + np.float32(FLOOR)) * judged
+    unrest = reading.spread * per_spread[:, stratum]
+    rows = np.maximum(judged.sum(1), 1)
     costs = []
-    for steady in choices:
+    for steady in STEADY:
         excused = steady + (1 - steady) * unrest
-        mean = (ratio / excused * valid).sum(1) / np.maximum(valid.sum(1), 1)
-        costs.append((np.log(excused) * valid).sum(1) + valid.sum(1) * np.log(mean + 1e-9))
-    gauge.dials[:, layout.STEADY] = choices[np.argmin(costs, axis=0)]
-    return overall[0]
+        mean = (ratio / excused).sum(1) / rows
+        costs.append((np.log(excused) * judged).sum(1) / rows + np.log(mean + 1e-9))
+    chosen = STEADY[np.argmin(costs, axis=0)]
+    chosen[-1] = 1
+    return Scales(per_distance, per_spread, chosen, 1 - chosen), usual
 
 
-def _fit_rare_events(
-    gauge: Gauge, reference: Baseline, reading: Reading, valid: np.ndarray
-) -> None:
-    """What a repeated output, a missing one and an outlying one each say."""
-    (found, stratum, expected), dials = reading, gauge.dials
-    distance, digest = found[0], found[3]
-    dials[:, layout.SILENCE] = 1 / np.clip(np.sqrt(reference.absence), 0.2, 1)
-    dials[:, layout.STEP] = 0.3 * np.sqrt(gauge.usual)
-    # Numbers have `mask_outliers`, which needs no gauge.
-    outlier = 6 * np.maximum((distance * valid).max(1), 20 * gauge.usual)
-    outlier = np.maximum(outlier, median(outlier))
-    dials[:, layout.OUTLIER] = np.where(reference.numbers | (valid.sum(1) < 50), np.inf, outlier)
-    # The chance of a repeat while the others move on is highest when like rows come together.
-    chance = np.zeros(len(valid))
-    for order in (np.arange(len(stratum)), _like_rows_together(reference, stratum)):
-        before, now = order[:-1], order[1:]
-        if_stuck = _distance(reference.z.take(before, 2), expected.take(now, 2))
-        step = np.abs(np.sqrt(if_stuck) - np.sqrt(distance[:, before]))
-        moved = (step > dials[:, layout.STEP, None]) & valid[:, before] & valid[:, now]
-        repeats = (moved & (digest[:, before] == digest[:, now])).sum(1)
-        chance = np.maximum(chance, (repeats + 2) / (moved.sum(1) + 2))
-    gauge.repeats = np.where(chance < 0.5, np.minimum(0.6 / chance, 30), 0)
-
-
-def _fit_tables(gauge: Gauge, reference: Baseline, reading: Reading, valid: np.ndarray) -> None:
-    """Compare how healthy distances fall with how they would under simulated faults."""
-    (found, stratum, expected), z, answered = reading, reference.z, reference.answered
-    members, _, rows = z.shape
-
-    def graded(distance: np.ndarray, on: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        trial = found.copy()
-        trial[0] = distance
-        return gauge.grade(trial, stratum, on, fresh_state(members))
-
-    bins, storm = graded(found[0], answered)
+def _simulate_faults(
+    z: np.ndarray, reading: Reading, peers: Peers, usual: np.ndarray
+) -> list[Reading]:
+    """The baseline's rows if each member were unrelated to its peers, or just further."""
     rng = np.random.default_rng(0)
+    rows = z.shape[2]
     shuffle = rng.permutation(rows)
-    unrelated = graded(_distance(z[..., shuffle], expected), answered & answered[:, shuffle])[0]
-    sizes = rng.chisquare(3, rows) / 3 * rng.choice([6, 40], rows)
-    far = graded(found[0] + gauge.usual[:, None] * sizes, answered)[0]
-    gauge.ratios = likelihood.ratios(bins, unrelated, far)
-    # Too few rows, or no link to the others, leave nothing to hold a member to.
-    gauge.ratios[(valid.sum(1) < 20) | (np.abs(gauge.dials[:, layout.SLOPE]) < 0.05)] = 0.5
-    gauge.shift = np.round(2 * np.log2(1 + reference.negligible / gauge.usual)).astype(int)
-    gauge.novelty = likelihood.novelty((z - expected) * valid[:, None])
-    gauge.storm = max(1.5 * float(storm.max()), 3.0, reference.storm)
-    gauge.set_patience(reference.patience)
-
-    # A sorted file brings like rows together, and their errors with them.
-    lenient = copy.copy(gauge)
-    lenient.set_patience(reference.patience + 1)
-    lenient.bear(
-        bins.take(_like_rows_together(reference, stratum), 1), found, answered, fresh_state(members)
-    )
-    gauge.bear(bins, found, answered, fresh_state(members))
-    gauge.leniency = np.maximum(
-        lenient.patience + 2 * (lenient.patience > reference.patience + 1), gauge.patience
+    gaps = z[..., shuffle] - reading.expected
+    unrelated = np.einsum("kcn,kcn->kn", gaps, gaps)
+    both = reading.answered & reading.answered[:, shuffle]
+    scatter = mean_over(unrelated[:, None], both * peers.voices[:, None])
+    unrelated = np.vstack([unrelated, reading.distance[-1] + BROKEN_TOGETHER * scatter])
+    further = reading.distance + usual[:, None] * rng.chisquare(3, rows) / 3 * rng.choice(
+        FURTHER, rows
     )
 
+    def instead(distance: np.ndarray, answered: np.ndarray) -> Reading:
+        distance = np.where(reading.judged, distance, -1).astype(np.float32)
+        return replace(reading, distance=distance, answered=answered)
 
-def _like_rows_together(reference: Baseline, stratum: np.ndarray) -> np.ndarray:
-    known = not np.isnan(reference.target).any()
-    level = reference.middle[0] if reference.numbers else stratum
-    return np.argsort(reference.target if known else level, kind="stable")
-
-
-def rehearse(reference: Baseline, panel: Panel) -> Baseline:
-    """Watch the fitting rows in their order, and note the patience that they call for.
-
-    The reference sample is too short to show a healthy member's longest bad spell.
-    """
-    members = len(panel.members)
-    gauge, state, storm = _calibrate(reference, np.ones(members, bool)), fresh_state(members), 0.0
-    spans = panel.spans()
-    for rows in spans[-(1 + MOST_REHEARSED * len(spans) // len(panel)) :]:
-        block, answered = panel.block(rows, np.float32)
-        heard = reference.mask_outliers(block, answered)
-        found, stratum, _ = gauge.read(reference.embed(block), heard, expectations=False)
-        bins, weather = gauge.grade(found, stratum, heard, state)
-        state, storm = gauge.bear(bins, found, heard, state), max(storm, float(weather.max()))
-    return replace(reference, patience=gauge.patience, storm=1.2 * storm)
+    return [instead(unrelated, both), instead(further, reading.answered)]

@@ -1,187 +1,155 @@
-"""Compare each member, on each row, with a mixture of its witnesses: the trusted members closest
-to it. The distance is graded by what the witnesses' own disagreement excuses.
+"""Compare each member, on each row, with what its peers imply.
+
+Results have a line for each member and a last one for the panel as a whole, whose distance is the
+scatter of all peers. Several faults at once excuse each other, and show only there.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from consensa._simd.jit import helper, kernel
-from consensa._simd.lanes import WIDTH, fill, high_bits, if_above, larger, smaller, sqrt
-from consensa._simd.tiles import entry, get, lines, load, prefetch, put, shelf, store, take
-from consensa.health.layout import (
-    BINS,
-    COVER,
-    CROWD,
-    FIRST_BIN,
-    FLOOR,
-    HIGH,
-    LOW,
-    SLOPE,
-    STEADY,
-    VOICE,
-    WEATHER,
-    WITNESSES,
-)
+from consensa._simd.jit import kernel
+from consensa._simd.lanes import WIDTH, fill, floor, if_above, larger, smaller
+from consensa._simd.tiles import entry, lines, load, store
 from consensa.panel.gather import same_on_all_rows
 
-f32 = np.float32
+NEAREST = 4  # peers that have a weight of their own
+CROWD_WEIGHT = 0.05  # for all peers together, who take over where the nearest gave no answer
+LEVELS = 16  # strata of a single channel; with more channels, the leading class is the stratum
+UNJUDGED = -1.0  # the distance where too few peers answered
+TINY = 1e-9  # keeps a division from zero
 
 
-@helper
-def _fetch(values: np.ndarray, place: int, count: int, roots: bool) -> Any:
-    lanes = load(values, place, count)
-    return sqrt(lanes) if roots else lanes
+class Peers(NamedTuple):
+    nearest: np.ndarray  # (members, NEAREST)
+    weights: np.ndarray  # of those
+    voices: np.ndarray  # each member's weight in the crowd, 0 if it is no peer
+    quorum: np.ndarray  # the weight of its peers that must answer for a member to be judged
+    # A member's habits are no disagreement: it has offsets, and a slope between `low` and `high`.
+    offsets: np.ndarray  # (members, channels)
+    slopes: np.ndarray
+    low: float
+    high: float
 
 
-@helper
-def _hear(
-    heard: np.ndarray, i: int, witnesses: np.ndarray, dials: np.ndarray, weights: np.ndarray
-) -> Any:
-    """Shelve, for each member on one tile: the weights of its witnesses, that of everyone else,
-    its own voice, and the weight that was heard at all. Returns the sum of the voices."""
-    members, rows = heard.shape
-    n, voices = rows - i, fill(0)
-    for k in range(members):
-        voices += load(heard, k * rows + i, n) * dials[k, VOICE]
-    for k in range(members):
-        # Everyone else is a last witness, who takes over where the others gave no answer.
-        voice = load(heard, k * rows + i, n) * dials[k, VOICE]
-        cover = rest = if_above(voices - voice, 1e-6, dials[k, CROWD], 0)
-        for j in range(WITNESSES):
-            weight = load(heard, witnesses[k, j] * rows + i, n) * dials[k, j]
-            put(weights, 7 * k + j, weight)
-            cover += weight
-        whole = 1 / larger(cover, 1e-9)
-        for j in range(WITNESSES):
-            put(weights, 7 * k + j, get(weights, 7 * k + j) * whole)
-        put(weights, 7 * k + 4, rest * whole / larger(voices - voice, 1e-6))
-        put(weights, 7 * k + 5, voice)
-        put(weights, 7 * k + 6, cover)
-    return voices
+@kernel
+def centre(
+    z: np.ndarray, heard: np.ndarray, peers: Peers
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The crowd's weighted mean; each member's squared distance from it, and then their weighted
+    sum; the weight that was heard; each row's stratum; and a digest of each output."""
+    members, channels, rows = z.shape
+    crowd = lines(channels, rows)
+    squares = lines(members + 1, rows)
+    digests = lines(members, rows)
+    voices = lines(1, rows)[0]
+    strata = lines(1, rows)[0]
+    steady = same_on_all_rows(heard)
+    shares = lines(members, WIDTH)
+    total = per_total = fill(0)
+    per_level = LEVELS / (peers.high - peers.low)
+    for i in range(0, rows, WIDTH):
+        n = rows - i
+        if i == 0 or not steady:
+            total = fill(0)
+            for k in range(members):
+                share = load(heard, k * rows + i, n) * entry(peers.voices, k)
+                store(shares, k * WIDTH, WIDTH, share)
+                total += share
+            per_total = 1 / larger(total, TINY)
+        top = stratum = scatter = mean = fill(0)
+        for c in range(channels):
+            mean = fill(0)
+            for k in range(members):
+                mean += load(shares, k * WIDTH, WIDTH) * load(z, (k * channels + c) * rows + i, n)
+            mean *= per_total
+            store(crowd, c * rows + i, n, mean)
+            stratum = if_above(mean, top, c, stratum)
+            top = larger(mean, top)
+        if channels == 1:
+            stratum = smaller(larger(floor((mean - peers.low) * per_level), 0), LEVELS - 1)
+        for k in range(members):
+            square = running = digest = fill(0)
+            for c in range(channels):
+                own = load(z, (k * channels + c) * rows + i, n)
+                gap = own - load(crowd, c * rows + i, n)
+                square += gap * gap
+                running += own
+                digest += running
+            store(squares, k * rows + i, n, square)
+            store(digests, k * rows + i, n, digest)
+            scatter += load(shares, k * WIDTH, WIDTH) * square
+        store(squares, members * rows + i, n, scatter)
+        store(voices, i, n, total)
+        store(strata, i, n, stratum)
+    return crowd, squares, voices, strata, digests
 
 
 @kernel
 def measure(
-    values: np.ndarray,
-    start: int,
-    roots: bool,
+    z: np.ndarray,
     heard: np.ndarray,
-    witnesses: np.ndarray,
-    dials: np.ndarray,
-    offsets: np.ndarray,
-    edges: np.ndarray,
+    crowd: np.ndarray,
+    squares: np.ndarray,
+    voices: np.ndarray,
+    peers: Peers,
     expected: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Four values for each member and row of `heard`, and each row's stratum (class, or level).
-
-    The rows begin at `start` in `values`, which are embedded, or probabilities if `roots` is set.
-    The four are the squared distance from what the witnesses imply, the witnesses' own spread, the
-    weight of those who were heard, and a digest of the output. What they imply goes to
-    `expected`, unless that is empty.
-    """
-    (members, classes, length), rows = values.shape, heard.shape[1]
-    found, strata = lines(4 * members, rows).reshape(4, members, rows), np.empty(rows, np.int32)
-    size, steady = members * classes, same_on_all_rows(heard)
-    z, crowd, weights = shelf(2 * size), shelf(classes), shelf(7 * members)
-    for d in range(size):
-        put(z, d, _fetch(values, d * length + start, rows, roots))
-    here, voices = 0, fill(0)
-    for i in range(0, rows, WIDTH):
-        n, top, stratum = rows - i, fill(0), fill(0)
-        if i == 0 or not steady:
-            voices = _hear(heard, i, witnesses, dials, weights)
-        for c in range(classes):
-            total = fill(0)
-            for k in range(members):
-                total += get(weights, 7 * k + 5) * get(z, here + k * classes + c)
-            put(crowd, c, total)
-            stratum, top = if_above(total, top, c, stratum), larger(total, top)
-        for edge in edges:
-            stratum += if_above(get(crowd, 0), edge * voices, 1, 0)
-        store(strata, i, n, stratum)
-        for k in range(members):
-            j0, j1 = here + witnesses[k, 0] * classes, here + witnesses[k, 1] * classes
-            j2, j3 = here + witnesses[k, 2] * classes, here + witnesses[k, 3] * classes
-            w0, w1, w2 = get(weights, 7 * k), get(weights, 7 * k + 1), get(weights, 7 * k + 2)
-            w3, rest = get(weights, 7 * k + 3), get(weights, 7 * k + 4)
-            voice = get(weights, 7 * k + 5)
-            bend, low, high = dials[k, SLOPE] - f32(1), dials[k, LOW], dials[k, HIGH]
-            distance = s0 = s1 = s2 = s3 = running = digest = fill(0)
-            for c in range(classes):
-                d = k * classes + c
-                # The next tile is fetched here, where the arithmetic hides its wait and its roots.
-                ahead = d * length + start + i + WIDTH
-                put(z, size - here + d, _fetch(values, ahead, n - WIDTH, roots))
-                prefetch(values, ahead + WIDTH)
-                own, z0, z1 = get(z, here + d), get(z, j0 + c), get(z, j1 + c)
-                z2, z3 = get(z, j2 + c), get(z, j3 + c)
-                m = w0 * z0 + w1 * z1 + w2 * z2 + w3 * z3 + rest * (get(crowd, c) - voice * own)
-                z0, z1, z2, z3 = z0 - m, z1 - m, z2 - m, z3 - m
-                s0, s1, s2, s3 = s0 + z0 * z0, s1 + z1 * z1, s2 + z2 * z2, s3 + z3 * z3
-                # The member's slope holds in the fitted range; past it, members move together.
-                m += entry(offsets, d) + bend * smaller(larger(m, low), high)
-                distance += (own - m) * (own - m)
-                running += own
-                digest += running
-                if expected.size:
-                    store(expected, d * rows + i, n, m)
-            store(found, k * rows + i, n, distance)
-            store(found, (members + k) * rows + i, n, w0 * s0 + w1 * s1 + w2 * s2 + w3 * s3)
-            store(found, (2 * members + k) * rows + i, n, get(weights, 7 * k + 6))
-            store(found, (3 * members + k) * rows + i, n, digest)
-        here = size - here
-    return found, strata
-
-
-@kernel
-def grade(
-    found: np.ndarray,
-    stratum: np.ndarray,
-    answered: np.ndarray,
-    dials: np.ndarray,
-    scales: np.ndarray,
-    state: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each distance over what is excused, as a bin; and the trusted members' average weather.
-
-    A member's weather is its witnesses' recent spread over their usual one. Hard or shifted rows
-    raise it, and so does a broken witness, but the member's own fault does not.
-    """
-    (_, members, rows), strata = found.shape, scales.shape[2]
-    bins, storm = np.empty((members, rows), np.uint8), np.zeros(rows, f32)
-    unrest, weather = lines(4, rows), lines(4, rows)
-    weather[members:] = 0
-    recent, fade, trusted = np.zeros(4, f32), f32(7 / 8), 0
+    """Each member's squared distance from what its peers imply, and the peers' own spread.
+    What they imply goes to `expected`, unless that is empty."""
+    members, channels, rows = z.shape
+    distance = lines(members + 1, rows)
+    spread = lines(members + 1, rows)
+    steady = same_on_all_rows(heard)
+    size = channels * rows
+    w0 = w1 = w2 = w3 = rest = voice = cover = fill(0)
     for k in range(members):
-        trusted += dials[k, VOICE] > 0
-    for first in range(0, members, 4):  # four running averages hide each other's latency
-        for k in range(first, min(first + 4, members)):
-            recent[k - first] = state[k, WEATHER]
-            for i in range(0, rows, WIDTH):
-                n, at = rows - i, (k - first) * rows + i
-                spread = load(found, (members + k) * rows + i, n)
-                spread *= take(scales, (2 * k + 1) * strata, strata, load(stratum, i, n))
-                store(unrest, at, n, spread)
-                # The small constant keeps calm weather clear of subnormal numbers, which are slow.
-                store(weather, at, n, smaller(spread, 100) * (1 / 8) + 1e-12)
-        a, b, c, d = recent[0], recent[1], recent[2], recent[3]
-        for i in range(rows):
-            a = weather[0, i] = a * fade + weather[0, i]
-            b = weather[1, i] = b * fade + weather[1, i]
-            c = weather[2, i] = c * fade + weather[2, i]
-            d = weather[3, i] = d * fade + weather[3, i]
-        for k in range(first, min(first + 4, members)):
-            state[k, WEATHER] = weather[k - first, rows - 1] if rows else state[k, WEATHER]
-            steady, least = dials[k, STEADY], dials[k, COVER]
-            share = f32(1 / trusted if dials[k, VOICE] > 0 else 0)
-            for i in range(0, rows, WIDTH):
-                n, at, mine = rows - i, (k - first) * rows + i, k * rows + i
-                per_distance = take(scales, 2 * k * strata, strata, load(stratum, i, n))
-                ratio, now = load(found, mine, n) * per_distance + FLOOR, load(weather, at, n)
-                excused = steady * larger(now, 1) + (f32(1) - steady) * load(unrest, at, n)
-                place = smaller(larger(high_bits(ratio / excused, 22) - FIRST_BIN, 1), BINS - 1)
-                place = if_above(load(found, 2 * members * rows + mine, n), least, place, 0)
-                store(bins, mine, n, place * load(answered, mine, n))
-                store(storm, i, n, load(storm, i, n) + share * now)
-    return bins, storm
+        j0, j1, j2, j3 = peers.nearest[k]
+        extra_slope = peers.slopes[k] - np.float32(1)
+        quorum = peers.quorum[k]
+        for i in range(0, rows, WIDTH):
+            n = rows - i
+            if i == 0 or not steady:
+                w0 = load(heard, j0 * rows + i, n) * peers.weights[k, 0]
+                w1 = load(heard, j1 * rows + i, n) * peers.weights[k, 1]
+                w2 = load(heard, j2 * rows + i, n) * peers.weights[k, 2]
+                w3 = load(heard, j3 * rows + i, n) * peers.weights[k, 3]
+                voice = load(heard, k * rows + i, n) * peers.voices[k]
+                others = load(voices, i, n) - voice
+                rest = if_above(others, 1000 * TINY, CROWD_WEIGHT, 0)
+                cover = w0 + w1 + w2 + w3 + rest
+                per_cover = 1 / larger(cover, TINY)
+                w0, w1, w2, w3 = w0 * per_cover, w1 * per_cover, w2 * per_cover, w3 * per_cover
+                rest *= per_cover / larger(others, TINY)
+            # All is measured from the crowd's mean, so the rest of the crowd lies opposite to k.
+            away = rest * voice
+            total = length = fill(0)
+            for c in range(channels):
+                place = c * rows + i
+                mean = load(crowd, place, n)
+                own = load(z, k * size + place, n)
+                step = w0 * (load(z, j0 * size + place, n) - mean) - away * (own - mean)
+                step += w1 * (load(z, j1 * size + place, n) - mean)
+                step += w2 * (load(z, j2 * size + place, n) - mean)
+                step += w3 * (load(z, j3 * size + place, n) - mean)
+                length += step * step
+                implied = mean + step
+                inside = smaller(larger(implied, peers.low), peers.high)
+                implied += extra_slope * inside + entry(peers.offsets, k * channels + c)
+                total += (own - implied) * (own - implied)
+                if expected.size:
+                    store(expected, k * size + place, n, implied)
+            moment = rest * load(squares, members * rows + i, n)
+            moment -= away * load(squares, k * rows + i, n)
+            moment += w0 * load(squares, j0 * rows + i, n) + w1 * load(squares, j1 * rows + i, n)
+            moment += w2 * load(squares, j2 * rows + i, n) + w3 * load(squares, j3 * rows + i, n)
+            store(distance, k * rows + i, n, if_above(cover, quorum, total, UNJUDGED))
+            store(spread, k * rows + i, n, larger(moment - length, 0))
+    quorum = peers.quorum[members]
+    for i in range(0, rows, WIDTH):
+        n = rows - i
+        cover = load(voices, i, n)
+        total = load(squares, members * rows + i, n) / larger(cover, TINY)
+        store(distance, members * rows + i, n, if_above(cover, quorum, total, UNJUDGED))
+        store(spread, members * rows + i, n, fill(0))
+    return distance, spread

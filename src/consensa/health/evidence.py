@@ -1,133 +1,265 @@
-"""What a stream has shown so far."""
+"""Add up the evidence that a member has changed, and stop at the first alarm.
 
-from dataclasses import dataclass, replace
+Each row gives a step: the log-likelihood ratio of a change against none. The evidence is Page's
+cumulative sum of the steps, which never falls below zero ("Continuous inspection schemes"). Each
+member has two such sums: one for its distance from its peers, and one for silence and repeats.
+Steps are multiples of a power of two, so that sums are exact however the rows are cut.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from consensa.health import layout
-from consensa.health.audit import Audit
-from consensa.health.baseline import Baseline
-from consensa.health.calibration import calibrate
-from consensa.health.cases import CLEAR, DISPUTE, STAGES, Case, Health
-from consensa.health.gauge import fresh_state
-from consensa.health.inquiry import Inquiry
+from consensa._simd.jit import helper, kernel
+from consensa._simd.lanes import (
+    WIDTH,
+    absolute,
+    any_above,
+    fill,
+    high_bits,
+    if_above,
+    larger,
+    last,
+    running_min,
+    running_sum,
+    smaller,
+)
+from consensa._simd.tiles import entry, lines, load, store, take
+from consensa.health.distance import Peers, centre, measure
+from consensa.health.outliers import Limits, mask_outliers
+from consensa.health.units import Units, embed
 
-WINDOW = 256  # the most rows that an inquiry reads
-NEVER = 2**62
+ALARM = 12.5  # nats: healthy rows that are independent get there once in over 250,000
+RESET = 1024.0  # a step that outweighs any evidence
+GRAIN = 1 / 64  # of a step
+DISTANCE, OUTPUT, DIGEST = range(3)  # a stream's state: the two sums, and the last output's digest
+# A distance over what is excused falls in a bin of half an octave. Two bins stand for no distance.
+BINS = 32
+NO_EVIDENCE, INVALID, FIRST_BIN = range(3)
+USUAL_BIN = 12  # where a distance is just what is excused
+FLOOR = 0.1  # distances under this share of the usual one are all alike
+CHUNK = 16_384  # values that are scanned at a time, so that the arrays stay in cache
 
 
-@dataclass(frozen=True)
-class Storm:
-    """A spell in which the trusted members disagree more than they ever did at fitting."""
+class Scales(NamedTuple):
+    """What is usual, for each line and stratum."""
 
-    since: int
-    due: int  # the row of the next review
-    split: bool  # most members have changed, so all are suspect
+    per_distance: np.ndarray
+    per_spread: np.ndarray
+    steady: np.ndarray  # the part of the usual distance that the peers' spread does not foretell
+    foretold: np.ndarray  # and the part that it does
 
 
-class Evidence:
-    """Attributes are replaced and never changed, so a shallow copy is a snapshot."""
+class Rules(NamedTuple):
+    """What counts as evidence, given each member's present stage."""
 
-    def __init__(self, reference: Baseline, classes: list[str], protected: np.ndarray) -> None:
-        self.protected = protected  # never left out for disagreeing
-        self.reference, self.classes = reference, classes
-        self.sorted_until = 0  # while rows come sorted: when to look again
-        self.size = len(reference.units)
-        self.rows, self.state = 0, fresh_state(self.size)
-        self.recent: tuple[tuple[np.ndarray, np.ndarray], ...] = ()  # outputs, and who answered
-        self.audit = Audit.empty(reference)
-        self.late, self.outdated = self.state, False  # the same filter, over labelled rows
-        self.storm: Storm | None = None
-        self.cases: dict[int, Case] = {}
-        self.trusted = np.ones(self.size, bool)
-        self.strict = calibrate(reference, self.trusted)
-        self.file({})
+    tables: np.ndarray  # (lines, BINS): the step of each bin
+    silent: np.ndarray  # the step of no answer
+    repeated: np.ndarray  # of the last answer again, on another row; 0 where that is no news
+    fresh: np.ndarray  # of any other answer
+    least_move: float  # of a digest, for a row to be another row
+    thresholds: np.ndarray  # (2, lines)
+    usable: np.ndarray
+    audible: np.ndarray  # the members whose moves show that a row is another row
+    leeway: np.ndarray  # see `mask_outliers`
 
-    def health(self) -> list[Health]:
-        disputes = [case.since for case in self.cases.values() if case.stage == "disputed"]
-        if self.storm is not None and self.storm.split:
-            disputes.append(self.storm.since)
-        found = [Health("suspect", DISPUTE, min(disputes)) if disputes else Health()] * self.size
-        for k, case in self.cases.items():
-            if case.stage != "vouched":
-                found[k] = Health(STAGES[case.stage].status, case.reason, case.since)
-        return found
 
-    def odds(self) -> np.ndarray:
-        """That each member is broken, in any way."""
-        return self.state[:, : layout.WEATHER].sum(1)
+@kernel
+def grade(
+    distance: np.ndarray,
+    spread: np.ndarray,
+    strata: np.ndarray,
+    answered: np.ndarray,
+    scales: Scales,
+    tables: np.ndarray,
+) -> np.ndarray:
+    """Look up each distance in its line's table. It is excused by what is usual in that stratum,
+    and by the peers' spread: a hard row makes everyone disagree, and a fault singles one out."""
+    count, rows = distance.shape
+    width = scales.per_distance.shape[1]
+    steps = lines(count, rows)
+    for k in range(count):
+        steady = scales.steady[k]
+        foretold = scales.foretold[k]
+        for i in range(0, rows, WIDTH):
+            n = rows - i
+            stratum = load(strata, i, n)
+            own = load(distance, k * rows + i, n)
+            ratio = own * take(scales.per_distance, k * width, width, stratum) + FLOOR
+            unrest = load(spread, k * rows + i, n) * take(
+                scales.per_spread, k * width, width, stratum
+            )
+            half_octaves = high_bits(ratio / (steady + foretold * unrest), 22) - 2 * 127
+            place = smaller(larger(half_octaves + USUAL_BIN, FIRST_BIN), BINS - 1)
+            place = if_above(0, own, NO_EVIDENCE, place)
+            if k < len(answered):
+                place *= load(answered, k * rows + i, n)
+            store(steps, k * rows + i, n, take(tables, k * BINS, BINS, place))
+    return steps
 
-    def weather(self) -> float:
-        return float(self.state[self.trusted, layout.WEATHER].sum() / max(self.trusted.sum(), 1))
 
-    def at(self, *stages: str) -> list[int]:
-        return [k for k, case in self.cases.items() if case.stage in stages]
+@kernel
+def accumulate(steps: np.ndarray, evidence: np.ndarray, thresholds: np.ndarray) -> int:
+    """Turn steps into the evidence after each row. Returns the first row on which some line passes
+    its threshold, or the number of rows."""
+    count, rows = steps.shape
+    alarm = rows
+    for k in range(count):
+        level = peak = fill(evidence[k])
+        for i in range(0, rows, WIDTH):
+            sums = running_sum(load(steps, k * rows + i, rows - i))
+            path = sums + larger(level, 0 - running_min(sums))
+            store(steps, k * rows + i, rows - i, path)
+            peak = larger(peak, path)
+            level = last(path)
+        if any_above(peak, thresholds[k]):
+            for i in range(alarm):
+                if steps[k, i] > thresholds[k]:
+                    alarm = i
+                    break
+    return alarm
 
-    def file(self, changes: dict[int, Case | None]) -> None:
-        """Open, change or close cases, and bring all that follows from them up to date."""
-        for k, case in changes.items():
-            plain = self.state[k, layout.STUCK : layout.WEATHER].max() > 1
-            if case and self.protected[k] and not plain and case.stage not in ("barred", "vouched"):
-                due = max(case.due, self.rows + 20)
-                changes[k] = Case("held", case.since, "it disagrees with the others", due)
-        cases = sorted({**self.cases, **changes}.items())
-        self.cases = {k: case for k, case in cases if case is not None}
-        self.repairs = {k: case.repair for k, case in self.cases.items() if case.repair}
-        stages = [CLEAR] * self.size
-        for k, case in self.cases.items():
-            stages[k] = STAGES[case.stage]
-        self.usable = np.array([stage.used for stage in stages])
-        self.bands = np.array([(stage.low, stage.high) for stage in stages], float)
-        trusted = np.array([stage.trusted for stage in stages])
-        if (trusted != self.trusted).any():
-            self.trusted, self.strict = trusted, calibrate(self.reference, trusted)
-        self.gauge = self.strict.lenient() if self.sorted_until else self.strict
-        dues = [case.due for case in self.cases.values()] + [self.storm.due if self.storm else 0]
-        dues.append(self.sorted_until)
-        self.due = min((due for due in dues if due > self.rows), default=NEVER)
-        # Under four members there is no minority of several to look for.
-        self.storm_limit = np.inf if self.storm or trusted.sum() < 4 else self.gauge.storm
 
-    def wipe(self, k: int, odds: float = 0.0) -> None:
-        self.state = self.state.copy()
-        self.state[k] = fresh_state(1, self.rows)[0]
-        self.state[k, : layout.STUCK] = odds
+def path(steps: np.ndarray) -> np.ndarray:
+    """The evidence after each row, (lines, rows), from none."""
+    found = np.array(steps, np.float32, order="C")
+    accumulate(found, np.zeros(len(found), np.float32), np.full(len(found), np.inf, np.float32))
+    return found
 
-    def repaired(self, raw: np.ndarray) -> np.ndarray:
-        block = raw.copy()
-        for k, repair in self.repairs.items():
-            block[k] = repair.apply(raw[k])
-        return block
 
-    def remember(self, raw: np.ndarray, answered: np.ndarray, start: int, stop: int) -> None:
-        if stop - start < answered.shape[1]:
-            raw, answered = raw[..., start:stop], answered[:, start:stop]
-        self.recent = (*(self.recent if stop - start < WINDOW else ()), (raw, answered))
-        if len(self.recent) > 64:
-            self.recent = (self.window(),)
+@helper
+def _uneventful(digests: np.ndarray, before: np.ndarray, given: np.ndarray, rules: Rules) -> bool:
+    """Whether every answer is a fresh one that wipes the evidence of silence and repeats."""
+    members, rows = digests.shape
+    eventful = False
+    for k in range(members):
+        line = digests[k]
+        later = line[1:]
+        answers = given[k]
+        eventful |= rules.fresh[k] > 0
+        if rules.fresh[k]:
+            for i in range(rows):
+                eventful |= not answers[i]
+        if rules.repeated[k]:
+            eventful |= line[0] == before[k]
+            for i in range(rows - 1):
+                eventful |= later[i] == line[i]
+    return not eventful
 
-    def window(self, rows: int = WINDOW) -> tuple[np.ndarray, np.ndarray]:
-        rows = min(max(rows, 1), WINDOW)
-        # Only the first part can be longer than the window.
-        raw, answered = (
-            np.concatenate([first[..., -rows:], *rest], -1)[..., -rows:].copy()
-            for first, *rest in zip(*self.recent, strict=True)
-        )
-        return raw, answered
 
-    @property
-    def saved_window(self) -> tuple[tuple[np.ndarray, np.ndarray], ...]:
-        return (self.window(),) if self.recent else ()
+@kernel
+def output_steps(
+    digests: np.ndarray, before: np.ndarray, answered: np.ndarray, silent: np.ndarray, rules: Rules
+) -> np.ndarray:
+    """The steps that each member's own outputs give. They need no peers, and so no majority."""
+    members, rows = digests.shape
+    steps = lines(members, rows)
+    for k in range(members):
+        move = steps[k]
+        line = digests[k]
+        later = move[1:]
+        move[0] = line[0] - before[k]
+        for i in range(rows - 1):
+            later[i] = line[i + 1] - line[i]
+    for i in range(0, rows, WIDTH):
+        n = rows - i
+        largest = anyone = fill(0)
+        for k in range(members):
+            on = load(answered, k * rows + i, n)
+            move = absolute(load(steps, k * rows + i, n))
+            largest = larger(largest, move * on * entry(rules.audible, k))
+            anyone = larger(anyone, on)
+        for k in range(members):
+            step = fill(rules.fresh[k])
+            if rules.repeated[k]:
+                repeat = if_above(largest, rules.least_move, rules.repeated[k], 0)
+                step = if_above(absolute(load(steps, k * rows + i, n)), 0, step, repeat)
+            step *= load(answered, k * rows + i, n)
+            step += anyone * load(silent, k * rows + i, n) * rules.silent[k]
+            store(steps, k * rows + i, n, step)
+    return steps
 
-    def inquire(self, rows: int) -> Inquiry:
-        raw, answered = self.window(rows)
-        block, first_row = self.repaired(raw), self.rows - answered.shape[1]
-        return Inquiry(self.reference, self.gauge, raw, block, answered, self.usable, first_row)
 
-    def forget(self, k: int) -> None:
-        """Drop all that is known about a member."""
-        others = np.arange(self.size) != k
-        self.recent = tuple((raw, answered & others[:, None]) for raw, answered in self.recent)
-        self.audit = replace(self.audit, sums=self.audit.sums * others)
-        self.wipe(k)
-        self.file({k: None})
+@kernel
+def scan(
+    block: np.ndarray,
+    answered: np.ndarray,
+    given: np.ndarray,
+    asked: np.ndarray,
+    fair: np.ndarray,
+    start: int,
+    stop: int,
+    units: Units,
+    limits: Limits,
+    peers: Peers,
+    scales: Scales,
+    rules: Rules,
+    state: np.ndarray,
+    used: np.ndarray,
+) -> tuple[int, bool, bool]:
+    """Advance `state` over some rows of a block, and say in `used` whom to use on them.
+
+    `given` is `answered` with the invalid answers. `asked` and `fair` are empty if all true.
+    Returns the row after the last one scanned; whether that one raised an alarm; and whether every
+    member was used on every row.
+    """
+    members, classes, _ = block.shape
+    chunk = (CHUNK // (WIDTH * members * classes) | 3) * WIDTH
+    no_array = np.empty((0, 0, 0), np.float32)
+    whole = True
+    for first in range(start, stop, chunk):
+        rows = min(chunk, stop - first)
+        present = np.empty((members, rows), np.bool_)
+        heard = np.empty((members, rows), np.bool_)
+        for k in range(members):
+            source, own, chosen, usable = answered[k, first:], present[k], heard[k], rules.usable[k]
+            for i in range(rows):
+                own[i] = source[i]
+                chosen[i] = source[i] & usable
+        z = embed(block, first, first + rows, units)
+        if classes == 1:
+            mask_outliers(z, heard, units, limits, rules.leeway)
+        for k in range(members):
+            chosen, line = heard[k], used[k, first:]
+            for i in range(rows):
+                line[i] = chosen[i]
+                whole &= chosen[i]
+
+        crowd, squares, voices, strata, digests = centre(z, heard, peers)
+        distance, spread = measure(z, heard, crowd, squares, voices, peers, no_array)
+        steps = grade(distance, spread, strata, present, scales, rules.tables)
+        for k in range(0 if whole else members):  # a wild answer that has no peers is as invalid
+            source, chosen, line = (
+                given[k, first:],
+                heard[k] if rules.usable[k] else present[k],
+                steps[k],
+            )
+            invalid = rules.tables[k, INVALID]
+            for i in range(rows):
+                line[i] += invalid * (source[i] & ~chosen[i] & (line[i] == 0))
+        for k in range(members + 1 if fair.size else 0):
+            for i in range(rows):
+                steps[k, i] *= fair[first + i]
+        alarm = accumulate(steps, state[DISTANCE], rules.thresholds[DISTANCE])
+
+        if _uneventful(digests, state[DIGEST], present, rules):
+            state[OUTPUT] = 0
+        else:
+            silent = heard  # which has been used
+            for k in range(members):
+                source, chosen = given[k, first:], silent[k]
+                for i in range(rows):
+                    chosen[i] = not source[i]
+                for i in range(rows if asked.size else 0):
+                    chosen[i] &= asked[k, first + i]
+            own_steps = output_steps(digests, state[DIGEST], present, silent, rules)
+            alarm = min(alarm, accumulate(own_steps, state[OUTPUT], rules.thresholds[OUTPUT]))
+            for k in range(members):
+                state[OUTPUT, k] = own_steps[k, min(alarm, rows - 1)]
+        for k in range(members + 1):
+            state[DISTANCE, k] = steps[k, min(alarm, rows - 1)]
+        for k in range(members):
+            state[DIGEST, k] = digests[k, min(alarm, rows - 1)]
+        if alarm < rows:
+            return first + alarm + 1, True, whole
+    return stop, False, whole

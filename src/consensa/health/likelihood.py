@@ -1,36 +1,43 @@
-"""How much a graded distance says for each kind of fault: tables of likelihood ratios."""
+"""What each bin of distances says: likelihood ratios, and the steps that follow from them."""
 
 import numpy as np
 
-from consensa.health.layout import BINS
+from consensa.health.evidence import BINS, FIRST_BIN, GRAIN, INVALID
 
-FLAKY_SHARE = 0.12  # of a flaky member's rows, those that are bad
-MOST_EVIDENCE = 3e4  # from one row, so that one row alone never changes a status
-MOST_PATIENCE = 24
+BAD_SHARE = 0.25  # of a broken member's rows; assuming few catches a flaky member and a dead one
+LEAST_RATIO = 0.02  # one good row never outweighs much
+MOST_RATIO = 3e4  # one bad row alone never raises an alarm
+UNHEARD_OF = 1e3  # a ratio that no healthy member's bad spell reaches
+INVALID_STEP = 2.5  # five invalid answers in a row raise one
+TAIL_DECAY = 0.5  # from bin to bin, of the chance that is given to distances never seen
+LEAST_TAIL = 0.01  # the share of rows that is spread out so, and more if rows are few
 
 _GAPS = np.abs(np.arange(BINS) - np.arange(BINS)[:, None])
 
 
-def ratios(healthy: np.ndarray, unrelated: np.ndarray, far: np.ndarray) -> np.ndarray:
-    """(members, bins, 2), from the bins of healthy rows and of two simulated faults."""
-    rows, counts = healthy.shape[1], _count(healthy)
+def likelihood_ratios(healthy: np.ndarray, *faults: np.ndarray) -> np.ndarray:
+    """(lines, BINS), from the bins of healthy rows and of the same rows under simulated faults."""
+    rows = healthy.shape[1]
     near = np.exp(-0.5 * (_GAPS / max(0.7, 4 * rows**-0.25)) ** 2)
-    smoother = near / near.sum(1, keepdims=True) + (0.01 + 2 / rows) * np.exp(-0.7 * _GAPS)
+    tail = (LEAST_TAIL + 2 / rows) * TAIL_DECAY**_GAPS
+    smoother = near / near.sum(1, keepdims=True) + tail
+    counts = _count(healthy)
     # The few furthest rows say only roughly how far the next ones will be.
-    share_above = counts[:, ::-1].cumsum(1)[:, ::-1] / np.maximum(counts.sum(1, keepdims=True), 1)
-    rare = counts * (share_above < 0.01 + 3 / rows)
-    well = _normal(counts @ smoother + rare @ (0.15 * np.exp(-0.4 * _GAPS)))
-    return np.stack([_rising(_normal(_count(b) @ smoother), well) for b in (unrelated, far)], -1)
+    share_above = _shares(counts)[:, ::-1].cumsum(1)[:, ::-1]
+    furthest = counts * (share_above < LEAST_TAIL + 3 / rows)
+    well = _shares(counts @ smoother + 0.15 * furthest @ TAIL_DECAY ** (_GAPS * 0.6))
+    faulty = np.mean([_shares(_count(bins) @ smoother) for bins in faults], axis=0)
+    return _rising(faulty, well).clip(LEAST_RATIO, MOST_RATIO)
 
 
 def _count(bins: np.ndarray) -> np.ndarray:
     cells = bins + BINS * np.arange(len(bins))[:, None]
     counts = np.bincount(cells.ravel(), minlength=len(bins) * BINS).reshape(-1, BINS)
-    counts[:, 0] = 0
+    counts[:, :FIRST_BIN] = 0
     return counts
 
 
-def _normal(counts: np.ndarray) -> np.ndarray:
+def _shares(counts: np.ndarray) -> np.ndarray:
     return (counts + 1e-9) / (counts + 1e-9).sum(1, keepdims=True)
 
 
@@ -43,26 +50,23 @@ def _rising(faulty: np.ndarray, well: np.ndarray) -> np.ndarray:
     return (lowest_after * upper).max(1)
 
 
-def novelty(residuals: np.ndarray) -> np.ndarray:
-    """How much of a row's evidence is new, given that a forecaster's errors run on."""
-    lagged = np.einsum("kcn,kcn->k", residuals[..., 1:], residuals[..., :-1])
-    carried = (lagged / (np.einsum("kcn,kcn->k", residuals, residuals) + 1e-30)).clip(0, 1) ** 2
-    return np.maximum((1 - carried) / (1 + carried), 0.3)
+def tolerating(ratios: np.ndarray, allowance: np.ndarray | int) -> np.ndarray:
+    """The ratios if each line's distances may be so many bins longer."""
+    places = np.maximum(np.arange(BINS) - np.reshape(allowance, (-1, 1)), FIRST_BIN)
+    return np.take_along_axis(ratios, places, 1)
 
 
-def tables(
-    ratios: np.ndarray, shift: np.ndarray, novelty: np.ndarray, patience: np.ndarray
-) -> np.ndarray:
-    """(members, bins, 4): flaky, unrelated, far, and padding. A zero is no evidence.
+def steps(ratios: np.ndarray, independence: np.ndarray, share: float = BAD_SHARE) -> np.ndarray:
+    """Each bin's evidence that a `share` of the rows is bad. Where errors run on from row to row,
+    only the `independence` of a bad row is news, and good rows count somewhat more."""
+    found = np.log1p(share * (ratios - 1))
+    news = independence[:, None] ** np.where(found > 0, 1, 0.5)
+    found *= np.where(ratios > UNHEARD_OF, 1, news)
+    found[:, :FIRST_BIN] = 0
+    found[:, INVALID] = INVALID_STEP
+    return exact(found)
 
-    The first steps of patience tolerate a longer distance, as `shift` does. Later ones ask for a
-    longer spell, so that a member that misbehaved at fitting can still be caught.
-    """
-    places = np.arange(BINS) - (shift + np.minimum(patience, 4))[:, None]
-    ratios = np.take_along_axis(ratios, np.maximum(places, 1)[..., None], 1)
-    flaky = 1 - FLAKY_SHARE + FLAKY_SHARE * ratios.mean(2, keepdims=True).clip(0, MOST_EVIDENCE)
-    ratios = (0.98 * np.concatenate([flaky, ratios], 2)).clip(0.02, MOST_EVIDENCE)
-    power = novelty * 0.7 ** np.maximum(patience - 4, 0)
-    padded = np.zeros((len(ratios), BINS, 4), np.float32)
-    padded[:, 1:, :3] = np.minimum(ratios, ratios ** power[:, None, None])[:, 1:]
-    return padded
+
+def exact(steps: np.ndarray) -> np.ndarray:
+    """Rounded down, so that a step that says nothing lets the evidence fade."""
+    return (np.floor(steps / GRAIN) * GRAIN).astype(np.float32)

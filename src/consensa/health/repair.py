@@ -1,9 +1,15 @@
-"""Faults that can be undone: new units, an offset, swapped classes, a lean towards some classes."""
+"""Faults that can be undone: new units, an offset, swapped classes, percentages, a lean."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+
+SUM_SLACK = 1e-3  # of valid probabilities, which the panel has made to add up to one
+ROWS_TO_SWAP = 3  # for each class that a swap moves
+ROWS_TO_LEAN = 6  # for each class
+STAYING = 0.2  # in rows of full agreement: a class stays where it is unless the rows say otherwise
+LEAN_ROUNDS = 15  # of proportional fitting
 
 
 @dataclass(frozen=True)
@@ -12,67 +18,92 @@ class Repair:
 
     order: np.ndarray
     scale: np.ndarray
-    offset: float
+    offset: np.ndarray
     reason: str
 
     def apply(self, output: np.ndarray) -> np.ndarray:
         """`output` is (classes, rows)."""
-        fixed = output[self.order] * self.scale[:, None] + self.offset
-        return fixed / (sum(fixed) + 1e-300) if len(fixed) > 1 else fixed
+        with np.errstate(all="ignore"):  # it may hold invalid answers
+            fixed = output[self.order] * self.scale[:, None] + self.offset[:, None]
+            return fixed / np.abs(sum(fixed)) if len(fixed) > 1 else fixed
+
+    @property
+    def recodes(self) -> bool:
+        """Whether it only reads the same probabilities differently. No drift looks like that."""
+        return len(self.scale) > 1 and np.ptp(self.scale) == 0
+
+    @property
+    def exact(self) -> bool:
+        """Whether it undoes a change of format. An offset or a lean could be a real shift."""
+        return self.recodes or (len(self.scale) == 1 and self.scale[0] != 1)
 
 
-def for_numbers(output: np.ndarray, expected: np.ndarray, usual: float) -> Iterator[Repair]:
-    """Candidates, the simplest first. `usual` is a healthy member's squared distance."""
-    (own,), (goal,), keep = output, expected, np.zeros(1, int)
-    offset = float(np.mean(goal - own))
-    yield Repair(keep, np.ones(1), offset, f"its answers are off by {-offset:.3g}")
-    if not own.std() > 0 or not goal.std() > 0:
+def valid(output: np.ndarray) -> np.ndarray:
+    """Which answers in (..., classes, rows) are numbers, or probabilities."""
+    if output.shape[-2] == 1:
+        return np.isfinite(output[..., 0, :])
+    with np.errstate(invalid="ignore"):
+        return (np.abs(output.sum(-2) - 1) < SUM_SLACK) & (output.min(-2) >= 0)
+
+
+def is_rounded(probabilities: np.ndarray) -> bool:
+    return bool(((probabilities == 0) | (probabilities == 1)).all())
+
+
+def for_numbers(own: np.ndarray, goal: np.ndarray, weight: np.ndarray) -> Iterator[Repair]:
+    """Candidates that bring `own` to `goal`, the simplest first. `weight` is one over a healthy
+    member's squared distance on each row."""
+
+    def mean(values: np.ndarray) -> float:
+        return float(np.average(values, weights=weight))
+
+    def line(scale: float, offset: float, reason: str) -> Repair:
+        return Repair(np.zeros(1, int), np.array([scale]), np.array([offset]), reason)
+
+    offset = mean(goal - own)
+    yield line(1, offset, f"its answers are off by {-offset:.3g}")
+    covariance = mean((own - mean(own)) * (goal - mean(goal)))
+    if not abs(covariance) > 0:
         return
-    correlation = np.corrcoef(own, goal)[0, 1]
-    if not _follows(np.sign(correlation) * output, expected, usual):
-        return
-    scale = np.sign(correlation) * np.sqrt((np.mean(goal**2) + usual) / np.mean(own**2))
-    yield Repair(
-        keep, np.array([scale]), 0.0, f"its answers are {1 / scale:.3g} times their old size"
-    )
-    scale = correlation * goal.std() / own.std() / correlation**2
-    offset = float(goal.mean() - scale * own.mean())
+    scale = np.sign(covariance) * np.sqrt((mean(goal**2) + 1 / weight.mean()) / mean(own**2))
+    yield line(scale, 0, f"its answers are {1 / scale:.3g} times their old size")
+    # The noise is the member's, so it is regressed on its peers and not the other way round.
+    scale = mean((goal - mean(goal)) ** 2) / covariance
+    offset = mean(goal) - scale * mean(own)
     reason = f"its units changed, to {1 / scale:.3g} times the old value {-offset / scale:+.3g}"
-    yield Repair(keep, np.array([scale]), offset, reason)
+    yield line(scale, offset, reason)
 
 
-def for_classes(
-    output: np.ndarray, expected: np.ndarray, usual: float, names: list[str]
-) -> Iterator[Repair]:
-    """Candidates, the simplest first. `expected` holds square roots of probabilities."""
-    (width, rows), same = output.shape, np.arange(len(output))
+def for_percentages(output: np.ndarray) -> Iterator[Repair]:
+    """Where two classes come as one column, the other holds 1 minus the percentage."""
+    classes = len(output)
+    for offset in [np.zeros(classes), *(0.99 * np.eye(2) if classes == 2 else ())]:
+        sums = output.sum(0) / 100 + offset.sum()
+        if np.mean(np.abs(sums - 1) < 0.1) > 0.5:
+            yield Repair(np.arange(classes), np.full(classes, 0.01), offset, "it gives percentages")
+
+
+def for_classes(output: np.ndarray, goal: np.ndarray, names: list[str]) -> Iterator[Repair]:
+    """Candidates, the simplest first. `goal` holds square roots of probabilities."""
+    classes, rows = output.shape
+    same = np.arange(classes)
     roots = np.sqrt(output)
-    # A class stays where it is unless the rows say otherwise.
-    order = _match(expected @ roots.T + 0.2 * np.eye(width))
+    order = _match(goal @ roots.T + STAYING * np.eye(classes))
     moved = np.flatnonzero(order != same)
-    if len(moved) and rows >= 4 * len(moved):
+    if len(moved) and rows >= ROWS_TO_SWAP * len(moved):
         swaps = ", ".join(f"{names[order[c]]} for {names[c]}" for c in moved[:3])
         reason = f"its classes are swapped: it says {swaps}" + ", ..." * (len(moved) > 3)
-        yield Repair(order, np.ones(width), 0.0, reason)
-    if rows < 8 * width or ((output == 0) | (output == 1)).all():
+        yield Repair(order, np.ones(classes), np.zeros(classes), reason)
+    if rows < ROWS_TO_LEAN * classes or is_rounded(output):
         return
-    scale, goal = np.ones(width), np.maximum(expected.mean(1), 1e-4)
-    for _ in range(15):
-        tried, lengths = np.sqrt(scale), np.sqrt(scale @ output)
-        scale *= (goal / np.maximum(tried * (roots @ (1 / lengths)) / rows, 1e-9)).clip(0.3, 3) ** 2
+    scale = np.ones(classes)
+    wanted = np.maximum(goal.mean(1), 1e-4)
+    for _ in range(LEAN_ROUNDS):
+        found = np.sqrt(scale) * (roots @ (1 / np.sqrt(scale @ output))) / rows
+        scale *= (wanted / np.maximum(found, 1e-9)).clip(1 / 3, 3) ** 2
         scale /= scale.max()
-    leaning = roots * tried[:, None] / lengths
-    if expected.var(1).sum() > 2 * usual and _follows(leaning, expected, usual):
-        yield Repair(same, scale, 0.0, f"it leans towards class {names[scale.argmin()]}")
-
-
-def _follows(output: np.ndarray, expected: np.ndarray, usual: float) -> bool:
-    """Whether an output moves with the others about as a healthy one does. Without this check,
-    rescaling would squeeze an unrelated member to a harmless constant and call it repaired."""
-    own, goal = (values - values.mean(1, keepdims=True) for values in (output, expected))
-    correlation = (own * goal).sum() / (np.linalg.norm(own) * np.linalg.norm(goal) + 1e-300)
-    healthy = 1 / np.sqrt(1 + usual / (goal.var(1).sum() + 1e-300))
-    return bool(correlation > max(0.75 * healthy, 3 / np.sqrt(own.shape[1] + 9)))
+    reason = f"it leans towards class {names[scale.argmin()]}"
+    yield Repair(same, scale, np.zeros(classes), reason)
 
 
 def _match(scores: np.ndarray) -> np.ndarray:
@@ -89,3 +120,15 @@ def _match(scores: np.ndarray) -> np.ndarray:
             break
         order[[a, b]] = order[[b, a]]
     return order
+
+
+def mend(
+    raw: np.ndarray, given: np.ndarray, repairs: dict[int, Repair]
+) -> tuple[np.ndarray, np.ndarray]:
+    """A block with its repairs and without its invalid answers, and who answered validly."""
+    block = raw.copy()
+    for k, repair in repairs.items():
+        block[k] = repair.apply(raw[k])
+    answered = given & valid(block)
+    np.copyto(block, 0, where=~answered[:, None])
+    return block, answered

@@ -1,99 +1,127 @@
-"""The records of self-correction: what is normal, and a stream's evidence."""
+"""The records of self-correction: what is normal, and a stream's evidence. None holds a label."""
 
 from typing import Any
 
 import numpy as np
 
-from consensa.health import Baseline, Monitor, audit, crowd, layout
-from consensa.health.audit import Audit
-from consensa.health.cases import Case
+from consensa.health import Baseline, Monitor, crowd, labels
+from consensa.health.baseline import Truth
 from consensa.health.crowd import CrowdBaseline, CrowdMonitor
-from consensa.health.evidence import Storm
+from consensa.health.incidents import Incident, Stage
+from consensa.health.labels import Audit
+from consensa.health.outliers import Limits
 from consensa.health.repair import Repair
+from consensa.health.units import Units
+from consensa.health.window import Rows
 from consensa.saving.fields import (
     FLAG,
     REAL,
     TEXT,
     WHOLE,
     Array,
+    Converted,
     Each,
     Optional,
+    Plain,
     Record,
     Row,
     Scope,
+    Size,
     assign,
-    by_member,
+    require,
 )
 from consensa.saving.shared import BY_MEMBER
 
-_FILTER = Array("members", layout.STATE, finite=False)
+
+def _lines(scope: Scope) -> int:
+    """One for each member, and one for the panel as a whole."""
+    return scope["members"] + 1
+
+
+def _units(members: Size) -> Record:
+    return Record(
+        Units,
+        centre=("centre", Array(members)),
+        scale=("scale", Array(members)),
+        stretch=("stretch", REAL),
+        shift=("shift", REAL),
+    )
+
+
+def _limits(members: Size) -> Record:
+    return Record(Limits, stray=("stray", Array(members)), low=("low", REAL), high=("high", REAL))
 
 
 def _monitor(attributes: dict[str, Any], scope: Scope) -> Monitor:
     """The scope holds the monitor of a new stream."""
-    window = attributes.pop("saved_window")
+    require(set(attributes["incidents"]) <= set(range(_lines(scope))), "a member is unknown")
+    rows = attributes.pop("recent_rows")
     if scope["classes"] > 1:
-        window = tuple((raw.astype(scope["precision"]), answered) for raw, answered in window)
-    monitor = assign(scope["monitor"], attributes | {"recent": window})
+        rows = rows._replace(raw=rows.raw.astype(scope["precision"]))
+    monitor = assign(
+        scope["monitor"], attributes | {"recent": (rows,) if len(rows.numbers) else ()}
+    )
     monitor.file({})
     return monitor
 
 
+_TRUTH = Record(
+    Truth, errors=("errors", BY_MEMBER), covariances=("covariances", BY_MEMBER), far=("far", REAL)
+)
 BASELINE = Record(
     Baseline,
-    units=("units", Array("members", layout.UNITS)),
-    outputs=("z", Array("members", "classes", "rows", dtype=np.float32)),
+    units=("units", _units("members")),
+    limits=("limits", _limits("members")),
+    outputs=("values", Array("members", "classes", "rows", dtype=np.float32)),
     answered=("answered", Array("members", "rows", dtype=bool)),
-    target=("target", Array("rows", finite=False)),
     absence=("absence", BY_MEMBER),
-    distances=("distances", Array("members", "members")),
-    patience=("patience", Array("members", dtype=int)),
-    largest_spread=("storm", REAL),
+    label_statistics=("truth", _TRUTH),
+    thresholds=("thresholds", Array(2, _lines)),
 )
 _REPAIR = Record(
     Repair,
     order=("order", Array("classes", dtype=int, below="classes")),
     scale=("scale", Array("classes")),
-    offset=("offset", REAL),
+    offset=("offset", Array("classes")),
     reason=("reason", TEXT),
 )
 _INCIDENT = Record(
-    Case,
-    stage=("stage", TEXT),
+    Incident,
+    stage=("stage", Plain(Stage)),
     since=("since", WHOLE),
     reason=("reason", TEXT),
+    entered=("entered", WHOLE),
     due=("due", WHOLE),
     repair=("repair", Optional(_REPAIR)),
-    repaired_since=("repaired_since", WHOLE),
+    allowance=("allowance", WHOLE),
 )
 _AUDIT = Record(
     Audit,
-    sums=("sums", Array(len(audit.FADES), 4, "members")),
-    mean_label=("truths", Array("classes")),
+    sums=("sums", Array(labels.SUMS, "members")),
+    stride=("stride", Array(labels.SUMS, "members")),
     rows=("rows", WHOLE),
+    until=("until", WHOLE),
+    outdated=("outdated", FLAG),
 )
-_STORM = Record(Storm, since=("since", WHOLE), due=("due", WHOLE), split=("split", FLAG))
-_WINDOW = Row(
-    outputs=Array("members", "classes", "rows", finite=False),
-    answered=Array("members", "rows", dtype=bool),
+_WINDOW = Record(
+    Rows,
+    outputs=("raw", Array("members", "classes", "rows", finite=False)),
+    given=("given", Array("members", "rows", dtype=bool)),
+    numbers=("numbers", Array("rows", dtype=np.int64)),
 )
 MONITOR = Record(
     Monitor,
     _monitor,
     rows=("rows", WHOLE),
-    filter=("state", _FILTER),
-    labelled_filter=("late", _FILTER),
-    labels_outdated=("outdated", FLAG),
-    sorted_until=("sorted_until", WHOLE),
-    window=("saved_window", Each(_WINDOW)),
+    evidence=("state", Array(3, _lines, dtype=np.float32, finite=False)),
+    window=("recent_rows", _WINDOW),
     audit=("audit", _AUDIT),
-    storm=("storm", Optional(_STORM)),
-    incidents=("cases", by_member(_INCIDENT)),
+    incidents=("incidents", Converted(Each(Row(member=WHOLE, value=_INCIDENT)), dict.items, dict)),
 )
 CROWD_BASELINE = Record(
     CrowdBaseline,
-    lambda attributes, scope: CrowdBaseline(width=scope["classes"], **attributes),
-    units=("units", Array(1, layout.UNITS)),
+    units=("units", _units(1)),
+    limits=("limits", _limits(1)),
     peer_weights=("voices", BY_MEMBER),
     usual_distance=("usual", REAL),
     edges=("edges", Array(len(crowd.QUANTILES))),

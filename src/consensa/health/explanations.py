@@ -1,0 +1,209 @@
+"""Weigh "it broke" against "it knows something", for a member that strays from its peers."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from consensa._utils.order import median
+from consensa.health.baseline import ROOM, mean_over
+from consensa.health.calibration import Calibration
+from consensa.health.repair import is_rounded
+from consensa.health.window import APART, MOVED, Window
+
+SURE = 1.5  # standard errors; few, since reviews recur and a fault that is kept costs the most
+GROSS = 30  # times the excused distance, which no unusual rows account for
+HARD = 1.5  # times their usual spread, the peers find the rows harder than at fitting
+SLOPE_SLACK = 0.05  # that a healthy member's slope has beyond chance
+HALF = 0.5  # of its usual slope: below that a member has stopped seeing what its peers see
+STRAY_RATIO = 10  # the likelihood ratio from which a row counts as a stray one
+ONE_WAY = 0.8  # of the stray rows must point the same way, for a wave
+MOST_WAVE = 0.4  # of all rows; where more stray, the member no longer follows on the rest
+MOST_LEAN = 0.5  # usual distances, by which its other rows may lean the wave's way
+MOST_BIAS = 0.3  # of the squared distance of a member that knows more; the truth has no bias
+INTERMITTENT = 0.15  # a median distance under this share of the mean comes from a few rows
+ALL = slice(None)
+
+
+class Slope(NamedTuple):
+    value: float
+    error: float
+
+    @classmethod
+    def of(cls, y: np.ndarray, x: np.ndarray, independence: float = 1.0) -> "Slope":
+        """Of `y` on `x`, (classes, rows), with an error that allows for uneven scatter."""
+        x = x - x.mean(1, keepdims=True)
+        y = y - y.mean(1, keepdims=True)
+        squares = (x**2).sum() + 1e-30
+        value = (x * y).sum() / squares
+        residuals = y - value * x
+        leverage = np.minimum((x**2).sum(0) / squares, 0.9)  # one row can pull the line to itself
+        uneven = (((x * residuals).sum(0) / (1 - leverage)) ** 2).sum() / squares**2
+        return cls(value, np.sqrt(max(uneven, (residuals**2).mean() / squares) / independence))
+
+    def could_be(self, low: float, high: float = np.inf) -> bool:
+        slack = SLOPE_SLACK + SURE * self.error
+        return low - slack < self.value < high + slack
+
+
+class _AtFitting(NamedTuple):
+    slope: float  # of the member on its peers
+    truth_slope: float  # of the truth on those peers
+    reach: float  # the truth's squared distance from them, and the member's
+    variance: float  # of the peers' mean
+    rounded: bool  # whether the member's probabilities were all 0 or 1
+
+
+class Comparison:
+    """One member against its peers, on the rows of a window on which it can be judged."""
+
+    def __init__(self, window: Window, calibration: Calibration, member: int) -> None:
+        self.window = window
+        self.baseline = window.baseline
+        self.calibration = calibration
+        self.member = member
+        self.reading = window.read(calibration)
+        self.judged = self.reading.judged[member]
+        self.rows = int(self.judged.sum())
+        self.usual = calibration.usual[member]
+        self.independence = calibration.independence[member]
+        self.unrest = self.reading.unrest(calibration.scales)[member]
+        self.expected = self.reading.expected[member].compress(self.judged, 1).astype(float)
+        self.gaps = window.z[member].compress(self.judged, 1) - self.expected
+        self.distances = (self.gaps**2).sum(0)
+
+    @cached_property
+    def _bins(self) -> np.ndarray:
+        return self.reading.bins(self.calibration.scales)[self.member, self.judged]
+
+    @cached_property
+    def _sides(self) -> tuple[np.ndarray, np.ndarray]:
+        """Its values and its peers' mean, without allowing for its habits."""
+        weights = self.reading.heard * self.calibration.weights(self.member)[:, None]
+        values = self.window.values[..., self.judged]
+        return values[self.member].astype(float), mean_over(values, weights[:, self.judged])
+
+    @cached_property
+    def _slope(self) -> Slope:
+        return Slope.of(*self._sides, self.independence)
+
+    @cached_property
+    def _then(self) -> _AtFitting:
+        weights = self.calibration.weights(self.member)
+        key = "at fitting", self.member, weights.tobytes()
+        return self.baseline.recall(key, lambda: self._at_fitting(weights))
+
+    def _at_fitting(self, weights: np.ndarray) -> _AtFitting:
+        baseline = self.baseline
+        heard = baseline.answered * weights[:, None]
+        peers = mean_over(baseline.values, heard)
+        scatter = mean_over(((baseline.values - peers) ** 2).sum(1)[:, None], heard).mean()
+        rows = baseline.answered[self.member] & heard.any(0)
+        own = baseline.values[self.member][:, rows]
+        peers = peers[:, rows]
+        error = max(np.average(baseline.truth.errors, weights=weights) - scatter, 0)
+        covariance = np.average(baseline.truth.covariances, weights=weights)
+        variance = peers.var(1).sum() + 1e-30
+        reach = error + ((own - peers) ** 2).sum(0).mean()
+        return _AtFitting(
+            Slope.of(own, peers).value, covariance / variance, reach, variance, is_rounded(own)
+        )
+
+    def is_calm(self, rows: np.ndarray | slice = ALL) -> bool:
+        """Whether these rows would have raised no doubt."""
+        steps = self.calibration.steps[self.member, self._bins[rows]]
+        return bool(self.baseline.is_calm(self.member, steps[None])[0])
+
+    def is_gross(self, times: float = GROSS) -> bool:
+        strata = self.reading.strata[self.judged].astype(np.intp)
+        ratios = self.distances * self.calibration.scales.per_distance[self.member, strata]
+        return ratios.mean() > times * self.unrest
+
+    def is_unrelated(self) -> bool:
+        """Whether it has plainly stopped seeing what its peers see, in whatever units."""
+        return not self._slope.could_be(HALF * self._then.slope) and not self.keeps_in_step()
+
+    def innocent_reason(self, corroborated: bool) -> str | None:
+        """An account of its straying in which it is sound, if one fits."""
+        if self._catches_a_wave():
+            return "it strays one way on some rows, and may see something that the others miss"
+        if self._knows_more():
+            return "it strays no further than the truth does, and may be the one that is right"
+        follows = self._slope.could_be(self._then.slope / self.unrest)  # noisy peers flatten it
+        if self._rows_are_unusual() and (corroborated or follows):
+            return "it disagrees with the others, but on rows unlike those at fitting"
+        return None
+
+    def _catches_a_wave(self) -> bool:
+        """A new kind of row that it alone sees: it strays one way, no further than the truth
+        ever has, and on the other rows it follows as before. A fault strays every way."""
+        strays = self.calibration.ratios[self.member, self._bins] > STRAY_RATIO
+        if not 0 < strays.mean() < MOST_WAVE:
+            return False
+        ways = np.vstack([self.gaps, -self.gaps]) if len(self.gaps) == 1 else self.gaps
+        way = np.bincount(ways[:, strays].argmax(0)).argmax()
+        along = ways.argmax(0) == way
+        if along[strays].mean() < ONE_WAY or not self.is_calm(~along):
+            return False
+        rest = ways[way, ~strays] / np.sqrt(self.usual / len(self.gaps))
+        if rest.mean() - rest.std() / np.sqrt(len(rest)) > MOST_LEAN:
+            return False
+        own, peers = self._sides
+        saw_something = peers.var(1).sum() > self._then.variance * HALF**2
+        if saw_something and not self._slope.could_be(HALF * self._then.slope):
+            return False
+        if not self.baseline.numbers:
+            return True
+        one_fallback = strays.sum() > 1 and np.ptp(own[0, strays]) == 0
+        distance = median(np.abs(self.gaps[0, strays]))
+        return not one_fallback and distance < ROOM * self.baseline.truth.far
+
+    def _knows_more(self) -> bool:
+        """A better informed forecast is on average what its peers say, as the truth is, and lies
+        no further from them than the truth does."""
+        own, peers = self._sides
+        then = self._then
+        chance = SURE / np.sqrt(self.rows * self.independence)
+        if ((own - peers) ** 2).sum(0).mean() > then.reach * (1 + chance):
+            return False
+        if self._bias() * self.independence**2 > MOST_BIAS:
+            return False
+        if self.baseline.numbers and self._is_intermittent():
+            return False
+        halfway = (then.slope + then.truth_slope) / 2
+        low = min(then.slope, halfway)
+        # A member that has learnt more gives bolder probabilities, but not rounded ones.
+        bolder = len(own) > 1 and (then.rounded or not is_rounded(own))
+        high = np.inf if bolder else max(then.slope, then.truth_slope)
+        return self._slope.could_be(low, high) and self._slope.value > HALF * low
+
+    def _bias(self) -> float:
+        return (self.gaps.mean(1) ** 2).sum() / (self.distances.mean() + 1e-30)
+
+    def _is_intermittent(self) -> bool:
+        typical = median(self.distances)
+        return typical < min(APART * self.usual, INTERMITTENT * self.distances.mean())
+
+    def keeps_in_step(self) -> bool:
+        """Whether some line through its values would match its peers nearly as well as ever."""
+        own, peers = self._sides
+        back = Slope.of(peers, own)
+        left = (peers - back.value * own).var(1).sum() / (peers.var(1).sum() + 1e-30)
+        return left < min(
+            APART * self.usual * self.unrest / (self.expected.var(1).sum() + 1e-30), HALF
+        )
+
+    def _rows_are_unusual(self) -> bool:
+        weights = self.calibration.weights(self.member)
+        moved = self.window.moves @ weights > MOVED * weights.sum()
+        return (moved or self.unrest > HARD) and not self.is_gross()
+
+    def describe(self) -> str:
+        """The fault, for a member that is broken."""
+        if self._is_intermittent():
+            return "it fails now and then, with answers far from the others'"
+        if self._bias() > HALF:
+            return "its answers are biased, or in other units"
+        if self._slope.value < HALF * self._then.slope:
+            return "its answers no longer follow the others': noise, other classes or other rows"
+        return "it is much noisier than at fitting"
