@@ -231,7 +231,7 @@ def test_a_class_named_score_wins_over_the_suffix():
 
 @pytest.mark.parametrize(
     ("shape", "before", "after"),
-    [(confident, 1, 100), (confident, 100, 1), (scored, 1, 20)],
+    [(confident, 1, 100), (confident, 100, 1), (confident, 1, 0.05), (scored, 1, 20)],
 )
 def test_a_change_of_scale_is_seen(shape, before, after):
     (P, y), (Q, _) = beliefs(members="abcde"), beliefs(members="abcde", seed=1)

@@ -22,6 +22,9 @@ BEND_STD = 1.0  # at each knot, of the shared curve
 UNSTATED_STD = 1.0  # of what it means that no confidence is given
 MISTAKE_ROWS = 0.5  # imagined mistakes for each class, which shrink a label's own
 GRADE_ROWS = 1.0  # the same, which shrink a label's mistakes at one grade of confidence
+# Mistakes that a consensus finds repeat what the other members say, so they count for less.
+AGREED_MISTAKES = 0.5
+LEAST_SHARE = 1 / 4  # of the lowest confidence at fit; one below that is on another scale
 NEWTON_STEPS = 25
 _QUANTILES = (1 - np.cos(np.linspace(0, np.pi, KNOTS))) / 2  # closer together at the ends
 
@@ -145,6 +148,8 @@ def _mistakes(said: Said, grades: np.ndarray, weight: np.ndarray, width: int) ->
     overall = counts.sum((0, 1)) + MISTAKE_ROWS
     by_label = counts.sum(1, keepdims=True) + MISTAKE_ROWS * overall / overall.mean()
     odds = counts + GRADE_ROWS * by_label / by_label.mean(2, keepdims=True)
+    if said.truth.ndim == 2:
+        odds **= AGREED_MISTAKES
     return odds / odds.sum(2, keepdims=True)
 
 
@@ -155,7 +160,6 @@ def _limits(ordered: np.ndarray) -> np.ndarray:
     span = highest - lowest
     if span == 0:
         return np.array([-np.inf, np.inf])  # the confidence is not used
-    if lowest >= 0 and highest <= 1:
-        return np.array([0, max(highest + span, 1.01)])  # any fraction, with its rounding error
-    # A tenth of the lowest catches a turn from percentages to fractions.
-    return np.array([lowest / 10 if lowest >= 0 else lowest - span, highest + span])
+    if lowest < 0:
+        return np.array([lowest - span, highest + span])
+    return np.array([LEAST_SHARE * lowest, max(highest + span, 1.01)])  # 1 with its rounding error
