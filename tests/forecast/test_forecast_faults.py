@@ -50,6 +50,10 @@ def test_a_power_of_ten_is_undone_exactly(blend):
     assert_allclose(blend.predict(now).consensa, blend.predict(NOW).consensa)
 
 
+def test_a_factor_near_a_power_of_ten_is_not_repaired(blend):
+    assert blend.health(NOW.assign(a=NOW.a * 12))["a"].status == "excluded"
+
+
 def test_quantiles_are_repaired_with_their_member():
     blend = BlendForecaster().fit(series.long(PAST))
     expected = blend.predict(series.long(NOW)).value

@@ -128,9 +128,11 @@ def find(
     widespread = origins.mostly(fault > Fault.DISSENT, answered, MANY)
     fault[widespread & raised & (fault <= Fault.DISSENT)] = Fault.FAR
     if search:
-        _mark_other_series(fault, forecasts, gaps, origins, unusual)
+        # Single values fit another series too easily, unless they are far from their own.
+        stray = np.where(gaps.answers > 1, unusual, far)
+        _mark_other_series(fault, forecasts, gaps, origins, stray)
     fault[unusual & _agreed(gaps) & (gaps.factor == 0)] = Fault.ZEROS
-    _mark_common_units(fault, factor, gaps, origins, raised)
+    _mark_common_units(fault, factor, gaps, norms, origins, raised)
 
     fault[(largest <= norms.reach) & (norms.reach > 0)] = Fault.NONE
     fault[(fault > Fault.NONE) & trusted] = Fault.DISSENT
@@ -173,18 +175,27 @@ def _mark_lone_units(fault: np.ndarray, gaps: Gaps, unusual: np.ndarray) -> None
 
 
 def _mark_common_units(
-    fault: np.ndarray, factor: np.ndarray, gaps: Gaps, origins: _Origins, raised: np.ndarray
+    fault: np.ndarray,
+    factor: np.ndarray,
+    gaps: Gaps,
+    norms: Norms,
+    origins: _Origins,
+    raised: np.ndarray,
 ) -> None:
     """A power of ten is undone. Any other factor cannot be told from the member's own bias."""
     comparable = _comparable(gaps)
     common = origins.mostly(_beyond(gaps.factor, COMMON_FACTOR) & raised, comparable)
     common |= origins.mostly(_beyond(gaps.factor, LONE_FACTOR), comparable)
     for paths, member in origins.groups(common & (gaps.answers > 0)):
-        powers = np.log10(gaps.factor[paths[comparable[paths, member]], member])
+        compared = paths[comparable[paths, member]]
+        powers = np.log10(gaps.factor[compared, member])
         power = np.median(powers)
         if np.median(np.abs(powers - power)) > FACTOR_SCATTER * abs(power):
             continue
-        exact = abs(power - round(power)) < REPAIR_SLACK
+        # Twelve months' worth is near ten, and so is a warm day in kelvin over one in Celsius.
+        left = np.abs(10 ** (powers - round(power)) - 1) * gaps.magnitude[compared, member]
+        fits = np.median(ratio(left, norms.scale[compared, 0])) < 1
+        exact = fits and abs(power - round(power)) < REPAIR_SLACK
         # The member's other series, if there are any, may be in the right units.
         affected = paths[_beyond(gaps.factor[paths, member], 10 ** abs(power / 2))]
         fault[affected, member] = Fault.REPAIRED if exact else Fault.UNITS

@@ -19,6 +19,7 @@ from consensa.methods.choice import Choice
 
 ENOUGH_ORIGINS = 40  # for each series, once the fit also has
 ENOUGH_VALUES = 1_000_000
+LEAST_LEVEL = 0.02  # of a series' mean error, for paths that are forecast at zero
 COMMON_SHARE = 0.1  # of the paths' squared mean errors, above which series move together
 
 
@@ -115,6 +116,7 @@ def _sizes(forecasts: Forecasts, plain: np.ndarray) -> np.ndarray:
     errors = np.abs(forecasts.truth - plain)
     series = forecasts.series[forecasts.path_starts]
     usual_error = series_medians(forecasts.path_means(errors), series)[series]
+    usual_error += LEAST_LEVEL * forecasts.series_means(errors)[series]
     level = (forecasts.path_means(np.abs(plain)) + usual_error)[forecasts.path]
     relative = forecasts.series_means(ratio(errors, level) ** 2)[forecasts.series]
     return np.sqrt(relative * level**2 + pooling.spread(forecasts.points, plain) ** 2)

@@ -12,6 +12,7 @@ from consensa.forecast.table import Forecasts, group_means, ratio
 
 FOLDS = 10
 ENOUGH_ORIGINS = 6  # to judge a gain by how it varies between origins
+LONG_PATH = 50  # times; the stretches of a longer one can stand in for origins
 LEAST_TESTED = 0.2  # of the rows; with fewer, rolling origins say less than folds do
 BURN_IN = 1 / 3  # of the origins
 MOST_BURN_IN = 20
@@ -97,7 +98,8 @@ def split(forecasts: Forecasts) -> Holdout:
         origin = holdout.origin
     else:
         moments, rank = np.unique(forecasts.time, return_inverse=True)
-        fold = cluster = origin = rank * FOLDS // len(moments)
+        fold = cluster = rank * FOLDS // len(moments)
+        origin = fold if len(moments) >= LONG_PATH else holdout.origin
     tested = np.arange(len(fold) if np.ptp(fold) else 0)
     return Holdout(fold, fold, FOLDS + 1, False, tested, cluster, origin)
 
