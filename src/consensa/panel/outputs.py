@@ -1,6 +1,6 @@
 """Split predictions, in any form that users have them, into one output for each member."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,10 +35,12 @@ class Scored:
 Output = Column | dict[Any, Column] | Confident | Scored | Sparse | None
 
 
-def split(predictions: Any, task: Task, index: ClassIndex | None) -> dict[str, Output]:
+def split(
+    predictions: Any, task: Task, index: ClassIndex | None, members: Container[str] = ()
+) -> dict[str, Output]:
     """The outputs of a mapping, a frame or a list of records, by member.
 
-    `index` holds the classes that are known so far.
+    `index` holds the classes that are known so far, and `members` the members.
     """
     is_class = names.no_class if index is None else index.has
     if isinstance(predictions, Mapping):
@@ -47,7 +49,9 @@ def split(predictions: Any, task: Task, index: ClassIndex | None) -> dict[str, O
             raise InputError("two members have the same name once written as text; rename one.")
     else:
         columns = frame_columns(predictions) if is_frame(predictions) else _by_key(predictions)
-        given = _by_member(columns, task, is_class)
+        kept = [name for name in columns if name in members or not names.is_bound(str(name))]
+        given = {str(name): columns[name] for name in kept}
+        given = given if task is Task.REGRESSION else _by_member(given, is_class)
     return {str(name): _output(str(name), out, task, is_class) for name, out in given.items()}
 
 
@@ -60,6 +64,9 @@ def _as_batch(predictions: Mapping[Any, Any], width: int) -> Mapping[Any, Any]:
     """One row of plain values becomes a batch of one row."""
     if not any(map(_is_one_value, predictions.values())):
         return predictions
+    given = {name: out for name, out in predictions.items() if not is_missing(out)}
+    if given and not any(map(_is_one_value, given.values())):
+        return dict.fromkeys(predictions) | given  # a NaN for a member's whole batch
     return {name: [out] if _is_one_row(out, width) else out for name, out in predictions.items()}
 
 
@@ -78,10 +85,7 @@ def _is_one_row(output: Any, width: int) -> bool:
     return _is_one_value(output) or is_missing(output)
 
 
-def _by_member(columns: dict[Any, Any], task: Task, is_class: names.IsClass) -> dict[str, Any]:
-    columns = {str(name): own for name, own in columns.items() if not names.is_bound(str(name))}
-    if task is Task.REGRESSION:
-        return columns
+def _by_member(columns: Mapping[str, Any], is_class: names.IsClass) -> dict[str, Any]:
     grouped: dict[str, dict[str | None, Any]] = {}
     for header, column in columns.items():
         member, rest = names.split_header(header, is_class)

@@ -61,7 +61,7 @@ class Schema:
         if panel is not None:
             return panel
         check_indexes(predictions)
-        return self.assemble(split(predictions, self.task, self.index))
+        return self.assemble(split(predictions, self.task, self.index, self.places))
 
     def assemble(self, outputs: dict[str, Output]) -> Panel:
         """The general way, for what `outputs.split` gives."""

@@ -83,7 +83,7 @@ def _look_at(name: str, given: Output, y: Labelled | None) -> _Found:
         return _Found(kind, width=output.shape[1])
     known = None if y is None else y.classes
     column = vector(output, f"member {name!r}", member=name)
-    if kind is Kind.SCORE or (has_fractions(column) and not _are_fractional_classes(column, known)):
+    if kind is Kind.SCORE or _are_chances(column, known):
         return _Found(kind, width=2)
     votes = Votes(rows, column, distinct(column))
     if _are_bits(votes.labels, known):
@@ -132,10 +132,14 @@ def _header_classes(columns: dict[Any, Column]) -> list[Any]:
     return [int(c) if whole else c for c in columns]
 
 
-def _are_fractional_classes(column: Column, known: ClassIndex | None) -> bool:
-    if known is None or not has_fractions(column[:HEAD_ROWS]):
+def _are_chances(column: Column, known: ClassIndex | None) -> bool:
+    """Whether a column holds fractions that are not the names of classes."""
+    head = distinct(column[:HEAD_ROWS])
+    if known is not None and has_fractions(column[:HEAD_ROWS]) and all(map(known.has, head)):
         return False
-    return all(known.find(value) is not None for value in distinct(column[:HEAD_ROWS]))
+    # One word among numbers makes a file's reader take them all for text.
+    spelt = to_floats(np.array([v for v in head if known is None or not known.has(v)], object))[0]
+    return has_fractions(column) or np.count_nonzero((spelt > 0) & (spelt < 1)) > FEW_VOTES
 
 
 def _are_bits(labels: list[Any], known: ClassIndex | None) -> bool:
