@@ -105,6 +105,8 @@ def test_numbers_that_one_word_turned_into_text(library):
     text = with_reply(outputs | {"b": list(map(str, outputs["b"]))}, "ERROR")
     expected = blend.predict_proba(with_reply(outputs, None))
     assert_allclose(blend.predict_proba(library.DataFrame(text)), expected, atol=1e-6)
+    with pytest.warns(StrayReplyWarning, match="ERROR"):
+        assert BlendClassifier().fit(library.DataFrame(text)).classes_.tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(

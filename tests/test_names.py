@@ -83,12 +83,15 @@ def test_the_ends_of_intervals_are_no_members():
     blend = BlendRegressor("mean", self_correct=False).fit(frame)
     assert blend.members_ == ("a", "b", "c")
     assert_allclose(blend.predict(frame), MEAN)
+    named = BlendRegressor("mean", self_correct=False).fit({"a": MEAN, "a-lo-80": MEAN - 1})
+    assert_allclose(named.predict(frame[["a-lo-80"]]), MEAN - 1)
 
 
 def test_one_row_of_plain_values():
     numbers = BlendRegressor("mean", self_correct=False).fit(CHURN)
     for row in ({"a": 0.5, "b": np.float32(0.25), "c": None}, {"a": "0.5", "b": [0.25]}):
         assert_allclose(numbers.predict(row), [0.375])
+    assert_allclose(numbers.predict({"a": [0.5, 0.7], "b": np.nan}), [0.5, 0.7])
     classes = mean_of({m: 1 - p for m, p in CHURN.items()}, WORDS[CODES])
     row = {"a": "stay", "b": [0.4, 0.6], "c": {"churn": 0.8, "stay": 0.2}}
     assert_allclose(classes.predict_proba(row), [[0.4, 0.6]], atol=1e-6)

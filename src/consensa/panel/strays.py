@@ -20,7 +20,7 @@ RARE = 0.02  # A reply is rare up to this share: of the rows, or of a typical cl
 ONE_IS_RARE = 15  # Among this many or more, a single reply is rare too.
 HABIT = 3  # A reply that a member gives this often is no accident.
 MOST_RULES = 100  # More members than this are taken for a crowd.
-HEAD_ROWS = 500
+HEAD_ROWS = 500  # These usually show that no label is a stray.
 MOST_SHOWN = 5  # replies in a warning
 
 
@@ -114,9 +114,8 @@ def drop_strays(panel: Panel, labels: np.ndarray | None) -> Panel:
     replies: dict[str, dict[str, int]] = {}
     for k in np.unique(unreadable.members):
         own = unreadable.take(unreadable.members == k)
-        frequent = len(own.rows) > _rare_among(len(panel)) or len(own.rows) >= max(
-            int(counts[k]), HABIT
-        )
+        mainly = len(own.rows) >= max(int(counts[k]), HABIT)
+        frequent = mainly or len(own.rows) > _rare_among(len(panel))
         misread = 0 if frequent else _misread(own, labels, said[k])
         if misread is not None:
             raise OutputError(own.problem(misread), panel.members[k], own.rows[misread])

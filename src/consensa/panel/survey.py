@@ -15,6 +15,7 @@ from consensa.panel.columns import (
     has_fractions,
     holds_floats,
     is_numeric,
+    to_floats,
 )
 from consensa.panel.containers import vector
 from consensa.panel.kinds import Kind
@@ -134,12 +135,17 @@ def _header_classes(columns: dict[Any, Column]) -> list[Any]:
 
 def _are_chances(column: Column, known: ClassIndex | None) -> bool:
     """Whether a column holds fractions that are not the names of classes."""
-    head = distinct(column[:HEAD_ROWS])
-    if known is not None and has_fractions(column[:HEAD_ROWS]) and all(map(known.has, head)):
+    if is_numeric(column) and not has_fractions(column):
+        return False
+    head = column[:HEAD_ROWS]
+    others = [value for value in distinct(head) if known is None or not known.has(value)]
+    if has_fractions(column):
+        return bool(others) or not has_fractions(head)
+    if len(others) <= FEW_VOTES:
         return False
     # One word among numbers makes a file's reader take them all for text.
-    spelt = to_floats(np.array([v for v in head if known is None or not known.has(v)], object))[0]
-    return has_fractions(column) or np.count_nonzero((spelt > 0) & (spelt < 1)) > FEW_VOTES
+    spelt = to_floats(np.array(others, object))[0]
+    return bool(np.count_nonzero((spelt > 0) & (spelt < 1)) > FEW_VOTES)
 
 
 def _are_bits(labels: list[Any], known: ClassIndex | None) -> bool:
