@@ -91,6 +91,14 @@ def test_a_member_that_truths_bear_out_is_kept():
     blend = BlendForecaster().fit(past)
     assert blend.health(now)["a"].status == "healthy"
     assert series.error(blend.predict(now).consensa, now) < 0.06
+    assert blend.health(now.assign(a=now.a / 1000))["a"].status == "repaired"
+
+
+def test_truths_outrank_a_majority_in_the_wrong_units():
+    past, now = (t.drop(columns="d").assign(b=t.b * 1000, c=t.c * 1000) for t in (PAST, NOW))
+    blend = BlendForecaster().fit(past)
+    assert blend.health(now)["a"].status == "healthy"
+    assert series.error(blend.predict(now).consensa, now) < 0.1
 
 
 def test_warn_off_and_trusted():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from consensa.forecast import quantiles
-from consensa.forecast.faults import Fault
+from consensa.forecast.findings import Fault
 from consensa.forecast.history import History
 from consensa.forecast.table import Forecasts
 

@@ -11,6 +11,7 @@ from consensa.forecast.table import Forecasts, pick, places, ratio
 
 LEAST_SCALE = 0.001  # of the level, where members and truths have always agreed
 FAR = 4.0  # scales between a member's path and the centre
+LONE_FACTOR = 8.0  # other units on one path; honest forecasts of an epidemic differ fivefold
 ENOUGH_PATHS = 3  # for a series' own habits to count fully, and for truths to bear a member out
 USUAL_WITHOUT_TRUTH = 2.0  # in scales; in a short fit, a member beyond may be broken throughout
 ERROR_IN_SPREADS = 2.0  # where no truth shows how large errors are
@@ -58,7 +59,7 @@ class Baseline:
         if unlabelled.all() and len(series) < ENOUGH_PATHS * len(level):
             usual = np.minimum(usual, USUAL_WITHOUT_TRUTH)
             elsewhere = np.minimum(elsewhere, USUAL_WITHOUT_TRUTH)
-        reach = _reach(ratio(gaps.largest, scale), gaps.error)
+        reach = _reach(ratio(gaps.largest, scale), gaps)
         return cls(forecasts.keys.labels, level, magnitude, noise, usual, elsewhere, reach), gaps
 
     def _places(self, forecasts: Forecasts) -> np.ndarray:
@@ -117,10 +118,14 @@ def _usual(distance: np.ndarray, series: np.ndarray, gaps: Gaps) -> tuple[np.nda
     return np.expm1((sums + lacking * overall) / (counts + lacking)), np.expm1(overall)
 
 
-def _reach(largest: np.ndarray, error: np.ndarray) -> np.ndarray:
+def _reach(largest: np.ndarray, gaps: Gaps) -> np.ndarray:
     """A member that was mostly right when it was far may go twice as far as it did then."""
-    far = largest > FAR
-    right = far & (error < 0)
+    # Where the majority is in the wrong units, the scale is as large as the sound member's gap.
+    other_units = (gaps.factor > LONE_FACTOR) | (
+        (gaps.factor > 0) & (gaps.factor < 1 / LONE_FACTOR)
+    )
+    far = (largest > FAR) | other_units
+    right = far & (gaps.error < 0)
     times_right = right.sum(0)
-    borne_out = (times_right >= ENOUGH_PATHS) & (times_right > (far & (error > 0)).sum(0))
+    borne_out = (times_right >= ENOUGH_PATHS) & (times_right > (far & (gaps.error > 0)).sum(0))
     return np.where(borne_out, 2 * np.where(right, largest, 0).max(0), 0)

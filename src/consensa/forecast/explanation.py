@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from consensa.forecast import frames
-from consensa.forecast.faults import Fault, Findings
+from consensa.forecast.findings import Fault, Findings
 from consensa.forecast.layout import Layout
 from consensa.forecast.model import Blended, Model
 from consensa.health import STATUSES, Health

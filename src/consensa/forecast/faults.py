@@ -1,82 +1,45 @@
-"""Which members are broken on which paths, and what is done about it.
+"""Which members are broken on which paths.
 
 Each path is judged with the other paths of its origin, and never by the order of rows.
 """
-
-from dataclasses import dataclass, replace
-from enum import IntEnum
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from consensa.forecast.baseline import FAR, Norms
+from consensa.forecast.baseline import FAR, LONE_FACTOR, Norms
+from consensa.forecast.findings import Fault, Findings
 from consensa.forecast.gaps import Gaps
 from consensa.forecast.table import Forecasts, ratio
 
-# Gaps, in scales. An unusual one is also this many times the member's usual gap on that series.
-SLIGHT = 1.3
+# A gap over the member's usual gap on that series. Sound members often double theirs.
+SLIGHT = 1.3  # tells only beside other evidence, and on most series at once
 UNUSUAL = 2.5
 VERY_UNUSUAL = 5.0
+# A gap in scales. Truths seldom lie this far from the centre, so it is seldom knowledge.
 VERY_FAR = 3 * FAR
 WILD = 50.0  # on any one row, whatever the member usually does
-# Other units: a factor for one path alone, and for most of an origin's.
-LONE_FACTOR = 8.0
-COMMON_FACTOR = 1.5
+
+COMMON_FACTOR = 1.5  # other units on most of an origin's paths; takes in miles and pounds
 FACTOR_SCATTER = 0.25  # of the factor's logarithm: how alike it must be from series to series
 REPAIR_SLACK = 0.1  # between the common factor and a power of ten, in powers of ten
 AGREEMENT = 0.25  # the others' spread over their level, below which a ratio to them means much
-# A shift: what is left of the variance of the gaps once it is undone.
-LONE_SHIFT = 0.35
-CLEAR_SHIFT = 0.5
-FAINT_SHIFT = 0.8
-SHORTEST_SHIFT = 4  # rows of a path
-SHORTEST_LONE_SHIFT = 6
+
+# What is left of the variance of the gaps once a shift is undone. A sound member's grows.
+LONE_SHIFT = 0.35  # on one path
+CLEAR_SHIFT = 0.5  # on most paths
+FAINT_SHIFT = 0.8  # on most paths, whose gaps have also grown
+SHORTEST_SHIFT = 4  # rows; a shorter path has no shape
+SHORTEST_LONE_SHIFT = 6  # a shorter one fits a shift by chance too often to stand alone
+
 MATCH = 0.35  # the gap to another series' centre, over the gap to its own
 MOST_MATCHED = 300  # paths of one member and origin that are looked for among the others
-MOST = 0.7  # of a member's paths at one origin
-MANY = 0.2
-TIE = 1.5  # the larger of two members' gaps over the smaller
-ENOUGH_PATHS = 5  # to speak of most
 
-
-class Fault(IntEnum):
-    NONE = 0
-    DISSENT = 1  # kept, since a member that knows more would look the same
-    FAR = 2
-    WILD = 3
-    UNITS = 4
-    LATE = 5
-    EARLY = 6
-    OTHER_SERIES = 7
-    ZEROS = 8
-    REPAIRED = 9
-
-
-@dataclass(frozen=True)
-class Findings:
-    """Each is (paths, members)."""
-
-    fault: np.ndarray
-    factor: np.ndarray  # for other units
-
-    @property
-    def left_out(self) -> np.ndarray:
-        return (self.fault > Fault.DISSENT) & (self.fault != Fault.REPAIRED)
-
-    def apply(self, forecasts: Forecasts, *, in_place: bool = False) -> Forecasts:
-        acted = self.fault > Fault.DISSENT
-        if not acted.any():
-            return forecasts
-        values = forecasts.values if in_place else forecasts.values.copy()
-        rows, members = np.nonzero(acted[forecasts.path])
-        divisors = np.where(self.left_out, np.nan, self.factor)
-        values[rows, :, members] /= divisors[forecasts.path[rows], members, None]
-        return replace(forecasts, values=values)
-
-    def doubted(self, forecasts: Forecasts, trusted: np.ndarray) -> np.ndarray:
-        """(rows, members)."""
-        return ((self.fault == Fault.DISSENT) & ~trusted)[forecasts.path]
+MOST = 0.7  # of a member's paths at one origin; no fault shows on flat or empty series
+MANY = 0.2  # far more than a sound member is ever found broken on
+ENOUGH_PATHS = 5  # to speak of most or many
+TIE = 1.5  # the larger of two members' gaps over the smaller, below which neither is to blame
+_MECHANICAL = (Fault.LATE, Fault.EARLY, Fault.OTHER_SERIES, Fault.REPAIRED)
 
 
 class _Origins:
@@ -109,7 +72,6 @@ def find(
     origins = _Origins(forecasts)
     answered = ~np.isnan(gaps.mean)
     distance = ratio(gaps.mean, norms.scale)
-    largest = ratio(gaps.largest, norms.scale)
     raised = distance > UNUSUAL * norms.usual
     unusual = raised & (distance > 1)
     fault = np.zeros(distance.shape, np.int8)
@@ -121,7 +83,7 @@ def find(
     fault[raised & origins.mostly(raised, answered)] = Fault.DISSENT
     fault[unusual & (distance > VERY_FAR)] = Fault.FAR
     fault[answered & origins.mostly(far, answered)] = Fault.FAR
-    fault[largest > WILD] = Fault.WILD
+    fault[ratio(gaps.largest, norms.scale) > WILD] = Fault.WILD
     _mark_shifts(fault, gaps, origins, raised, distance > SLIGHT * norms.usual)
     _mark_lone_units(fault, gaps, unusual)
     # A member that is broken on many series loses the benefit of the doubt on the others.
@@ -134,7 +96,16 @@ def find(
     fault[unusual & _agreed(gaps) & (gaps.factor == 0)] = Fault.ZEROS
     _mark_common_units(fault, factor, gaps, norms, origins, raised)
 
-    fault[(largest <= norms.reach) & (norms.reach > 0)] = Fault.NONE
+    return Findings(_pardon(fault, gaps, norms, trusted), factor)
+
+
+def _pardon(fault: np.ndarray, gaps: Gaps, norms: Norms, trusted: np.ndarray) -> np.ndarray:
+    answered = ~np.isnan(gaps.mean)
+    # Truths outrank agreement. But foreseeing a few promotions does not excuse a shift.
+    borne_out = (norms.reach > 0) & (gaps.largest <= norms.reach * norms.scale)
+    mechanical = np.isin(fault, _MECHANICAL) & (norms.usual < FAR)
+    mechanical &= gaps.mean > UNUSUAL * norms.usual * norms.scale
+    fault[borne_out & ~mechanical] = Fault.NONE
     fault[(fault > Fault.NONE) & trusted] = Fault.DISSENT
     # Two members that are equally far from their centre cannot be told apart.
     tied = (answered.sum(1) <= 2)[:, None] & (gaps.mean <= TIE * gaps.spread[:, None])
@@ -142,7 +113,7 @@ def find(
     # The many are not overruled by the few, so somebody always answers.
     acted = (fault > Fault.DISSENT) & (fault != Fault.REPAIRED)
     fault[acted & (2 * acted.sum(1) > answered.sum(1))[:, None]] = Fault.DISSENT
-    return Findings(fault, factor)
+    return fault
 
 
 def _mark_shifts(

@@ -11,7 +11,7 @@ from consensa.forecast import faults, floor, intervals, pooling, quantiles
 from consensa.forecast.baseline import Baseline
 from consensa.forecast.bias import Bias
 from consensa.forecast.damping import Damping
-from consensa.forecast.faults import Findings
+from consensa.forecast.findings import Findings
 from consensa.forecast.floor import Floor
 from consensa.forecast.intervals import ErrorLaw
 from consensa.forecast.pooling import Pool, Ranked
@@ -107,17 +107,9 @@ class Model:
     def _blend(
         self, forecasts: Forecasts, weights: np.ndarray, doubted: np.ndarray, levels: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        columns = self.columns(forecasts)
         slots = Ranked(forecasts.values).pool(self.pool.trim, weights)
-        pooled = point = slots[:, POINT]
-        for bias in self.biases:
-            point = point + bias.of(forecasts, point)
-        if self.damping is not None:
-            point = point + self.damping.of(forecasts, pooled)
-        if self.stack is not None:
-            point = point + self.stack.of(
-                np.where(doubted, np.nan, forecasts.points), pooled, columns
-            )
+        pooled = slots[:, POINT]
+        point = self._correct(forecasts, pooled, doubted)
         if self.floor is None:
             at_least_zero = floor.members_keep_to_zero(forecasts)
         else:
@@ -139,6 +131,17 @@ class Model:
         lowest = np.where(at_least_zero, 0, -np.inf)
         uncrossed = np.where(np.isnan(bounds), np.nan, np.fmax.accumulate(bounds, axis=1))
         return np.maximum(point, lowest), np.maximum(uncrossed, lowest[:, None])
+
+    def _correct(self, forecasts: Forecasts, pooled: np.ndarray, doubted: np.ndarray) -> np.ndarray:
+        point = pooled
+        for bias in self.biases:
+            point = point + bias.of(forecasts, point)
+        if self.damping is not None:
+            point = point + self.damping.of(forecasts, pooled)
+        if self.stack is not None:
+            stacked = np.where(doubted, np.nan, forecasts.points)
+            point = point + self.stack.of(stacked, pooled, self.columns(forecasts))
+        return point
 
 
 def trusted(forecasts: Forecasts, options: Options) -> np.ndarray:

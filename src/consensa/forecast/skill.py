@@ -66,6 +66,8 @@ class Search:
             # Members' outer quantiles are often far out, so some trimming always stays.
             self._try_trims(TRIMS[1:], SURE)
         elif self._weightings:
+            # Once poor members weigh little, trimming removes them altogether.
+            self._try_trims((ROBUST,), EVEN)
             self._try_trims(TRIMS, LIKELY)
         kept = (Lookup(w.by, w.groups.labels, w.logs[-1].copy()) for w in self._weightings)
         return Pool(self.trim, tuple(kept))

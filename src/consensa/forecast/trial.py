@@ -23,6 +23,7 @@ CERTAIN = 0.99
 HARMFUL = 0.9  # this sure of a loss in raw units, a gain at the rows' own sizes is not taken
 LEAST_GAIN = 0.002  # of the loss; less is not worth another step
 POINT_ROWS = 50_000  # enough to see such a gain in a point's loss
+WORST_LOSS = 1e6  # times the present cost; any more could overflow a variance
 RECENCY = 0.97  # how much an origin counts beside the next
 
 
@@ -187,4 +188,5 @@ class Trial:
 
 def _gains(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """(scaled and raw, clusters), as shares of the whole cost, averaged over the measures."""
-    return ratio(before - after, before.sum(2, keepdims=True)).mean(0)
+    shares = ratio(before - after, before.sum(2, keepdims=True))
+    return np.maximum(shares, -WORST_LOSS).mean(0)
