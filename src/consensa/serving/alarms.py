@@ -1,8 +1,12 @@
-"""Notice, from the answers that were asked for anyway, that a member may have broken."""
+"""Notice from single answers that a member may have broken, or mended."""
 
 from typing import NamedTuple
 
 import numpy as np
+
+UNEASY = 0.7  # evidence from checks, about that of one dissent on a row that seemed sure
+MENDED = 3.0  # evidence from a probe that a fault has ended
+FAULT_SHARE = 0.5  # of its agreement, that a plain fault turns into dissent
 
 
 class Heard(NamedTuple):
@@ -13,13 +17,16 @@ class Heard(NamedTuple):
     dissents: np.ndarray
     rates: np.ndarray  # of dissent at fitting, on such rows
 
+    def evidence(self, share: float) -> np.ndarray:
+        """Each answer's log-likelihood ratio for a fault that spoils this share of agreement."""
+        faulty = self.rates + share * (1 - self.rates)
+        return np.log(np.where(self.dissents, faulty / self.rates, 1 - share))
+
 
 class Cusum:
-    """Page's test for a rise in dissent. A fault is taken to turn `share` of the agreement into
-    dissent, and `limit` is the log-likelihood ratio at which it rings."""
+    """Page's test, which rings at a log-likelihood ratio of `limit`."""
 
-    def __init__(self, share: float, limit: float) -> None:
-        self.share = share
+    def __init__(self, limit: float) -> None:
         self.limit = limit
         self.evidence = 0.0
 
@@ -27,35 +34,39 @@ class Cusum:
     def rings(self) -> bool:
         return self.evidence >= self.limit
 
-    def add(self, dissents: np.ndarray, rates: np.ndarray) -> None:
-        faulty = rates + self.share * (1 - rates)
-        steps = np.log(np.where(dissents, faulty / rates, 1 - self.share))
+    def add(self, steps: np.ndarray) -> None:
         totals = np.r_[self.evidence, steps].cumsum()
         # The evidence is capped, so that it falls soon after a fault has ended.
         self.evidence = min(totals[-1] - min(totals.min(), 0), 2 * self.limit)
 
 
 class Alarms:
+    """Three tests for each team. Dissent may be its own fault or that of the teams before it."""
+
     def __init__(self, teams: int) -> None:
-        # Checks are few, and fall on sure rows, where a fault is plain. The plan's own questions
-        # are many and fall on doubtful rows, and harder traffic also raises their dissent a little.
-        self.checks = Cusum(share=0.5, limit=4)
-        self.teams = [Cusum(share=0.3, limit=15) for _ in range(teams)]
+        # Checks are few, and mostly fall on sure rows, where a fault is plain.
+        self._checks = [Cusum(4) for _ in range(teams)]
+        # The plan's own questions are many and fall on doubtful rows, where a fault shows less, and
+        # where harder traffic also raises dissent a little.
+        self._questions = [Cusum(15) for _ in range(teams)]
+        self._probes = [Cusum(MENDED) for _ in range(teams)]
 
     @property
     def ringing(self) -> list[int]:
-        """The teams whose own answers raised an alarm."""
-        return [team for team, test in enumerate(self.teams) if test.rings]
+        tests = enumerate(zip(self._checks, self._questions, strict=True))
+        return [team for team, (checks, questions) in tests if checks.rings or questions.rings]
 
     @property
-    def uneasy(self) -> bool:
-        """Whether the latest checks lean towards a fault."""
-        return self.checks.evidence > 0
+    def uneasy(self) -> list[int]:
+        """The teams whose latest checks lean towards a fault."""
+        return [team for team, test in enumerate(self._checks) if test.evidence > UNEASY]
 
-    def hear(self, heard: list[Heard], checked: np.ndarray) -> None:
-        """On each row that is `checked`, the first team to follow another gives the check."""
-        checked = checked.copy()
-        for team, rows, dissents, rates in heard:
-            self.teams[team].add(dissents, rates)
-            self.checks.add(dissents[checked[rows]], rates[checked[rows]])
-            checked[rows] = False
+    def hear(self, heard: Heard, checked: np.ndarray) -> None:
+        self._questions[heard.team].add(heard.evidence(0.6 * FAULT_SHARE))
+        self._checks[heard.team].add(heard.evidence(FAULT_SHARE)[checked[heard.rows]])
+
+    def mended(self, probe: Heard) -> bool:
+        """Take the answers of a team that is excluded, and say if they agree as they used to."""
+        test = self._probes[probe.team]
+        test.add(-probe.evidence(FAULT_SHARE))
+        return test.rings

@@ -2,8 +2,9 @@
 
 - A *check* puts a row to a second opinion on the team that is asked first.
 - An *audit* puts a row to everyone in use.
-- A *probe* puts a short run of rows to an excluded member too.
-- An *inquiry* audits many rows for a while, after an alarm or while a member is under suspicion.
+- A *probe* puts a short run of rows to an excluded member.
+- An *inquiry* audits many rows for a while: after an alarm, while a member is under suspicion, or
+  when an excluded one seems well again.
 
 Their rows are picked by number, before anyone has answered, so they are a fair sample.
 """
@@ -26,8 +27,10 @@ class Allowance(NamedTuple):
 CHECK = Allowance(0.1, 1 / 250)  # eight chances to notice a fault within 2,000 rows
 RECHECK = Allowance(0.3, 1 / 25)  # after a check that failed
 AUDIT = Allowance(0.005, 0.01)
-PROBE = Allowance(0.15, 0.06)
+PROBE = Allowance(0.05, 0.06)
 INQUIRY = Allowance(0.8, 0.5)
+LEAST_SPARE = 0.3  # of the budget; even if the others take it all, a member needs a way back
+RECHECK_ROWS = 4  # in one batch, which is enough to settle it
 PROBE_ROWS = 24
 INQUIRY_MEMBERS = 4  # enough for a majority; more teams than it takes only add cost
 INQUIRY_ROWS = 150  # that are audited before a pause
@@ -50,27 +53,50 @@ class Extra(NamedTuple):
     checked: np.ndarray  # the rows that hold a second opinion
 
 
-class Auditor:
-    def __init__(self, plans: Plans | None) -> None:
-        self.plans = plans
-        self.alarms = Alarms(0 if plans is None else len(plans.dissent.checkers))
-        self._inquired = 0
+class Inquiry:
+    """A doubt that many audited rows have not settled is left alone for a while, so that hard
+    traffic cannot spend the budget on it."""
+
+    def __init__(self) -> None:
+        self._audited = 0
         self._first_row = 0
         self._last_row = 0
         self._quiet_until: dict[str, int] = {}
-        self._owed = 0  # rows, to members that answer again
 
-    def welcome(self) -> None:
-        """A member answers again after failed calls, so give it the rows to be taken back on."""
-        self._owed = INQUIRY_ROWS
+    def rows(self, numbers: np.ndarray, drawn: np.ndarray, doubts: list[str]) -> np.ndarray:
+        """The rows to audit, among those `drawn`."""
+        row = int(numbers[0])
+        doubts = [doubt for doubt in doubts if row >= self._quiet_until.get(doubt, 0)]
+        if not doubts:
+            return np.zeros_like(drawn)
+        if not self._audited or row > self._last_row + LEAST_PAUSE:
+            self._audited = 0
+            self._first_row = row
+        self._last_row = int(numbers[-1])
+        rows = _first(drawn, INQUIRY_ROWS - self._audited)
+        self._audited += rows.sum()
+        if self._audited == INQUIRY_ROWS:
+            pause = max(LEAST_PAUSE, PAUSE_FACTOR * (row - self._first_row))
+            self._quiet_until |= dict.fromkeys(doubts, self._last_row + pause)
+            self._audited = 0
+        return rows
+
+
+class Auditor:
+    def __init__(self, plans: Plans | None, members: int) -> None:
+        self.plans = plans
+        self.alarms = Alarms(0 if plans is None else len(plans.dissent.checkers))
+        self.hopeful = np.zeros(members, bool)  # excluded members that seem well again
+        self._inquiry = Inquiry()
 
     def for_everyone(self, numbers: np.ndarray, standing: Standing) -> Extra:
         """Where all members in use are asked about every row."""
         everything = np.ones(len(numbers), bool)
         forced = standing.members[:, None] & everything
-        welcomed = self._welcomed(everything, standing)
         for k, since in standing.excluded.items():
-            forced[k] = welcomed | _probed(numbers, since, PROBE.rows)
+            forced[k] = _probed(numbers, since, PROBE.rows)
+        if returning := self._returning(standing):
+            forced[returning] |= self._inquiry.rows(numbers, everything, _names("back", returning))
         return Extra(forced, everything, everything)
 
     def for_plan(
@@ -80,9 +106,7 @@ class Auditor:
         assert self.plans is not None
         members, excluded, suspected = standing
         costs, teams = self.plans.costs, self.plans.teams
-        cheapest = costs[members].min()
-        # Where the budget cannot be held without the excluded members, probes must still go on.
-        spare = budget - cheapest if budget >= cheapest else budget
+        spare = max(budget - costs[members].min(), LEAST_SPARE * budget if excluded else 0)
         draw = numbers * GOLDEN % 1
         forced = np.zeros((len(members), len(numbers)), bool)
 
@@ -92,19 +116,33 @@ class Auditor:
 
         forced[members] = draw < rate(AUDIT, members)
         panel = self._panel(members, order) | (members & suspected)
-        if self._inquiring(int(numbers[0]), suspected):
-            rows = _first(draw < rate(INQUIRY, panel), INQUIRY_ROWS - self._inquired)
-            self._inquired += rows.sum()
-            forced[panel] |= rows
-        for k, since in excluded.items():
+        returning = self._returning(standing)
+        doubts = _names("team", self.alarms.ringing) + _names("back", returning)
+        doubts += _names("suspect", np.flatnonzero(suspected).tolist())
+        group = panel | np.isin(np.arange(len(members)), returning)
+        forced[group] |= self._inquiry.rows(numbers, draw < rate(INQUIRY, group), doubts)
+        for k, since in excluded.items():  # seldom, since the whole panel is paid for
             group = panel | (np.arange(len(members)) == k)
-            rows = _probed(numbers, since, rate(PROBE, group) / len(excluded))
-            forced[group] |= rows | self._welcomed(draw < rate(INQUIRY, group), standing)
+            forced[group] |= _probed(numbers, since, rate(PROBE, group) / len(excluded))
         fair = np.logical_or.reduce(forced)
+        for k, since in excluded.items():  # often, to see whether an inquiry is worth it
+            alone = np.arange(len(members)) == k
+            forced[k] |= _probed(numbers, since, rate(PROBE, alone) / len(excluded))
+
+        leader = members & (teams == order[0])
         checker = members & (teams == self._checker(members, order))
-        checked = 1 - draw < rate(RECHECK if self.alarms.uneasy else CHECK, checker)
-        forced[checker | (members & (teams == order[0]))] |= checked
+        checked = 1 - draw < rate(CHECK, checker)
+        forced[leader | checker] |= checked
+        if uneasy := self.alarms.uneasy:
+            group = members & np.isin(teams, uneasy)
+            rows = _first(1 - draw < rate(RECHECK, group), RECHECK_ROWS)
+            forced[leader | group] |= rows
+            checked |= rows
         return Extra(forced, fair, fair | checked)
+
+    def _returning(self, standing: Standing) -> list[int]:
+        self.hopeful &= ~standing.members
+        return [k for k in standing.excluded if self.hopeful[k]]
 
     def _checker(self, members: np.ndarray, order: tuple[int, ...]) -> int:
         assert self.plans is not None
@@ -114,37 +152,15 @@ class Auditor:
     def _panel(self, members: np.ndarray, order: tuple[int, ...]) -> np.ndarray:
         """The first teams, until they hold enough members, and any team that raised an alarm."""
         assert self.plans is not None
-        panel = members & np.isin(self.plans.teams, self.alarms.ringing)
-        for team in (*order, *range(len(self.alarms.teams))):
-            if np.count_nonzero(panel) < INQUIRY_MEMBERS or team == order[0]:
+        panel = members & np.isin(self.plans.teams, [order[0], *self.alarms.ringing])
+        for team in (*order, *range(self.plans.teams.max() + 1)):
+            if np.count_nonzero(panel) < INQUIRY_MEMBERS:
                 panel |= members & (self.plans.teams == team)
         return panel
 
-    def _welcomed(self, rows: np.ndarray, standing: Standing) -> np.ndarray:
-        rows = _first(rows, self._owed)
-        self._owed = self._owed - rows.sum() if standing.excluded else 0
-        return rows
 
-    def _inquiring(self, row: int, suspected: np.ndarray) -> bool:
-        """A doubt that many audited rows have not settled is left alone for a while, so that hard
-        traffic cannot spend the budget on inquiries."""
-        doubts = [f"team {team}" for team in self.alarms.ringing]
-        doubts += [f"member {k}" for k in np.flatnonzero(suspected)]
-        doubts += ["checks"] if self.alarms.checks.rings else []
-        doubts = [doubt for doubt in doubts if row >= self._quiet_until.get(doubt, 0)]
-        if not doubts:
-            return False
-        if row > self._last_row + LEAST_PAUSE:
-            self._inquired = 0
-        if not self._inquired:
-            self._first_row = row
-        self._last_row = row
-        if self._inquired < INQUIRY_ROWS:
-            return True
-        pause = max(LEAST_PAUSE, PAUSE_FACTOR * (row - self._first_row))
-        self._quiet_until |= dict.fromkeys(doubts, row + pause)
-        self._inquired = 0
-        return False
+def _names(kind: str, numbers: list[int]) -> list[str]:
+    return [f"{kind} {number}" for number in numbers]
 
 
 def _first(rows: np.ndarray, count: int) -> np.ndarray:

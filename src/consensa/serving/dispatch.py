@@ -44,7 +44,7 @@ class Dispatcher:
         self.spares = spares
         amount = None if budget is None or isinstance(budget, str) else float(budget)
         self.account = None if amount is None or amount == np.inf else Account(amount)
-        self.auditor = Auditor(self.plans)
+        self.auditor = Auditor(self.plans, len(model.members))
         self.entries = [Entry() for _ in model.members]
         self._rows = first_row
         self._requests = 0
@@ -66,7 +66,7 @@ class Dispatcher:
         if self.budget is None:
             sheet.ask(extra.forced)
         else:
-            used = self._follow_plan(sheet, state, numbers, members, extra)
+            used = self._follow_plan(sheet, state, numbers, standing, extra)
         if sheet.failed.any():  # an excluded member's answer is better than none
             sheet.ask((serving & ~resting)[:, None] & ~sheet.answered.any(0))
         self.book(sheet)
@@ -81,8 +81,8 @@ class Dispatcher:
                 entry = self.entries[k]
                 if reply.error is not None and not entry.error:
                     logger.warning("member %r: %s", self.model.members[k], reply.reason)
-                if entry.streak and not reply.failed:
-                    self.auditor.welcome()
+                if entry.streak or reply.failed:
+                    self.auditor.hopeful[k] = not reply.failed
                 entry.add(reply, self._requests, max(self._rows - sheet.length, 0))
 
     def forget(self, member: int) -> None:
@@ -114,9 +114,10 @@ class Dispatcher:
         return self.auditor.for_plan(numbers, standing, policy.order, amount)
 
     def _follow_plan(
-        self, sheet: Sheet, state: State, numbers: np.ndarray, members: np.ndarray, extra: Extra
+        self, sheet: Sheet, state: State, numbers: np.ndarray, standing: Standing, extra: Extra
     ) -> np.ndarray:
         costs = self.plans.costs
+        members = standing.members
         dither = numbers * SILVER % 1
         expected = []
 
@@ -131,7 +132,12 @@ class Dispatcher:
         sweep = Sweep(self.plans, state, sheet, listen=state.monitor is not None)
         sweep.run(self.budget, members, extra.forced, pace)
         with self._lock:
-            self.auditor.alarms.hear(sweep.heard or [], extra.checked)
+            for heard in sweep.heard or ():
+                self.auditor.alarms.hear(heard, extra.checked)
+            for k in standing.excluded:
+                probe = sweep.probe(k)
+                if len(probe.rows):
+                    self.auditor.hopeful[k] = self.auditor.alarms.mended(probe)
             if self.account is not None:
                 spent = float(costs @ sheet.charged)
                 least = float(self.plans.team_costs(members)[self.plans.teams[members]].min())

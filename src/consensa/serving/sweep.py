@@ -1,6 +1,6 @@
 """Follow a policy over one batch: each team has a turn, on the rows that need it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -70,7 +70,10 @@ class Sweep:
         block, answered = panel.block(slice(0, len(rows)), self.state.method.precision)
         block, believed = self.state.screen(block, answered)
         if self.heard is not None:
-            self.heard += self._compare(rows, block, believed & ~self.used[:, rows])
+            new = believed & ~self.used[:, rows] & (self.cells[rows] > 0)
+            for team in np.unique(self.plans.teams[new.any(1)]).tolist():
+                own = new & (self.plans.teams == team)[:, None]
+                self.heard.append(self._compare(team, rows, block, own))
         used = last_answers(believed, answered)
         output = self.plans.calibrate(combine(self.state.method, block, used), used)
         self.used[:, rows] = used
@@ -78,14 +81,19 @@ class Sweep:
         # A last answer that was set aside is no reason to stop asking.
         self.cells[rows] = self.plans.locate(block, believed, output)
 
-    def _compare(self, rows: Rows, block: np.ndarray, new: np.ndarray) -> Iterator[Heard]:
-        """Set new answers against what was known of their rows."""
+    def probe(self, member: int) -> Heard:
+        """Set an excluded member's answers against a blend that its team had no part in."""
+        team = int(self.plans.teams[member])
+        stages = self.plans.chain.stages[self.cells]
+        rows = np.flatnonzero(self.sheet.answered[member] & (stages >> team & 1 == 0))
+        block = self.sheet.values[rows, member].T[None]
+        return self._compare(team, rows, block, np.ones((1, len(rows)), bool))
+
+    def _compare(self, team: int, rows: Rows, block: np.ndarray, own: np.ndarray) -> Heard:
+        """Set a team's answers, marked in `own`, against what is known of their rows."""
         dissent = self.plans.dissent
         cells = self.cells[rows]
-        new = new & (cells > 0)
-        for team in np.unique(self.plans.teams[new.any(1)]).tolist():
-            own = new & (self.plans.teams == team)[:, None]
-            found = distance(opinion(block, own), verdicts(self.output[rows]), block)
-            dissents = found > dissent.limits[team, self.plans.chain.stages[cells]]
-            given = own.any(0)
-            yield Heard(team, rows[given], dissents[given], dissent.rates[team, cells[given]])
+        found = distance(opinion(block, own), verdicts(self.output[rows]), block)
+        dissents = found > dissent.limits[team, self.plans.chain.stages[cells]]
+        given = own.any(0) & (cells > 0)
+        return Heard(team, rows[given], dissents[given], dissent.rates[team, cells[given]])
