@@ -131,7 +131,7 @@ def test_a_first_member_that_turns_wrong_is_found_and_gone_round(blend, fault, b
     vendors.faults["local"] = fault
     stream(service.predict, 1000, 3000)
     assert service.health()["local"].status in ("excluded", "repaired")
-    assert np.mean(stream(service.predict, 3000, ROWS) != TRUTH[3000:]) < 0.18  # the next member alone: 0.17
+    assert np.mean(stream(service.predict, 3000, ROWS) != TRUTH[3000:]) < 0.18  # "cheap": 0.17
     assert budget == "best_member" or vendors.bill() / ROWS < 1.03 * budget
 
 
