@@ -304,3 +304,14 @@ def test_a_services_failure_is_no_answer_alone_or_among_records(shape, reply):
     assert_allclose(blend.predict_proba(good | {"b": [good["b"][0], reply]}), expected, atol=1e-6)
     alone = {m: own[1:] for m, own in good.items()} | {"b": [reply]}
     assert_allclose(blend.predict_proba(alone), expected[1:], atol=1e-6)
+
+
+def test_a_far_score_is_invalid_unless_the_row_is_odd_for_another_member_too():
+    P, y = beliefs(300, classes=2)
+    schema = BlendClassifier().fit(scored(P), y).model_.schema
+    batch = {"a": {"score": [1e3, 1e3]}, "b": {"score": [1.0, -1e3]}, "c": {"score": [1.0, 1.0]}}
+    expected = [[False, True, True], [True, True, True]]
+    assert schema.read(batch).answered().tolist() == expected
+    for i in range(2):
+        row = {m: {"score": own["score"][i]} for m, own in batch.items()}
+        assert schema.read(row).answered().tolist() == expected[i : i + 1]

@@ -7,7 +7,7 @@ import numpy as np
 from consensa.errors import InputError
 from consensa.panel import gather, settling
 from consensa.panel.cells import to_cells
-from consensa.panel.invalid import Unreadable
+from consensa.panel.invalid import FAR_SCORE, Unreadable
 from consensa.panel.kinds import Task
 from consensa.panel.outputs import Output, count_rows
 from consensa.panel.placing import place
@@ -49,7 +49,18 @@ def assemble(schema: "Schema", outputs: dict[str, Output]) -> Panel:
     if schema.task is Task.REGRESSION:
         forms[:] = settling.WHOLE  # a zero is an answer like any other
     blank = None if filled.all() else np.flatnonzero(~filled)
-    return schema.panel(rows, pieces, forms, blank, Unreadable.join(unreadable))
+    return schema.panel(
+        rows, pieces, forms, blank, _without_odd_rows(schema, Unreadable.join(unreadable))
+    )
+
+
+def _without_odd_rows(schema: "Schema", unreadable: Unreadable | None) -> Unreadable | None:
+    """Where several members' scores are far out, or the only one's, it is the row that is odd."""
+    if unreadable is None:
+        return None
+    far = unreadable.reasons == FAR_SCORE
+    shared = np.bincount(unreadable.rows, far)[unreadable.rows] > (len(schema.members) > 1)
+    return Unreadable.join([unreadable.take(~(far & shared))])
 
 
 def _check_known(schema: "Schema", outputs: dict[str, Output]) -> None:

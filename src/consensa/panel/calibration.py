@@ -33,6 +33,7 @@ class Scores(NamedTuple):
     knots: np.ndarray  # (curves, KNOTS)
     log_odds: np.ndarray  # (curves, KNOTS)
     offsets: np.ndarray  # (curves, classes)
+    limits: np.ndarray  # (curves, 2)
 
 
 class Calibration(NamedTuple):
@@ -52,19 +53,20 @@ class Calibration(NamedTuple):
         if not confident.any() and not scored.any():
             return None
         knots = np.linspace(-1, 1, KNOTS)[None]
+        unlimited = np.array([[-np.inf, np.inf]])
         certain = Confidences(
             knots,
             np.zeros((1, KNOTS)),
             np.ones((1, width, KNOTS)),
             np.ones((1, width)),
             np.full((1, 1, GRADES, width), 1 / width),
-            np.array([[-np.inf, np.inf]]),
+            unlimited,
         )
         return cls(
             np.where(confident, 0, -1),
             np.where(scored, 0, -1),
             certain if confident.any() else None,
-            Scores(knots, knots, np.zeros((1, width))) if scored.any() else None,
+            Scores(knots, knots, np.zeros((1, width)), unlimited) if scored.any() else None,
         )
 
     @property
@@ -79,11 +81,15 @@ class Calibration(NamedTuple):
         score_curve[places] = self.score_curve
         return self._replace(confidence_curve=confidence_curve, score_curve=score_curve)
 
-    def off_scale(self, members: np.ndarray | int, stated: np.ndarray) -> np.ndarray:
-        """Which confidences are so far from those at fit that their scale must have changed."""
-        assert self.confidences is not None
-        low, high = self.confidences.limits[self.confidence_curve[members]].T
-        return ((stated < low) | (stated > high)) & np.isfinite(stated)
+    def limits(self) -> np.ndarray:
+        """(members, 2): values beyond these are so far from those at fit that the member's scale
+        must have changed."""
+        limits = np.tile([-np.inf, np.inf], (len(self.score_curve), 1))
+        kinds = (self.confidence_curve, self.confidences), (self.score_curve, self.scores)
+        for places, tables in kinds:
+            if tables is not None:
+                limits[places >= 0] = tables.limits[places[places >= 0]]
+        return limits
 
     def apply(self, block: np.ndarray, rows: slice | np.ndarray) -> None:
         """Change a block of float64 in place. `rows` are its rows' numbers in the input."""
@@ -91,7 +97,7 @@ class Calibration(NamedTuple):
         if self.confidences is not None:
             curves.from_confidences(block, self.confidence_curve, folds, *self.confidences[:-1])
         if self.scores is not None:
-            curves.from_scores(block, self.score_curve, folds, *self.scores)
+            curves.from_scores(block, self.score_curve, folds, *self.scores[:-1])
 
     def apply_to_answers(self, values: np.ndarray, who: np.ndarray, rows: np.ndarray) -> None:
         """The same for a list of answers, (classes, answers), with each one's member and row."""
@@ -101,7 +107,7 @@ class Calibration(NamedTuple):
             curves.from_confidences(values[None], _ONE_FOLD, own, *self.confidences[:-1])
         if self.scores is not None:
             own = np.where(self.score_curve[who] < 0, -1, self.score_curve[who] + folds)
-            curves.from_scores(values[None], _ONE_FOLD, own, *self.scores)
+            curves.from_scores(values[None], _ONE_FOLD, own, *self.scores[:-1])
 
 
 _ONE_FOLD = np.zeros(1, np.int64)

@@ -7,6 +7,8 @@ import numpy as np
 
 LONGEST_SHOWN = 80  # characters of a reply in a message
 NO_NUMBER = "is no number"
+FAR_CONFIDENCE = "is far from the confidences that it gave at fit"
+FAR_SCORE = "is far from the scores that it gave at fit"
 
 
 class Invalid(NamedTuple):

@@ -8,12 +8,12 @@ from consensa.errors import InputError
 from consensa.panel import settling
 from consensa.panel.columns import Column, as_numpy, has_fractions, is_numeric
 from consensa.panel.gather import Labels, Values
+from consensa.panel.invalid import FAR_CONFIDENCE, FAR_SCORE, Unreadable
 from consensa.panel.kinds import Kind
 from consensa.panel.outputs import Confident, Scored
 from consensa.panel.slot import Placed, Slot
 
 _ONE_SCORE = "is one score for more than two classes; give one for each, or a label beside it"
-_OFF_SCALE = "is far from the confidences that it gave at fit"
 _WORDS = {"very low": 0.1, "low": 0.3, "medium": 0.5, "high": 0.7, "very high": 0.9}
 _OUTPUTS = {Kind.LABEL: "labels", Kind.CONFIDENCE: "labels with confidences", Kind.SCORE: "scores"}
 
@@ -25,10 +25,12 @@ def place(slot: Slot, output: Any, owners: np.ndarray | None = None) -> Placed:
     output = _without_bare_headers(slot, output)
     if isinstance(output, dict) and not any(map(slot.index.has, output)):
         return slot.named_columns(output)  # no answer, whatever the member's kind
-    if slot.kind is Kind.CONFIDENCE:
-        return _confident(slot, output, slot.k if owners is None else owners)
-    if slot.kind is Kind.SCORE:
-        return _scored(slot, output)
+    if slot.kind.is_calibrated:
+        limits = slot.schema.limits[[slot.k] if owners is None else owners]
+        if slot.kind is Kind.CONFIDENCE:
+            return _confident(slot, output, limits)
+        pieces, unreadable, _ = _scored(slot, output)
+        return Placed(pieces, unreadable + _far_scores(slot, pieces, limits))
     if isinstance(output, Confident) and slot.kind is Kind.LABEL:
         output = output.labels
     if isinstance(output, Confident | Scored):
@@ -95,7 +97,7 @@ def _chances(slot: Slot, column: Column) -> Placed:
     return slot.column(values, c)._replace(form=settling.lone_form(c))
 
 
-def _confident(slot: Slot, output: Any, owners: np.ndarray | int) -> Placed:
+def _confident(slot: Slot, output: Any, limits: np.ndarray) -> Placed:
     if isinstance(output, Scored | dict):
         raise _other_kind(slot)
     if not isinstance(output, Confident):
@@ -104,11 +106,10 @@ def _confident(slot: Slot, output: Any, owners: np.ndarray | int) -> Placed:
     labels = Values(np.where(codes < 0, np.nan, codes)[:, None], slot.channels[:1])
     (confidences,), unreadable, _ = slot.column(_as_numbers(output.confidences), 1)
     stated = confidences[0][:, 0]
-    if len(codes) != len(stated) or np.size(owners) not in (1, len(codes)):
-        raise slot.error("needs one label and one confidence for each of its rows.")
-    assert slot.schema.calibration is not None
-    off_scale = slot.schema.calibration.off_scale(owners, stated) & (codes >= 0)
-    unreadable += slot.set_aside(np.flatnonzero(off_scale), stated, _OFF_SCALE)
+    if len(codes) != len(stated):
+        raise slot.error("needs one confidence for each of its labels.")
+    far = _beyond(stated, limits) & (codes >= 0)
+    unreadable += slot.set_aside(np.flatnonzero(far), stated, FAR_CONFIDENCE)
     return Placed([labels, confidences], unknown + unreadable)
 
 
@@ -142,3 +143,22 @@ def _scored(slot: Slot, output: Any) -> Placed:
     given = {piece.channels[0] for piece in pieces}
     pieces += [Values(filler, own) for own in slot.channels[:, None] if own[0] not in given]
     return Placed(pieces, unreadable)
+
+
+def _far_scores(slot: Slot, pieces: list[Values | Labels], limits: np.ndarray) -> list[Unreadable]:
+    columns = {c: own for data, channels in pieces for c, own in zip(channels, data.T, strict=True)}
+    scores = [columns[c] for c in slot.channels]
+    if slot.width == 2:
+        with np.errstate(invalid="ignore"):
+            scores = [scores[1] - scores[0]]
+    rows = [np.flatnonzero(_beyond(own, limits)) for own in scores]
+    return [
+        u for at, own in zip(rows, scores, strict=True) for u in slot.set_aside(at, own, FAR_SCORE)
+    ]
+
+
+def _beyond(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """`limits` has a line for each value, or one for all."""
+    if len(limits) not in (1, len(values)):
+        return np.zeros(len(values), bool)  # the member is refused for its row numbers
+    return ((values < limits[:, 0]) | (values > limits[:, 1])) & np.isfinite(values)

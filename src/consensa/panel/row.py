@@ -40,11 +40,9 @@ class RowReader:
         self._whole = np.zeros(len(members), np.int8)
         silent = np.zeros((len(members), self._width))
         silent[:, 0] = np.nan
-        self._limits = []
         if calibration is not None:
             silent[calibration.members] = np.nan
-            if calibration.confidences is not None:
-                self._limits = calibration.confidences.limits[calibration.confidence_curve].tolist()
+        self._limits = schema.limits.tolist()
         self._silent = silent.ravel()
         self._keys_are_classes = any(str(name).strip().lower() in _KEYS for name in names)
 
@@ -107,9 +105,15 @@ class RowReader:
             raise _NotPlainError
         score = _only(value["score"])
         if self._width > 2 or type(score) in (list, dict):
-            return self._each_class(cells, first, score)
-        cells[first] = 0.0
-        cells[first + 1] = score
+            self._each_class(cells, first, score)
+        else:
+            cells[first] = 0.0
+            cells[first + 1] = score
+        own = cells[first : first + self._width].tolist()
+        low, high = self._limits[k]
+        own = [own[1] - own[0]] if self._width == 2 else own
+        if not (low <= min(own) and max(own) <= high):
+            raise _NotPlainError
         return settling.WHOLE
 
     def _each_class(self, cells: Any, first: int, value: Any) -> int:

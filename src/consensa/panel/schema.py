@@ -40,6 +40,7 @@ class Schema:
         self.index = None if classes is None else ClassIndex(classes)
         self.width = 1 if classes is None else len(classes)
         self.calibration = calibration or Calibration.neutral(kinds, self.width)
+        self.limits = np.empty((0, 2)) if self.calibration is None else self.calibration.limits()
         self.places = {name: k for k, name in enumerate(members)}
         self.channels = np.arange(len(members) * self.width).reshape(len(members), self.width)
         self._stacker = Stacker(self)

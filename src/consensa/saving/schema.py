@@ -74,6 +74,7 @@ _SCORES = Record(
     knots=("knots", Array("curves", KNOTS)),
     log_odds=("log_odds", Array("curves", KNOTS)),
     offsets=("offsets", Array("curves", "classes")),
+    limits=("limits", Array("curves", 2, finite=False)),
 )
 _CALIBRATION = Record(
     Calibration,

@@ -48,11 +48,14 @@ def fit(
     prior = np.column_stack(parts)
     problem = _Problem(places, hot, _direction(places, hot, weight), prior @ prior.T)
     coef, free = problem.solve(weight, least=LEAST_SLOPE * in_rank)
+    span = knots[-1] - knots[0] or np.inf
+    limits = np.array([knots[0] - span, knots[-1] + span])
     curves = []
     for subset in subsets:
         own = coef if subset.all() else coef - problem.step(coef, weight * subset[rows], free)
         curve, offsets = problem.unpack(own)
-        curves.append(Scores(knots, curve[of_knot], np.r_[np.zeros(width - len(offsets)), offsets]))
+        offsets = np.r_[np.zeros(width - len(offsets)), offsets]
+        curves.append(Scores(knots, curve[of_knot], offsets, limits))
     return curves
 
 
