@@ -64,9 +64,9 @@ class Reader:
             return self._joined(dated), self._joined(undated)
         return self._joined(tables), None
 
-    def actuals(self, path: Path) -> pl.DataFrame:
+    def actuals(self, path: Path, forecast_columns: Sequence[str]) -> pl.DataFrame:
         columns = []
-        for name, column in self._named(path, ("date", actuals.AS_OF)).items():
+        for name, column in self._named(path, ["date", actuals.AS_OF, *forecast_columns]).items():
             if name in self._truths:
                 columns.append(column.numbers().alias(name))
             elif name in (*self._times, "date", actuals.AS_OF):
@@ -78,7 +78,7 @@ class Reader:
     def _named(self, path: Path, others: Sequence[str] = ()) -> dict[str, Column]:
         """A file's columns, with the names that mean something spelt as the library has them."""
         known = [*self.columns.ids, *self._times, *self._truths, *_HUB_COLUMNS, *others]
-        columns = Sheet.read(path, self.options).rest()
+        columns = [each for each in Sheet.read(path, self.options).rest() if not _is_blank(each)]
         find_name = names.finder(column.name for column in columns)
         spellings = {find_name(name): name for name in reversed(known)}
         return {spellings.get(column.name, column.name): column for column in columns}
@@ -166,4 +166,11 @@ class Reader:
 
 def _key(column: Column) -> pl.Series:
     """NA is a name here: it is Namibia's."""
-    return column.values.str.strip_chars() if column.values.dtype == pl.String else column.values
+    if column.values.dtype != pl.String:
+        return column.values
+    return column.values.str.replace_all("\N{NO-BREAK SPACE}", " ").str.strip_chars()
+
+
+def _is_blank(column: Column) -> bool:
+    """What a separator at the end of each line leaves."""
+    return column.name.startswith("Unnamed: ") and column.filled().is_null().all()

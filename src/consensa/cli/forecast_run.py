@@ -59,7 +59,7 @@ def run(request: Request, options: Options, settings: Settings) -> Summary:
     reader = forecast_files.Reader(blend.columns(), options, request.date_format)
     with terminal.progress("Reading"):
         past, now = reader.forecasts(found)
-        actuals = reader.actuals(request.actuals) if request.actuals else None
+        actuals = reader.actuals(request.actuals, past.columns) if request.actuals else None
     try:
         history = blend.read(past, actuals)
         summary = _describe(history, reader.left_out)
