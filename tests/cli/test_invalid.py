@@ -92,3 +92,32 @@ def test_values_that_self_correction_sets_aside_are_counted(run, forecasts):
     members = run("combine in.csv --method mean -o out.csv")["members"]
     assert members["c"]["left_out"] == {"missing": 0, "invalid": 0, "set_aside": 3}
     assert "3 set aside" in run.text("combine in.csv --method mean -o out.csv")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit in.csv -o other",
+        "combine in.csv -o out.csv",
+        "compare in.csv --methods mean --repeats 1",
+        "predict m in.csv -o out.csv",
+        "learn m in.csv --state s",
+        "report m in.csv -o page.html",
+    ],
+)
+def test_every_summary_counts_missing_and_invalid_values(run, forecasts, command):
+    forecasts().write_csv("clean.csv")
+    run("fit clean.csv --target price -o m")
+    spoil(spoil(forecasts(), "b", "timeout"), "b", None, (3, 4)).write_csv("in.csv")
+    counts = run(command, "--target price")["members"]["b"]["left_out"]
+    assert (counts["missing"], counts["invalid"]) == (2, 1)
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_a_turn_to_percentages_late_in_a_stream_is_repaired(run, chances):
+    table = chances(rows=3000)
+    table.head(500).write_csv("train.csv")
+    run("fit train.csv --target kind -o m")
+    factor = pl.when(pl.int_range(pl.len()) < 2000).then(1).otherwise(100)
+    table.with_columns(pl.col("^b__.*$") * factor).write_csv("new.csv")
+    assert run("predict m new.csv -o out.csv")["members"]["b"]["status"] == "repaired"
