@@ -104,15 +104,17 @@ class RowReader:
         if self._keys_are_classes or type(value) is not dict or len(value) != 1:
             raise _NotPlainError
         score = _only(value["score"])
-        if self._width > 2 or type(score) in (list, dict):
-            self._each_class(cells, first, score)
-        else:
+        low, high = self._limits[k]
+        if self._width == 2 and type(score) is not list:
+            usual = low <= score <= high
             cells[first] = 0.0
             cells[first + 1] = score
-        own = cells[first : first + self._width].tolist()
-        low, high = self._limits[k]
-        own = [own[1] - own[0]] if self._width == 2 else own
-        if not (low <= min(own) and max(own) <= high):
+        else:
+            self._each_class(cells, first, score)
+            own = cells[first : first + self._width].tolist()
+            own = [own[1] - own[0]] if self._width == 2 else own
+            usual = low <= min(own) and max(own) <= high
+        if not usual:
             raise _NotPlainError
         return settling.WHOLE
 

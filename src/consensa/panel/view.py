@@ -9,7 +9,7 @@ import numpy as np
 from consensa._simd.tiles import aligned
 from consensa.errors import InputError, OutputError
 from consensa.panel.calibration import Calibration
-from consensa.panel.gather import Cells, Piece, Rows
+from consensa.panel.gather import Cells, Piece, Row, Rows
 from consensa.panel.invalid import Invalid, Unreadable, no_probabilities
 from consensa.panel.kinds import Kind, Task
 from consensa.panel.settling import SPARSE, settle
@@ -169,6 +169,8 @@ class Panel:
         count = rows.stop - rows.start
         members = len(self.forms)
         width = self.width
+        if count == 1 and type(only := self.pieces[0]) is Row:
+            return only.values.astype(dtype).reshape(members, width, 1)
         flat = aligned((members * width, count), dtype)
         block = flat.reshape(members, width, count)
         if self.blank is not None:
