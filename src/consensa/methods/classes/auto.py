@@ -82,9 +82,7 @@ def fit(examples: Examples) -> ClassPool:
     coef, hessian = contest.settle()
     # A member held at zero may yet be a row's only answer, or be retrained.
     pool.set_prior(typical, np.ones(members))
-    pool.set_hessian(hessian + np.linalg.inv(pool.prior_))
-    pool.uncertainty_ = pool.inverse_
-    pool.adopt(coef)
+    pool.set_posterior(coef, hessian)
     return pool
 
 

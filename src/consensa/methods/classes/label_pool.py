@@ -42,9 +42,7 @@ def fit(examples: Examples, safeguards: bool) -> ClassPool:
     pool.centre_prior(weights)
     sample = regression.guide_sample(examples)
     guide = regression.parts(pool, sample.pieces(sample.panel.spans()))
-    hessian = regression.curvature(pool, guide, coef) / sample.weight.sum()
-    precision = np.linalg.inv(pool.prior_)
-    pool.set_hessian(hessian * examples.weight.sum() + precision)
-    pool.uncertainty_ = np.linalg.inv(hessian * found.labelled + precision)
-    pool.adopt(coef)
+    rows = examples.weight.sum()
+    hessian = regression.curvature(pool, guide, coef) * rows / sample.weight.sum()
+    pool.set_posterior(coef, hessian, found.labelled / rows)
     return pool

@@ -12,6 +12,7 @@ from consensa.methods.solvers.pool import Pool
 
 MOST_OFFSETS = 100  # past this many classes, too few rows stand behind each class's offset
 OFFSET_VARIANCE = 0.05  # of the prior
+SUBSET_PRIOR = 0.1  # of its precision; members must move further than usual to make up for others
 
 
 class ClassPool(Pool):
@@ -81,6 +82,13 @@ class ClassPool(Pool):
         self.mix_ = sizes / sizes.sum() + 1e-9
         too_wide = np.maximum(self.spread_ / (2 * median(self.spread_) + 1e-300), 1)
         self.set_prior(sizes / sizes.sum(), 1 / too_wide)
+
+    def set_posterior(self, coef: np.ndarray, hessian: np.ndarray, labelled: float = 1.0) -> None:
+        """Take fitted coefficients, and the Hessian of rows of which this share had labels."""
+        precision = np.linalg.inv(self.prior_)
+        self.set_hessian(hessian + SUBSET_PRIOR * precision)
+        self.uncertainty_ = np.linalg.inv(labelled * hessian + precision)
+        self.adopt(coef)
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         pooling.pool(

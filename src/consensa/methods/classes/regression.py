@@ -16,6 +16,9 @@ from consensa.methods.solvers.logistic import Part, Prior, Solution
 GUIDE_VALUES, GUIDE_ROWS = 600_000, 40_000  # the sample on which candidates are compared
 HELD = 1e-6  # a prior deviation that leaves no freedom
 SCALE_VARIANCE = 0.3  # of the prior, for a factor on all weights
+# The curvature is for subsets of the members, which are less sure than all of them, and doubt where
+# single members do. So it is measured at softened probabilities, with a share of the members' own.
+SOFTENING, SAID_SHARE = 0.8, 0.05
 FOLD_TOLERANCE = 1e-4
 
 
@@ -71,9 +74,12 @@ def curvature(pool: ClassPool, guide: Iterable[Part], coef: np.ndarray) -> np.nd
     offsets = coef[~own].reshape(pool.width_, -1)
     hessian = np.zeros((len(coef), len(coef)))
     for part in guide:
-        features = pool.with_tables(part.features.reshape(2, -1, *part.features.shape[1:]))
+        by_member = part.features.reshape(2, -1, *part.features.shape[1:])
+        features = pool.with_tables(by_member)
         p = part._replace(features=features).probabilities(coef[own], offsets)
-        hessian += logistic.curvature(features, logistic.widen(p.T), part.weight, not own.all())
+        said = np.square(by_member[1]).sum(0) + 1e-9
+        softer = (1 - SAID_SHARE) * logistic.widen(p.T, SOFTENING) + SAID_SHARE * said / said.sum(0)
+        hessian += logistic.curvature(features, softer, part.weight, not own.all())
     return hessian
 
 

@@ -34,13 +34,13 @@ class Part(NamedTuple):
         return out
 
 
-def widen(p: np.ndarray) -> np.ndarray:
+def widen(p: np.ndarray, power: float = 0.6) -> np.ndarray:
     """Softer probabilities, (classes, rows), at which to measure the curvature for subsets.
 
     Rows that all members together get right would carry no weight, though they are the ones that
     a subset gets wrong. This halves the loss against a refit with three members out.
     """
-    p = p**0.6
+    p = p**power
     return p / p.sum(0)
 
 
