@@ -114,6 +114,17 @@ def test_a_member_far_ahead_is_followed_from_few_rows(rows, loss):
     assert np.mean(ratios) < 1.03
 
 
+@pytest.mark.parametrize("method", ["auto", "greedy", "best"])
+@pytest.mark.parametrize("height", [60, 2000])
+def test_spikes_that_one_member_gets_right_are_kept(method, height):
+    rng = np.random.default_rng(0)
+    usual = rng.normal(100, 20, 6000)
+    y = usual + (rng.random(6000) < 0.01) * height * rng.uniform(0.5, 1.5, 6000)
+    X = np.c_[y, usual, usual, usual, usual] + rng.normal(0, 4, (6000, 5))
+    found = BlendRegressor(method).fit(X[:3000], y[:3000]).predict(X[3000:])
+    assert rmse(found - y[3000:]) < 1.03 * rmse(X[:, 0] - y)
+
+
 def test_a_bias_is_corrected_if_steady_and_not_if_it_comes_and_goes():
     rng = np.random.default_rng(0)
     y = rng.normal(100, 10, 1600)

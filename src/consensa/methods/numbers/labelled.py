@@ -20,6 +20,7 @@ MOST_REGRESSED = 200  # members; the time of a regression grows as the cube of t
 # to make up for one that is absent.
 ROWS_A_MEMBER = 20
 NEARLY_ALL = 0.9
+SPIKE_GAIN = 0.3  # of the loss, for rows on which members disagree widely to count in full
 NOTABLE = 0.25  # the share of a stage from which the choice names it
 
 
@@ -30,8 +31,9 @@ def fit(pool: NumberPool, rows: Rows, by_skill: bool, by_agreement: bool) -> np.
     bounded = rows.with_bounded_leverage()
     target = bounded.capped_target() if pool.loss_.level is None else rows.target
     holdout = Holdout.of(target, rows.weight, bounded.scale, pool.loss_, drifting)
+    unbounded = replace(holdout, scale=rows.scale)
 
-    def run(clip: float) -> Stages:
+    def run(clip: float, holdout: Holdout = holdout) -> Stages:
         stages = Stages(rows, holdout, pool.frame_, clip, pool.mix_)
         if by_agreement:
             stages.weigh(np.full(members, 1 / members))
@@ -48,7 +50,15 @@ def fit(pool: NumberPool, rows: Rows, by_skill: bool, by_agreement: bool) -> np.
     if not by_agreement and (drifting or count < FEW_ROWS):
         first = clip_for(rows)
     # Clips are compared at the rows' sizes alone, since bounded leverage hides what they are for.
-    best = _best(run, first, rows, replace(holdout, scale=rows.scale))
+    best = _best(run, first, rows, unbounded)
+    # It also hides spikes that some member gets right, which then hold much of the loss.
+    losses = unbounded.losses(best.predicted)
+    least = SPIKE_GAIN * losses.sum()
+    if losses[bounded.scale > rows.scale].sum() > least:
+        other = run(np.inf, unbounded)
+        gain = losses.sum() - unbounded.losses(other.predicted).sum()
+        if gain > least and unbounded.prefers(other.predicted, best.predicted, riskier=True):
+            best = other
 
     pool.clip_ = best.clip
     pool.mix_ = best.mix
