@@ -24,7 +24,7 @@ from consensa._simd.lanes import (
     running_sum,
     smaller,
 )
-from consensa._simd.tiles import entry, lines, load, store, take
+from consensa._simd.tiles import entry, get, lines, load, put, shelf, store, take
 from consensa.health.distance import Peers, centre, measure
 from consensa.health.outliers import Limits, mask_outliers
 from consensa.health.units import Units, embed
@@ -84,14 +84,16 @@ def grade(
         for i in range(0, rows, WIDTH):
             n = rows - i
             stratum = load(strata, i, n)
-            own = load(distance, k * rows + i, n)
-            ratio = own * take(scales.per_distance, k * width, width, stratum) + FLOOR
-            unrest = load(spread, k * rows + i, n) * take(
-                scales.per_spread, k * width, width, stratum
-            )
-            half_octaves = high_bits(ratio / (steady + foretold * unrest), 22) - 2 * 127
-            place = smaller(larger(half_octaves + USUAL_BIN, FIRST_BIN), BINS - 1)
-            place = if_above(0, own, NO_EVIDENCE, place)
+            per_distance = take(scales.per_distance, k * width, width, stratum)
+            per_spread = take(scales.per_spread, k * width, width, stratum)
+            ratio = load(distance, k * rows + i, n) * per_distance + FLOOR
+            excused = steady + foretold * load(spread, k * rows + i, n) * per_spread
+            store(steps, k * rows + i, n, ratio / excused)
+        for i in range(0, rows, WIDTH):
+            n = rows - i
+            half_octaves = high_bits(load(steps, k * rows + i, n), 22) - (2 * 127 - USUAL_BIN)
+            place = smaller(larger(half_octaves, FIRST_BIN), BINS - 1)
+            place = if_above(0, load(distance, k * rows + i, n), NO_EVIDENCE, place)
             if k < len(answered):
                 place *= load(answered, k * rows + i, n)
             store(steps, k * rows + i, n, take(tables, k * BINS, BINS, place))
@@ -103,15 +105,21 @@ def accumulate(steps: np.ndarray, evidence: np.ndarray, thresholds: np.ndarray) 
     """Turn steps into the evidence after each row. Returns the first row on which some line passes
     its threshold, or the number of rows."""
     count, rows = steps.shape
+    tiles = -(-rows // WIDTH)
+    sums = shelf(tiles)
+    lows = shelf(tiles)
     alarm = rows
-    for k in range(count):
+    for k in range(count):  # three short loops overlap in the processor far better than one
+        for t in range(tiles):
+            put(sums, t, running_sum(load(steps, k * rows + t * WIDTH, rows - t * WIDTH)))
+        for t in range(tiles):
+            put(lows, t, 0 - running_min(get(sums, t)))
         level = peak = fill(evidence[k])
-        for i in range(0, rows, WIDTH):
-            sums = running_sum(load(steps, k * rows + i, rows - i))
-            path = sums + larger(level, 0 - running_min(sums))
-            store(steps, k * rows + i, rows - i, path)
-            peak = larger(peak, path)
-            level = last(path)
+        for t in range(tiles):
+            after = get(sums, t) + larger(level, get(lows, t))
+            store(steps, k * rows + t * WIDTH, rows - t * WIDTH, after)
+            peak = larger(peak, after)
+            level = last(get(sums, t)) + larger(level, last(get(lows, t)))
         if any_above(peak, thresholds[k]):
             for i in range(alarm):
                 if steps[k, i] > thresholds[k]:
@@ -189,20 +197,22 @@ def scan(
     fair: np.ndarray,
     start: int,
     stop: int,
-    units: Units,
-    limits: Limits,
-    peers: Peers,
-    scales: Scales,
-    rules: Rules,
+    settings: tuple,
     state: np.ndarray,
     used: np.ndarray,
 ) -> tuple[int, bool, bool]:
     """Advance `state` over some rows of a block, and say in `used` whom to use on them.
 
     `given` is `answered` with the invalid answers. `asked` and `fair` are empty if all true.
+    `settings` are plain tuples, since named ones would take a fifth of a one-row call to pass.
     Returns the row after the last one scanned; whether that one raised an alarm; and whether every
     member was used on every row.
     """
+    units = Units(*settings[0])
+    limits = Limits(*settings[1])
+    peers = Peers(*settings[2])
+    scales = Scales(*settings[3])
+    rules = Rules(*settings[4])
     members, classes, _ = block.shape
     chunk = (CHUNK // (WIDTH * members * classes) | 3) * WIDTH
     no_array = np.empty((0, 0, 0), np.float32)

@@ -72,6 +72,8 @@ class Monitor:
         self.peers = np.array([self.treatment(k).peer for k in range(self.members)])
         self.calibration = calibrate(self.baseline, self.peers)
         self.rules = rules_for(self.baseline, self.calibration, self.incidents, self.trusted)
+        parts = self.calibration.peers, self.calibration.scales, self.rules
+        self._settings = tuple(map(tuple, (self.baseline.units, self.baseline.limits, *parts)))
         self.usable = self.rules.usable
         self.serving = self.rules.usable & self.rules.audible
         self.repairs = {k: each.repair for k, each in self.incidents.items() if each.repair}
@@ -148,8 +150,7 @@ class Monitor:
             stop, alarmed, complete = scan(
                 block, answered, given,
                 _ALL_ASKED if asked is None else asked, _ALL_FAIR if fair is None else fair,
-                start, stop, self.baseline.units, self.baseline.limits,
-                self.calibration.peers, self.calibration.scales, self.rules, self.state, used,
+                start, stop, self._settings, self.state, used,
             )  # fmt: skip
             numbers = range(self.rows, self.rows + stop - start)
             new = Rows(raw, given, numbers)

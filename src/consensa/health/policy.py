@@ -182,20 +182,20 @@ def _examine(monitor: "Monitor", whole: Window, k: int) -> Verdict:
         and (incident.stage is Stage.DISPUTED or not absurd)
     ):
         return _NO_MAJORITY  # two camps that drift apart
-    if not _broke_with_others(monitor, k) and (reason := comparison.innocent_reason(corroborated)):
+    if not _broke_with_others(monitor, k, allies) and (
+        reason := comparison.innocent_reason(corroborated)
+    ):
         return Verdict(Finding.MAY_KNOW, reason)
     if lasting or comparison.is_gross():
         return Verdict(Finding.BROKEN, comparison.describe())
     return _UNPROVEN
 
 
-def _broke_with_others(monitor: "Monitor", k: int) -> bool:
+def _broke_with_others(monitor: "Monitor", k: int, allies: np.ndarray) -> bool:
     """Faults come together, as with a bad release. Insights do not wait for them."""
     since = monitor.incident(k).since
-    return any(
-        j != k and each.stage in (Stage.EXCLUDED, Stage.STUCK) and abs(each.since - since) < VERDICT
-        for j, each in monitor.incidents.items()
-    )
+    broken = np.flatnonzero(~monitor.usable & ~allies).tolist()
+    return any(abs(monitor.incident(j).since - since) < VERDICT for j in broken if j != k)
 
 
 def _can_be_blamed(
