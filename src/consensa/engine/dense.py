@@ -40,7 +40,7 @@ class DenseModel(Model):
         numbers = schema.task is Task.REGRESSION
         baseline = None
         if options.self_correct or numbers:
-            baseline = Baseline.fit(examples.panel, examples.target, absence)
+            baseline = Baseline.fit(examples.panel, examples.target, examples.weight, absence)
         if baseline is not None and numbers:
             # One wild value would decide a least-squares fit, so no method sees it.
             censored = replace(examples.panel, censor=baseline.mask_outliers)

@@ -69,11 +69,16 @@ class Baseline(Memo):
     thresholds: np.ndarray  # (2, members + 1) of the alarms; see `calibration.rehearse`
 
     @classmethod
-    def fit(cls, panel: Panel, target: np.ndarray, absence: np.ndarray) -> "Baseline":
+    def fit(
+        cls, panel: Panel, target: np.ndarray, weight: np.ndarray, absence: np.ndarray
+    ) -> "Baseline":
         members = len(panel.members)
         size = int(np.clip(MOST_VALUES // (members * (panel.width + 6)), 2 * RUN, MOST_ROWS))
         rows = np.arange(len(panel))
-        if len(panel) > size:
+        if weight.min() == 1 < weight.max():  # a table of counts, which stands for many rows
+            size = min(size, int(weight.sum()))
+            rows = np.random.default_rng(0).choice(rows, size, p=weight / weight.sum())
+        elif len(panel) > size:
             starts = np.linspace(0, len(panel) - RUN, size // RUN).astype(int)
             rows = (starts[:, None] + np.arange(RUN)).ravel()
         block, answered = panel.take(rows).block(slice(0, len(rows)), np.float32)

@@ -33,6 +33,7 @@ ALARM = 12.5  # nats: healthy rows that are independent get there once in over 2
 RESET = 1024.0  # a step that outweighs any evidence
 GRAIN = 1 / 64  # of a step
 DISTANCE, OUTPUT, DIGEST = range(3)  # a stream's state: the two sums, and the last output's digest
+UNSEEN = 1e30  # the digest before the first output
 # A distance over what is excused falls in a bin of half an octave. Two bins stand for no distance.
 BINS = 32
 NO_EVIDENCE, INVALID, FIRST_BIN = range(3)
@@ -145,9 +146,8 @@ def _uneventful(digests: np.ndarray, before: np.ndarray, given: np.ndarray, rule
         later = line[1:]
         answers = given[k]
         eventful |= rules.fresh[k] > 0
-        if rules.fresh[k]:
-            for i in range(rows):
-                eventful |= not answers[i]
+        for i in range(rows):
+            eventful |= not answers[i]
         if rules.repeated[k]:
             eventful |= line[0] == before[k]
             for i in range(rows - 1):
@@ -159,23 +159,23 @@ def _uneventful(digests: np.ndarray, before: np.ndarray, given: np.ndarray, rule
 def output_steps(
     digests: np.ndarray, before: np.ndarray, answered: np.ndarray, silent: np.ndarray, rules: Rules
 ) -> np.ndarray:
-    """The steps that each member's own outputs give. They need no peers, and so no majority."""
+    """The steps that each member's own outputs give. They need no peers, and so no majority.
+    Where it gave no answer, its last digest is carried on."""
     members, rows = digests.shape
     steps = lines(members, rows)
     for k in range(members):
-        move = steps[k]
-        line = digests[k]
-        later = move[1:]
-        move[0] = line[0] - before[k]
-        for i in range(rows - 1):
-            later[i] = line[i + 1] - line[i]
+        previous = before[k]
+        for i in range(rows):
+            digest = digests[k, i] if answered[k, i] else previous
+            steps[k, i] = digest - previous
+            digests[k, i] = previous = digest
     for i in range(0, rows, WIDTH):
         n = rows - i
         largest = anyone = fill(0)
         for k in range(members):
             on = load(answered, k * rows + i, n)
             move = absolute(load(steps, k * rows + i, n))
-            largest = larger(largest, move * on * entry(rules.audible, k))
+            largest = larger(largest, if_above(on * entry(rules.audible, k), 0, move, 0))
             anyone = larger(anyone, on)
         for k in range(members):
             step = fill(rules.fresh[k])

@@ -4,7 +4,7 @@ import numpy as np
 
 from consensa.health.evidence import BINS, FIRST_BIN, GRAIN, INVALID
 
-BAD_SHARE = 0.25  # of a broken member's rows; assuming few catches a flaky member and a dead one
+BAD_SHARE = 0.35  # of a broken member's rows; assuming few catches a flaky member and a dead one
 LEAST_RATIO = 0.02  # one good row never outweighs much
 MOST_RATIO = 3e4  # one bad row alone never raises an alarm
 UNHEARD_OF = 1e3  # a ratio that no healthy member's bad spell reaches
@@ -58,10 +58,9 @@ def tolerating(ratios: np.ndarray, allowance: np.ndarray | int) -> np.ndarray:
 
 def steps(ratios: np.ndarray, independence: np.ndarray, share: float = BAD_SHARE) -> np.ndarray:
     """Each bin's evidence that a `share` of the rows is bad. Where errors run on from row to row,
-    only the `independence` of a bad row is news, and good rows count somewhat more."""
+    only the `independence` of each is news."""
     found = np.log1p(share * (ratios - 1))
-    news = independence[:, None] ** np.where(found > 0, 1, 0.5)
-    found *= np.where(ratios > UNHEARD_OF, 1, news)
+    found *= np.where(ratios > UNHEARD_OF, 1, independence[:, None])
     found[:, :FIRST_BIN] = 0
     found[:, INVALID] = INVALID_STEP
     return exact(found)

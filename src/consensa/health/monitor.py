@@ -10,7 +10,7 @@ import numpy as np
 from consensa.health import labels, policy
 from consensa.health.baseline import Baseline
 from consensa.health.calibration import Calibration, calibrate
-from consensa.health.evidence import DIGEST, DISTANCE, OUTPUT, Rules, path, scan
+from consensa.health.evidence import DIGEST, DISTANCE, OUTPUT, UNSEEN, Rules, path, scan
 from consensa.health.incidents import (
     DISPUTE,
     NO_INCIDENT,
@@ -29,6 +29,7 @@ from consensa.health.window import Rows, Window, join, remember
 from consensa.panel.invalid import Invalid
 
 NEVER = 2**62
+SPLIT = 0.25  # of the members are in a dispute, for all to be suspect
 FIRST_REACH = 64  # rows that are repaired ahead after a decision, since decisions come in clusters
 _ALL_ASKED = np.empty((0, 0), bool)
 _ALL_FAIR = np.empty(0, bool)
@@ -59,7 +60,7 @@ class Monitor:
         self.members = len(trusted)
         self.rows = 0
         self.state = np.zeros((3, self.members + 1), np.float32)
-        self.state[DIGEST] = np.inf
+        self.state[DIGEST] = UNSEEN
         self.recent: tuple[Rows, ...] = ()
         self.audit = labels.Audit(*np.zeros((2, labels.SUMS, self.members)))
         self.incidents: dict[int, Incident] = {}
@@ -97,7 +98,8 @@ class Monitor:
 
     def health(self) -> list[Health]:
         disputes = [each.since for each in self.incidents.values() if each.stage is Stage.DISPUTED]
-        found = [Health("suspect", DISPUTE, min(disputes)) if disputes else Health()] * self.members
+        split = len(disputes) >= SPLIT * self.members
+        found = [Health("suspect", DISPUTE, min(disputes)) if split else Health()] * self.members
         for k, incident in self.incidents.items():
             if (status := self.treatment(k).status) != "healthy":
                 found[k] = Health(status, incident.reason, incident.since)
@@ -190,10 +192,9 @@ class Monitor:
             self.audit = replace(self.audit, until=self.audit.rows + self.rows)
             if new.stage is Stage.REPAIRED and not old.repair:
                 self._blank(line, new.since)
-            elif new.stage is Stage.HEALTHY and (
-                old.repair or self.treatment(line).status == "excluded"
-            ):
-                self._blank(line, self.rows)
+            elif new.stage is Stage.HEALTHY and line < self.members:
+                broken = old.repair or self.treatment(line).status == "excluded"
+                self._blank(line, self.rows - (0 if broken else policy.LATELY))
         if new.stage is not old.stage or watch is not Watch.AGREEMENT:
             self.drop_evidence(line)
         self.file({line: new})

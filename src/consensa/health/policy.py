@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 PROOF = 0.6  # of its threshold, which evidence must keep on distinct rows and against sound peers
 LATELY = 100  # rows without a doubt, after which an incident is closed
 SPELL = 6  # independent rows, past which straying is more than one bad spell
+TURNING = 0.45  # of the weight of a member's peers must have moved, for them to be to blame
 MOST_ROUNDS = 4  # of alarms and reviews on one row, each of which may call for another
 
 _AGREES = Verdict(Finding.AGREES)
@@ -53,10 +54,12 @@ def _hear_output_alarm(monitor: "Monitor", k: int, answered: bool) -> None:
     parted = len(run) > 1 and run.is_stuck(k, monitor.peers | monitor.in_doubt())
     # Where most members repeat themselves, the request may be doing so.
     alone = len(run) <= 1 or 2 * run.constant.sum() < monitor.members
-    if monitor.rules.repeated[k] == REPEAT_STEP and (parted or alone):  # it never did at fitting
+    unheard_of = monitor.rules.repeated[k] == REPEAT_STEP and (parted or alone)  # as at fitting
+    if unheard_of and not window.gave_before(k, since):
         monitor.record(k, Verdict(Finding.STUCK, _STUCK), since)
     else:
-        monitor.record(k, Verdict(Finding.STRAYS, _STUCK) if parted else _UNPROVEN, since)
+        verdict = Verdict(Finding.STRAYS, _STUCK) if parted or unheard_of else _UNPROVEN
+        monitor.record(k, verdict, since)
     if len(run) and not monitor.peers[k]:
         monitor.judge_again(run.distinct())
 
@@ -224,6 +227,8 @@ def _turn_tables(
     since = monitor.incident(k).since
     movers = monitor.others(k) & window.moved_more[:, k] & (window.apart[k] > APART)
     stayers = (monitor.peers | allies) & ~movers
+    if monitor.calibration.weights(k) @ movers < TURNING:
+        return False
 
     def plainly_broken(j: int) -> bool:
         if window.is_stuck(j, stayers | movers):
@@ -232,7 +237,7 @@ def _turn_tables(
         return repair is not None and repair.exact
 
     accused = np.flatnonzero(movers).tolist()
-    if not accused or (movers.sum() > stayers.sum() and not all(map(plainly_broken, accused))):
+    if movers.sum() > stayers.sum() and not all(map(plainly_broken, accused)):
         return False
     for j in np.flatnonzero(stayers & ~monitor.peers).tolist():
         _restore(monitor, j)

@@ -14,6 +14,7 @@ from consensa.health.evidence import (
     INVALID,
     OUTPUT,
     RESET,
+    UNSEEN,
     Rules,
     output_steps,
     path,
@@ -30,6 +31,7 @@ SILENT_STEP = 1.625  # eight rows without an answer raise an alarm, at the soone
 REPEAT_STEP = 3.5  # and so do four repeats
 TIMES_LONGEST = 3  # a run of repeats must be so much longer than any at fitting
 ANOTHER_ROW = 0.3  # of the median move between rows: less may be noise on the same request
+FLAKY_SHARE = 0.25  # of bad rows, which a member that is out must show that it does not have
 CLEARED = {"suspect": ALARM / 2, "excluded": ALARM}  # the evidence of agreement that takes one back
 
 
@@ -60,8 +62,10 @@ def _healthy_rules(baseline: Baseline) -> Rules:
 
 def _repeats(digests: np.ndarray, answered: np.ndarray, rules: Rules) -> np.ndarray:
     """The most evidence that each member's repeats give on these rows."""
-    before = np.full(len(answered), np.inf, np.float32)
-    return path(output_steps(digests, before, answered, np.zeros_like(answered), rules)).max(1)
+    before = np.full(len(answered), UNSEEN, np.float32)
+    return path(output_steps(digests.copy(), before, answered, np.zeros_like(answered), rules)).max(
+        1
+    )
 
 
 def rules_for(
@@ -81,7 +85,7 @@ def rules_for(
             rules.tables[k] = steps(ratios, calibration.independence[[k]], share=1)
             rules.tables[k, INVALID] = 0  # left to its reviews
         elif treatment.watch is Watch.AGREEMENT:
-            rules.tables[k] = -steps(calibration.ratios[[k]], np.ones(1))
+            rules.tables[k] = -steps(calibration.ratios[[k]], np.ones(1), FLAKY_SHARE)
             rules.thresholds[DISTANCE, k] = CLEARED[treatment.status]
         elif treatment.watch is not Watch.FAULT:
             rules.tables[k] = 0

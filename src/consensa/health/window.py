@@ -150,6 +150,11 @@ class Window:
         raw, given, _ = self.rows
         return self.onset((raw[k] == raw[k, :, -1:]).all(0) & (given[k] == given[k, -1]))
 
+    def gave_before(self, k: int, row: int) -> bool:
+        """Whether a member gave its last answer before this row too."""
+        own = self.rows.raw[k]
+        return bool(len(self) and (own[:, : self.place(row)] == own[:, -1:]).all(0).any())
+
     @cached_property
     def apart(self) -> np.ndarray:
         """How many times further from each other than usual any two members are, 1 at least."""
@@ -166,7 +171,8 @@ class Window:
 
     def allies(self, k: int, peers: np.ndarray) -> np.ndarray:
         """Who still agrees with a member, or at least far better than the peers do."""
-        return self.apart[k] < max(APART, median(self.apart[k, peers]) / APART**2)
+        limit = max(APART, median(self.apart[k, peers]) / APART**2)
+        return (self.apart[k] < limit) & self.answered.any(1)
 
     def strays(self, peers: np.ndarray) -> list[int]:
         """The members without whom the rest of the peers agree far better."""

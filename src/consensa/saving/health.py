@@ -113,7 +113,7 @@ MONITOR = Record(
     Monitor,
     _monitor,
     rows=("rows", WHOLE),
-    evidence=("state", Array(3, _lines, dtype=np.float32, finite=False)),
+    evidence=("state", Array(3, _lines, dtype=np.float32)),
     window=("recent_rows", _WINDOW),
     audit=("audit", _AUDIT),
     incidents=("incidents", Converted(Each(Row(member=WHOLE, value=_INCIDENT)), dict.items, dict)),

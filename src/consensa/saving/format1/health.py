@@ -3,7 +3,7 @@
 import numpy as np
 
 from consensa.health.baseline import Truth
-from consensa.health.evidence import ALARM, DIGEST, DISTANCE, OUTPUT
+from consensa.health.evidence import ALARM, DIGEST, DISTANCE, OUTPUT, UNSEEN
 from consensa.health.incidents import VERDICT
 from consensa.health.labels import SUMS
 from consensa.health.likelihood import exact
@@ -60,7 +60,7 @@ def monitor(old: Tree) -> Tree:
     evidence = np.zeros((3, members + 1), np.float32)
     evidence[[DISTANCE, OUTPUT], :-1] = exact(np.log1p(odds.clip(0, 0.5) / _ONSET_RATE))
     evidence[:, list(incidents)] = 0
-    evidence[DIGEST] = np.inf
+    evidence[DIGEST] = UNSEEN
     nothing = np.empty((members, classes, 0)), np.empty((members, 0), bool)
     outputs, given = (
         np.concatenate(parts, -1) for parts in zip(nothing, *old["recent"], strict=True)
