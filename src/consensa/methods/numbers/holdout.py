@@ -18,6 +18,7 @@ NEIGHBOURS_ALIKE = 4.0  # standard errors of an autocorrelation
 LASTING = 0.2  # of the deviation that neighbours share, which is taken to last for a season
 RECENCY = 8.0  # where errors drift, the last row counts this many times as much as the first
 CHANCE = 2.0  # standard errors by which a gain may be smaller than it seems
+RAW_CHANCE = 1.25  # for a loss in raw units, so that a single giant row, which gives 1, is no veto
 FEW_ROWS = 15  # with this many the allowance is doubled, since the standard error is itself unsure
 RISK = 0.025  # the share of the loss that a change may add, should its gain be that much smaller
 LEAST_GAIN = 0.01  # of the loss, for one blend to replace another outright
@@ -82,7 +83,9 @@ class Holdout:
         """Each row's loss at its own size."""
         return self.weight * self.loss.of_residual((self.target - predicted) / self.scale)
 
-    def loses_raw(self, predicted: np.ndarray, other: np.ndarray, chance: float = 0.5) -> bool:
+    def loses_raw(
+        self, predicted: np.ndarray, other: np.ndarray, chance: float = RAW_CHANCE
+    ) -> bool:
         """Whether the first has more loss than the other in raw units, where the largest rows
         decide. Their noise is allowed for, by `chance` standard errors."""
         first, second = (self.loss.of_residual(self.target - each) for each in (predicted, other))
