@@ -173,6 +173,15 @@ def test_numbers_are_bought_where_they_are_uncertain(loss):
     assert np.mean((low <= truth) & (truth <= high)) > 0.74
 
 
+def test_a_quantile_stays_one_whoever_was_asked(tmp_path):
+    fitted = BlendRegressor(loss="quantile", quantile=0.9, costs=PRICES).fit(*numbers(3000))
+    fitted.save(tmp_path / "blend")
+    outputs, truth = numbers(3000, seed=1)
+    for budget in (0, 3):
+        service = consensa.load(tmp_path / "blend").connect(Vendors(outputs), budget=budget)
+        assert np.mean(service.predict(np.arange(3000)) >= truth) == pytest.approx(0.9, abs=0.03)
+
+
 @pytest.mark.parametrize("costs", [np.ones(30), np.arange(30) // 3], ids=["equal", "some free"])
 def test_thirty_members(costs):
     prices = {f"m{k}": float(cost) for k, cost in enumerate(costs)}

@@ -1,9 +1,12 @@
-"""Calibrate the probabilities of a subset of the members.
+"""Calibrate what a subset of the members says.
 
 A method reweighs a subset by an approximation around its fit to everyone, which is poor when few
-are left. So each stage gets a correction, with `p` the method's probabilities::
+are left. So each stage gets a correction. With `p` the method's probabilities it is::
 
     softmax((1 + a) log p + b sqrt(p) + offsets)
+
+A quantile must lie further out when fewer members have answered, so it gets an offset for each level
+of the prediction. Other numbers need no correction.
 """
 
 import numpy as np
@@ -18,12 +21,31 @@ MOST_STEPS = 30
 CLOSE_ENOUGH = 0.1  # a gradient, in standard errors of its coefficient
 
 
-def apply(probabilities: np.ndarray, coef: np.ndarray) -> np.ndarray:
-    """`coef` is one correction, or one for each row. The result is (rows, classes)."""
-    return _softmax(_features(probabilities), np.atleast_2d(coef).T).T
+def apply(output: np.ndarray, coef: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """`output` is (rows, classes), and `coef` has each row's correction."""
+    if output.shape[1] == 1:
+        return output + np.take_along_axis(coef, np.searchsorted(levels, output), 1)
+    return _softmax(_features(output), coef.T).T
 
 
-def fit(probabilities: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def fit_quantile(
+    output: np.ndarray, target: np.ndarray, weight: np.ndarray, levels: np.ndarray, quantile: float
+) -> np.ndarray:
+    """The quantile of the residuals at each level, or 0 where there are no rows."""
+    groups = np.searchsorted(levels, output[:, 0])
+    residuals = target - output[:, 0]
+    offsets = np.zeros(len(levels) + 1)
+    for group in np.unique(groups):
+        own = groups == group
+        offsets[group] = np.quantile(
+            residuals[own], quantile, weights=weight[own], method="inverted_cdf"
+        )
+    return offsets
+
+
+def fit_probabilities(
+    probabilities: np.ndarray, target: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
     """The most probable correction. Each coefficient is scaled by its curvature at the start,
     which lets L-BFGS finish in a few steps."""
     from scipy.optimize import minimize  # slow to import, and of no use to a loaded blend

@@ -15,7 +15,7 @@ CELL_ROWS = 30  # fewer would make a cell's averages too noisy to act on
 GROUP_ROWS = 4 * CELL_ROWS  # rarer classes share a group
 MOST_GROUPS = 32
 MOST_LEVELS = 8
-MOST_CELLS = 400  # at one stage
+MOST_CELLS = 6400  # over all stages
 MOST_RANGES = 24  # of doubt, in one group
 ALMOST_ONE = 1 - 1e-9
 
@@ -75,12 +75,12 @@ class Cells:
     def find(self, keys: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.edges, keys, side="right") - 1
 
-    def cut(self, stage: int, keys: np.ndarray) -> None:
-        """Add a stage's cells, from the keys of the rows that reach it. Stages come in order."""
+    def cut(self, stage: int, keys: np.ndarray, stages: int) -> None:
+        """Add a stage's cells, from the keys of its rows. All `stages` come in order."""
         keys = np.sort(keys)
         starts = stage * MOST_GROUPS + np.arange(self.group_count)
         parts = np.split(keys, np.searchsorted(keys, starts[1:]))
-        size = max(CELL_ROWS, len(keys) / MOST_CELLS)
+        size = max(CELL_ROWS, len(keys) * stages / MOST_CELLS)
         inner = [_ranges(part, size) for part in parts]
         self.edges = np.r_[self.edges, np.unique(np.concatenate([starts, *inner]))]
 

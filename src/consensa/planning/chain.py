@@ -78,7 +78,7 @@ class Chain:
             counts.eliminate_zeros()
             found = counts.tocoo()
             moves.append(np.c_[np.full(found.nnz, team), found.row, found.col])
-            chances.append(found.data / totals[found.row])
+            chances.append((found.data / totals[found.row]).astype(np.float32))
         return cls(
             stages, means[:-1], totals, means[-1], np.concatenate(moves), np.concatenate(chances)
         )
@@ -87,7 +87,10 @@ class Chain:
     def _transitions(self) -> list[Any]:
         teams, before, after = self.moves.T
         own = [teams == team for team in range(int(self.stages.max()).bit_length())]
-        return [_matrix(self.chances[k], before[k], after[k], len(self.stages)) for k in own]
+        return [
+            _matrix(self.chances[k].astype(float), before[k], after[k], len(self.stages))
+            for k in own
+        ]
 
     @cached_property
     def _smoothing(self) -> Any:

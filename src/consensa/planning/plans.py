@@ -61,7 +61,7 @@ class Plans(Memo):
     costs: np.ndarray  # each member's, for one row
     teams: np.ndarray  # each member's
     cells: Cells
-    corrections: np.ndarray  # (stages, coefficients); there are none for numbers
+    corrections: np.ndarray  # (stages, coefficients); there may be no coefficients
     chain: Chain
     prices: np.ndarray  # of a unit of cost in units of regret, from high to low
     dissent: Dissent
@@ -86,7 +86,9 @@ class Plans(Memo):
         stages = stages_of(self.teams, used)
         partial = np.flatnonzero(stages < len(self.corrections) - 1)
         output = output.copy()
-        output[partial] = calibration.apply(output[partial], self.corrections[stages[partial]])
+        output[partial] = calibration.apply(
+            output[partial], self.corrections[stages[partial]], self.cells.levels
+        )
         return output
 
     def locate(self, block: np.ndarray, used: np.ndarray, output: np.ndarray) -> np.ndarray:

@@ -31,9 +31,11 @@ class Stages:
     def measure(cls, rows: HeldOut, teams: np.ndarray) -> "Stages":
         count = 2 << teams.max()
         shape = count, len(rows.target)
-        classes = rows.task is Task.CLASSIFICATION
-        width = calibration.SHAPES + rows.everyone.shape[1] if classes else 0
         cells = Cells.start(rows.task, rows.block, rows.used, rows.everyone)
+        if rows.task is Task.CLASSIFICATION:
+            width = calibration.SHAPES + rows.everyone.shape[1]
+        else:
+            width = 0 if rows.number_loss.quantile is None else cells.group_count
         self = cls(
             cells,
             np.zeros((count, width)),
@@ -48,13 +50,13 @@ class Stages:
             used = rows.in_use(members)
             reached = stages_of(teams, used)
             output = rows.output(members)
-            if classes and 0 < stage < count - 1:
-                self.corrections[stage] = _calibrate(rows, output, reached == stage)
-            if classes and (reached < count - 1).any():
-                output = calibration.apply(output, self.corrections[reached])
+            if width and 0 < stage < count - 1:
+                self.corrections[stage] = _calibrate(rows, cells, output, reached == stage)
+            if width and (reached < count - 1).any():
+                output = calibration.apply(output, self.corrections[reached], cells.levels)
             keys = cells.keys(reached, rows.block, used, output)
             if stage:
-                cells.cut(stage, keys[reached == stage])
+                cells.cut(stage, keys[reached == stage], count)
             self.places[stage] = cells.find(keys)
             self.regret[:, stage] = rows.regret(output)
             self.scores[:, stage] = rows.scores(output)
@@ -74,7 +76,11 @@ class Stages:
         return asked
 
 
-def _calibrate(rows: HeldOut, output: np.ndarray, reached: np.ndarray) -> np.ndarray:
+def _calibrate(rows: HeldOut, cells: Cells, output: np.ndarray, reached: np.ndarray) -> np.ndarray:
     found = np.flatnonzero(reached)
     found = found[:: 1 + len(found) * output.shape[1] // CALIBRATED_VALUES]
-    return calibration.fit(output[found], rows.target[found].astype(int), rows.weight[found])
+    output, target, weight = output[found], rows.target[found], rows.weight[found]
+    quantile = rows.number_loss.quantile
+    if quantile is not None:
+        return calibration.fit_quantile(output, target, weight, cells.levels, quantile)
+    return calibration.fit_probabilities(output, target.astype(int), weight)

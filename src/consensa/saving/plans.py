@@ -31,6 +31,8 @@ def _plans(attributes: dict[str, Any], scope: Scope) -> Plans:
     require(teams == list(range(len(teams))) and len(teams) <= MOST_TEAMS, "a team is empty")
     require(cells.stages[-1] + 1 == scope["stages"] == 2 ** len(teams), "the stages do not fit")
     require((attributes["costs"] >= 0).all(), "a cost is negative")
+    widths = (0, cells.group_count) if scope["classes"] == 1 else (SHAPES + scope["classes"],)
+    require(scope["coefficients"] in widths, "the corrections do not fit")
     dissent = attributes["dissent"]
     require(dissent.limits.shape == (len(teams), scope["stages"]), "the limits do not fit")
     require(dissent.rates.shape[1] == len(cells), "the rates do not fit the cells")
@@ -60,7 +62,7 @@ _CHAIN = Record(
     sizes=("sizes", Array("cells")),
     doubts=("doubts", Array("cells")),
     moves=("moves", Array("moves", 3, dtype=np.int32)),
-    chances=("chances", Array("moves")),
+    chances=("chances", Array("moves", dtype=np.float32)),
 )
 _DISSENT = Record(
     Dissent,
@@ -78,10 +80,7 @@ PLANS = Record(
     costs=("costs", Array("members")),
     teams=("teams", Array("members", dtype=np.int64)),
     cells=("cells", _CELLS),
-    corrections=(
-        "corrections",
-        Array("stages", lambda scope: 0 if scope["classes"] == 1 else SHAPES + scope["classes"]),
-    ),
+    corrections=("corrections", Array("stages", "coefficients")),
     chain=("chain", _CHAIN),
     prices=("prices", Array("prices")),
     dissent=("dissent", _DISSENT),

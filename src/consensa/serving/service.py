@@ -151,11 +151,10 @@ class Service:
         run, log, before = self.blend.run(sheet.panel(), recorder, asked.expected, asked.fair)
         if self._memory is not None:
             self._memory.add(X, sheet.values)
-        output = run.result()
         if asked.used is not None:
-            output = model.plans.calibrate(output, asked.used)
+            run.output = model.plans.calibrate(run.output, asked.used)
         everyone = dict(enumerate(before.health(len(self.members_))))
-        return output, sheet, [(before.rows, everyone), *log]
+        return run.result(), sheet, [(before.rows, everyone), *log]
 
     def _require_answers(self, sheet: Sheet) -> None:
         if self.blend.on_empty == "raise":

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from consensa.engine import Model
+from consensa.panel import Task
 from consensa.planning import Budget, check_budget
 from consensa.serving.replies import Caller
 from consensa.serving.sheet import Sheet
@@ -37,10 +38,10 @@ class Poll:
         if self.sweep is None:
             output, notes = self.model.predict_rows(self.sheet.panel())
             return output, notes | self.sheet.errors
-        if self.model.classes is None or not self.sweep.used.any(0).all():
-            output = self.model.predict_rows(self.sheet.panel())[0]  # it knows of empty rows
-            return self.model.plans.calibrate(output, self.sweep.used), self._notes({})
-        return self.sweep.output, self._notes({})
+        if not self.sweep.used.any(0).all():
+            self.model.predict_rows(self.sheet.panel())  # raises, unless rows may be missing
+        output = self.sweep.output
+        return output[:, 0] if self.model.task is Task.REGRESSION else output, self._notes({})
 
     def bounds(self, level: float) -> tuple[np.ndarray, Notes]:
         bounds, notes = self.model.bound_rows(self.sheet.panel(), level)
