@@ -121,7 +121,27 @@ def test_the_search_for_refused_rows_is_bounded(model):
     model.named_estimators_["service"] = picky = Picky()
     with pytest.warns(CorrectionWarning, match="out of range"):
         assert np.isfinite(model.predict(np.tile(NEW, (25, 1)))).all()
-    assert picky.calls <= 4017
+    assert picky.calls <= 100
+
+
+@pytest.mark.parametrize(("bad", "value", "most_calls"), [(3, 9.0, 60), (60, np.nan, 20)])
+def test_refused_rows_are_found_whatever_the_library_raises(model, bad, value, most_calls):
+    class Picky:
+        calls = 0
+
+        def predict(self, rows):
+            self.calls += 1
+            if not (rows[:, 0] < 2).all():
+                raise Exception("bad value")  # as CatBoost and LightGBM do
+            return np.full(len(rows), 14.0)
+
+    rows = NEW.copy()
+    refused = np.sort(np.random.default_rng(0).choice(len(rows), bad, replace=False))
+    rows[refused, 0] = value
+    model.named_estimators_["service"] = picky = Picky()
+    lines = model.explain(rows).filter(pl.col("reason").str.contains("bad value"))
+    assert lines["row"].to_list() == refused.tolist()
+    assert picky.calls <= most_calls
 
 
 def test_if_all_raise_the_error_surfaces(model):

@@ -5,8 +5,8 @@ are left. So each stage gets a correction. With `p` the method's probabilities i
 
     softmax((1 + a) log p + b sqrt(p) + offsets)
 
-A quantile must lie further out when fewer members have answered, so it gets an offset for each level
-of the prediction. Other numbers need no correction.
+A quantile must lie further out when fewer members have answered, so it gets an offset for each
+level of the prediction. Other numbers need no correction.
 """
 
 import numpy as np

@@ -28,9 +28,8 @@ class HeldOut:
     def __init__(self, model: Model, examples: Examples) -> None:
         self.task = model.task
         self.number_loss = model.options.objective
-        size = np.clip(
-            MOST_VALUES // len(model.members) // examples.panel.width, LEAST_ROWS, MOST_ROWS
-        )
+        row_values = len(model.members) * examples.panel.width
+        size = np.clip(MOST_VALUES // row_values, LEAST_ROWS, MOST_ROWS)
         drawn = np.random.default_rng(examples.seed).permutation(len(examples))[:size]
         parts = [np.sort(part) for part in np.array_split(drawn, FOLDS)]
         rows = np.concatenate(parts)
@@ -42,12 +41,12 @@ class HeldOut:
         self.used = model.start().screen(self.block, self.answered)[1]
         self._stated = _stated_labels(panel)
         self._folds = []
-        for fold, part in enumerate(parts):
+        start = 0
+        for part in parts:
             method = _refit(model, examples, part)
-            block = panel.take(np.flatnonzero(self.fold == fold)).block(
-                slice(0, len(part)), method.precision
-            )[0]
-            self._folds.append((method, block, self.fold == fold))
+            span = slice(start, start + len(part))
+            self._folds.append((method, panel.block(span, method.precision)[0], span))
+            start = span.stop
         self.everyone = self.output(np.ones(len(model.members), bool))
         self._least = self._expected_losses(self.everyone)
 
@@ -82,9 +81,8 @@ class HeldOut:
             predicted = output[:, 0]
             error = losses.absolute_error(self.target, predicted)
             return np.stack([error, self.number_loss(self.target, predicted)])
-        return np.stack(
-            [losses.zero_one(self.target, output), losses.log_loss(self.target, output)]
-        )
+        error = losses.zero_one(self.target, output)
+        return np.stack([error, losses.log_loss(self.target, output)])
 
     def regret(self, output: np.ndarray) -> np.ndarray:
         """(aims, rows): how much worse than everyone's answer this is expected to be."""
@@ -93,6 +91,7 @@ class HeldOut:
 
     def _expected_losses(self, output: np.ndarray) -> np.ndarray:
         if self.task is Task.REGRESSION:
+            # The squared log error takes no negative truth.
             everyone = np.maximum(self.everyone[:, 0], min(self.target.min(), 0))
             expected = np.stack([self.number_loss(everyone, output[:, 0])] * 2)
         else:

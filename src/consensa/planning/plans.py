@@ -110,7 +110,7 @@ class Plans(Memo):
         aim, level, order = getattr(self, budget)
         costs = self.team_costs(members)
         teams = np.unique(self.teams[members]).tolist()
-        if not members.all() and not members[np.isin(self.teams, order)].all():
+        if not members[np.isin(self.teams, order)].all():
             price = self.prices[round(level)]
             policies = self.chain.candidates(teams, costs, aim, price[None])
             order = min(policies, key=lambda each: each.regret[0] + price * each.row_cost[0]).order

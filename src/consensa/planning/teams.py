@@ -10,7 +10,6 @@ import numpy as np
 MOST_TEAMS = 6  # 63 stages, each of which is combined and calibrated
 SINGLES = 3  # the most useful members are never tied to others
 MOST_RANKED = 12  # by forward selection; the rest follow in order of their value alone
-TINY = 1e-12
 
 
 def stages_of(teams: np.ndarray, members: np.ndarray) -> np.ndarray:
@@ -47,16 +46,17 @@ def _rank(costs: np.ndarray, regret: Callable[[list[int]], float], free: list[in
     waiting = sorted(alone, key=lambda k: (alone[k] - nobody) / costs[k])
     cheapest = min(alone, key=lambda k: (costs[k], alone[k]))
     best = min(alone, key=alone.__getitem__)
-    ranked = [best] if free or best == cheapest else [cheapest, best]
+    # A dear best member is asked late, so the others are judged by what they add without it.
+    chosen = list(free) or [cheapest]
+    ranked = [k for k in dict.fromkeys([*chosen, best]) if k not in free]
     waiting = [k for k in waiting if k not in ranked]
-    chosen = free + ranked[:-1] if free or len(ranked) > 1 else ranked[:]
     while waiting and len(ranked) < MOST_RANKED:
         now = regret(chosen)
         candidates = waiting[: 2 * MOST_RANKED]
         pick = max(candidates, key=lambda k: (now - regret([*chosen, k])) / costs[k])
         waiting.remove(pick)
         ranked.append(pick)
-        chosen = free + ranked
+        chosen.append(pick)
     return ranked + waiting
 
 

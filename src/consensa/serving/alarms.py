@@ -65,8 +65,9 @@ class Alarms:
         self._questions[heard.team].add(heard.evidence(0.6 * FAULT_SHARE))
         self._checks[heard.team].add(heard.evidence(FAULT_SHARE)[checked[heard.rows]])
 
-    def mended(self, probe: Heard) -> bool:
-        """Take the answers of a team that is excluded, and say if they agree as they used to."""
+    def mended(self, probe: Heard, hoped: bool) -> bool:
+        """Take the answers of a team that is excluded, and say if they agree as they used to.
+        Where that was `hoped` already, it is enough that they do not speak against it."""
         test = self._probes[probe.team]
         test.add(-probe.evidence(FAULT_SHARE))
-        return test.rings
+        return test.evidence > 0 if hoped else test.rings

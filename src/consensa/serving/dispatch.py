@@ -22,9 +22,8 @@ SILVER = 2**0.5 - 1  # spreads rows between two levels, independently of the aud
 
 
 class Asked(NamedTuple):
-    """A batch's answers, as a live blend takes them."""
+    """What a live blend must know of how a batch's answers were gathered."""
 
-    sheet: Sheet
     expected: np.ndarray  # (members, rows): where no answer counts as silence
     fair: np.ndarray
     used: np.ndarray | None  # whose answers count, if a plan chose them
@@ -73,7 +72,7 @@ class Dispatcher:
         expected = sheet.asked
         if resting.any():  # such a member is as silent as if it had been called
             expected = expected | (resting & ~sheet.answered.any(1))[:, None]
-        return Asked(sheet, expected, extra.fair, used)
+        return Asked(expected, extra.fair, used)
 
     def book(self, sheet: Sheet) -> None:
         with self._lock:
@@ -137,7 +136,8 @@ class Dispatcher:
             for k in standing.excluded:
                 probe = sweep.probe(k)
                 if len(probe.rows):
-                    self.auditor.hopeful[k] = self.auditor.alarms.mended(probe)
+                    hoped = self.auditor.hopeful[k]
+                    self.auditor.hopeful[k] = self.auditor.alarms.mended(probe, hoped)
             if self.account is not None:
                 spent = float(costs @ sheet.charged)
                 least = float(self.plans.team_costs(members)[self.plans.teams[members]].min())
