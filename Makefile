@@ -7,7 +7,8 @@ INSTALL := -m pip install -q --no-compile
 
 # Between them these use every dependency, and compile few kernels.
 QUICK := tests/test_ensemble_members.py tests/test_ensemble_weights.py \
-	tests/test_ensemble_boosters.py tests/test_inputs.py tests/cli/test_commands.py
+	tests/test_ensemble_boosters.py tests/test_inputs.py tests/cli/test_commands.py \
+	tests/cli/test_containers.py tests/cli/test_forecast_command.py
 
 .PHONY: demo test lint test-lowest test-newest
 
