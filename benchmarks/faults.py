@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -47,27 +48,32 @@ FAULTS: dict[str, list[Fault]] = {
 FAULTS["three at once"] = [*FAULTS["wrong rows"], noisy, *FAULTS["stuck"]]
 
 
-def strike(panel: Panel, faults: list[Fault]) -> tuple[np.ndarray, list[int], slice]:
-    rng, after = np.random.default_rng(0), slice(len(panel.Q) // 3, None)
+SEEDS = 6  # for three faults at once: each moves the onset, and who gets which fault
+
+
+def strike(panel: Panel, faults: list[Fault], seed: int = 0) -> tuple[np.ndarray, list[int], slice]:
+    rng, after = np.random.default_rng(seed), slice(len(panel.Q) // 3 + seed, None)
     culprits, Q = panel.ranking()[: min(len(faults), (panel.P.shape[1] - 1) // 2)], panel.Q.copy()
-    for k, fault in zip(culprits, faults, strict=False):
+    for k, fault in zip(np.roll(culprits, seed), faults, strict=False):
         Q[after, k] = fault(Q[after, k], rng)
     return Q, culprits.tolist(), after
 
 
 def by_fault(panels: list[Panel]) -> None:
+    fitted = {panel.name: panel.fit() for panel in panels}
     lines = []
     for name, faults in FAULTS.items():
         ratios, named = [], 0
-        for panel in panels:
-            Q, culprits, after = strike(panel, faults)
-            live, struck = panel.fit().live(), replace(panel, Q=Q)
+        streams = list(product(panels, range(SEEDS if len(faults) > 1 else 1)))
+        for panel, seed in streams:
+            Q, culprits, after = strike(panel, faults, seed)
+            live, struck = fitted[panel.name].live(), replace(panel, Q=Q)
             outputs = predict(live, Q), peers.greedy(struck), peers.median(struck)
             told = loss(peers.greedy(panel.without(culprits))[after], panel.truth[after])
             ratios.append([loss(output[after], panel.truth[after]) / told for output in outputs])
             named += ill(live) == set(culprits)
         cells = [summary(each).replace("nan (nan)", "fails") for each in np.transpose(ratios)]
-        lines.append([name, *cells, f"{named} of {len(panels)}"])
+        lines.append([name, *cells, f"{named} of {len(streams)}"])
     table([panels[0].kind, "consensa", "greedy, not told", "median", "named rightly"], lines)
 
 
@@ -115,6 +121,32 @@ def by_setting(panels: list[Panel]) -> None:
     table(["fitted with", *columns, "false exclusions"], lines)
 
 
+def by_dissent(panels: list[Panel]) -> None:
+    """Members part ways, and the majority is not the one to follow."""
+    ratios: dict[str, list[float]] = {}
+    for panel in panels:
+        on, off = (panel.fit(self_correct=flag) for flag in (True, False))
+        ranking, after = panel.ranking(), slice(len(panel.Q) // 3, None)
+        ideal = panel.truth if panel.kind == "numbers" else np.eye(panel.Q.shape[2])[panel.truth]
+        better = panel.Q.copy()
+        better[after, ranking[0]] = (better[:, ranking[0]] + ideal)[after] / 2
+        cases = {"the best member moves halfway to the truth, over off": (better, better)}
+        if panel.kind == "numbers":
+            majority = ranking[::-1][: len(ranking) // 2 + 1]
+            for name, factor in (("fall to 0", 0), ("are multiplied by 1,000", 1000)):
+                Q, told = panel.Q.copy(), panel.Q.copy()
+                Q[after, majority] *= factor
+                told[after, majority] = np.nan
+                cases[f"most members {name}, over told"] = Q, told
+        late = slice(after.start + 30, None)
+        for name, (Q, goal) in cases.items():
+            ours, theirs = (
+                loss(predict(*pair)[late], panel.truth[late]) for pair in ((on, Q), (off, goal))
+            )
+            ratios.setdefault(name, []).append(ours / theirs)
+    table(["case", "loss ratio"], [[name, summary(each)] for name, each in ratios.items()])
+
+
 def _form(hard: bool) -> Callable[[np.ndarray], np.ndarray]:
     return (lambda x: x.argmax(2)) if hard else (lambda x: x)
 
@@ -124,6 +156,7 @@ def main() -> None:
     for kind in ("classes", "numbers"):
         by_fault([panel for panel in panels if panel.kind == kind])
     by_setting(panels)
+    by_dissent(panels)
 
 
 if __name__ == "__main__":

@@ -62,3 +62,27 @@ def test_a_member_that_was_not_asked_is_not_silent():
     state = model.start()
     state.predict(panel, "raise", None, [], asked)
     assert [each.status for each in state.health(7)[5:]] == ["excluded", "healthy"]
+
+
+def audited(fitted, new, fair):
+    """Ask m0 about every row, and the others only about the fair ones."""
+    asked = np.tile(fair, (7, 1))
+    asked[0] = True
+    new = {name: np.where(asked[k], new[name], np.nan) for k, name in enumerate(new)}
+    changes = []
+    live = fitted.live(lambda name, health: changes.append((name, health.status)))
+    live.run(new, asked=asked, fair=fair)
+    return changes
+
+
+def test_a_few_fair_rows_find_a_member_that_turns_wrong():
+    fitted, (new, _) = blend("labels").fit(*members("labels", 1000)), members("labels", 2000, 1)
+    fair = np.arange(2000) % 20 == 0
+    assert audited(fitted, new, fair) == []
+    assert audited(fitted, broken(new, "m0", "shuffled", 200), fair)[-1] == ("m0", "excluded")
+
+
+def test_a_stuck_member_stays_out_while_it_is_asked_now_and_then():
+    fitted, (new, _) = blend("numbers").fit(*members("numbers", 500)), members("numbers", 900, 1)
+    changes = audited(fitted, broken(new, "m1", "stuck", 0), np.arange(900) % 100 < 10)
+    assert changes[-1] == ("m1", "excluded") and ("m1", "healthy") not in changes

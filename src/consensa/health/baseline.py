@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from consensa._utils.memo import Memo
-from consensa._utils.order import median, quantiles
+from consensa._utils.order import median, quantiles, winsorize
 from consensa.health import outliers
 from consensa.health.evidence import ALARM, DISTANCE, path
 from consensa.health.outliers import Limits
@@ -75,8 +75,8 @@ class Baseline(Memo):
         members = len(panel.members)
         size = int(np.clip(MOST_VALUES // (members * (panel.width + 6)), 2 * RUN, MOST_ROWS))
         rows = np.arange(len(panel))
-        if weight.min() == 1 < weight.max():  # a table of counts, which stands for many rows
-            size = min(size, int(weight.sum()))
+        if panel.only_labels and np.ptp(weight):  # a table of counts stands for many rows
+            size = min(size, int(weight.sum() / weight.min()))
             rows = np.random.default_rng(0).choice(rows, size, p=weight / weight.sum())
         elif len(panel) > size:
             starts = np.linspace(0, len(panel) - RUN, size // RUN).astype(int)
@@ -167,8 +167,9 @@ class Baseline(Memo):
         """Members that had nothing to do with the rest, or with the labels, even at fitting."""
         members, _, rows = self.values.shape
         counts = np.maximum(self.answered.sum(1), 1)
-        means = self.values.sum(2, keepdims=True) / counts[:, None, None]
-        centred = ((self.values - means) * self.answered[:, None]).reshape(members, -1)
+        values = winsorize(self.values)
+        means = values.sum(2, keepdims=True) / counts[:, None, None]
+        centred = ((values - means) * self.answered[:, None]).reshape(members, -1)
         lengths = np.linalg.norm(centred, axis=1) + 1e-30
         correlations = centred @ centred.T / np.outer(lengths, lengths)
         np.fill_diagonal(correlations, -1)

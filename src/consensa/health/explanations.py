@@ -21,6 +21,7 @@ ONE_WAY = 0.8  # of the stray rows must point the same way, for a wave
 MOST_WAVE = 0.4  # of all rows; where more stray, the member no longer follows on the rest
 MOST_LEAN = 0.5  # usual distances, by which its other rows may lean the wave's way
 MOST_BIAS = 0.3  # of the squared distance of a member that knows more; the truth has no bias
+IN_STEP = 0.3  # of the peers' variance may be left by the best line through a member's values
 INTERMITTENT = 0.15  # a median distance under this share of the mean comes from a few rows
 ALL = slice(None)
 
@@ -185,13 +186,16 @@ class Comparison:
         return typical < min(APART * self.usual, INTERMITTENT * self.distances.mean())
 
     def keeps_in_step(self) -> bool:
-        """Whether some line through its values would match its peers nearly as well as ever."""
+        """Whether some line through its values would still match its peers."""
         own, peers = self._sides
-        back = Slope.of(peers, own)
-        left = (peers - back.value * own).var(1).sum() / (peers.var(1).sum() + 1e-30)
-        return left < min(
-            APART * self.usual * self.unrest / (self.expected.var(1).sum() + 1e-30), HALF
-        )
+        left = (peers - Slope.of(peers, own).value * own).var(1).sum()
+        return left < IN_STEP * peers.var(1).sum()
+
+    def drifts(self) -> bool:
+        """Whether it has parted from its peers by an offset no larger than the truth's can be."""
+        offset = np.abs(self.gaps.mean(1)).max()
+        small = self.baseline.numbers and offset < self.baseline.truth.far
+        return small and self._bias() > HALF and self.keeps_in_step()
 
     def _rows_are_unusual(self) -> bool:
         weights = self.calibration.weights(self.member)

@@ -80,6 +80,7 @@ class Finding(Enum):
     STRAYS = auto()  # and it is too early to say why
     MAY_KNOW = auto()
     NO_MAJORITY = auto()
+    TWO_CAMPS = auto()  # others drift with it
     REPAIRABLE = auto()
     BROKEN = auto()
     UNUSABLE = auto()  # constant or invalid, which is no matter of agreement
@@ -100,6 +101,7 @@ TRANSITIONS: dict[Finding, tuple[set[Stage], Stage]] = {
     Finding.STRAYS: (_IN_GOOD_STANDING | {Stage.HELD, Stage.VOUCHED}, Stage.QUARANTINED),
     Finding.MAY_KNOW: (_IN_GOOD_STANDING | _OPEN, Stage.HELD),
     Finding.NO_MAJORITY: (_IN_GOOD_STANDING | _OPEN - {Stage.EXCLUDED}, Stage.DISPUTED),
+    Finding.TWO_CAMPS: (_OPEN, Stage.DISPUTED),
     Finding.REPAIRABLE: (_ANY - {Stage.VOUCHED}, Stage.REPAIRED),
     Finding.BROKEN: (_OPEN, Stage.EXCLUDED),
     Finding.UNUSABLE: (_OPEN, Stage.EXCLUDED),

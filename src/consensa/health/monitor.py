@@ -30,6 +30,7 @@ from consensa.panel.invalid import Invalid
 
 NEVER = 2**62
 SPLIT = 0.25  # of the members are in a dispute, for all to be suspect
+SPARE_BINS = 2  # twice the distance is allowed while few rows have shown how far a member strays
 FIRST_REACH = 64  # rows that are repaired ahead after a decision, since decisions come in clusters
 _ALL_ASKED = np.empty((0, 0), bool)
 _ALL_FAIR = np.empty(0, bool)
@@ -187,7 +188,8 @@ class Monitor:
         watch = TREATMENTS[new.stage].watch
         if watch is Watch.WORSENING:
             allowance = self.window().since(new.since).allowance(self.calibration, line)
-            new = replace(new, allowance=allowance)
+            young = self.rows - new.since < policy.LATELY and not TREATMENTS[new.stage].peer
+            new = replace(new, allowance=allowance + young * SPARE_BINS)
         if new.stage is not old.stage:
             self.audit = replace(self.audit, until=self.audit.rows + self.rows)
             if new.stage is Stage.REPAIRED and not old.repair:

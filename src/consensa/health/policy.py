@@ -134,6 +134,8 @@ def _review(monitor: "Monitor", line: int) -> None:
         repeats = line < monitor.members and lately.constant[line]
         if path(lately.steps(monitor.calibration))[line, -1] <= 0 and not repeats:
             monitor.record(line, _AGREES)
+        elif incident.stage is Stage.EXCUSED and repeats and lately.is_stuck(line, monitor.peers):
+            monitor.record(line, Verdict(Finding.STRAYS, _STUCK))
         elif incident.stage is Stage.EXCUSED:
             _accuse(monitor, line, incident.since)
         else:
@@ -179,12 +181,12 @@ def _examine(monitor: "Monitor", whole: Window, k: int) -> Verdict:
     if repair is not None and (lasting or absurd) and not monitor.trusted[k]:
         return _repairable(repair)
     corroborated = allies.sum() > 1 and repair is None
-    if (
-        corroborated
-        and comparison.keeps_in_step()
-        and (incident.stage is Stage.DISPUTED or not absurd)
-    ):
-        return _NO_MAJORITY  # two camps that drift apart
+    in_step = comparison.keeps_in_step() and not absurd
+    if corroborated and (in_step or incident.stage is Stage.DISPUTED):
+        return Verdict(Finding.TWO_CAMPS, DISPUTE)
+    gradual = incident.stage is Stage.HELD or incident.entered - incident.since >= VERDICT
+    if gradual and repair is None and incident.stage is not Stage.EXCLUDED and comparison.drifts():
+        return Verdict(Finding.MAY_KNOW, "it drifts from the others, and may be following a trend")
     if not _broke_with_others(monitor, k, allies) and (
         reason := comparison.innocent_reason(corroborated)
     ):

@@ -25,7 +25,9 @@ class Repair:
         """`output` is (classes, rows)."""
         with np.errstate(all="ignore"):  # it may hold invalid answers
             fixed = output[self.order] * self.scale[:, None] + self.offset[:, None]
-            return fixed / np.abs(sum(fixed)) if len(fixed) > 1 else fixed
+            if len(fixed) == 1:
+                return fixed
+            return np.where(fixed > -SUM_SLACK, fixed.clip(0), fixed) / np.abs(sum(fixed))
 
     @property
     def recodes(self) -> bool:

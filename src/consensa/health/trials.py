@@ -34,18 +34,23 @@ def find_repair(
     invalid = plain.window.invalid[k].any()
     bar = np.inf if invalid or not plain.rows else FIRST_GAIN * plain.distances.mean()
     chosen = None
+    least = max(plain.rows, FEWEST)
     for candidate in _candidates(plain, names):
         trial = Comparison(window.mending(k, candidate), calibration, k)
-        closer = trial.rows >= max(plain.rows, FEWEST) and trial.distances.mean() < bar
+        closer = trial.rows >= least and trial.distances.mean() < bar
         if closer and trial.is_calm() and (candidate.recodes or _follows(trial)):
             chosen = candidate
+            least = trial.rows
             bar = NEXT_GAIN * trial.distances.mean()
     if chosen is None or chosen.recodes or k in whole.repairs:
         return chosen
-    if onset < FEWEST / 2:  # at the start of a stream, only a gross change is surely no drift
+    around = Comparison(
+        whole.take(slice(max(onset - FEWEST, 0), onset + 2 * FEWEST)), calibration, k
+    )
+    # Without earlier rows, as at the start of a stream, only a gross change is surely no drift.
+    if around.judged[: min(onset, FEWEST)].sum() < FEWEST / 2:
         return chosen if whole.rows.numbers[0] <= since and plain.is_gross() else None
-    around = whole.take(slice(max(onset - FEWEST, 0), onset + 2 * FEWEST))
-    return chosen if _jumped(around, calibration, k, chosen) else None
+    return chosen if _jumped(around, chosen) else None
 
 
 def _candidates(plain: Comparison, names: list[str]) -> Iterator[Repair]:
@@ -79,10 +84,11 @@ def _follows(trial: Comparison) -> bool:
     return correlation > max(LEAST_CORRELATION * healthy, by_chance)
 
 
-def _jumped(around: Window, calibration: Calibration, k: int, repair: Repair) -> bool:
+def _jumped(plain: Comparison, repair: Repair) -> bool:
     """Whether the share of the repair that the rows call for rose at once, somewhere among them."""
-    plain = Comparison(around, calibration, k)
-    repaired = Comparison(around.mending(k, repair), calibration, k)
+    repaired = Comparison(
+        plain.window.mending(plain.member, repair), plain.calibration, plain.member
+    )
     if plain.rows != repaired.rows:
         return False
     moves = plain.gaps - repaired.gaps

@@ -228,11 +228,10 @@ class Window:
         if not self.constant[k]:
             return False
         peers = peers & (np.arange(len(peers)) != k) & (~self.constant | self.baseline.coarse)
-        parted = (
-            (self.apart[k] > APART)
-            & ~self.constant
-            & (self.moved_more[k] | (not self.baseline.coarse))
-        )
+        parted = self.apart[k] > APART
+        if self.baseline.coarse:  # labels that often differ anyway cannot differ much more
+            parted = (self.apart[k] > APART / 2) & self.moved_more[k]
+        parted &= ~self.constant
         return bool(peers.any() and parted[peers].mean() >= 0.5)
 
 
