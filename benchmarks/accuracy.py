@@ -84,8 +84,13 @@ def main() -> None:
         usable = kinds["classes"] if method == "confidence" else panels
         lines.append([method, subsets(usable, method, 1), subsets(usable, method, 3)])
     table(["over a refit", "one member out", "three out"], lines)
+    if data:
+        votes_without_labels(data)
+
+
+def votes_without_labels(data: Path) -> None:
     lines = []
-    for name in VOTES if data else []:
+    for name in VOTES:
         votes, truth = read_votes(data, name)
         labels = [
             consensa.BlendClassifier(m, self_correct=m == "auto").fit(votes).predict(votes)
@@ -93,7 +98,7 @@ def main() -> None:
         ]
         labels.append(dawid_skene(votes.to_numpy(), 10 if votes.width > 100 else 100)())
         lines.append([name, *(f"{np.mean(each != truth):.4f}" for each in labels)])
-    for crowd in [("crowd_bluebird", 4, 20), ("dream_s1", 3, 1), ("dream_s1", 10, 1)] * bool(data):
+    for crowd in [("crowd_bluebird", 4, 20), ("dream_s1", 3, 1), ("dream_s1", 10, 1)]:
         lines.append(thinned(data, *crowd))
     table(["error", "consensus", "majority vote", "Dawid-Skene"], lines)
 
