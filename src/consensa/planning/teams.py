@@ -46,17 +46,15 @@ def _rank(costs: np.ndarray, regret: Callable[[list[int]], float], free: list[in
     waiting = sorted(alone, key=lambda k: (alone[k] - nobody) / costs[k])
     cheapest = min(alone, key=lambda k: (costs[k], alone[k]))
     best = min(alone, key=alone.__getitem__)
-    # A dear best member is asked late, so the others are judged by what they add without it.
-    chosen = list(free) or [cheapest]
-    ranked = [k for k in dict.fromkeys([*chosen, best]) if k not in free]
+    ranked = [best] if free or best == cheapest else [cheapest, best]
     waiting = [k for k in waiting if k not in ranked]
     while waiting and len(ranked) < MOST_RANKED:
+        chosen = free + ranked
         now = regret(chosen)
         candidates = waiting[: 2 * MOST_RANKED]
         pick = max(candidates, key=lambda k: (now - regret([*chosen, k])) / costs[k])
         waiting.remove(pick)
         ranked.append(pick)
-        chosen.append(pick)
     return ranked + waiting
 
 
