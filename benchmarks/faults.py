@@ -106,11 +106,12 @@ def by_setting(panels: list[Panel]) -> None:
                 ("sorted", panel.truth.argsort(kind="stable")),
             ):
                 Q, truth = form(panel.Q[order]), panel.truth[order]
-                trace = on.live().trace(Q)
+                seen = set()
+                output = predict(on.live(lambda _, health, seen=seen: seen.add(health.status)), Q)
                 ratios.setdefault(column, []).append(
-                    loss(trace.output, truth) / loss(predict(off, Q), truth)
+                    loss(output, truth) / loss(predict(off, Q), truth)
                 )
-                alarms.append(trace.status.max() > 1)
+                alarms.append(bool(seen & {"excluded", "repaired"}))
         lines.append([setting, *map(summary, ratios.values()), f"{sum(alarms)} of {len(alarms)}"])
     columns = [
         "wrong rows, over told",

@@ -86,3 +86,13 @@ def test_a_stuck_member_stays_out_while_it_is_asked_now_and_then():
     fitted, (new, _) = blend("numbers").fit(*members("numbers", 500)), members("numbers", 900, 1)
     changes = audited(fitted, broken(new, "m1", "stuck", 0), np.arange(900) % 100 < 10)
     assert changes[-1] == ("m1", "excluded") and ("m1", "healthy") not in changes
+
+
+def test_rules_that_name_one_class_and_mostly_abstain_are_healthy():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=4000)
+    fires = rng.random((6, 4000)) < np.where(np.arange(6)[:, None] % 2 == y, 0.5, 0.05)
+    X = np.where(fires, np.arange(6)[:, None] % 2, np.nan).T[fires.any(0)]
+    changes = []
+    blend("labels").fit(X[:1000]).live(lambda *change: changes.append(change)).predict(X[1000:])
+    assert changes == []

@@ -160,7 +160,7 @@ def output_steps(
     digests: np.ndarray, before: np.ndarray, answered: np.ndarray, silent: np.ndarray, rules: Rules
 ) -> np.ndarray:
     """The steps that each member's own outputs give. They need no peers, and so no majority.
-    Where it gave no answer, its last digest is carried on."""
+    A member's last digest is carried over the rows that it was not asked about."""
     members, rows = digests.shape
     steps = lines(members, rows)
     for k in range(members):
@@ -168,7 +168,7 @@ def output_steps(
         for i in range(rows):
             digest = digests[k, i] if answered[k, i] else previous
             steps[k, i] = digest - previous
-            digests[k, i] = previous = digest
+            digests[k, i] = previous = UNSEEN if silent[k, i] else digest
     for i in range(0, rows, WIDTH):
         n = rows - i
         largest = anyone = fill(0)

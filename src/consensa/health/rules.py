@@ -63,9 +63,8 @@ def _healthy_rules(baseline: Baseline) -> Rules:
 def _repeats(digests: np.ndarray, answered: np.ndarray, rules: Rules) -> np.ndarray:
     """The most evidence that each member's repeats give on these rows."""
     before = np.full(len(answered), UNSEEN, np.float32)
-    return path(output_steps(digests.copy(), before, answered, np.zeros_like(answered), rules)).max(
-        1
-    )
+    rules = rules._replace(silent=0 * rules.silent)
+    return path(output_steps(digests.copy(), before, answered, ~answered, rules)).max(1)
 
 
 def rules_for(
