@@ -151,7 +151,7 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         stream = self.blend_.live() if state is None else resume(state, self.blend_.model_)
         stream.on_change = on_change
-        return LiveEnsemble(self._members, stream, self.budget)
+        return LiveEnsemble(self._members.for_schema(stream.model.schema), stream, self.budget)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the blend, without the members. Store those as you do any scikit-learn model."""

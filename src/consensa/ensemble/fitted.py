@@ -1,5 +1,6 @@
 """The fitted members of an ensemble: ask one about new rows, or swap one for another."""
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -14,7 +15,9 @@ from consensa.ensemble.labels import check_classes, reader_of_fitted
 from consensa.ensemble.members import check_member, tags_of
 from consensa.ensemble.readers import ClassReader, Reader
 from consensa.errors import InputError
+from consensa.panel import Kind
 from consensa.panel.containers import is_frame
+from consensa.panel.schema import Schema
 
 
 class FittedMembers:
@@ -22,10 +25,21 @@ class FittedMembers:
         self.models = Bunch(**models)
         self._readers = dict(readers)
         self._columns = _column_names(X)
+        self._kinds: dict[str, Kind] = {}  # only where a blend expects another than the reader's
+
+    def for_schema(self, schema: Schema) -> "FittedMembers":
+        """The same members, swaps included, giving the kinds of output that this blend was fitted
+        on. A resumed stream may know as labels what the ensemble now has as scores."""
+        view = copy.copy(self)
+        expected = zip(schema.members, schema.kinds, strict=True)
+        view._kinds = {name: kind for name, kind in expected if kind != self._readers[name].kind}
+        return view
 
     def ask(self, name: str, X: Any) -> Any:
         """One member's output, in a form that the blend reads."""
         reader = self._readers[name]
+        if name in self._kinds:
+            reader = replace(reader, kind=self._kinds[name])
         return reader.output(reader.read(self.models[name], self._as_at_fit(X)))
 
     def calls(self) -> dict[str, Callable[[Any], Any]]:
