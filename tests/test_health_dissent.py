@@ -210,6 +210,18 @@ def test_a_saved_stream_holds_no_labels(kind, tmp_path):
             assert_array_equal(a[name], b[name])
 
 
+def test_how_labels_are_cut_makes_no_difference_after_a_fault():
+    fitted = blend("numbers").fit(*members("numbers", 500))
+    new, truth = members("numbers", 200, seed=1)
+    new = broken(new, "m0", lambda x: 100 * x, 150)
+    whole = fitted.live()
+    whole.predict(new)
+    pieces = whole.copy()
+    for span in np.array_split(np.arange(200), 9):
+        pieces.learn(rows(new, span), truth[span])
+    assert_allclose(pieces.predict(new), whole.learn(new, truth).predict(new), rtol=1e-6)
+
+
 def test_batches_and_saving_make_no_difference_in_trouble(tmp_path):
     fitted = blend("probabilities").fit(*fraud(2000, 0))
     new, _ = fraud(900, 1, wave=0.1)

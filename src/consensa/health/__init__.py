@@ -5,8 +5,10 @@ Every row is measured, and only an alarm or a due review stops for a decision:
     units, outliers          put outputs on one scale, and drop wild numbers
     distance, evidence       compare each member with its peers, and add up the evidence of a change
     baseline, calibration    what is normal, and what each distance says, from the fitting rows
+    likelihood, rules        the evidence of each distance, and of silence and repeats
     window, explanations     on an alarm: who strays, and whether it broke or knows something
-    repair, labels           faults that can be undone, and what late labels add
+    repair, trials           faults that can be undone, and when to believe that one was
+    labels                   what late labels add
     incidents, policy        a member's stages, the table of transitions, and the findings
     monitor, crowd           the state of a stream
 """

@@ -66,7 +66,7 @@ class Baseline(Memo):
     answered: np.ndarray  # without the wild answers
     absence: np.ndarray  # the share of all fitting rows that each member left unanswered
     truth: Truth
-    thresholds: np.ndarray  # (2, members + 1) of the alarms; see `calibration.rehearse`
+    thresholds: np.ndarray  # (2, members + 1) of the alarms; see `rules.rehearse`
 
     @classmethod
     def fit(

@@ -253,7 +253,8 @@ class Monitor:
             before = copy.copy(self)
             while start < len(target) and self.incidents is before.incidents:
                 stride = slice(start, start + labels.STRIDE - self.audit.rows % labels.STRIDE)
-                if self.audit.rows < self.audit.until or self.in_doubt().any():
+                begun = self.audit.rows % labels.STRIDE > 0
+                if begun or self.audit.rows < self.audit.until or self.in_doubt().any():
                     window = Window(self.baseline, everything.take(stride), self.repairs)
                     current[stride] = labels.hear(self, window, target[stride])
                     start = stride.stop

@@ -175,6 +175,15 @@ def _examine(monitor: "Monitor", whole: Window, k: int) -> Verdict:
             return _AGREES
         if not _can_be_blamed(monitor, comparison, allies, repair):
             return _NO_MAJORITY
+    return _explain(monitor, comparison, allies, repair)
+
+
+def _explain(
+    monitor: "Monitor", comparison: Comparison, allies: np.ndarray, repair: Repair | None
+) -> Verdict:
+    """Whether a member that has changed broke, or may know something."""
+    k = comparison.member
+    incident = monitor.incident(k)
     # Where errors run on, a few rows are one bad spell.
     lasting = (monitor.rows - incident.since) * comparison.independence**2 > SPELL
     absurd = comparison.is_gross(GROSS**2)
@@ -187,9 +196,8 @@ def _examine(monitor: "Monitor", whole: Window, k: int) -> Verdict:
     gradual = incident.stage is Stage.HELD or incident.entered - incident.since >= VERDICT
     if gradual and repair is None and incident.stage is not Stage.EXCLUDED and comparison.drifts():
         return Verdict(Finding.MAY_KNOW, "it drifts from the others, and may be following a trend")
-    if not _broke_with_others(monitor, k, allies) and (
-        reason := comparison.innocent_reason(corroborated)
-    ):
+    reason = comparison.innocent_reason(corroborated)
+    if reason and not _broke_with_others(monitor, k, allies):
         return Verdict(Finding.MAY_KNOW, reason)
     if lasting or comparison.is_gross():
         return Verdict(Finding.BROKEN, comparison.describe())
@@ -216,9 +224,9 @@ def _can_be_blamed(
         return True
     if not moved_more[k, others].all():
         return False
-    return (repair is not None and repair.exact) or (
-        allies.sum() <= 1 and comparison.is_unrelated()
-    )
+    if repair is not None and repair.exact:
+        return True
+    return allies.sum() <= 1 and comparison.is_unrelated()
 
 
 def _turn_tables(
