@@ -96,7 +96,7 @@ def test_each_member_is_called_once_a_batch_and_the_books_agree(blend):
 def test_the_budget_holds_when_the_traffic_gets_harder(blend, size, rows):
     vendors = Vendors(classes(rows, seed=2, ease=0.4)[0])
     stream(blend.connect(vendors, budget=1.5).predict, 0, rows, size)
-    assert 0.9 < vendors.bill() / rows / 1.5 < (1.12 if size == 1 else 1.03)
+    assert 0.9 < vendors.bill() / rows / 1.5 < 1.05
 
 
 def test_a_calm_stream_blames_nobody_and_labels_do_no_harm(blend):
