@@ -17,10 +17,10 @@ MOST_OWN_LABELS = 40  # only the commonest change the curve
 # Prior standard deviations in log-odds: of the level, of the change from the lowest rank to the
 # highest, and of how far the middle bows out from that line.
 SHARED_STD = (3.0, 3.0, 1.0)
-LABEL_STD = (1.2, 2.5, 1.0)
-BEND_STD = 1.0  # at each knot, of the shared curve
+LABEL_STD = (2.0, 4.0, 1.5)
+BEND_STD = 2.0  # at each knot, of the shared curve
 UNSTATED_STD = 1.0  # of what it means that no confidence is given
-MISTAKE_ROWS = 0.5  # imagined mistakes for each class, which shrink a label's own
+MISTAKE_ROWS = 1.0  # imagined mistakes for each class, which shrink a label's own
 GRADE_ROWS = 1.0  # the same, which shrink a label's mistakes at one grade of confidence
 # Mistakes that a consensus finds repeat what the other members say, so they count for less.
 AGREED_MISTAKES = 0.5
