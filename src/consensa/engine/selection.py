@@ -14,8 +14,14 @@ def note_served(state: State, panel: Panel, output: np.ndarray) -> None:
 
 def learn(state: State, panel: Panel, target: np.ndarray, weight: np.ndarray | None) -> None:
     def predict(rows: np.ndarray) -> np.ndarray:
-        """On a draft, so that these rows are no new evidence about the members."""
-        return state.draft().predict(panel.take(rows), "missing", None, []).output
+        """Without the monitor, to which these rows are no news, or the members that it blames."""
+        draft = state.draft()
+        draft.monitor = None
+        if state.corrects:
+            health = state.health(len(panel.members))
+            blamed = [k for k, each in enumerate(health) if each.status in ("excluded", "repaired")]
+            draft.retired = dict.fromkeys(blamed, 0)
+        return draft.predict(panel.take(rows), "missing", None, []).output
 
     if panel.task is Task.CLASSIFICATION:
         sums = state.selection or Selection.start(panel.width)
