@@ -39,7 +39,7 @@ BINS = 32
 NO_EVIDENCE, INVALID, FIRST_BIN = range(3)
 USUAL_BIN = 12  # where a distance is just what is excused
 FLOOR = 0.1  # distances under this share of the usual one are all alike
-CHUNK = 16_384  # values that are scanned at a time, so that the arrays stay in cache
+CHUNK = 49_152  # values that are scanned at a time, so that the arrays stay in cache
 
 
 class Scales(NamedTuple):
@@ -198,21 +198,21 @@ def scan(
     start: int,
     stop: int,
     settings: tuple,
+    limits: tuple | None,
     state: np.ndarray,
     used: np.ndarray,
 ) -> tuple[int, bool, bool]:
     """Advance `state` over some rows of a block, and say in `used` whom to use on them.
 
     `given` is `answered` with the invalid answers. `asked` and `fair` are empty if all true.
-    `settings` are plain tuples, since named ones would take a fifth of a one-row call to pass.
+    `settings` and `limits` are plain tuples: named ones take a fifth of a one-row call to pass.
     Returns the row after the last one scanned; whether that one raised an alarm; and whether every
     member was used on every row.
     """
     units = Units(*settings[0])
-    limits = Limits(*settings[1])
-    peers = Peers(*settings[2])
-    scales = Scales(*settings[3])
-    rules = Rules(*settings[4])
+    peers = Peers(*settings[1])
+    scales = Scales(*settings[2])
+    rules = Rules(*settings[3])
     members, classes, _ = block.shape
     chunk = (CHUNK // (WIDTH * members * classes) | 3) * WIDTH
     no_array = np.empty((0, 0, 0), np.float32)
@@ -227,8 +227,8 @@ def scan(
                 own[i] = source[i]
                 chosen[i] = source[i] & usable
         z = embed(block, first, first + rows, units)
-        if classes == 1:
-            mask_outliers(z, heard, units, limits, rules.leeway)
+        if limits is not None:  # for classes this is not even compiled
+            mask_outliers(z, heard, units, Limits(*limits), rules.leeway)
         for k in range(members):
             chosen, line = heard[k], used[k, first:]
             for i in range(rows):
@@ -239,11 +239,9 @@ def scan(
         distance, spread = measure(z, heard, crowd, squares, voices, peers, no_array)
         steps = grade(distance, spread, strata, present, scales, rules.tables)
         for k in range(0 if whole else members):  # a wild answer that has no peers is as invalid
-            source, chosen, line = (
-                given[k, first:],
-                heard[k] if rules.usable[k] else present[k],
-                steps[k],
-            )
+            source = given[k, first:]
+            chosen = heard[k] if rules.usable[k] else present[k]
+            line = steps[k]
             invalid = rules.tables[k, INVALID]
             for i in range(rows):
                 line[i] += invalid * (source[i] & ~chosen[i] & (line[i] == 0))
@@ -255,7 +253,7 @@ def scan(
         if _uneventful(digests, state[DIGEST], present, rules):
             state[OUTPUT] = 0
         else:
-            silent = heard  # which has been used
+            silent = np.empty((members, rows), np.bool_)
             for k in range(members):
                 source, chosen = given[k, first:], silent[k]
                 for i in range(rows):

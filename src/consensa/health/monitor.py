@@ -59,6 +59,7 @@ class Monitor:
         self.classes = classes
         self.trusted = trusted
         self.members = len(trusted)
+        self._limits = tuple(baseline.limits) if baseline.numbers else None
         self.rows = 0
         self.state = np.zeros((3, self.members + 1), np.float32)
         self.state[DIGEST] = UNSEEN
@@ -75,7 +76,7 @@ class Monitor:
         self.calibration = calibrate(self.baseline, self.peers)
         self.rules = rules_for(self.baseline, self.calibration, self.incidents, self.trusted)
         parts = self.calibration.peers, self.calibration.scales, self.rules
-        self._settings = tuple(map(tuple, (self.baseline.units, self.baseline.limits, *parts)))
+        self._settings = tuple(map(tuple, (self.baseline.units, *parts)))
         self.usable = self.rules.usable
         self.serving = self.rules.usable & self.rules.audible
         self.repairs = {k: each.repair for k, each in self.incidents.items() if each.repair}
@@ -153,7 +154,7 @@ class Monitor:
             stop, alarmed, complete = scan(
                 block, answered, given,
                 _ALL_ASKED if asked is None else asked, _ALL_FAIR if fair is None else fair,
-                start, stop, self._settings, self.state, used,
+                start, stop, self._settings, self._limits, self.state, used,
             )  # fmt: skip
             numbers = range(self.rows, self.rows + stop - start)
             new = Rows(raw, given, numbers)
