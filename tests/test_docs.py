@@ -15,6 +15,12 @@ def test_the_readme():
     names = run("../README.md")
     assert names["live"].health()["b"].status == "repaired"
     assert np.abs(names["forecast"] - names["truth"]).max() < 3
+    week = names["next_week"]
+    assert len(week) == 50 and (week["consensa-lo-95"] < week["consensa-hi-80"]).all()
+    majority = np.mean(list(names["votes"].values()), axis=0) > 0.5
+    assert np.mean(names["labels"] == names["spam"]) > np.mean(majority == names["spam"]) + 0.03
+    assert np.mean(names["answers"] == names["spam"][2000:]) > 0.85
+    assert sum(each["cost"] for each in names["service"].usage().values()) < 1.05 * 4 * 2000
 
 
 def test_the_page_on_blends():
