@@ -17,9 +17,12 @@ from consensa.engine.recorder import Recorder
 from consensa.live import Live, OnChange
 from consensa.methods import Method
 from consensa.panel import Task
+from consensa.saving.format1 import pickles
 
 if TYPE_CHECKING:
     from consensa.serving import Service
+
+pickles.register_old_names()
 
 
 class _Blend(BaseEstimator):
@@ -59,6 +62,11 @@ class _Blend(BaseEstimator):
         if model.classes is not None:
             self.classes_ = model.classes
         return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(pickles.with_defaults(type(self), state))
+        if isinstance(state.get("model_"), pickles.StandIn):
+            self._adopt(pickles.migrate(state["model_"]))
 
     def live(self, on_change: OnChange | None = None) -> Live:
         """The same calls, with evidence about each member carried between them."""

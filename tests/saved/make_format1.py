@@ -8,10 +8,14 @@ Beside each file is what that release did with it after loading.
 import json
 from pathlib import Path
 
+import joblib
 import numpy as np
+import pandas as pd
+from saved.members import Centroids, Line, SoftCentroids
 from simulate import KINDS, blend, broken, members, predict, rows
 
 import consensa
+from consensa.methods import Greedy
 
 HERE = Path(__file__).with_name("format1")
 NOISE = (0.4, 0.5, 0.6, 0.7)
@@ -108,5 +112,23 @@ def streams():
     keep("stream-numbers-crowd-excluded", live, rows(new, slice(580, None)))
 
 
+def ensembles():
+    rng = np.random.default_rng(0)
+    level = rng.integers(3, size=120)
+    X = pd.DataFrame(level[:, None] + rng.normal(0, 0.6, (120, 3)), columns=list("abc"))
+    classifiers = [("a", SoftCentroids(0)), ("b", SoftCentroids(1)), ("c", Centroids(2))]
+    regressors = [(name, Line(k)) for k, name in enumerate("abc")]
+    for name, model, y in (
+        ("classes", consensa.EnsembleClassifier(classifiers), np.array(list("xyz"))[level]),
+        ("vote", consensa.EnsembleClassifier(classifiers, method="vote"), level),
+        ("numbers", consensa.EnsembleRegressor(regressors), 1.0 * level),
+        ("greedy", consensa.EnsembleRegressor(regressors, method=Greedy(rounds=9)), 1.0 * level),
+    ):
+        expected = predict(model.fit(X[:100], y[:100]), X[100:])
+        joblib.dump(model, HERE / f"ensemble-{name}.joblib")
+        np.savez_compressed(HERE / f"ensemble-{name}", X=X[100:], expected=expected)
+
+
 blends()
 streams()
+ensembles()

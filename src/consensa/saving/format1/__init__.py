@@ -13,6 +13,11 @@ from consensa.saving.format1 import health, methods
 
 def migrate(header: dict[str, Any]) -> dict[str, Any]:
     model = _untag(header["model"])
+    model["on_empty"] = header.get("on_empty", model["on_empty"])
+    return from_objects(model, _untag(header.get("state")))
+
+
+def from_objects(model: dict[str, Any], state: dict[str, Any] | None = None) -> dict[str, Any]:
     reference = model["reference"]
     crowd = reference is not None and reference["type"] == "Norms"
     soft = "number" if model["classes"] is None else "probabilities"
@@ -32,7 +37,7 @@ def migrate(header: dict[str, Any]) -> dict[str, Any]:
             "trusted": None,
             "loss": "squared_error",
             "quantile": None,
-            "on_empty": header.get("on_empty", model["on_empty"]),
+            "on_empty": model["on_empty"],
             "random_state": model["options"]["random_state"],
         },
         "method": methods.migrate(model["method"]),
@@ -40,8 +45,7 @@ def migrate(header: dict[str, Any]) -> dict[str, Any]:
         "plans": None,
         "intervals": None,
     }
-    if "state" in header:
-        state = _untag(header["state"])
+    if state is not None:
         document["state"] = {
             "rows": state["rows"],
             "retired": [{"member": k, "value": row} for k, row in state["retired"].items()],
