@@ -160,3 +160,29 @@ def test_whole_numbers_are_classes_or_quantities_or_asked_about(kind, task):
             find_task(*whole_numbers(kind))
     else:
         assert find_task(*whole_numbers(kind)) is task
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        lambda m, p: {f"{m}_churn": p, f"{m}_stay": 1 - p},
+        lambda m, p: {f"{m}.churn": p},
+    ],
+)
+def test_a_single_mark_before_a_class(columns):
+    frame = pd.DataFrame({k: v for m, p in CHURN.items() for k, v in columns(m, p).items()})
+    blend = mean_of(frame, WORDS[CODES])
+    assert blend.members_ == ("a", "b", "c")
+    assert_allclose(blend.predict_proba(frame)[:, 0], MEAN, atol=1e-6)
+    assert_allclose(blend.predict_proba(frame[:1])[:, 0], MEAN[:1], atol=1e-6)
+
+
+def test_a_confidence_after_a_single_mark_is_no_member():
+    outputs = {"llm": said(CHURN["a"]), "llm_confidence": np.abs(CHURN["a"] - 0.5)}
+    frame = pd.DataFrame(outputs | {"gbm": 1 - CHURN["b"]})
+    spelt_out = frame.rename(columns={"llm": "llm__label", "llm_confidence": "llm__confidence"})
+    expected = mean_of(spelt_out, WORDS[CODES]).predict_proba(spelt_out)
+    assert_allclose(mean_of(frame, WORDS[CODES]).predict_proba(frame), expected)
+    # A blend that has them as two members keeps them so.
+    two = mean_of(outputs, WORDS[CODES])
+    assert_allclose(two.predict_proba(pd.DataFrame(outputs)), two.predict_proba(outputs))

@@ -14,6 +14,7 @@ from consensa.panel.invalid import quote
 Column = np.ndarray | nw.Series  # a series only for text, which NumPy would turn into objects
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 HEAD_ROWS = 100  # enough to show what a column holds, which spares a pass over the rest
+SAMPLE_ROWS = 2_048  # enough to judge how columns relate
 _NO_ROWS = np.empty(0, np.intp)
 
 

@@ -24,6 +24,8 @@ _CLAIMS = [
     _H2O_PROBABILITY,
     re.compile(r"(.+)[_. ](?:prob|proba|probability)", re.I),
 ]
+# pred_0 is more often the first of several models than the probability of class 0.
+_NUMBERED = re.compile(r"(?i)(?<!\.)pred[_. ]\d+$")
 
 
 class Role(Enum):
@@ -54,6 +56,11 @@ def named_class(header: str) -> str | None:
     Such names can mean other things, so the claim holds only if there is such a class.
     """
     return next((found[1] for rule in _CLAIMS if (found := rule.fullmatch(header))), None)
+
+
+def claimed_class(name: str) -> str | None:
+    """The class whose probability a lone column claims to be."""
+    return None if _NUMBERED.search(name) else named_class(name)
 
 
 def split_header(header: str, is_class: IsClass = no_class) -> tuple[str, str | None]:

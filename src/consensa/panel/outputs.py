@@ -1,6 +1,6 @@
 """Split predictions, in any form that users have them, into one output for each member."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +9,12 @@ import numpy as np
 from consensa.errors import InputError
 from consensa.panel import names
 from consensa.panel.classes import ClassIndex
-from consensa.panel.columns import Column, as_numpy, is_missing
+from consensa.panel.columns import SAMPLE_ROWS, Column, as_numpy, is_missing, to_floats
 from consensa.panel.containers import Plain, frame_columns, is_frame, plain, vector
-from consensa.panel.kinds import Task
+from consensa.panel.kinds import Kind, Task
+from consensa.panel.marks import find_parts
 from consensa.panel.names import Meaning, Role
+from consensa.panel.spelling import ClassNames
 from consensa.panel.view import Sparse
 
 
@@ -36,11 +38,14 @@ Output = Column | dict[Any, Column] | Confident | Scored | Sparse | None
 
 
 def split(
-    predictions: Any, task: Task, index: ClassIndex | None, members: Container[str] = ()
+    predictions: Any,
+    task: Task,
+    index: ClassIndex | None,
+    members: Mapping[str, Kind] | None = None,
 ) -> dict[str, Output]:
     """The outputs of a mapping, a frame or a list of records, by member.
 
-    `index` holds the classes that are known so far, and `members` the members.
+    `index` holds the classes that are known so far, and `members` the fitted members.
     """
     is_class = names.no_class if index is None else index.has
     if isinstance(predictions, Mapping):
@@ -49,9 +54,12 @@ def split(
             raise InputError("two members have the same name once written as text; rename one.")
     else:
         columns = frame_columns(predictions) if is_frame(predictions) else _by_key(predictions)
-        kept = [name for name in columns if name in members or not names.is_bound(str(name))]
+        kept = [
+            name for name in columns if name in (members or ()) or not names.is_bound(str(name))
+        ]
         given = {str(name): columns[name] for name in kept}
-        given = given if task is Task.REGRESSION else _by_member(given, is_class)
+        if task is Task.CLASSIFICATION:
+            given = _by_member(given, index, members)
     return {str(name): _output(str(name), out, task, is_class) for name, out in given.items()}
 
 
@@ -85,11 +93,18 @@ def _is_one_row(output: Any, width: int) -> bool:
     return _is_one_value(output) or is_missing(output)
 
 
-def _by_member(columns: Mapping[str, Any], is_class: names.IsClass) -> dict[str, Any]:
+def _by_member(
+    columns: Mapping[str, Any], index: ClassIndex | None, members: Mapping[str, Kind] | None
+) -> dict[str, Any]:
+    is_class = names.no_class if index is None else index.has
+    parts = {header: names.split_header(header, is_class) for header in columns}
+    bare = [header for header, (_, rest) in parts.items() if rest is None]
+    classes = ClassNames() if index is None else index
+    kind_of = None if members is None else members.get
+    parts |= find_parts(bare, lambda header: _sample(columns[header]), classes, kind_of)
     grouped: dict[str, dict[str | None, Any]] = {}
-    for header, column in columns.items():
-        member, rest = names.split_header(header, is_class)
-        grouped.setdefault(member, {})[rest] = column
+    for header, (member, rest) in parts.items():
+        grouped.setdefault(member, {})[rest] = columns[header]
     for member, group in grouped.items():
         if None in group and len(group) > 1:
             other = next(rest for rest in group if rest is not None)
@@ -99,6 +114,16 @@ def _by_member(columns: Mapping[str, Any], is_class: names.IsClass) -> dict[str,
                 member=member,
             )
     return {member: group.get(None, group) for member, group in grouped.items()}
+
+
+def _sample(given: Any) -> np.ndarray:
+    """Rows from all over a column: floats if most are numbers, or else objects."""
+    column = plain(given)
+    if column is None or isinstance(column, dict) or getattr(column, "ndim", 1) != 1:
+        return np.full(1, None)
+    values = as_numpy(column)[:: len(column) // SAMPLE_ROWS + 1]
+    floats, text = to_floats(values)
+    return floats if len(text) <= np.isfinite(floats).sum() else values.astype(object)
 
 
 def _output(member: str, given: Any, task: Task, is_class: names.IsClass) -> Output:

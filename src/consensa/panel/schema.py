@@ -43,6 +43,7 @@ class Schema:
         self.limits = np.empty((0, 2)) if self.calibration is None else self.calibration.limits()
         self.places = {name: k for k, name in enumerate(members)}
         self.channels = np.arange(len(members) * self.width).reshape(len(members), self.width)
+        self._kind_of = dict(zip(members, kinds, strict=True))
         self._stacker = Stacker(self)
 
     @cached_property
@@ -62,7 +63,7 @@ class Schema:
         if panel is not None:
             return panel
         check_indexes(predictions)
-        return self.assemble(split(predictions, self.task, self.index, self.places))
+        return self.assemble(split(predictions, self.task, self.index, self._kind_of))
 
     def assemble(self, outputs: dict[str, Output]) -> Panel:
         """The general way, for what `outputs.split` gives."""

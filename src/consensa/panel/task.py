@@ -7,13 +7,12 @@ import numpy as np
 
 from consensa.errors import AmbiguousTaskError, InputError
 from consensa.panel import names
-from consensa.panel.columns import has_fractions, to_floats
+from consensa.panel.columns import SAMPLE_ROWS, has_fractions, to_floats
 from consensa.panel.containers import vector
 from consensa.panel.inputs import read_fit
 from consensa.panel.kinds import Task
 from consensa.panel.view import Panel
 
-SAMPLE_ROWS = 2_048
 FEW_LEVELS = 3  # so few whole numbers are classes
 MANY_LEVELS = 20  # more, on which members seldom agree, are quantities
 SELDOM_AGREE = 0.7  # the share of pairs that differ
