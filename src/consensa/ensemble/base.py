@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from consensa.blend import BlendClassifier, BlendRegressor
 from consensa.engine import Options, notes
+from consensa.ensemble.fitted import FittedMembers
 from consensa.ensemble.folds import folds_to_fit
 from consensa.ensemble.members import check_members, is_member, is_named_list, tags_of
 from consensa.ensemble.routing import route
@@ -22,6 +23,7 @@ from consensa.ensemble.training import train
 from consensa.live import OnChange
 from consensa.panel import Task
 from consensa.planning import Budget, check_budget, read_costs
+from consensa.saving.format1 import pickles
 from consensa.serving import resume
 from consensa.serving.in_turn import InTurn
 from consensa.serving.stateless import Poll
@@ -101,6 +103,16 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         if classify:
             self.classes_ = target.classes
         return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(pickles.with_defaults(type(self), state))
+        if "blend_" in state and "_members" not in state:  # pickled by release 0.1.0
+            columns = list(state.get("feature_names_in_", []))
+            self._members = FittedMembers.of(
+                self.named_estimators_, self.blend_.model_.schema, columns
+            )
+            self.named_estimators_ = self._members.models
+            self.method_ = self.blend_.method_
 
     @property
     def _is_timed(self) -> bool:

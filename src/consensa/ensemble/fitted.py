@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from consensa.ensemble.labels import check_classes, reader_of_fitted
 from consensa.ensemble.members import check_member, tags_of
-from consensa.ensemble.readers import ClassReader, Reader
+from consensa.ensemble.readers import ClassReader, NumberReader, Reader
 from consensa.errors import InputError
 from consensa.panel import Kind
 from consensa.panel.containers import is_frame
@@ -26,6 +26,19 @@ class FittedMembers:
         self._readers = dict(readers)
         self._columns = _column_names(X)
         self._kinds: dict[str, Kind] = {}  # only where a blend expects another than the reader's
+
+    @classmethod
+    def of(cls, models: Mapping[str, Any], schema: Schema, columns: list[str]) -> "FittedMembers":
+        """For models that give the kinds of output in this schema."""
+        readers: dict[str, Reader] = {
+            name: NumberReader()
+            if schema.classes is None
+            else replace(reader_of_fitted(models[name], schema.classes), kind=kind)
+            for name, kind in zip(schema.members, schema.kinds, strict=True)
+        }
+        members = cls(models, readers, None)
+        members._columns = columns
+        return members
 
     def for_schema(self, schema: Schema) -> "FittedMembers":
         """The same members, swaps included, giving the kinds of output that this blend was fitted
