@@ -96,3 +96,17 @@ def test_rules_that_name_one_class_and_mostly_abstain_are_healthy():
     changes = []
     blend("labels").fit(X[:1000]).live(lambda *change: changes.append(change)).predict(X[1000:])
     assert changes == []
+
+
+def test_a_vendor_that_often_gives_one_label_and_confidence_is_not_stuck():
+    def sample(seed):
+        outputs, y = members("labels", 1000, seed)
+        unsure = np.random.default_rng(seed).random(1000) < 0.7
+        sureness = np.where(unsure, 0.1, np.linspace(0.5, 1, 1000))
+        vendor = {"label": np.where(unsure, 0, outputs["m0"]), "confidence": sureness}
+        return outputs | {"m0": vendor}, y
+
+    changes = []
+    live = blend("labels").fit(*sample(0)).live(lambda *change: changes.append(change))
+    live.predict(sample(1)[0])
+    assert changes == []

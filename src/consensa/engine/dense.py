@@ -36,11 +36,14 @@ class DenseModel(Model):
         cls, schema: Schema, examples: Examples, absence: np.ndarray, options: Options
     ) -> "DenseModel":
         check_size(len(schema.members), crowd=False)
-        uncensored = examples.panel
+        watched = examples.panel
+        if watched.calibration is not None and schema.calibration is not None:
+            # As new rows are read. The folds' curves would hide that a member repeats itself.
+            watched = watched.calibrated(schema.calibration)
         numbers = schema.task is Task.REGRESSION
         baseline = None
         if options.self_correct or numbers:
-            baseline = Baseline.fit(examples.panel, examples.target, examples.weight, absence)
+            baseline = Baseline.fit(watched, examples.target, examples.weight, absence)
         if baseline is not None and numbers:
             # One wild value would decide a least-squares fit, so no method sees it.
             censored = replace(examples.panel, censor=baseline.mask_outliers)
@@ -49,7 +52,7 @@ class DenseModel(Model):
                 examples = replace(examples, panel=censored, coverage=share)
         method = options.fit_method(examples)
         if baseline is not None and options.self_correct:
-            baseline = rehearse(baseline, uncensored)
+            baseline = rehearse(baseline, watched)
         return cls(schema, method, baseline, options, options.fit_intervals(method, examples))
 
     @cached_property
