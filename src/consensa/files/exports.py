@@ -15,7 +15,7 @@ from consensa.files import names
 from consensa.files.column import SAMPLE_ROWS, Column
 from consensa.files.screening import are_probabilities, is_cut_from, likeness
 from consensa.panel import Kind
-from consensa.panel.names import split_header
+from consensa.panel.names import claimed_class, split_header
 
 _ANSWER = re.compile(
     r"(?i)\.?pred(ict|iction|icted)?([_ ]?(class|label))?|y_?(pred|hat)|forecast|answer"
@@ -53,7 +53,7 @@ def output(columns: list[Column], context: Context) -> list[Column]:
             return chosen
     rest = [column for column in columns if not _is_truth(column, context)]
     named = _named(rest, _ANSWER)
-    chances = [column for column in rest if column.is_chance and names.claimed_class(column.name)]
+    chances = [column for column in rest if column.is_chance and claimed_class(column.name)]
     hard = named and not any(column.has_fractions for column in named)
     if len(chances) == 1 and hard and context.fitted not in (Kind.LABEL, Kind.NUMBER):
         return [_lone(chances[0], context)]  # it says more than the labels beside it
@@ -80,7 +80,7 @@ def _lone(column: Column, context: Context) -> Column:
     name = _own_name(column)
     if column.name.isdigit() or not context.names_count:  # pandas calls an unnamed column 0
         return column
-    return replace(column, claim=names.claimed_class(name) or name)
+    return replace(column, claim=claimed_class(name) or name)
 
 
 def _probabilities(columns: list[Column]) -> list[Column]:

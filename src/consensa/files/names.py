@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
-from consensa.panel.names import is_bound, named_class
+from consensa.panel.names import is_bound
 
 _WEIGHT = "a fold or weight"
 _BOUND = "an interval's bound"
@@ -22,8 +22,6 @@ _TRUTH = (
     r"y|y_(true|test|val|valid)|(true_|actual_|gold_)?(target|label|class)|targets|labels"
     r"|true|(ground_?)?truth|gold|actuals?|obs|observed|outcome"
 )
-# pred_0 is more often the first of several models than the probability of class 0.
-_NUMBERED = re.compile(r"(?i)(?<!\.)pred[_. ]\d+$")
 
 
 def _words(name: str) -> str:
@@ -45,11 +43,6 @@ def may_be_fractions(name: str) -> bool:
 
 def is_truth(name: str) -> bool:
     return re.fullmatch(_TRUTH, _words(name)) is not None
-
-
-def claimed_class(name: str) -> str | None:
-    """The class whose probability a lone column claims to be."""
-    return None if _NUMBERED.search(name) else named_class(name)
 
 
 def find(name: str, among: Iterable[str]) -> str | None:

@@ -6,6 +6,7 @@ import polars as pl
 from consensa.files import names
 from consensa.files.classes import Classes
 from consensa.files.column import Column
+from consensa.panel import marks
 
 _DATE = (
     r"^(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}-\d\d$|\d{1,2}:\d\d"
@@ -160,20 +161,12 @@ def usual(columns: list[Column]) -> list[Column]:
 
 def is_cut_from(label: Column, score: Column) -> bool:
     """Whether the label is the second of two classes just where the score is high."""
-    pairs = pl.DataFrame({"label": label.sample, "score": score.sample}).drop_nulls()
-    groups = [rows["score"] for rows in pairs.sort("label").partition_by("label")]
-    if len(groups) != 2 or pairs.height < ENOUGH_ROWS:
-        return False
-    first, second = (group.to_numpy() for group in groups)
-    return first.max() <= second.min() and first.min() < 0.5
+    return marks.is_cut_from(label.sample.to_numpy(), score.sample.to_numpy())
 
 
 def are_probabilities(columns: list[Column]) -> bool:
     """Whether the columns sum to 1 on most rows."""
-    if len(columns) < 2 or not all(column.sample.dtype.is_float() for column in columns):
-        return False
-    totals = pl.DataFrame([c.sample for c in columns]).drop_nulls().sum_horizontal()
-    return 2 * ((totals - 1).abs() < 0.05).sum() > len(totals)
+    return marks.sum_to_one([column.sample.to_numpy() for column in columns])
 
 
 def _is_rule(column: Column) -> bool:

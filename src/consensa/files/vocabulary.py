@@ -11,7 +11,7 @@ from consensa.files.classes import Classes
 from consensa.files.column import Column, grouped
 from consensa.files.table import Table
 from consensa.panel import MAX_CLASSES
-from consensa.panel.names import Role
+from consensa.panel.names import Role, claimed_class
 from consensa.panel.strays import are_strays
 
 
@@ -147,9 +147,7 @@ def _opposed(columns: list[Column]) -> list[str]:
     """The two classes of `prob_churn` and `prob_stay`. Unlike `prob_gbm` and `prob_rf`, one falls
     where the other rises."""
     named = {
-        name: column
-        for column in columns
-        if (name := column.claim and names.claimed_class(column.name))
+        name: column for column in columns if (name := column.claim and claimed_class(column.name))
     }
     if len(named) != 2:
         return []
