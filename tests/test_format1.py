@@ -3,10 +3,13 @@
 import json
 from pathlib import Path
 
+import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from simulate import predict
+from sklearn.base import clone
 
 import consensa
 
@@ -41,3 +44,14 @@ def test_a_stream_goes_on_learning(file):
     assert_allclose(predict(live, outputs), kept["first"], rtol=1e-4, atol=1e-5)
     live.learn(outputs, kept["y"])
     assert_allclose(predict(live, outputs), kept["second"], rtol=1e-3, atol=1e-4)
+
+
+@each_file("format1/*.joblib")
+def test_a_pickled_ensemble_predicts_as_it_did(file, tmp_path):
+    model, kept = joblib.load(file), np.load(file.with_suffix(".npz"))
+    X = pd.DataFrame(kept["X"], columns=list("abc"))
+    joblib.dump(model, tmp_path / "again")
+    for each in (model, model.live(), joblib.load(tmp_path / "again")):
+        assert_allclose(predict(each, X), kept["expected"], rtol=1e-4, atol=1e-5)
+    assert model.method_ is model.blend_.method_
+    assert clone(model).get_params()["trusted"] is None

@@ -10,8 +10,11 @@ from simulate import blend, loss, predict
 import consensa
 from consensa._simd.lanes import WIDTH
 from consensa.engine.intervals import fitting as intervals
-from consensa.methods.classes import auto, label_crowd, latent_class, pool
-from consensa.methods.solvers import quadratic, skill
+from consensa.health import baseline
+from consensa.methods.classes import auto, dependence, hedging, holdout, latent_class, pool
+from consensa.methods.numbers import labelled as numbers
+from consensa.methods.numbers import rows as number_rows
+from consensa.methods.solvers import quadratic
 from consensa.panel import CROWD_SHARE, stacking, view
 
 pytestmark = pytest.mark.filterwarnings("ignore::consensa.CorrectionWarning")
@@ -78,21 +81,35 @@ def test_members(kind, members, labelled, tmp_path):
     check(kind, tmp_path, 500, members, labelled=labelled)
 
 
-@pytest.mark.parametrize("members", around(label_crowd.MOST_COMPARED))
+@pytest.mark.parametrize("members", around(numbers.MOST_REGRESSED))
+def test_regressed_members(members, tmp_path):
+    check("numbers", tmp_path, 500, members)
+
+
+@pytest.mark.parametrize("members", around(dependence.MOST_COMPARED))
 def test_workers(members, tmp_path):
     check("labels", tmp_path, 1000, members, answered=0.04, labelled=False)
 
 
-@pytest.mark.parametrize("threshold", [CROWD_SHARE, skill.LEAST_COVERAGE])
+@pytest.mark.parametrize("threshold", [CROWD_SHARE, auto.LEAST_COVERAGE])
 @pytest.mark.parametrize("side", [-1, 0, 1])
 @pytest.mark.parametrize("kind", ["numbers", "probabilities", "labels"])
 def test_coverage(kind, threshold, side, tmp_path):
     check(kind, tmp_path, 1000, 40, answered=threshold + side / 40)
 
 
-@pytest.mark.parametrize(
-    "rows", [*around(intervals.MANY_ROWS - 1), *around(intervals.MOST_ROWS), 99, 100, 101]
-)
+ROWS = {
+    holdout.LEAST_ROWS,
+    hedging.FEW_ROWS,
+    numbers.FEW_ROWS,
+    baseline.MOST_ROWS,
+    intervals.MANY_ROWS,
+    intervals.MOST_ROWS,
+    number_rows.MOST_ROWS,
+}
+
+
+@pytest.mark.parametrize("rows", sorted(edge + side for edge in ROWS for side in (-1, 0, 1)))
 @pytest.mark.parametrize("kind", ["numbers", "probabilities"])
 def test_rows_at_fitting(kind, rows, tmp_path):
     check(kind, tmp_path, rows)
