@@ -62,7 +62,9 @@ class Sheet:
 
     def ask(self, wanted: np.ndarray) -> np.ndarray:
         """Call the members for what is wanted and new, in one step. Returns that."""
-        wanted = wanted & ~self.asked & ~self.failed[:, None]
+        wanted = np.broadcast_to(wanted, self.asked.shape).copy()  # `&` is slow if it broadcasts
+        wanted &= ~self.asked
+        wanted[self.failed] = False
         names = self.schema.members
         counts = map(np.count_nonzero, wanted)
         rows: dict[int, Any] = {
