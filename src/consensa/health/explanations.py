@@ -15,6 +15,7 @@ SURE = 1.5  # standard errors; few, since reviews recur and a fault that is kept
 GROSS = 30  # times the excused distance, which no unusual rows account for
 HARD = 1.5  # times their usual spread, the peers find the rows harder than at fitting
 SLOPE_SLACK = 0.05  # that a healthy member's slope has beyond chance
+REACH_SLACK = 0.5  # standard errors past the truth's distance; few, as no member is perfect
 HALF = 0.5  # of its usual slope: below that a member has stopped seeing what its peers see
 STRAY_RATIO = 10  # the likelihood ratio from which a row counts as a stray one
 ONE_WAY = 0.8  # of the stray rows must point the same way, for a wave
@@ -164,7 +165,7 @@ class Comparison:
         no further from them than the truth does."""
         own, peers = self._sides
         then = self._then
-        chance = SURE / np.sqrt(self.rows * self.independence)
+        chance = REACH_SLACK / np.sqrt(self.rows * self.independence)
         if ((own - peers) ** 2).sum(0).mean() > then.reach * (1 + chance):
             return False
         if self._bias() * self.independence**2 > MOST_BIAS:
