@@ -8,8 +8,10 @@ from consensa.panel import Panel, Task
 
 
 def note_served(state: State, panel: Panel, output: np.ndarray) -> None:
-    if panel.task is Task.CLASSIFICATION:
-        state.selection = (state.selection or Selection.start(panel.width)).serve(output)
+    if state.selection is not None:
+        state.selection = state.selection.serve(output)
+    elif panel.task is Task.CLASSIFICATION:
+        state.selection = Selection.start(panel.width).serve(output)
 
 
 def learn(state: State, panel: Panel, target: np.ndarray, weight: np.ndarray | None) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,9 +46,11 @@ def remember(parts: tuple[Rows, ...], new: Rows) -> tuple[Rows, ...]:
 
 
 def join(parts: tuple[Rows, ...]) -> Rows:
-    raw = np.concatenate([part.raw[..., -WINDOW:] for part in parts], -1)
-    given = np.concatenate([part.given[:, -WINDOW:] for part in parts], -1)
-    numbers = np.concatenate([np.asarray(part.numbers[-WINDOW:], np.int64) for part in parts])
+    first, *rest = parts  # only the first can be longer than the window
+    raw = np.concatenate([first.raw[..., -WINDOW:], *(part.raw for part in rest)], -1)
+    given = np.concatenate([first.given[:, -WINDOW:], *(part.given for part in rest)], -1)
+    later = np.fromiter(chain.from_iterable(part.numbers for part in rest), np.int64)
+    numbers = np.concatenate([np.asarray(first.numbers[-WINDOW:], np.int64), later])
     return Rows(raw[..., -WINDOW:].copy(), given[:, -WINDOW:].copy(), numbers[-WINDOW:])
 
 

@@ -8,7 +8,7 @@ from consensa._utils.order import quantiles
 from consensa.engine.intervals.deviations import Deviations, Ruler
 from consensa.engine.intervals.histogram import Histogram
 from consensa.engine.intervals.model import Intervals
-from consensa.engine.intervals.widths import Widths
+from consensa.engine.intervals.widths import Widths, row_worth
 from consensa.methods import Examples, Method
 from consensa.methods.examples import Batch
 
@@ -57,7 +57,7 @@ def _standardised(
     widths: Widths, rows: Deviations, errors: np.ndarray, weight: np.ndarray
 ) -> np.ndarray:
     """Widths fit their own rows too well, unless there are many. Then others' widths are used."""
-    if not 2 * FOLDS <= len(errors) < MANY_ROWS:
+    if len(errors) < 2 * FOLDS or len(errors) * row_worth(errors) >= MANY_ROWS:
         return widths.standardise(rows, errors)
     folds = np.arange(len(errors)) * FOLDS // len(errors)
     parts = []

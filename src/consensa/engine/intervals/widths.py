@@ -11,6 +11,7 @@ KNOTS = 9  # of the piecewise linear function of the prediction
 # Ridge penalties, in rows' worth. Size is what matters most in a table of large and small series,
 # so the first three features are nearly free; the finer ones must be earned.
 COARSE, FINE, BY_SIDE = 3.0, 75.0, 150.0
+ALONE = 30  # the weight of a trial with one member out, which is by far the commonest case
 OTHER_FEATURES = 5  # beside those for the knots and the leading members
 
 
@@ -33,6 +34,7 @@ class Widths:
         features = np.vstack([np.ones(len(errors)), (raw - mean[:, None]) / deviation[:, None]])
         penalty = np.r_[0, [COARSE] * 3, [FINE] * (len(raw) - 3)]
         sizes = np.abs(errors)
+        weight = weight * row_worth(errors)
         both = fit_log_scale(features, sizes, weight, penalty)
         sizes = sizes * np.exp(-both @ features)
         penalty = np.r_[COARSE, [BY_SIDE] * len(raw)]
@@ -50,13 +52,14 @@ class Widths:
         self, trials: list[tuple[Deviations, np.ndarray]], weight: np.ndarray
     ) -> "Widths":
         """Learn what it costs to lose members, from the same rows' errors with some left out. The
-        first trial leaves out nobody."""
+        first trial leaves out nobody, and the next ones each leading member alone."""
         sizes = [np.minimum(np.abs(self.standardise(*trial)), CAP) @ weight for trial in trials]
         features = np.array([_absences(rows) @ weight / weight.sum() for rows, _ in trials])
         changes = features[1:] - features[0]
         growth = np.log((np.array(sizes[1:]) + 1e-300) / (sizes[0] + 1e-300))
+        weighted = changes.T * np.where(np.arange(len(growth)) < len(trials[0][0].used), ALONE, 1)
         ridge = 1e-2 * np.eye(changes.shape[1])
-        slopes = np.linalg.solve(changes.T @ changes + ridge, changes.T @ growth)
+        slopes = np.linalg.solve(weighted @ changes + ridge, weighted @ growth)
         return replace(self, absence=np.r_[-slopes @ features[0], slopes])
 
     def __call__(self, rows: Deviations) -> np.ndarray:
@@ -71,6 +74,13 @@ class Widths:
     def standardise(self, rows: Deviations, errors: np.ndarray) -> np.ndarray:
         below, above = self(rows)
         return errors / np.where(errors < 0, below, above)
+
+
+def row_worth(errors: np.ndarray) -> float:
+    """What a row is worth beside an independent one, where errors run on from row to row."""
+    signs = np.sign(errors - np.median(errors))
+    carried = max(float(signs[1:] @ signs[:-1]) / len(signs), 0)
+    return (1 - carried) / (1 + carried)
 
 
 def _small(values: np.ndarray) -> float:
