@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from simulate import blend, broken, members
+from simulate import blend, broken, members, rows
 
 from consensa import CorrectionWarning
 
@@ -39,3 +39,20 @@ def test_a_blend_that_only_warns_says_so():
     fitted = blend("numbers", self_correct="warn").fit(*members("numbers", 500))
     with pytest.warns(CorrectionWarning, match="only warning: member 'm0'"):
         fitted.predict(broken(members("numbers", 400, seed=1)[0], "m0", "shuffled", 100))
+
+
+def test_a_rule_that_was_not_asked_teaches_nothing_about_abstaining():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=4000)
+    votes = {name: y ^ (rng.random(4000) < 0.2) for name in "abc"}
+    votes["rule"] = np.where(rng.random(4000) < np.where(y, 0.9, 0.05), 1, np.nan)
+    past, new = np.split(np.arange(4000), 2)
+    costs = {"a": 0, "b": 0, "c": 0, "rule": 1}
+    fitted = blend("labels", costs=costs, self_correct=False).fit(rows(votes, past), y[past])
+    service = fitted.connect({name: own.take for name, own in votes.items()}, budget=0.0)
+    service.predict(new)
+    service.learn(new, y[new])
+    silent_rule = {"a": [1], "b": [1], "c": [0], "rule": [np.nan]}
+    before = fitted.predict_proba(silent_rule)[0, 1]
+    assert before < 0.4
+    assert service.blend.predict_proba(silent_rule)[0, 1] == pytest.approx(before, abs=0.1)

@@ -125,17 +125,25 @@ class Live:
             self._announce(before, log)
         return run, log, before
 
-    def learn(self, predictions: Any, y: Any, sample_weight: Any = None) -> "Live":
+    def learn(
+        self,
+        predictions: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        asked: np.ndarray | None = None,
+    ) -> "Live":
         """Take labels for rows that were predicted earlier. Missing labels are skipped.
 
         Where only some rows get a label, `sample_weight` is how many rows each stands for.
-        Without it, labels that come mostly for one class do not move the base rate.
+        Without it, labels that come mostly for one class do not move the base rate. `asked` is as
+        in `run`.
         """
         check_indexes(predictions, y=y, sample_weight=sample_weight)
         panel = self.model.schema.read(predictions)
         target = self.model.schema.read_target(y, len(panel))
         weight = read_weights(sample_weight, len(panel))
-        return self._change(lambda state: selection.learn(state, panel, target, weight))
+        return self._change(lambda state: selection.learn(state, panel, target, weight, asked))
 
     def health(self) -> dict[str, Health]:
         return dict(zip(self.members_, self.state.health(len(self.members_)), strict=True))

@@ -96,7 +96,9 @@ class CrowdState(State):
                 return given, used
         return given, np.ones(len(given.who), bool)
 
-    def learn(self, panel: Panel, target: np.ndarray, weight: np.ndarray | None) -> None:
+    def learn(
+        self, panel: Panel, target: np.ndarray, weight: np.ndarray | None, asked: np.ndarray | None
+    ) -> None:
         self.method = copy.copy(self.method)
         weight = np.ones(len(panel)) if weight is None else weight
         known = np.flatnonzero(~np.isnan(target) & (weight > 0))

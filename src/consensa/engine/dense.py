@@ -161,7 +161,9 @@ class DenseState(State):
         serving = [(0, self._unretired(len(block)))] if self.retired else []
         return Screened(block, answered, answered, bool(answered.all()), serving)
 
-    def learn(self, panel: Panel, target: np.ndarray, weight: np.ndarray | None) -> None:
+    def learn(
+        self, panel: Panel, target: np.ndarray, weight: np.ndarray | None, asked: np.ndarray | None
+    ) -> None:
         self.method = copy.copy(self.method)
         weight = np.ones(len(panel)) if weight is None else weight
         known = np.flatnonzero(~np.isnan(target) & (weight > 0))
@@ -172,6 +174,8 @@ class DenseState(State):
             self._silence_retired(answered, invalid)
             batch = Batch(block, answered, target[rows], weight[rows])
             silent = ~answered if invalid is None else ~answered & ~invalid.mask
+            if asked is not None:
+                silent &= asked[:, known[rows]]
             if self.monitor is not None:
                 lessons = self.monitor.learn(block, answered, invalid, batch.target)
                 for part, repaired, used, serving in lessons:

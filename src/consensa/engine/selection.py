@@ -14,7 +14,13 @@ def note_served(state: State, panel: Panel, output: np.ndarray) -> None:
         state.selection = Selection.start(panel.width).serve(output)
 
 
-def learn(state: State, panel: Panel, target: np.ndarray, weight: np.ndarray | None) -> None:
+def learn(
+    state: State,
+    panel: Panel,
+    target: np.ndarray,
+    weight: np.ndarray | None,
+    asked: np.ndarray | None,
+) -> None:
     def predict(rows: np.ndarray) -> np.ndarray:
         """Without the monitor, to which these rows are no news, or the members that it blames."""
         draft = state.draft()
@@ -23,10 +29,11 @@ def learn(state: State, panel: Panel, target: np.ndarray, weight: np.ndarray | N
             health = state.health(len(panel.members))
             blamed = [k for k, each in enumerate(health) if each.status in ("excluded", "repaired")]
             draft.retired = dict.fromkeys(blamed, 0)
-        return draft.predict(panel.take(rows), "missing", None, []).output
+        own = None if asked is None else asked[:, rows]
+        return draft.predict(panel.take(rows), "missing", None, [], own).output
 
     if panel.task is Task.CLASSIFICATION:
         sums = state.selection or Selection.start(panel.width)
         weight = np.ones(len(panel)) if weight is None else weight
         state.selection, weight = sums.reweigh(predict, target, weight)
-    state.learn(panel, target, weight)
+    state.learn(panel, target, weight, asked)

@@ -62,7 +62,9 @@ class State:
         """The block with its repairs, and the answers to use. This adds no evidence."""
         raise NotImplementedError
 
-    def learn(self, panel: Panel, target: np.ndarray, weight: np.ndarray | None) -> None:
+    def learn(
+        self, panel: Panel, target: np.ndarray, weight: np.ndarray | None, asked: np.ndarray | None
+    ) -> None:
         raise NotImplementedError
 
     def draft(self) -> Self:

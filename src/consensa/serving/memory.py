@@ -21,39 +21,44 @@ class Memory:
     def __init__(self, members: int, width: int) -> None:
         self.capacity = min(MOST_ROWS, max(MOST_VALUES // (members * width), 1))
         self._values = np.empty((0, members, width))
+        self._asked = np.empty((0, members), bool)
         self._keys: list[bytes] = []  # by slot
         self._slots: dict[bytes, int] = {}
         self._count = 0
         self._lock = Lock()
 
-    def add(self, X: Any, values: np.ndarray) -> None:
-        """`values` are (rows, members, classes)."""
+    def add(self, X: Any, values: np.ndarray, asked: np.ndarray) -> None:
+        """`values` are (rows, members, classes), and `asked` is (members, rows)."""
         keys = enumerate(map(_key, items(X)))
         known = [(row, key) for row, key in keys if key is not None][-self.capacity :]
         with self._lock:
-            self._store(known, values)
+            self._store(known, values, asked)
 
-    def _store(self, known: list[tuple[int, bytes]], values: np.ndarray) -> None:
+    def _store(self, known: list[tuple[int, bytes]], values: np.ndarray, asked: np.ndarray) -> None:
         slots = (self._count + np.arange(len(known))) % self.capacity
         self._count += len(known)
         if len(self._values) < min(self._count, self.capacity):
             room = min(2 * self._count, self.capacity) - len(self._values)
             self._values = np.pad(self._values, [(0, room), (0, 0), (0, 0)])
+            self._asked = np.pad(self._asked, [(0, room), (0, 0)])
             self._keys += [b""] * room
-        self._values[slots] = values[[row for row, _ in known]]
+        rows = [row for row, _ in known]
+        self._values[slots] = values[rows]
+        self._asked[slots] = asked.T[rows]
         for slot, (_, key) in zip(slots.tolist(), known, strict=True):
             if self._slots.get(self._keys[slot]) == slot:
                 del self._slots[self._keys[slot]]
             self._keys[slot] = key
             self._slots[key] = slot
 
-    def recall(self, X: Any, values: np.ndarray) -> np.ndarray:
-        """Fill in the rows of `values` that are remembered, and return which they are."""
+    def recall(self, X: Any, values: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        """Fill in the rows that are remembered, and return which they are."""
         keys = [_key(item) or b"" for item in items(X)]
         with self._lock:
             slots = np.array([self._slots.get(key, -1) for key in keys])
             found = slots >= 0
             values[found] = self._values[slots[found]]
+            asked.T[found] = self._asked[slots[found]]
         return found
 
 

@@ -90,9 +90,9 @@ class Service:
         sheet = Sheet(schema, self._caller, X)
         unknown = labelled
         if self._memory is not None:
-            unknown = labelled & ~self._memory.recall(X, sheet.values)
+            unknown = labelled & ~self._memory.recall(X, sheet.values, sheet.asked)
         self._supply(sheet, unknown)
-        self.blend.learn(sheet.panel(), y, sample_weight)
+        self.blend.learn(sheet.panel(), y, sample_weight, asked=sheet.asked)
         return self
 
     def health(self) -> dict[str, Health]:
@@ -150,7 +150,7 @@ class Service:
         self._require_answers(sheet)
         run, log, before = self.blend.run(sheet.panel(), recorder, asked.expected, asked.fair)
         if self._memory is not None:
-            self._memory.add(X, sheet.values)
+            self._memory.add(X, sheet.values, sheet.asked)
         if asked.used is not None:
             run.output = model.plans.calibrate(run.output, asked.used)
         everyone = dict(enumerate(before.health(len(self.members_))))
