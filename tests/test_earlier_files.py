@@ -1,6 +1,7 @@
-"""Files that release 0.1.0 saved, against what that release did with them."""
+"""Files in each format, against what the release that saved them did with them."""
 
 import json
+import zipfile
 from pathlib import Path
 
 import joblib
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from saved.make_format2 import nested
 from simulate import predict
 from sklearn.base import clone
 
@@ -18,10 +20,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::consensa.CorrectionWarning")
 
 
 def each_file(pattern):
-    return pytest.mark.parametrize("file", sorted(SAVED.glob(pattern)), ids=lambda file: file.stem)
+    return pytest.mark.parametrize(
+        "file", sorted(SAVED.glob(pattern)), ids=lambda file: f"{file.parent.name}-{file.stem}"
+    )
 
 
-@each_file("format1/*.consensa")
+@each_file("format?/*.consensa")
 @pytest.mark.parametrize("saved_again", [False, True], ids=["opened", "saved again"])
 def test_a_file_predicts_as_it_did(file, saved_again, tmp_path):
     loaded, kept = consensa.load(file), np.load(file.with_suffix(".npz"))
@@ -31,7 +35,7 @@ def test_a_file_predicts_as_it_did(file, saved_again, tmp_path):
     for name, (status, reason, since) in json.loads(str(kept["health"])).items():
         assert loaded.health()[name] == (status, reason, since)
     assert_allclose(loaded.method_.weights_, kept["weights"], rtol=1e-6, atol=1e-9)
-    outputs = {name: kept[name] for name in loaded.members_}
+    outputs = nested({key: kept[key] for key in kept if key.partition("__")[0] in loaded.members_})
     assert_allclose(predict(loaded, outputs), kept["expected"], rtol=1e-4, atol=1e-5)
 
 
@@ -55,3 +59,17 @@ def test_a_pickled_ensemble_predicts_as_it_did(file, tmp_path):
         assert_allclose(predict(each, X), kept["expected"], rtol=1e-4, atol=1e-5)
     assert model.method_ is model.blend_.method_
     assert clone(model).get_params()["trusted"] is None
+
+
+@each_file("format?/*.forecast")
+def test_a_forecaster_predicts_as_it_did(file):
+    kept = dict(np.load(file.with_suffix(".npz")))
+    expected = kept.pop("expected")
+    found = consensa.load(file).predict(pd.DataFrame(kept), level=[80])
+    assert_allclose(found.filter(like="consensa"), expected, rtol=1e-5)
+
+
+def test_the_present_format_has_its_files(tmp_path):
+    consensa.BlendRegressor().fit(np.eye(3)).save(tmp_path / "model")
+    version = json.loads(zipfile.ZipFile(tmp_path / "model").read("header.json"))["version"]
+    assert list(SAVED.glob(f"format{version}/*.consensa"))

@@ -1,0 +1,81 @@
+"""Writes the files in format2/: `PYTHONPATH=tests python tests/saved/make_format2.py`.
+
+Between them they hold every kind of record. A file that exists is never written again, so that
+later releases are held to it. Beside each is what it predicted after loading.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from simulate import KINDS, blend, broken, members, predict
+
+import consensa
+
+HERE = Path(__file__).with_name("format2")
+COSTS = {"m0": 3, "m1": 1, "m2": 0.5, "m3": 0}
+
+
+def sample(kind, seed, crowd):
+    noise = np.linspace(0.4, 1, 27) if crowd else (0.4, 0.5, 0.6, 0.7)
+    outputs, y = members("probabilities" if kind == "scores" else kind, 120, seed, noise)
+    outputs = {name: output.astype(float) for name, output in outputs.items()}
+    for k, output in enumerate(outputs.values() if crowd else ()):
+        output[(np.arange(120) - k) % 9 > 0] = np.nan
+    if kind == "scores":
+        outputs["m1__score"] = np.log(outputs.pop("m1"))
+        sure = outputs.pop("m2")
+        outputs |= {"m2__label": sure.argmax(1), "m2__confidence": sure.max(1)}
+    return outputs, y
+
+
+def nested(flat):
+    """`m2__label` and `m2__confidence` as one member's output."""
+    outputs = {}
+    for key, values in flat.items():
+        name, _, part = key.partition("__")
+        outputs[name] = outputs.get(name, {}) | {part: values} if part else values
+    return outputs
+
+
+def stream(kind, method, crowd=False, **options):
+    path = HERE / f"{'-'.join([kind, method, *['crowd'] * crowd, *options])}.consensa"
+    if path.exists():
+        return
+    (past, y), (new, truth), (later, _) = (sample(kind, seed, crowd) for seed in range(3))
+    live = blend(kind, method, **options).fit(nested(past), y).live()
+    if kind == "numbers" and not crowd:
+        new, later = (broken(each, "m0", lambda x: 10 * x, 20) for each in (new, later))
+    predict(live, nested(new))
+    live.learn(nested(new), truth).retire("m3").save(path)
+    live, later = consensa.load(path), {name: own[20:30] for name, own in later.items()}
+    facts = {"health": json.dumps(live.health()), "weights": live.method_.weights_}
+    expected = predict(live, nested(later))
+    np.savez_compressed(path.with_suffix(""), expected=expected, **facts, **later)
+
+
+def forecaster():
+    path = HERE / "forecaster.forecast"
+    if path.exists():
+        return
+    rng, (shop, week) = np.random.default_rng(0), np.indices((8, 12)).reshape(2, -1)
+    noisy = {name: 50 * (1 + shop) * rng.lognormal(0, 0.1, 96) for name in ("y", "a", "b", "c")}
+    table = pl.DataFrame({"unique_id": shop, "cutoff": week, "ds": week + 1, **noisy})
+    consensa.BlendForecaster().fit(table.filter(pl.col("cutoff") < 11)).save(path)
+    now = table.filter(cutoff=11).drop("y")
+    expected = consensa.load(path).predict(now, level=[80]).select(pl.col("^consensa.*$"))
+    np.savez_compressed(path.with_suffix(""), expected=expected, **now.to_dict())
+
+
+if __name__ == "__main__":
+    for kind in KINDS:
+        for method in ("auto", "consensus"):
+            stream(kind, method)
+        stream(kind, "auto", crowd=True)
+    for method in ("confidence", "greedy", "best", "mean", "median", "trimmed", "vote"):
+        stream("probabilities", method)
+    stream("scores", "auto")
+    stream("numbers", "auto", loss="quantile", quantile=0.9, trusted=["m1"])
+    stream("probabilities", "auto", costs=COSTS)
+    forecaster()
