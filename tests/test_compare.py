@@ -301,3 +301,12 @@ def test_a_loss_reaches_the_fits_and_chooses_the_metric(options, name, reference
     ]
     assert result.metric == name
     assert result.scores.filter(name="auto")["mean"].item() == pytest.approx(np.mean(expected))
+
+
+def test_auto_on_hard_labels_scores_as_its_own_fit():
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=600)
+    said = np.where(rng.random((600, 5)) < 0.6, y[:, None], rng.integers(3, size=(600, 5)))
+    methods = {"by name": "auto", "as an object": consensa.methods.Auto()}
+    scores = consensa.compare(said, y, methods=methods, metric="log_loss", repeats=1).scores
+    assert scores.filter(kind="method")["mean"].n_unique() == 1

@@ -87,8 +87,13 @@ def compare(
     by_member, when_answered = np.empty((2, len(members), len(splits)))
     for fold, (train, held_out) in enumerate(map(sample.take, pair) for pair in splits):
         held_out = held_out.merged
+        done: dict[Any, Fitted] = {}
         for index, (label, method) in enumerate(chosen.items()):
-            fits[label].append(fitted := train.fit(replace(options, method=method)))
+            # On hard labels these two are one fit, and the slowest.
+            same = sample.panel.only_labels and method in ("auto", "consensus")
+            key = "consensus" if same else index
+            fitted = done[key] = done.get(key) or train.fit(replace(options, method=method))
+            fits[label].append(fitted)
             by_method[index, fold] = fitted.scorer(held_out, measure)()
             steps.advance()
         by_member[:, fold], when_answered[:, fold] = _member_losses(fitted, held_out, measure)

@@ -3,6 +3,8 @@
 import numpy as np
 
 from consensa._simd.jit import helper, kernel
+from consensa._simd.lanes import WIDTH
+from consensa._simd.tiles import load, store, take
 
 
 @helper
@@ -54,11 +56,21 @@ def top_class(block: np.ndarray) -> np.ndarray:
 def look_up(block: np.ndarray, tables: np.ndarray) -> np.ndarray:
     """Replace each member's label by its column in the member's (classes, labels) table. No answer
     stays zero."""
-    chosen, result = top_class(block), np.empty_like(block)
-    for k in range(block.shape[0]):
-        own, labels = block[k], chosen[k]
-        for c in range(block.shape[1]):
-            line, table = result[k, c], tables[k, c]
-            for i in range(len(line)):
-                line[i] = table[labels[i]] if own[labels[i], i] else 0
+    members, classes, rows = block.shape
+    chosen = top_class(block)
+    result = np.empty_like(block)
+    for k in range(members):
+        labels = chosen[k]
+        given = result[k, classes - 1]  # the last line serves as this mark until its own turn
+        given[:] = 0
+        for c in range(classes):
+            own = block[k, c]
+            for i in range(rows):
+                given[i] = 1 if own[i] else given[i]
+        for c in range(classes):
+            line = result[k, c]
+            for first in range(0, rows, WIDTH):
+                n = rows - first
+                found = take(tables, (k * classes + c) * classes, classes, load(labels, first, n))
+                store(line, first, n, found * load(given, first, n))
     return result
