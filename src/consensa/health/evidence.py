@@ -129,10 +129,12 @@ def accumulate(steps: np.ndarray, evidence: np.ndarray, thresholds: np.ndarray) 
     return alarm
 
 
-def path(steps: np.ndarray) -> np.ndarray:
-    """The evidence after each row, (lines, rows), from none."""
+def path(steps: np.ndarray, start: np.ndarray | float = 0) -> np.ndarray:
+    """The evidence after each row, (lines, rows); by default from none."""
     found = np.array(steps, np.float32, order="C")
-    accumulate(found, np.zeros(len(found), np.float32), np.full(len(found), np.inf, np.float32))
+    accumulate(
+        found, np.full(len(found), start, np.float32), np.full(len(found), np.inf, np.float32)
+    )
     return found
 
 

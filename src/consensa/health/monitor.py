@@ -32,6 +32,10 @@ NEVER = 2**62
 SPLIT = 0.25  # of the members are in a dispute, for all to be suspect
 SPARE_BINS = 2  # twice the distance is allowed while few rows have shown how far a member strays
 FIRST_REACH = 64  # rows that are repaired ahead after a decision, since decisions come in clusters
+# Each change of peers costs a calibration. With more incidents open than this, it is rather the
+# rows that have changed, and alarms about distance are heard together, a pause apart.
+MOST_INCIDENTS = 12
+PAUSE = 2_048
 _ALL_ASKED = np.empty((0, 0), bool)
 _ALL_FAIR = np.empty(0, bool)
 
@@ -75,14 +79,20 @@ class Monitor:
         self.peers = np.array([self.treatment(k).peer for k in range(self.members)])
         self.calibration = calibrate(self.baseline, self.peers)
         self.rules = rules_for(self.baseline, self.calibration, self.incidents, self.trusted)
-        parts = self.calibration.peers, self.calibration.scales, self.rules
-        self._settings = tuple(map(tuple, (self.baseline.units, *parts)))
         self.usable = self.rules.usable
         self.serving = self.rules.usable & self.rules.audible
         self.repairs = {k: each.repair for k, each in self.incidents.items() if each.repair}
         self.due = min(
             (each.due for each in self.incidents.values() if each.due >= 0), default=NEVER
         )
+        scanned = self.rules
+        self.crowded = sum(each.due >= 0 for each in self.incidents.values()) > MOST_INCIDENTS
+        if self.crowded:
+            self.due = (self.rows // PAUSE + 1) * PAUSE
+            scanned = scanned._replace(thresholds=scanned.thresholds.copy())
+            scanned.thresholds[DISTANCE] = np.inf
+        parts = self.calibration.peers, self.calibration.scales, scanned
+        self._settings = tuple(map(tuple, (self.baseline.units, *parts)))
 
     def incident(self, line: int) -> Incident:
         return self.incidents.get(line, NO_INCIDENT)
@@ -175,7 +185,9 @@ class Monitor:
     def _decide(self, answered: np.ndarray, used: np.ndarray, log: Log) -> None:
         """A member is left out from the row that raised the alarm, and taken back from the next."""
         before = copy.copy(self)
-        policy.decide(self, answered)
+        policy.decide(self, answered, distances=not self.crowded or self.rows % PAUSE == 0)
+        if self.crowded:
+            self.file({})  # for the date of the next hearing
         used &= self.usable
         used[list(self.repairs.keys() - before.repairs.keys())] = False  # it was read unrepaired
         if self.health() != before.health():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from consensa.health.calibration import calibrate
-from consensa.health.evidence import DISTANCE, OUTPUT, path
+from consensa.health.evidence import ALARM, DISTANCE, OUTPUT, path
 from consensa.health.explanations import GROSS, Comparison
 from consensa.health.incidents import DISAGREES, DISPUTE, VERDICT, Finding, Stage, Verdict, Watch
 from consensa.health.repair import Repair
@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from consensa.health.monitor import Monitor
 
 PROOF = 0.6  # of its threshold, which evidence must keep on distinct rows and against sound peers
+MOST_PROOF = 12 * ALARM  # a window holds little more, however high a bad spell at fitting set it
 LATELY = 100  # rows without a doubt, after which an incident is closed
 SPELL = 6  # independent rows, past which straying is more than one bad spell
 TURNING = 0.45  # of the weight of a member's peers must have moved, for them to be to blame
+MOST_HEARD = 4  # alarms at a time, while the monitor is crowded with incidents
 MOST_ROUNDS = 4  # of alarms and reviews on one row, each of which may call for another
 
 _AGREES = Verdict(Finding.AGREES)
@@ -29,17 +31,19 @@ _NO_MAJORITY = Verdict(Finding.NO_MAJORITY, DISPUTE)
 _STUCK = "it is stuck on one answer"
 
 
-def decide(monitor: "Monitor", answered: np.ndarray) -> None:
+def decide(monitor: "Monitor", answered: np.ndarray, distances: bool) -> None:
     """Act on the last row's alarms, and hold the reviews that are due. `answered` is that row's."""
     for k in monitor.alarms(OUTPUT):
         _hear_output_alarm(monitor, k, answered[k])
-    for _ in range(MOST_ROUNDS):
-        for line in monitor.alarms(DISTANCE):
+    for _ in range(MOST_ROUNDS if distances else 0):
+        for line in monitor.alarms(DISTANCE)[: MOST_HEARD if monitor.crowded else None]:
             if line in monitor.alarms(DISTANCE):  # it may have been due to the one before
                 _hear_distance_alarm(monitor, line)
         for line in list(monitor.incidents):
             if 0 <= monitor.incident(line).due <= monitor.rows:
                 _review(monitor, line)
+        if monitor.crowded:
+            break
 
 
 def _hear_output_alarm(monitor: "Monitor", k: int, answered: bool) -> None:
@@ -102,6 +106,7 @@ def _accuse(monitor: "Monitor", line: int, onset: int) -> None:
     """Find who is behind an alarm, quarantine them, and judge the rest again without them."""
     everything = monitor.window().since(onset)
     window = everything.distinct()
+    needed = np.minimum(PROOF * monitor.baseline.thresholds[DISTANCE], MOST_PROOF)
     candidates = []
     if 2 * len(window) > len(everything) or len(window) >= VERDICT:  # not a few rows over and over
         candidates = [window.wild(monitor.peers), window.strays(monitor.peers)]
@@ -110,7 +115,7 @@ def _accuse(monitor: "Monitor", line: int, onset: int) -> None:
         core = monitor.peers.copy()
         core[suspects] = False
         evidence = path(window.steps(calibrate(monitor.baseline, core), in_hindsight=True))
-        proven = evidence[:, -1] > PROOF * monitor.baseline.thresholds[DISTANCE]
+        proven = evidence[:, -1] > needed
         for k in np.compress(proven[suspects], suspects).tolist():
             # One peer's word is no majority, unless it is plainly this member that moved.
             alone = core.sum() == 1 and not window.moved_more[k, core.argmax()]
@@ -136,7 +141,7 @@ def _review(monitor: "Monitor", line: int) -> None:
             monitor.record(line, _AGREES)
         elif incident.stage is Stage.EXCUSED and repeats and lately.is_stuck(line, monitor.peers):
             monitor.record(line, Verdict(Finding.STRAYS, _STUCK))
-        elif incident.stage is Stage.EXCUSED:
+        elif incident.stage is Stage.EXCUSED and not monitor.crowded:
             _accuse(monitor, line, incident.since)
         else:
             monitor.record(line, _UNPROVEN)

@@ -26,7 +26,6 @@ from consensa.panel import Panel
 
 MOST_REHEARSED = 100_000  # rows
 HEADROOM = 1.3  # a threshold over the most evidence that healthy rows gave
-MOST_PATIENCE = 20 * ALARM  # so that a member that misbehaved at fitting can still be caught
 SILENT_STEP = 1.625  # eight rows without an answer raise an alarm, at the soonest
 REPEAT_STEP = 3.5  # and so do four repeats
 TIMES_LONGEST = 3  # a run of repeats must be so much longer than any at fitting
@@ -54,17 +53,24 @@ def _healthy_rules(baseline: Baseline) -> Rules:
         audible=everyone,
         leeway=np.zeros(len(answered)),
     )
-    longest = _repeats(digests, answered, rules)
+    longest = _repeats(digests, answered, rules).max(1)
     return rules._replace(
         repeated=exact(np.minimum(ALARM / (TIMES_LONGEST * longest + 1), REPEAT_STEP))
     )
 
 
-def _repeats(digests: np.ndarray, answered: np.ndarray, rules: Rules) -> np.ndarray:
-    """The most evidence that each member's repeats give on these rows."""
-    before = np.full(len(answered), UNSEEN, np.float32)
+def _repeats(
+    digests: np.ndarray,
+    answered: np.ndarray,
+    rules: Rules,
+    before: np.ndarray | float = UNSEEN,
+    start: np.ndarray | float = 0,
+) -> np.ndarray:
+    """The evidence that each member's repeats give after each row. `before` is the digest of its
+    last earlier answer, and `digests` are left holding that for each row."""
+    last = np.full(len(answered), before, np.float32)
     rules = rules._replace(silent=0 * rules.silent)
-    return path(output_steps(digests.copy(), before, answered, ~answered, rules)).max(1)
+    return path(output_steps(digests, last, answered, ~answered, rules), start)
 
 
 def rules_for(
@@ -111,12 +117,17 @@ def rehearse(baseline: Baseline, panel: Panel) -> Baseline:
     calibration = calibrate(baseline, ~nobody)
     rules = rules_for(baseline, calibration, {}, nobody)
     peaks = np.zeros_like(baseline.thresholds)
+    evidence = np.zeros((peaks.shape[1], 1))
+    repeats = np.zeros((len(nobody), 1))
+    digests = np.full((len(nobody), 1), UNSEEN)
     spans = panel.spans()
     for rows in spans[-(1 + MOST_REHEARSED * len(spans) // len(panel)) :]:
         block, answered = panel.block(rows, np.float32)
         heard = baseline.mask_outliers(block, answered)
         reading = read(baseline.units.embed(block), heard, heard, calibration.peers)
-        evidence = path(reading.graded(calibration.scales, rules.tables))
+        evidence = path(reading.graded(calibration.scales, rules.tables), evidence[:, -1])
         peaks[DISTANCE] = np.maximum(peaks[DISTANCE], evidence.max(1))
-        peaks[OUTPUT, :-1] = np.maximum(peaks[OUTPUT, :-1], _repeats(reading.digests, heard, rules))
-    return replace(baseline, thresholds=(HEADROOM * peaks).clip(ALARM, MOST_PATIENCE))
+        repeats = _repeats(reading.digests, heard, rules, digests[:, -1], repeats[:, -1])
+        digests = reading.digests
+        peaks[OUTPUT, :-1] = np.maximum(peaks[OUTPUT, :-1], repeats.max(1))
+    return replace(baseline, thresholds=np.maximum(HEADROOM * peaks, ALARM))
