@@ -18,6 +18,7 @@ def spells(rows=16_000, members=100, length=8_000):
 
 def test_the_fitting_rows_raise_no_alarm_however_long_their_spells():
     votes, changes = spells(), []
+    votes[6_000:, :3] = 0  # callers that never call anything in one region
     consensa.BlendClassifier().fit(votes).live(lambda *change: changes.append(change)).predict(
         votes
     )
