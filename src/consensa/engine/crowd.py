@@ -15,7 +15,6 @@ from consensa.engine.recorder import Recorder
 from consensa.engine.state import State, corrects
 from consensa.health import Log
 from consensa.health.crowd import CrowdBaseline, CrowdMonitor
-from consensa.methods import Method
 from consensa.methods.abstention import discount_unheard
 from consensa.methods.examples import Examples
 from consensa.panel import Panel, Task, answers
@@ -42,9 +41,9 @@ class CrowdModel(Model):
         monitor = None
         if self.options.self_correct:
             monitor = CrowdMonitor(self.baseline, self.options.trusted_mask(self.members))
-        state = CrowdState(self.method, monitor, corrects(self.options), self.baseline)
-        state.intervals = self.intervals
-        return state
+        return CrowdState(
+            self.method, monitor, corrects(self.options), self.baseline, self.intervals
+        )
 
     def often_silent(self) -> np.ndarray:
         return np.ones(len(self.members), bool)
@@ -63,12 +62,7 @@ class CrowdModel(Model):
 
 class CrowdState(State):
     monitor: CrowdMonitor | None
-
-    def __init__(
-        self, method: Method, monitor: CrowdMonitor | None, corrects: bool, baseline: CrowdBaseline
-    ) -> None:
-        super().__init__(method, monitor, corrects)
-        self.baseline = baseline
+    baseline: CrowdBaseline
 
     def predict(
         self,
@@ -97,10 +91,9 @@ class CrowdState(State):
         return given, np.ones(len(given.who), bool)
 
     def learn(
-        self, panel: Panel, target: np.ndarray, weight: np.ndarray | None, asked: np.ndarray | None
+        self, panel: Panel, target: np.ndarray, weight: np.ndarray, asked: np.ndarray | None
     ) -> None:
         self.method = copy.copy(self.method)
-        weight = np.ones(len(panel)) if weight is None else weight
         known = np.flatnonzero(~np.isnan(target) & (weight > 0))
         for rows, given in answers.read(panel.take(known)) if len(known) else ():
             given = self._serving(given)

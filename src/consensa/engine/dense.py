@@ -17,7 +17,6 @@ from consensa.engine.state import RETIRED, State, corrects, snapshot
 from consensa.health import Baseline, Log, Monitor
 from consensa.health.monitor import Screened
 from consensa.health.rules import rehearse
-from consensa.methods import Method
 from consensa.methods.abstention import with_abstentions
 from consensa.methods.examples import Batch, Examples
 from consensa.panel import Panel, Task, check_size
@@ -78,9 +77,9 @@ class DenseModel(Model):
         if self.baseline is not None and self.options.self_correct:
             new = self.baseline.recall("monitor", partial(self._new_monitor, self.baseline))
             monitor = snapshot(new)
-        state = DenseState(self.method, monitor, corrects(self.options), self.baseline)
-        state.intervals = self.intervals
-        return state
+        return DenseState(
+            self.method, monitor, corrects(self.options), self.baseline, self.intervals
+        )
 
     def read_to_explain(self, predictions: Any) -> Panel:
         panel = self.schema.read(predictions)
@@ -104,12 +103,7 @@ class DenseModel(Model):
 
 class DenseState(State):
     monitor: Monitor | None
-
-    def __init__(
-        self, method: Method, monitor: Monitor | None, corrects: bool, baseline: Baseline | None
-    ) -> None:
-        super().__init__(method, monitor, corrects)
-        self.baseline = baseline
+    baseline: Baseline | None
 
     def predict(
         self,
@@ -162,10 +156,9 @@ class DenseState(State):
         return Screened(block, answered, answered, bool(answered.all()), serving)
 
     def learn(
-        self, panel: Panel, target: np.ndarray, weight: np.ndarray | None, asked: np.ndarray | None
+        self, panel: Panel, target: np.ndarray, weight: np.ndarray, asked: np.ndarray | None
     ) -> None:
         self.method = copy.copy(self.method)
-        weight = np.ones(len(panel)) if weight is None else weight
         known = np.flatnonzero(~np.isnan(target) & (weight > 0))
         if len(known) < len(panel):
             panel, target, weight = panel.take(known), target[known], weight[known]

@@ -32,8 +32,8 @@ def learn(
         own = None if asked is None else asked[:, rows]
         return draft.predict(panel.take(rows), "missing", None, [], own).output
 
+    weight = np.ones(len(panel)) if weight is None else weight
     if panel.task is Task.CLASSIFICATION:
         sums = state.selection or Selection.start(panel.width)
-        weight = np.ones(len(panel)) if weight is None else weight
         state.selection, weight = sums.reweigh(predict, target, weight)
     state.learn(panel, target, weight, asked)

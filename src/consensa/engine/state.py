@@ -32,11 +32,19 @@ def corrects(options: Options) -> bool:
 class State:
     """A call works on a draft, which replaces the state only on success."""
 
-    def __init__(self, method: Method, monitor: Any, corrects: bool) -> None:
+    def __init__(
+        self,
+        method: Method,
+        monitor: Any,
+        corrects: bool,
+        baseline: Any,
+        intervals: Intervals | None,
+    ) -> None:
         self.method = method
         self.monitor = monitor  # None without self-correction
         self.corrects = corrects  # whether the monitor's findings change the answers
-        self.intervals: Intervals | None = None
+        self.baseline = baseline
+        self.intervals = intervals
         self.selection: Selection | None = None  # which rows get labels, for classes
         self.rows = 0
         self.retired: dict[int, int] = {}  # the member, and the row from which
@@ -63,7 +71,7 @@ class State:
         raise NotImplementedError
 
     def learn(
-        self, panel: Panel, target: np.ndarray, weight: np.ndarray | None, asked: np.ndarray | None
+        self, panel: Panel, target: np.ndarray, weight: np.ndarray, asked: np.ndarray | None
     ) -> None:
         raise NotImplementedError
 
