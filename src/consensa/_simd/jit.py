@@ -19,7 +19,17 @@ _OPTIONS: dict[str, Any] = {
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the result for later runs."""
-    dispatcher: Any = numba.njit(**_OPTIONS)(function)
+    return _compile(function, allocates=True)
+
+
+def in_place(function: Callable[..., Any]) -> Any:
+    """A kernel that makes no arrays. Numba then counts no references, which would cost a short
+    call more than its work."""
+    return _compile(function, allocates=False)
+
+
+def _compile(function: Callable[..., Any], allocates: bool) -> Any:
+    dispatcher: Any = numba.njit(_nrt=allocates, **_OPTIONS)(function)
     if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         dispatcher._cache = KernelCache(function)
     return dispatcher

@@ -205,6 +205,13 @@ def last(context: Any, a: Any) -> Any:
 
 
 @intrinsic
+def previous(context: Any, before: Any, a: Any) -> Any:
+    """For each lane of `a`, the lane before it. The first gets the last of `before`."""
+    order = list(range(WIDTH - 1, 2 * WIDTH - 1))
+    return _lanewise(lambda builder, x, y: shuffle(builder, x, y, order), before, a)
+
+
+@intrinsic
 def absolute(context: Any, a: Any) -> Any:
     return _lanewise(lambda builder, x: call(builder, "llvm.fabs.v16f32", FLOATS, x), a)
 
@@ -219,21 +226,42 @@ def _permute(builder: Any, entries: Any, wanted: Any) -> Any:
     return found
 
 
+def _pick(context: Any, builder: Any, entries: Any, wanted: Any) -> Any:
+    if has(context, "avx512f"):
+        return call(builder, "llvm.x86.avx512.permvar.sf.512", FLOATS, entries, wanted)
+    if not has(context, "avx2"):
+        return _permute(builder, entries, wanted)
+    halves, found = [list(range(8)), list(range(8, WIDTH))], []
+    for own in (shuffle(builder, wanted, wanted, half) for half in halves):
+        low, high = (_permute(builder, shuffle(builder, entries, entries, h), own) for h in halves)
+        found.append(_by_bit(builder, own, 8, low, high))
+    return shuffle(builder, found[0], found[1], list(range(WIDTH)))
+
+
+def _by_bit(builder: Any, wanted: Any, bit: int, low: Any, high: Any) -> Any:
+    upper = builder.and_(wanted, wanted.type([bit] * wanted.type.count))
+    return builder.select(builder.icmp_signed("!=", upper, wanted.type(None)), high, low)
+
+
 @intrinsic
 def pick(context: Any, table: Any, places: Any) -> Any:
     """For each lane of `places`, that lane of `table`, modulo 16."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        entries, wanted = values[0], builder.fptosi(values[1], INTS)
-        if has(context, "avx512f") or not has(context, "avx2"):
-            return _permute(builder, entries, wanted)
-        halves, found = [list(range(8)), list(range(8, WIDTH))], []
-        for own in (shuffle(builder, wanted, wanted, half) for half in halves):
-            low, high = (
-                _permute(builder, shuffle(builder, entries, entries, h), own) for h in halves
-            )
-            upper = builder.icmp_signed("!=", builder.and_(own, own.type([8] * 8)), own.type(None))
-            found.append(builder.select(upper, high, low))
-        return shuffle(builder, found[0], found[1], list(range(WIDTH)))
+        return _pick(context, builder, values[0], builder.fptosi(values[1], INTS))
 
     return NARROW(NARROW, NARROW), lower
+
+
+@intrinsic
+def pick_from_two(context: Any, first: Any, second: Any, places: Any) -> Any:
+    """`pick` from a table of twice the length, modulo 32."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        low, high, wanted = *values[:2], builder.fptosi(values[2], INTS)
+        if has(context, "avx512f"):
+            return call(builder, "llvm.x86.avx512.vpermi2var.ps.512", FLOATS, low, wanted, high)
+        found = (_pick(context, builder, half, wanted) for half in (low, high))
+        return _by_bit(builder, wanted, WIDTH, *found)
+
+    return NARROW(NARROW, NARROW, NARROW), lower

@@ -153,6 +153,11 @@ def take(array: np.ndarray, place: int, count: int, places: Any) -> Any:
 
 
 @helper
+def count_tiles(rows: int) -> int:
+    return (rows + WIDTH - 1) // WIDTH
+
+
+@helper
 def shelf(size: int) -> np.ndarray:
     """Room for `size` lanes, none of which straddles two cache lines."""
     room = np.empty((size + 1) * WIDTH, np.float32)

@@ -9,7 +9,8 @@ import numpy as np
 from consensa._utils.memo import Memo
 from consensa._utils.order import median, quantiles, winsorize
 from consensa.health import outliers
-from consensa.health.evidence import ALARM, DISTANCE, path
+from consensa.health.cusum import path
+from consensa.health.evidence import ALARM, DISTANCE
 from consensa.health.outliers import Limits
 from consensa.health.repair import is_rounded
 from consensa.health.units import FEWEST_ROWS, LARGEST, Units

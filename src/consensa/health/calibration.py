@@ -1,6 +1,6 @@
 """Find what each distance says, for one set of peers, from the baseline's rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from consensa._utils.order import median, quantiles
 from consensa.health import likelihood
 from consensa.health.baseline import NEGLIGIBLE, Baseline, mean_over
-from consensa.health.distance import CROWD_WEIGHT, LEVELS, NEAREST, Peers, centre, measure
+from consensa.health.chunks import Chunk, make_room, several
+from consensa.health.distance import CROWD_WEIGHT, LEVELS, NEAREST, UNJUDGED, Peers, measure
 from consensa.health.evidence import BINS, FLOOR, Scales, grade
 from consensa.health.units import FEWEST_ROWS
 
@@ -25,42 +26,42 @@ LEAST_SLOPE = 0.05  # a member that follows its peers less cannot be held to the
 LEAST_INDEPENDENCE = 0.2  # even where errors run on, gross faults must be found soon
 
 
-@dataclass
 class Reading:
-    """Some rows as `distance` measures them."""
+    """Some rows as `distance` measures them. `heard` are the answers that serve as peers."""
 
-    distance: np.ndarray
-    spread: np.ndarray
-    strata: np.ndarray
-    expected: np.ndarray
-    digests: np.ndarray
-    answered: np.ndarray
-    heard: np.ndarray  # as peers
+    def __init__(
+        self, z: np.ndarray, answered: np.ndarray, heard: np.ndarray, peers: Peers
+    ) -> None:
+        members, channels, rows = z.shape
+        room = self._room = make_room(members, channels, rows)
+        room.z[..., :rows] = z
+        room.z[..., rows:] = 0
+        expected = np.empty_like(room.z)
+        self._chunk = Chunk(0, rows, several(channels), bool(heard.all()), False)
+        measure(answered, heard, self._chunk, peers, room, expected)
+        self.answered = answered
+        self.heard = heard
+        self.expected = expected[..., :rows]
+        self.digests = room.digests[:, :rows]
+        self.strata = room.strata[:rows].astype(np.intp)
+        self.distance = room.steps[: members + 1, :rows]
+        self.spread = room.spread[:, :rows]
+        self.judged = self.distance >= 0
 
-    def bins(self, scales: Scales) -> np.ndarray:
-        own_numbers = np.tile(np.arange(BINS, dtype=np.float32), (len(self.distance), 1))
-        return self.graded(scales, own_numbers).astype(np.intp)
-
-    def graded(self, scales: Scales, tables: np.ndarray) -> np.ndarray:
-        return grade(self.distance, self.spread, self.strata, self.answered, scales, tables)
+    def bins(self, scales: Scales, distance: np.ndarray | None = None) -> np.ndarray:
+        """The bin of each distance, or of others on the same rows."""
+        steps = self._room.steps.copy()
+        found = steps[: len(self.distance), : self._chunk.rows]
+        if distance is not None:
+            found[:] = distance
+        own_numbers = np.tile(np.arange(BINS, dtype=np.float32), (len(found), 1))
+        grade(self._chunk, scales, own_numbers, self._room._replace(steps=steps))
+        return found.astype(np.intp)
 
     def unrest(self, scales: Scales) -> np.ndarray:
         """How many times their usual spread each member's peers have on these rows, 1 at least."""
-        ratios = self.spread * scales.per_spread[:, self.strata.astype(np.intp)] * self.judged
+        ratios = self.spread * scales.per_spread[:, self.strata] * self.judged
         return np.maximum((ratios.sum(1) + BORROWED) / (self.judged.sum(1) + BORROWED), 1)
-
-    @cached_property
-    def judged(self) -> np.ndarray:
-        judged = self.distance >= 0
-        judged[:-1] &= self.answered
-        return judged
-
-
-def read(z: np.ndarray, answered: np.ndarray, heard: np.ndarray, peers: Peers) -> Reading:
-    expected = np.empty_like(z)
-    crowd, squares, voices, strata, digests = centre(z, heard, peers)
-    distance, spread = measure(z, heard, crowd, squares, voices, peers, expected)
-    return Reading(distance, spread, strata, expected, digests, answered, heard)
 
 
 @dataclass
@@ -99,8 +100,8 @@ def _calibrate(baseline: Baseline, eligible: np.ndarray) -> Calibration:
     z = baseline.z
     answered = baseline.answered
     peers = _choose_peers(baseline, eligible)
-    peers = _fit_habits(peers, z, read(z, answered, answered, peers))
-    reading = read(z, answered, answered, peers)
+    peers = _fit_habits(peers, z, Reading(z, answered, answered, peers))
+    reading = Reading(z, answered, answered, peers)
     scales, usual = _fit_scales(
         reading, LEVELS if z.shape[1] == 1 else z.shape[1], baseline.numbers
     )
@@ -111,7 +112,7 @@ def _calibrate(baseline: Baseline, eligible: np.ndarray) -> Calibration:
     independence = np.maximum((1 - carried) / (1 + carried), LEAST_INDEPENDENCE)
     independence = np.append(independence, median(independence))
 
-    faults = [each.bins(scales) for each in _simulate_faults(z, reading, peers, usual)]
+    faults = [reading.bins(scales, each) for each in _simulate_faults(z, reading, peers, usual)]
     ratios = likelihood.likelihood_ratios(reading.bins(scales), *faults)
     # Where errors run on, the sample holds few spells, and worse ones will come.
     allowance = np.log2((1 + baseline.negligible / usual) ** 2 / independence).round().astype(int)
@@ -168,7 +169,7 @@ def _fit_habits(peers: Peers, z: np.ndarray, reading: Reading) -> Peers:
 def _fit_scales(reading: Reading, strata: int, numbers: bool) -> tuple[Scales, np.ndarray]:
     """The usual distance and spread in each stratum, and how far one foretells the other."""
     judged = reading.judged
-    stratum = reading.strata.astype(np.intp)
+    stratum = reading.strata
     cells = (np.arange(len(judged))[:, None] * strata + stratum)[judged]
     counts = np.bincount(cells, minlength=len(judged) * strata).reshape(-1, strata)
 
@@ -204,8 +205,8 @@ def _fit_scales(reading: Reading, strata: int, numbers: bool) -> tuple[Scales, n
 
 def _simulate_faults(
     z: np.ndarray, reading: Reading, peers: Peers, usual: np.ndarray
-) -> list[Reading]:
-    """The baseline's rows if each member were unrelated to its peers, or just further."""
+) -> list[np.ndarray]:
+    """The distances on the baseline's rows if each member were unrelated to its peers, or just further."""
     rng = np.random.default_rng(0)
     rows = z.shape[2]
     shuffle = rng.permutation(rows)
@@ -218,8 +219,5 @@ def _simulate_faults(
         FURTHER, rows
     )
 
-    def instead(distance: np.ndarray, answered: np.ndarray) -> Reading:
-        distance = np.where(reading.judged, distance, -1).astype(np.float32)
-        return replace(reading, distance=distance, answered=answered)
-
-    return [instead(unrelated, both), instead(further, reading.answered)]
+    judged = reading.judged & np.vstack([both, reading.judged[-1]])
+    return [np.where(judged, unrelated, UNJUDGED), np.where(reading.judged, further, UNJUDGED)]

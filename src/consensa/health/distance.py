@@ -4,20 +4,24 @@ Results have a line for each member and a last one for the panel as a whole, who
 scatter of all peers. Several faults at once excuse each other, and show only there.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from consensa._simd.jit import kernel
-from consensa._simd.lanes import WIDTH, fill, floor, if_above, larger, smaller
-from consensa._simd.tiles import entry, lines, load, store
-from consensa.panel.gather import same_on_all_rows
+from consensa._simd.jit import helper, in_place
+from consensa._simd.lanes import WIDTH, fill, if_above, larger, smaller
+from consensa._simd.tiles import count_tiles, entry, get, put
+from consensa.health.chunks import WEIGHTS, Chunk, Room, marks, one_or
 
 NEAREST = 4  # peers that have a weight of their own
 CROWD_WEIGHT = 0.05  # for all peers together, who take over where the nearest gave no answer
 LEVELS = 16  # strata of a single channel; with more channels, the leading class is the stratum
-UNJUDGED = -1.0  # the distance where too few peers answered
+UNJUDGED = -1.0  # the distance where a member, or too many of its peers, gave no answer
+NOTHING = -0.0  # unlike 0.0, adding this to a float takes no instruction
 TINY = 1e-9  # keeps a division from zero
+# A member's weights, after those of its nearest peers: its own in the crowd's mean; that of the
+# crowd and of itself among its peers; and how far those who answered exceed its quorum.
+SHARE, REST, AWAY, SURPLUS = range(NEAREST, WEIGHTS)
 
 
 class Peers(NamedTuple):
@@ -32,124 +36,163 @@ class Peers(NamedTuple):
     high: float
 
 
-@kernel
-def centre(
-    z: np.ndarray, heard: np.ndarray, peers: Peers
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The crowd's weighted mean; each member's squared distance from it, and then their weighted
-    sum; the weight that was heard; each row's stratum; and a digest of each output."""
-    members, channels, rows = z.shape
-    crowd = lines(channels, rows)
-    squares = lines(members + 1, rows)
-    digests = lines(members, rows)
-    voices = lines(1, rows)[0]
-    strata = lines(1, rows)[0]
-    steady = same_on_all_rows(heard)
-    shares = lines(members, WIDTH)
-    total = per_total = fill(0)
-    per_level = LEVELS / (peers.high - peers.low)
-    for i in range(0, rows, WIDTH):
-        n = rows - i
-        if i == 0 or not steady:
-            total = fill(0)
-            for k in range(members):
-                share = load(heard, k * rows + i, n) * entry(peers.voices, k)
-                store(shares, k * WIDTH, WIDTH, share)
-                total += share
-            per_total = 1 / larger(total, TINY)
+@in_place
+def measure(
+    answered: np.ndarray,
+    heard: np.ndarray,
+    chunk: Chunk,
+    peers: Peers,
+    room: Room,
+    expected: np.ndarray | None,
+) -> None:
+    """From `room.z`, find each member's squared distance from what its peers imply, the peers' own
+    spread, the strata and the digests. What the peers imply goes to `expected`, if there is one."""
+    tiles = count_tiles(chunk.rows)
+    run = tiles if chunk.steady else 1
+    for first in range(0, tiles, run):
+        if not chunk.as_before:
+            _weigh(answered, heard, chunk, first, peers, room.weights)
+        _centre(first, first + run, chunk.channels, peers, room)
+        _compare(first, first + run, chunk.channels, peers, room, expected)
+
+
+@helper
+def _weigh(
+    answered: np.ndarray, heard: np.ndarray, chunk: Chunk, t: int, peers: Peers, weights: np.ndarray
+) -> None:
+    """Share out the weights among those who are heard on a tile's rows."""
+    members = len(heard)
+    total = fill(0)
+    for k in range(members):
+        put(weights, k * WEIGHTS + SHARE, marks(heard, k, chunk, t) * entry(peers.voices, k))
+        total += get(weights, k * WEIGHTS + SHARE)
+    per_total = 1 / larger(total, TINY)
+    put(weights, members * WEIGHTS + SURPLUS, total - entry(peers.quorum, members))
+    for k in range(members):
+        own = k * WEIGHTS
+        voice = get(weights, own + SHARE)
+        rest = cover = if_above(total - voice, 1000 * TINY, CROWD_WEIGHT, 0)
+        for j in range(NEAREST):
+            peer = entry(peers.nearest, k * NEAREST + j)
+            weight = marks(heard, peer, chunk, t) * entry(peers.weights, k * NEAREST + j)
+            put(weights, own + j, weight)
+            cover += weight
+        per_cover = 1 / larger(cover, TINY)
+        for j in range(NEAREST):
+            put(weights, own + j, get(weights, own + j) * per_cover)
+        rest *= per_cover / larger(total - voice, TINY)
+        put(weights, own + SHARE, voice * per_total)
+        put(weights, own + REST, rest * total)
+        # All is measured from the crowd's mean, so the rest of the crowd lies opposite to k.
+        put(weights, own + AWAY, rest * voice)
+        put(weights, own + SURPLUS, cover * marks(answered, k, chunk, t) - entry(peers.quorum, k))
+
+
+@helper
+def _centre(first: int, stop: int, several: int | None, peers: Peers, room: Room) -> None:
+    """Find the crowd's mean on these tiles, and each member's gap from it.
+
+    `room.gaps` gets a record for each tile and member: its gap in each channel, and then the sum of
+    their squares. The panel's holds the mean, and the weighted mean of those sums.
+    """
+    members = len(room.z)
+    channels = one_or(several)
+    record = channels + 1
+    tiles = room.z.shape[2] // WIDTH
+    low = fill(peers.low)
+    per_level = fill(LEVELS / (peers.high - peers.low))
+    surplus = get(room.weights, members * WEIGHTS + SURPLUS)
+    for t in range(first, stop):
+        tile = t * (members + 1) * record
+        crowd = tile + members * record
         top = stratum = scatter = mean = fill(0)
         for c in range(channels):
             mean = fill(0)
             for k in range(members):
-                mean += load(shares, k * WIDTH, WIDTH) * load(z, (k * channels + c) * rows + i, n)
-            mean *= per_total
-            store(crowd, c * rows + i, n, mean)
+                own = get(room.z, (k * channels + c) * tiles + t)
+                mean += get(room.weights, k * WEIGHTS + SHARE) * own
+            put(room.gaps, crowd + c, mean)
             stratum = if_above(mean, top, c, stratum)
             top = larger(mean, top)
-        if channels == 1:
-            stratum = smaller(larger(floor((mean - peers.low) * per_level), 0), LEVELS - 1)
+        if several is None:
+            stratum = smaller(larger((mean - low) * per_level, 0), LEVELS - 1)
         for k in range(members):
-            square = running = digest = fill(0)
+            square = running = digest = fill(NOTHING)
             for c in range(channels):
-                own = load(z, (k * channels + c) * rows + i, n)
-                gap = own - load(crowd, c * rows + i, n)
+                own = get(room.z, (k * channels + c) * tiles + t)
+                gap = own - (mean if several is None else get(room.gaps, crowd + c))
+                put(room.gaps, tile + k * record + c, gap)
                 square += gap * gap
                 running += own
                 digest += running
-            store(squares, k * rows + i, n, square)
-            store(digests, k * rows + i, n, digest)
-            scatter += load(shares, k * WIDTH, WIDTH) * square
-        store(squares, members * rows + i, n, scatter)
-        store(voices, i, n, total)
-        store(strata, i, n, stratum)
-    return crowd, squares, voices, strata, digests
+            put(room.gaps, tile + k * record + channels, square)
+            if several is not None:  # a single channel is its own digest
+                put(room.digests, k * tiles + t, digest)
+            scatter += get(room.weights, k * WEIGHTS + SHARE) * square
+        put(room.gaps, crowd + channels, scatter)
+        put(room.strata, t, stratum)
+        put(room.steps, members * tiles + t, if_above(surplus, 0, scatter, UNJUDGED))
+        put(room.spread, members * tiles + t, fill(0))
 
 
-@kernel
-def measure(
-    z: np.ndarray,
-    heard: np.ndarray,
-    crowd: np.ndarray,
-    squares: np.ndarray,
-    voices: np.ndarray,
+@helper
+def _compare(
+    first: int,
+    stop: int,
+    several: int | None,
     peers: Peers,
-    expected: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each member's squared distance from what its peers imply, and the peers' own spread.
-    What they imply goes to `expected`, unless that is empty."""
-    members, channels, rows = z.shape
-    distance = lines(members + 1, rows)
-    spread = lines(members + 1, rows)
-    steady = same_on_all_rows(heard)
-    size = channels * rows
-    w0 = w1 = w2 = w3 = rest = voice = cover = fill(0)
+    room: Room,
+    expected: np.ndarray | None,
+) -> None:
+    members = len(room.z)
+    channels = one_or(several)
+    record = channels + 1
+    tiles = room.z.shape[2] // WIDTH
+    low = fill(peers.low)
+    high = fill(peers.high)
     for k in range(members):
-        j0, j1, j2, j3 = peers.nearest[k]
-        extra_slope = peers.slopes[k] - np.float32(1)
-        quorum = peers.quorum[k]
-        for i in range(0, rows, WIDTH):
-            n = rows - i
-            if i == 0 or not steady:
-                w0 = load(heard, j0 * rows + i, n) * peers.weights[k, 0]
-                w1 = load(heard, j1 * rows + i, n) * peers.weights[k, 1]
-                w2 = load(heard, j2 * rows + i, n) * peers.weights[k, 2]
-                w3 = load(heard, j3 * rows + i, n) * peers.weights[k, 3]
-                voice = load(heard, k * rows + i, n) * peers.voices[k]
-                others = load(voices, i, n) - voice
-                rest = if_above(others, 1000 * TINY, CROWD_WEIGHT, 0)
-                cover = w0 + w1 + w2 + w3 + rest
-                per_cover = 1 / larger(cover, TINY)
-                w0, w1, w2, w3 = w0 * per_cover, w1 * per_cover, w2 * per_cover, w3 * per_cover
-                rest *= per_cover / larger(others, TINY)
-            # All is measured from the crowd's mean, so the rest of the crowd lies opposite to k.
-            away = rest * voice
-            total = length = fill(0)
+        places = (
+            entry(peers.nearest, k * NEAREST) * record,
+            entry(peers.nearest, k * NEAREST + 1) * record,
+            entry(peers.nearest, k * NEAREST + 2) * record,
+            entry(peers.nearest, k * NEAREST + 3) * record,
+            k * record,
+        )
+        own = k * WEIGHTS
+        weights = (
+            get(room.weights, own),
+            get(room.weights, own + 1),
+            get(room.weights, own + 2),
+            get(room.weights, own + 3),
+            get(room.weights, own + AWAY),
+        )
+        rest = get(room.weights, own + REST)
+        surplus = get(room.weights, own + SURPLUS)
+        extra_slope = fill(entry(peers.slopes, k)) - 1
+        for t in range(first, stop):
+            tile = t * (members + 1) * record
+            crowd = tile + members * record
+            distance = reach = fill(NOTHING)
             for c in range(channels):
-                place = c * rows + i
-                mean = load(crowd, place, n)
-                own = load(z, k * size + place, n)
-                step = w0 * (load(z, j0 * size + place, n) - mean) - away * (own - mean)
-                step += w1 * (load(z, j1 * size + place, n) - mean)
-                step += w2 * (load(z, j2 * size + place, n) - mean)
-                step += w3 * (load(z, j3 * size + place, n) - mean)
-                length += step * step
-                implied = mean + step
-                inside = smaller(larger(implied, peers.low), peers.high)
+                mean = get(room.gaps, crowd + c)
+                implied = _mix(room.gaps, tile + c, places, weights)
+                reach += implied * implied
+                inside = smaller(larger(mean + implied, low), high)
                 implied += extra_slope * inside + entry(peers.offsets, k * channels + c)
-                total += (own - implied) * (own - implied)
-                if expected.size:
-                    store(expected, k * size + place, n, implied)
-            moment = rest * load(squares, members * rows + i, n)
-            moment -= away * load(squares, k * rows + i, n)
-            moment += w0 * load(squares, j0 * rows + i, n) + w1 * load(squares, j1 * rows + i, n)
-            moment += w2 * load(squares, j2 * rows + i, n) + w3 * load(squares, j3 * rows + i, n)
-            store(distance, k * rows + i, n, if_above(cover, quorum, total, UNJUDGED))
-            store(spread, k * rows + i, n, larger(moment - length, 0))
-    quorum = peers.quorum[members]
-    for i in range(0, rows, WIDTH):
-        n = rows - i
-        cover = load(voices, i, n)
-        total = load(squares, members * rows + i, n) / larger(cover, TINY)
-        store(distance, members * rows + i, n, if_above(cover, quorum, total, UNJUDGED))
-        store(spread, members * rows + i, n, fill(0))
-    return distance, spread
+                miss = get(room.gaps, tile + k * record + c) - implied
+                distance += miss * miss
+                if expected is not None:
+                    put(expected, (k * channels + c) * tiles + t, mean + implied)
+            moment = _mix(room.gaps, tile + channels, places, weights)
+            moment += rest * get(room.gaps, crowd + channels)
+            put(room.steps, k * tiles + t, if_above(surplus, 0, distance, UNJUDGED))
+            put(room.spread, k * tiles + t, larger(moment - reach, 0))
+
+
+@helper
+def _mix(gaps: np.ndarray, at: int, places: tuple, weights: tuple) -> Any:
+    """The weighted sum of four peers' entries, less the member's own."""
+    total = weights[0] * get(gaps, at + places[0]) - weights[4] * get(gaps, at + places[4])
+    total += weights[1] * get(gaps, at + places[1])
+    total += weights[2] * get(gaps, at + places[2])
+    return total + weights[3] * get(gaps, at + places[3])

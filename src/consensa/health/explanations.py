@@ -117,7 +117,7 @@ class Comparison:
         return bool(self.baseline.is_calm(self.member, steps[None])[0])
 
     def is_gross(self, times: float = GROSS) -> bool:
-        strata = self.reading.strata[self.judged].astype(np.intp)
+        strata = self.reading.strata[self.judged]
         ratios = self.distances * self.calibration.scales.per_distance[self.member, strata]
         return ratios.mean() > times * self.unrest
 

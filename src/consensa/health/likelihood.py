@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from consensa.health.evidence import BINS, FIRST_BIN, GRAIN, INVALID
+from consensa.health.cusum import exact
+from consensa.health.evidence import BINS, FIRST_BIN, INVALID
 
 BAD_SHARE = 0.35  # of a broken member's rows; assuming few catches a flaky member and a dead one
 LEAST_RATIO = 0.02  # one good row never outweighs much
@@ -64,8 +65,3 @@ def steps(ratios: np.ndarray, independence: np.ndarray, share: float = BAD_SHARE
     found[:, :FIRST_BIN] = 0
     found[:, INVALID] = INVALID_STEP
     return exact(found)
-
-
-def exact(steps: np.ndarray) -> np.ndarray:
-    """Rounded down, so that a step that says nothing lets the evidence fade."""
-    return (np.floor(steps / GRAIN) * GRAIN).astype(np.float32)

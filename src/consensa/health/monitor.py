@@ -10,7 +10,8 @@ import numpy as np
 from consensa.health import labels, policy
 from consensa.health.baseline import Baseline
 from consensa.health.calibration import Calibration, calibrate
-from consensa.health.evidence import DIGEST, DISTANCE, OUTPUT, UNSEEN, Rules, path, scan
+from consensa.health.cusum import path
+from consensa.health.evidence import DIGEST, DISTANCE, OUTPUT, UNSEEN, Rules
 from consensa.health.incidents import (
     DISPUTE,
     NO_INCIDENT,
@@ -25,6 +26,7 @@ from consensa.health.incidents import (
 )
 from consensa.health.repair import mend
 from consensa.health.rules import rules_for
+from consensa.health.scan import ALL_ASKED, ALL_FAIR, scan, settings
 from consensa.health.window import Rows, Window, join, remember
 from consensa.panel.invalid import Invalid
 
@@ -36,8 +38,6 @@ FIRST_REACH = 64  # rows that are repaired ahead after a decision, since decisio
 # rows that have changed, and alarms about distance are heard together, a pause apart.
 MOST_INCIDENTS = 12
 PAUSE = 2_048
-_ALL_ASKED = np.empty((0, 0), bool)
-_ALL_FAIR = np.empty(0, bool)
 
 
 class Screened(NamedTuple):
@@ -63,7 +63,6 @@ class Monitor:
         self.classes = classes
         self.trusted = trusted
         self.members = len(trusted)
-        self._limits = tuple(baseline.limits) if baseline.numbers else None
         self.rows = 0
         self.state = np.zeros((3, self.members + 1), np.float32)
         self.state[DIGEST] = UNSEEN
@@ -91,8 +90,7 @@ class Monitor:
             self.due = (self.rows // PAUSE + 1) * PAUSE
             scanned = scanned._replace(thresholds=scanned.thresholds.copy())
             scanned.thresholds[DISTANCE] = np.inf
-        parts = self.calibration.peers, self.calibration.scales, scanned
-        self._settings = tuple(map(tuple, (self.baseline.units, *parts)))
+        self._settings = settings(self.baseline, self.calibration, scanned)
 
     def incident(self, line: int) -> Incident:
         return self.incidents.get(line, NO_INCIDENT)
@@ -147,6 +145,7 @@ class Monitor:
         used = np.empty_like(answered)
         serving = [(0, self.serving)]
         mended: set[int] = set()  # also those whose repair has ended, on rows that it had reached
+        asked = ALL_ASKED if asked is None else asked
         whole = True
         start = 0
         while start < count:
@@ -161,11 +160,10 @@ class Monitor:
                     repairs = {0: self.repairs[k]} if k in self.repairs else {}
                     block[span], answered[span] = mend(raw[span], given[span], repairs)
             self.state = self.state.copy()
+            masks = answered, given, asked, ALL_FAIR if fair is None else fair, used
             stop, alarmed, complete = scan(
-                block, answered, given,
-                _ALL_ASKED if asked is None else asked, _ALL_FAIR if fair is None else fair,
-                start, stop, self._settings, self._limits, self.state, used,
-            )  # fmt: skip
+                block, masks, start, stop, self._settings, self.state, False
+            )
             numbers = range(self.rows, self.rows + stop - start)
             new = Rows(raw, given, numbers)
             if len(numbers) < count:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from consensa.health.calibration import calibrate
-from consensa.health.evidence import ALARM, DISTANCE, OUTPUT, path
+from consensa.health.cusum import path
+from consensa.health.evidence import ALARM, DISTANCE, OUTPUT
 from consensa.health.explanations import GROSS, Comparison
 from consensa.health.incidents import DISAGREES, DISPUTE, VERDICT, Finding, Stage, Verdict, Watch
 from consensa.health.repair import Repair

@@ -1,27 +1,21 @@
 """Set what counts as evidence against each member, and the thresholds of its alarms."""
 
 import copy
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from consensa._utils.order import median
 from consensa.health.baseline import Baseline
-from consensa.health.calibration import Calibration, calibrate, read
-from consensa.health.evidence import (
-    ALARM,
-    DISTANCE,
-    INVALID,
-    OUTPUT,
-    RESET,
-    UNSEEN,
-    Rules,
-    output_steps,
-    path,
-)
+from consensa.health.calibration import Calibration, Reading, calibrate
+from consensa.health.cusum import exact
+from consensa.health.evidence import ALARM, DIGEST, DISTANCE, INVALID, OUTPUT, RESET, UNSEEN, Rules
 from consensa.health.incidents import TREATMENTS, Incident, Stage, Watch
-from consensa.health.likelihood import exact, steps, tolerating
+from consensa.health.likelihood import steps, tolerating
 from consensa.health.outliers import ABSURD, margin
+from consensa.health.scan import ALL_ASKED, ALL_FAIR, scan, settings
+from consensa.health.units import Units
 from consensa.panel import Panel
 
 MOST_REHEARSED = 100_000  # rows
@@ -38,7 +32,7 @@ def _healthy_rules(baseline: Baseline) -> Rules:
     answered = baseline.answered
     everyone = np.ones(len(answered), bool)
     calibration = calibrate(baseline, everyone)
-    digests = read(baseline.z, answered, answered, calibration.peers).digests
+    digests = Reading(baseline.z, answered, answered, calibration.peers).digests
     moves = np.abs(digests - np.roll(digests, 1, 1)) * answered
     # Gaps come in runs, so each counts for half of what it would if they were independent.
     silent = (-0.5 * np.log(baseline.absence + 1e-300)).clip(0, SILENT_STEP)
@@ -53,24 +47,31 @@ def _healthy_rules(baseline: Baseline) -> Rules:
         audible=everyone,
         leeway=np.zeros(len(answered)),
     )
-    longest = _repeats(digests, answered, rules).max(1)
+    sample = [(baseline.values.astype(np.float64 if baseline.numbers else np.float32), answered)]
+    standard = replace(baseline, units=Units.plain(len(answered)))
+    longest = _peaks(standard, calibration, rules, sample, 0)[OUTPUT, :-1]
     return rules._replace(
         repeated=exact(np.minimum(ALARM / (TIMES_LONGEST * longest + 1), REPEAT_STEP))
     )
 
 
-def _repeats(
-    digests: np.ndarray,
-    answered: np.ndarray,
+def _peaks(
+    baseline: Baseline,
+    calibration: Calibration,
     rules: Rules,
-    before: np.ndarray | float = UNSEEN,
-    start: np.ndarray | float = 0,
+    blocks: Iterable[tuple[np.ndarray, np.ndarray]],
+    least: float,
 ) -> np.ndarray:
-    """The evidence that each member's repeats give after each row. `before` is the digest of its
-    last earlier answer, and `digests` are left holding that for each row."""
-    last = np.full(len(answered), before, np.float32)
-    rules = rules._replace(silent=0 * rules.silent)
-    return path(output_steps(digests, last, answered, ~answered, rules), start)
+    """The most evidence that distances and repeats give on these rows, and `least` at least."""
+    peaks = np.full_like(rules.thresholds, least)
+    unlimited = np.full_like(rules.leeway, np.inf)  # the blocks come without their wild numbers
+    rules = rules._replace(silent=0 * rules.silent, thresholds=peaks, leeway=unlimited)
+    state = np.zeros((3, peaks.shape[1]), np.float32)
+    state[DIGEST] = UNSEEN
+    for block, heard in blocks:
+        masks = heard, heard, ALL_ASKED, ALL_FAIR, np.empty_like(heard)
+        scan(block, masks, 0, heard.shape[1], settings(baseline, calibration, rules), state, True)
+    return peaks
 
 
 def rules_for(
@@ -116,18 +117,9 @@ def rehearse(baseline: Baseline, panel: Panel) -> Baseline:
     nobody = np.zeros(len(panel.members), bool)
     calibration = calibrate(baseline, ~nobody)
     rules = rules_for(baseline, calibration, {}, nobody)
-    peaks = np.zeros_like(baseline.thresholds)
-    evidence = np.zeros((peaks.shape[1], 1))
-    repeats = np.zeros((len(nobody), 1))
-    digests = np.full((len(nobody), 1), UNSEEN)
     spans = panel.spans()
-    for rows in spans[-(1 + MOST_REHEARSED * len(spans) // len(panel)) :]:
-        block, answered = panel.block(rows, np.float32)
-        heard = baseline.mask_outliers(block, answered)
-        reading = read(baseline.units.embed(block), heard, heard, calibration.peers)
-        evidence = path(reading.graded(calibration.scales, rules.tables), evidence[:, -1])
-        peaks[DISTANCE] = np.maximum(peaks[DISTANCE], evidence.max(1))
-        repeats = _repeats(reading.digests, heard, rules, digests[:, -1], repeats[:, -1])
-        digests = reading.digests
-        peaks[OUTPUT, :-1] = np.maximum(peaks[OUTPUT, :-1], repeats.max(1))
+    latest = spans[-(1 + MOST_REHEARSED * len(spans) // len(panel)) :]
+    blocks = (panel.block(rows, np.float32) for rows in latest)
+    heard = ((block, baseline.mask_outliers(block, answered)) for block, answered in blocks)
+    peaks = _peaks(baseline, calibration, rules, heard, ALARM / HEADROOM).astype(float)
     return replace(baseline, thresholds=np.maximum(HEADROOM * peaks, ALARM))

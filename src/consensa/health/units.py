@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from consensa._simd.jit import helper, kernel
+from consensa._simd.jit import helper, in_place
 from consensa._simd.lanes import (
     WIDTH,
     absolute,
@@ -20,8 +20,9 @@ from consensa._simd.lanes import (
     mantissa,
     smaller,
     sqrt,
+    widen,
 )
-from consensa._simd.tiles import lines, load, load_wide, store
+from consensa._simd.tiles import aligned, load, load_wide, prefetch, store
 from consensa._utils.order import median, quantiles
 
 LARGEST = 1e12  # in standard units; its square still fits a float32
@@ -60,7 +61,12 @@ class Units(NamedTuple):
         return cls(origin, gain * knee, 1 / scale, centre / scale)
 
     def embed(self, block: np.ndarray) -> np.ndarray:
-        return embed(np.ascontiguousarray(block), 0, block.shape[2], self)
+        """A block on the common scale, as (members, channels, rows)."""
+        members, classes, rows = block.shape
+        channels = count_channels(classes)
+        z = aligned((members * channels, rows), np.float32).reshape(members, channels, rows)
+        embed(np.ascontiguousarray(block), 0, rows, self, z)
+        return z
 
     def restore(self, z: np.ndarray, member: int) -> np.ndarray:
         """The number with which a member would have given this standard value."""
@@ -120,28 +126,32 @@ def _signed_log(u: Any) -> Any:
     return if_above(u, 0, size, 0 - size)
 
 
-@kernel
-def embed(block: np.ndarray, start: int, stop: int, units: Units) -> np.ndarray:
-    """Some rows of a block on the common scale, as (members, channels, rows)."""
+@helper
+def count_channels(classes: int) -> int:
+    return 1 if classes == 2 else classes
+
+
+@in_place
+def embed(block: np.ndarray, first: int, rows: int, units: Units, z: np.ndarray) -> None:
+    """Write some rows of a block to the start of `z`, on the common scale."""
     members, classes, length = block.shape
-    rows = stop - start
-    channels = 1 if classes == 2 else classes
-    z = lines(members * channels, rows)
-    for line in range(len(z)):
-        source = line * (classes // channels) * length + start
+    _, channels, room = z.shape
+    for line in range(members * channels):
+        source = line * (2 if classes == 2 else 1) * length + first
         if classes == 1:
-            centre = units.centre[line]
-            per_scale = 1 / units.scale[line]
+            centre = widen(units.centre[line])
+            per_scale = widen(1 / units.scale[line])
             for i in range(0, rows, WIDTH):
                 u = fill((load_wide(block, source + i, rows - i) - centre) * per_scale)
                 u = smaller(larger(u, -LARGEST), LARGEST)
                 if units.stretch:
                     u = _signed_log(u) * units.stretch - units.shift
-                store(z, line * rows + i, rows - i, u)
+                store(z, line * room + i, room - i, u)
         else:
             for i in range(0, rows, WIDTH):
+                prefetch(block, source + rows + i)
                 root = sqrt(load(block, source + i, rows - i))
                 if classes == 2:
+                    prefetch(block, source + length + rows + i)
                     root = sqrt(load(block, source + length + i, rows - i)) - root
-                store(z, line * rows + i, rows - i, root)
-    return z.reshape(members, channels, rows)
+                store(z, line * room + i, room - i, root)

@@ -11,7 +11,7 @@ import numpy as np
 from consensa._utils.order import median
 from consensa.health import likelihood
 from consensa.health.baseline import NEGLIGIBLE, RUN, Baseline, first_of_each, pair_distances
-from consensa.health.calibration import Calibration, Reading, read
+from consensa.health.calibration import Calibration, Reading
 from consensa.health.evidence import BINS, INVALID
 from consensa.health.repair import Repair, mend
 
@@ -114,7 +114,7 @@ class Window:
     def read(self, calibration: Calibration) -> Reading:
         peers = self.answered & (calibration.peers.voices > 0)[:, None]
         heard = self.baseline.mask_outliers(self._mended[0], peers)
-        return read(self.z, self.answered, heard, calibration.peers)
+        return Reading(self.z, self.answered, heard, calibration.peers)
 
     def _bins(self, calibration: Calibration, in_hindsight: bool = False) -> np.ndarray:
         reading = self.read(calibration)

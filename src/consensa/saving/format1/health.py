@@ -3,10 +3,10 @@
 import numpy as np
 
 from consensa.health.baseline import Truth
+from consensa.health.cusum import exact
 from consensa.health.evidence import ALARM, DIGEST, DISTANCE, OUTPUT, UNSEEN
 from consensa.health.incidents import VERDICT
 from consensa.health.labels import SUMS
-from consensa.health.likelihood import exact
 from consensa.saving.format1.shared import Tree, renamed
 
 _STAGES = {"doubted": "quarantined", "benched": "quarantined"}
