@@ -29,12 +29,13 @@ def in_place(function: Callable[..., Any]) -> Any:
 
 
 def _compile(function: Callable[..., Any], allocates: bool) -> Any:
-    dispatcher: Any = numba.njit(_nrt=allocates, **_OPTIONS)(function)
+    dispatcher: Any = numba.njit(**_OPTIONS | {"_nrt": allocates})(function)
     if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         dispatcher._cache = KernelCache(function)
     return dispatcher
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """For what only kernels call. It compiles sooner, and is cached as a part of its callers."""
-    return extending.register_jitable(**_OPTIONS)(function)
+    """For what only kernels call, and makes no arrays. It compiles sooner, and is cached as a part
+    of its callers."""
+    return extending.register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)

@@ -258,7 +258,8 @@ def pick_from_two(context: Any, first: Any, second: Any, places: Any) -> Any:
     """`pick` from a table of twice the length, modulo 32."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        low, high, wanted = *values[:2], builder.fptosi(values[2], INTS)
+        low, high, _ = values
+        wanted = builder.fptosi(values[2], INTS)
         if has(context, "avx512f"):
             return call(builder, "llvm.x86.avx512.vpermi2var.ps.512", FLOATS, low, wanted, high)
         found = (_pick(context, builder, half, wanted) for half in (low, high))

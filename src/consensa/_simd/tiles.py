@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types
 
-from consensa._simd.jit import helper
+from consensa._simd.jit import helper, kernel
 from consensa._simd.lanes import (
     FLOATS,
     INT,
@@ -157,14 +157,14 @@ def count_tiles(rows: int) -> int:
     return (rows + WIDTH - 1) // WIDTH
 
 
-@helper
+@kernel
 def shelf(size: int) -> np.ndarray:
     """Room for `size` lanes, none of which straddles two cache lines."""
     room = np.empty((size + 1) * WIDTH, np.float32)
     return room[(64 - np.intp(room.ctypes.data) % 64) // 4 :][: size * WIDTH]
 
 
-@helper
+@kernel
 def lines(count: int, rows: int) -> np.ndarray:
     """An empty (count, rows) array that starts on a cache line."""
     return shelf(count * rows // WIDTH + 1)[: count * rows].reshape(count, rows)

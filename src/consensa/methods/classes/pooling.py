@@ -24,23 +24,24 @@ def _log(p: Any) -> Any:
 
 
 @helper
+def _lay_votes(used: np.ndarray, votes: np.ndarray, i: int, laid: np.ndarray) -> None:
+    members, rows = used.shape
+    for k in range(members):
+        put(laid, k, entry(votes, k) * load(used, k * rows + i, rows - i))
+
+
+@helper
 def _add_members(
-    block: np.ndarray,
-    used: np.ndarray,
-    votes: np.ndarray,
-    least: float,
-    i: int,
-    means: np.ndarray,
+    block: np.ndarray, votes: np.ndarray, least: float, i: int, means: np.ndarray
 ) -> Any:
-    """Shelve each class's mean over the members in use on a tile, and after those each class's
+    """Shelve each class's mean by the shelved `votes` on a tile, and after those each class's
     floor, as `floor.under` gives it. Returns the votes of the members that answered."""
     members, classes, rows = block.shape
     answers = fill(1e-9)
     for c in range(classes):
         total = fill(0)
         for k in range(members):
-            vote = entry(votes, k) * load(used, k * rows + i, rows - i)
-            total += vote * load(block, (k * classes + c) * rows + i, rows - i)
+            total += get(votes, k) * load(block, (k * classes + c) * rows + i, rows - i)
         put(means, c, total)
         answers += total
     share = 1 / answers
@@ -58,13 +59,16 @@ def fill_features(
     """Write the logarithms and then the square roots, each in the shape of the block."""
     members, classes, rows = block.shape
     means = shelf(2 * classes)
+    laid = shelf(members)
     for i in range(0, rows, WIDTH):
-        _add_members(block, used, votes, least, i, means)
-        for d in range(members * classes):
-            at = d * rows + i
-            p = load(block, at, rows - i)
-            store(features, at, rows - i, _log(p + get(means, classes + d % classes)))
-            store(features, block.size + at, rows - i, sqrt(p))
+        _lay_votes(used, votes, i, laid)
+        _add_members(block, laid, least, i, means)
+        for k in range(members):
+            for c in range(classes):
+                at = (k * classes + c) * rows + i
+                p = load(block, at, rows - i)
+                store(features, at, rows - i, _log(p + get(means, classes + c)))
+                store(features, block.size + at, rows - i, sqrt(p))
 
 
 @kernel
@@ -101,10 +105,13 @@ def pool(
             entries = last + classes
     for d in range(4 * members + classes):
         put(coef, d, fill(0))
-    held = own - own - 1  # not a literal, for which `lay_weights` would be compiled once more
+    laid = shelf(members)
+    stop = 0
     for i in range(0, rows, WIDTH):
-        held = lay_weights(weights, which, i, held, coef)
-        answers = _add_members(said, used, votes, least, i, means)
+        if i >= stop:
+            stop = lay_weights(weights, which, i, rows, coef)
+            _lay_votes(used, votes, i, laid)
+        answers = _add_members(said, laid, least, i, means)
         for c in range(classes):
             floor = get(means, classes + c)
             below = fill(0)

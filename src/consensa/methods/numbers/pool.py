@@ -26,7 +26,7 @@ class Frame(NamedTuple):
     def levels(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         """Each row's height, the origin that its answers are measured from, and the share of the
         offset that it gets."""
-        return pooling.levels(block, used, np.array(self))
+        return pooling.levels(block, used, tuple(map(float, self)))
 
     def features(
         self, block: np.ndarray, used: np.ndarray, mix: np.ndarray
@@ -78,7 +78,7 @@ class NumberPool(Pool):
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         weights, which = self.subset_weights(used)
-        frame = self.recall("frame", lambda: np.array(self.frame_))
+        frame = self.recall("frame", lambda: tuple(map(float, self.frame_)))
         prepared = self.prepare(block, used)
         negative = pooling.pool_numbers(prepared, used, weights, which, frame, out)
         if self.margin_:

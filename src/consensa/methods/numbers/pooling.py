@@ -8,40 +8,50 @@ import numpy as np
 
 from consensa._simd.jit import helper, kernel
 from consensa._simd.lanes import WIDTH, any_above, fill, if_above, larger, smaller, widen
-from consensa._simd.tiles import entry, load, load_wide, store
+from consensa._simd.tiles import entry, load, load_wide, shelf, store
 from consensa.methods.solvers.subsets import lay_weights
 
 CENTRE, UNIT, LOW, HIGH, SMALLEST = range(5)
 
 
 @helper
-def _level(block: np.ndarray, used: np.ndarray, i: int, frame: np.ndarray) -> tuple[Any, Any, Any]:
-    """The height, the origin and the reach of a tile's rows."""
+def _count(used: np.ndarray, i: int) -> Any:
     members, rows = used.shape
-    total = widen(0)
     count = fill(0)
     for k in range(members):
-        on = load(used, k * rows + i, rows - i)
-        total += if_above(on, 0, load_wide(block, k * rows + i, rows - i), 0)
-        count += on
-    mean = total / count
-    centre = entry(frame, CENTRE)
-    unit = entry(frame, UNIT)
+        count += load(used, k * rows + i, rows - i)
+    return count
+
+
+@helper
+def _mean(block: np.ndarray, used: np.ndarray, i: int, count: Any, everyone: bool) -> Any:
+    members, rows = used.shape
+    total = widen(0)
+    for k in range(members):
+        own = load_wide(block, k * rows + i, rows - i)
+        total += own if everyone else if_above(load(used, k * rows + i, rows - i), 0, own, 0)
+    return total / count
+
+
+@helper
+def _level(mean: Any, frame: tuple) -> tuple[Any, Any, Any]:
+    """The height, the origin and the reach of a tile's rows."""
+    centre, unit, low, high, smallest = frame
     standard = (mean - centre) * (1 / unit)
-    excess = standard - smaller(larger(standard, entry(frame, LOW)), entry(frame, HIGH))
+    excess = standard - smaller(larger(standard, low), high)
     reach = widen(1)
-    if entry(frame, SMALLEST):
-        reach = smaller(larger(mean, 0 - mean) * (1 / entry(frame, SMALLEST)), 1)
+    if smallest:
+        reach = smaller(larger(mean, 0 - mean) * (1 / smallest), 1)
     return smaller(larger(standard, -2), 2), reach * centre + unit * excess, reach
 
 
 @kernel
-def levels(block: np.ndarray, used: np.ndarray, frame: np.ndarray) -> np.ndarray:
+def levels(block: np.ndarray, used: np.ndarray, frame: tuple) -> np.ndarray:
     """Each row's height, origin and reach."""
     rows = block.shape[2]
     result = np.empty((3, rows))
     for i in range(0, rows, WIDTH):
-        height, origin, reach = _level(block, used, i, frame)
+        height, origin, reach = _level(_mean(block, used, i, _count(used, i), False), frame)
         store(result, i, rows - i, height)
         store(result, rows + i, rows - i, origin)
         store(result, 2 * rows + i, rows - i, reach)
@@ -54,25 +64,32 @@ def pool_numbers(
     used: np.ndarray,
     weights: np.ndarray,
     which: np.ndarray,
-    frame: np.ndarray,
+    frame: tuple,
     out: np.ndarray,
 ) -> bool:
     """The formula of `NumberPool`. Says whether any result is negative."""
     members, rows = used.shape
-    coef = np.empty(len(weights) * WIDTH)
-    held = -1
+    coef = shelf(2 * len(weights)).view(np.float64)
     lowest = widen(0)
-    for i in range(0, rows, WIDTH):
-        n = rows - i
-        held = lay_weights(weights, which, i, held, coef)
-        height, origin, reach = _level(block, used, i, frame)
-        total = entry(frame, UNIT) * reach * load_wide(coef, 2 * members * WIDTH, WIDTH)
-        for k in range(members):
-            u = load_wide(coef, k * WIDTH, WIDTH)
-            v = load_wide(coef, (members + k) * WIDTH, WIDTH)
-            own = load_wide(block, k * rows + i, n) - origin
-            total += if_above(load(used, k * rows + i, n), 0, (u + v * height) * own, 0)
-        total += origin
-        store(out, i, n, total)
-        lowest = smaller(total, lowest)  # which skips the NaN of lanes past the last row
+    stop = 0
+    while stop < rows:
+        first = stop
+        stop = lay_weights(weights, which, first, rows, coef)
+        count = _count(used, first)
+        everyone = not any_above(members, count)
+        offset = frame[UNIT] * load_wide(coef, 2 * members * WIDTH, WIDTH)
+        for i in range(first, stop, WIDTH):
+            n = rows - i
+            height, origin, reach = _level(_mean(block, used, i, count, everyone), frame)
+            total = reach * offset
+            for k in range(members):
+                u = load_wide(coef, k * WIDTH, WIDTH)
+                v = load_wide(coef, (members + k) * WIDTH, WIDTH)
+                own = load_wide(block, k * rows + i, n) - origin
+                if not everyone:
+                    own = if_above(load(used, k * rows + i, n), 0, own, 0)
+                total += (u + v * height) * own
+            total += origin
+            store(out, i, n, total)
+            lowest = smaller(total, lowest)
     return any_above(0, lowest)

@@ -56,17 +56,20 @@ def _group(
 
 
 @helper
-def lay_weights(weights: np.ndarray, which: np.ndarray, i: int, held: int, laid: np.ndarray) -> int:
-    """Put the weights of one tile's rows on a shelf, unless it holds them: all those of the subset
-    `held`. Returns the subset that it then holds, or -1 for several."""
+def lay_weights(weights: np.ndarray, which: np.ndarray, i: int, rows: int, laid: np.ndarray) -> int:
+    """Put the weights of the tile that begins at row `i` on a shelf. Returns the row up to which
+    they hold, in whole tiles or to the end: all those tiles have the same members in use."""
     count, subsets = weights.shape
-    n = min(len(which) - i, WIDTH)
-    subset = which[i] if n > 0 else 0
-    for lane in range(1, n):
-        subset = subset if which[i + lane] == subset else -1
-    for d in range(count if subset < 0 or subset != held else 0):
-        if subset >= 0:
-            store(laid, d * WIDTH, WIDTH, widen(entry(weights, d * subsets + subset)))
-        for lane in range(n if subset < 0 else 0):
-            laid[np.uint64(d * WIDTH + lane)] = entry(weights, d * subsets + entry(which, i + lane))
-    return subset
+    subset = entry(which, i) if len(which) else 0
+    stop = i if len(which) else rows
+    while stop < rows and entry(which, stop) == subset:
+        stop += 1
+    if stop < min(i + WIDTH, rows):
+        for d in range(count):
+            for lane in range(min(rows - i, WIDTH)):
+                own = entry(weights, d * subsets + entry(which, i + lane))
+                laid[np.uint64(d * WIDTH + lane)] = own
+        return min(i + WIDTH, rows)
+    for d in range(count):
+        store(laid, d * WIDTH, WIDTH, widen(entry(weights, d * subsets + subset)))
+    return stop if stop == rows else stop - stop % WIDTH
