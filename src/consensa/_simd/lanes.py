@@ -18,6 +18,7 @@ WIDTH = 16
 intrinsic: Callable[..., Any] = extending.intrinsic  # callers pass no `context`
 INT = ir.IntType(32)
 FLOATS, INTS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(INT, WIDTH)
+ZIPS = [[half + lane // 2 + lane % 2 * WIDTH for lane in range(WIDTH)] for half in (0, WIDTH // 2)]
 
 
 class Lanes(types.Type):
@@ -209,6 +210,17 @@ def previous(context: Any, before: Any, a: Any) -> Any:
     """For each lane of `a`, the lane before it. The first gets the last of `before`."""
     order = list(range(WIDTH - 1, 2 * WIDTH - 1))
     return _lanewise(lambda builder, x, y: shuffle(builder, x, y, order), before, a)
+
+
+@intrinsic
+def interleave(context: Any, a: Any, b: Any) -> Any:
+    """The first halves of two wide lanes in alternation, and then the second halves."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        halves = [shuffle(builder, values[0], values[1], order) for order in ZIPS]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(WIDE, 2)(WIDE, WIDE), lower
 
 
 @intrinsic

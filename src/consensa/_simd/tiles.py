@@ -19,6 +19,7 @@ from consensa._simd.lanes import (
     NARROW,
     WIDE,
     WIDTH,
+    ZIPS,
     call,
     convert,
     has,
@@ -219,11 +220,9 @@ def turn(context: Any, array: Any, place: Any, stride: Any, shelf: Any) -> Any:
         places = (builder.add(at, builder.mul(step, step.type(row))) for row in range(WIDTH))
         rows = [_load(context, builder, data, each, step.type(WIDTH), FLOATS) for each in places]
         # Interleaving the first half with the second four times over is a transpose.
-        zipped = [lane // 2 + lane % 2 * WIDTH for lane in range(WIDTH)]
-        orders = zipped, [lane + WIDTH // 2 for lane in zipped]
         for _ in range(4):
             pairs = zip(rows[: WIDTH // 2], rows[WIDTH // 2 :], strict=True)
-            rows = [shuffle(builder, a, b, order) for a, b in pairs for order in orders]
+            rows = [shuffle(builder, a, b, order) for a, b in pairs for order in ZIPS]
         room = context.make_array(shelf)(context, builder, to).data
         for column, lanes in enumerate(rows):
             builder.store(lanes, _slot(builder, room, INT(column)), align=4)

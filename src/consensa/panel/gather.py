@@ -4,15 +4,17 @@ A block's axes are (members, classes, rows), with one "class" for numbers. Rows 
 every loop over them runs on vector instructions. A channel is one member's one class.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from consensa._simd.jit import kernel
-from consensa._simd.lanes import WIDTH
-from consensa._simd.tiles import get, load, put, shelf, store, take, turn
+from consensa._simd.jit import helper, in_place, kernel
+from consensa._simd.lanes import WIDTH, pick_from_two
+from consensa._simd.tiles import get, load, prefetch, put, shelf, store, turn
 
 Rows = slice | np.ndarray
+AHEAD = 1_024  # values
+STAGED = 4  # tiles; a value that was only just stored is slow to load from another offset
 _COUNT = np.arange(WIDTH, dtype=np.float32)
 
 
@@ -28,10 +30,8 @@ class Values(NamedTuple):
             _transpose(data, self.channels, flat)
         elif data.strides[0] == data.itemsize:  # stored column by column
             _copy_columns(data.T, self.channels, flat)
-        elif data.shape[1] == 2 and data.flags.c_contiguous:
-            _split_pairs(data.ravel(), flat[self.channels[0]], flat[self.channels[1]])
         elif flat.itemsize == 4 and data.flags.c_contiguous:
-            (_deal_tiles if data.shape[1] <= 5 else _turn_tiles)(data, self.channels, flat)
+            (_split_pairs if data.shape[1] == 2 else _turn_tiles)(data, self.channels, flat)
         else:
             _transpose(data, self.channels, flat)
 
@@ -69,29 +69,34 @@ class Row(NamedTuple):
 Piece = Values | Labels | Cells | Row
 
 
-@kernel
+@in_place
 def _transpose(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
     for i in range(data.shape[0]):
         for j in range(data.shape[1]):
             flat[np.uint64(channels[j]), i] = data[i, j]
 
 
-@kernel
-def _split_pairs(pairs: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> None:
-    for i in range(len(firsts)):
-        firsts[i] = pairs[2 * i]
-        seconds[i] = pairs[2 * i + 1]
-
-
-@kernel
-def _deal_tiles(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
-    """`_transpose` for short rows, whose inner loop would cost more than its work."""
-    rows, columns = data.shape
-    places = load(_COUNT, 0, WIDTH) * columns
+@in_place
+def _split_pairs(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
+    """`_transpose` for two columns."""
+    rows = len(data)
+    firsts = channels[0] * rows
+    seconds = channels[1] * rows
+    evens = load(_COUNT, 0, WIDTH) * 2
     for i in range(0, rows, WIDTH):
-        size = min(rows - i, WIDTH) * columns
-        for j in range(columns):
-            store(flat, channels[j] * rows + i, rows - i, take(data, i * columns, size, places + j))
+        i = min(i, rows - WIDTH)
+        early = _load_ahead(data, 2 * i)
+        late = _load_ahead(data, 2 * i + WIDTH)
+        store(flat, firsts + i, WIDTH, pick_from_two(early, late, evens))
+        store(flat, seconds + i, WIDTH, pick_from_two(early, late, evens + 1))
+
+
+@helper
+def _load_ahead(data: np.ndarray, place: int) -> Any:
+    """Load lanes, and ask for later ones: left to itself the processor waits half the time."""
+    prefetch(data, place + AHEAD)
+    prefetch(data, place + AHEAD + WIDTH // 2)
+    return load(data, place, WIDTH)
 
 
 @kernel
@@ -104,17 +109,20 @@ def _copy_columns(columns: np.ndarray, channels: np.ndarray, flat: np.ndarray) -
 
 @kernel
 def _turn_tiles(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
-    """`_transpose` for longer rows. It reads sixteen in memory order, and writes whole lines."""
+    """`_transpose` for longer rows. It reads a few tiles in memory order, and writes whole lines."""
     rows, columns = data.shape
-    staged, turned = shelf(columns + 1), shelf(WIDTH)
-    for i in range(0, rows, WIDTH):
-        i = min(i, rows - WIDTH)
-        for j in range(columns):
-            put(staged, j, load(data, i * columns + j * WIDTH, WIDTH))
-        for first in range(0, columns, WIDTH):
-            turn(staged, first, columns, turned)
-            for j in range(first, min(first + WIDTH, columns)):
-                store(flat, channels[j] * rows + i, WIDTH, get(turned, j - first))
+    tiles = min(rows // WIDTH, STAGED)
+    staged = shelf(tiles * columns + 1)
+    turned = shelf(WIDTH)
+    for start in range(0, rows, tiles * WIDTH):
+        start = min(start, rows - tiles * WIDTH)
+        for j in range(tiles * columns):
+            put(staged, j, _load_ahead(data, start * columns + j * WIDTH))
+        for i in range(0, tiles * WIDTH, WIDTH):
+            for first in range(0, columns, WIDTH):
+                turn(staged, i * columns + first, columns, turned)
+                for j in range(first, min(first + WIDTH, columns)):
+                    store(flat, channels[j] * rows + start + i, WIDTH, get(turned, j - first))
 
 
 @kernel
@@ -162,7 +170,7 @@ def collect(
     return begins, who[: begins[-1]], found
 
 
-@kernel
+@in_place
 def same_on_all_rows(used: np.ndarray) -> bool:
     changes = False
     for k in range(len(used)):

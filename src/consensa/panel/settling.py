@@ -3,7 +3,7 @@
 import numpy as np
 
 from consensa._simd.jit import helper, kernel
-from consensa._simd.lanes import WIDTH, any_above, larger, smaller
+from consensa._simd.lanes import WIDTH, absolute, any_above, fill, larger, smaller
 from consensa._simd.tiles import load
 
 # A member's form is what `settle` must know of it. SPARSE is added to any of the others.
@@ -27,18 +27,21 @@ def _tidy(own: np.ndarray) -> bool:
     """Whether a member's outputs are all finite numbers, or all exact probabilities."""
     classes, rows = own.shape
     count = min(rows, WIDTH)
+    expected = load(_ONES, 0, count)
+    lowest = errors = worst = fill(0)
     for start in range(0, rows, WIDTH):
-        i = max(min(start, rows - WIDTH), 0)
+        i = min(start, rows - count)
         total = load(own, i, count)
-        lowest = total
+        lowest = smaller(total, lowest)
         for c in range(1, classes):
             lanes = load(own, c * rows + i, count)
-            total = total + lanes
-            lowest = smaller(lowest, lanes)
-        off = total - total if classes == 1 else total - load(_ONES, 0, count)
-        if any_above(larger(off, 0 - off), EXACT / 2) or (classes > 1 and any_above(0, lowest)):
-            return False
-    return True
+            total += lanes
+            lowest = smaller(lanes, lowest)
+        errors += total - total  # NaN if anything is not finite
+        worst = larger(absolute(total - expected), worst)
+    if classes == 1:
+        return not any_above(errors, 0)
+    return not any_above(errors + worst, EXACT / 2) and not any_above(0, lowest)
 
 
 @kernel

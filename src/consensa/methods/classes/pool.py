@@ -98,10 +98,7 @@ class ClassPool(Pool):
             self.votes_,
             *self.subset_weights(used),
             self.tables_,
-            self.least_floor_,
-            floor.edge(self.labelled_),
-            self.hedge_,
-            float(self.only_labels_),
+            (self.least_floor_, floor.edge(self.labelled_), self.hedge_, float(self.only_labels_)),
             out,
         )
 

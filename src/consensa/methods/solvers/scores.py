@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from consensa._simd.jit import helper, kernel
-from consensa._simd.lanes import WIDTH, fill, floor, if_above, larger, power_of_two, widen
+from consensa._simd.lanes import WIDTH, fill, floor, if_above, interleave, larger, power_of_two, widen
 from consensa._simd.tiles import entry, get, load, prefetch, put, shelf, store
 
 
@@ -36,6 +36,11 @@ def normalise(scores: np.ndarray, total: Any, work: np.ndarray, i: int, out: np.
     """One tile's shelved values over their total, into the rows of `out` from `i` on."""
     rows, classes = out.shape
     scale = 1 / total
+    if classes == 2:
+        early, late = interleave(scale * get(scores, 0), scale * get(scores, 1))
+        store(out, 2 * i, 2 * (rows - i), early)
+        store(out, 2 * i + WIDTH, 2 * (rows - i) - WIDTH, late)
+        return
     for c in range(classes):
         store(work, c * WIDTH, WIDTH, scale * get(scores, c))
         for lane in range(min(WIDTH, rows - i)):
