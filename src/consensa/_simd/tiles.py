@@ -30,6 +30,9 @@ from consensa._simd.lanes import (
     shuffle,
 )
 
+NOWHERE = np.empty((1, 1, 1))  # these two are for `line_start`
+WITHIN = np.empty(0, np.intp)
+
 
 def _access(result: Any, emit: Callable[..., Any], array: Any, *kinds: Any) -> Any:
     """`emit` gets the context, the builder, a pointer to the array's data, and the arguments."""
@@ -134,12 +137,18 @@ def store(context: Any, array: Any, place: Any, count: Any, lanes: Any) -> Any:
     return _access(types.void, emit, array, place, count, lanes)
 
 
+@helper
+def to_cache_line(array: np.ndarray) -> int:
+    """How many elements lie before the first that begins a cache line."""
+    return -np.intp(array.ctypes.data) % 64 // array.itemsize
+
+
 def aligned(shape: tuple[int, int], dtype: Any) -> np.ndarray:
     """An empty array that starts on a cache line, if it is long enough to gain by that."""
     if shape[1] < 256:
         return np.empty(shape, dtype)
     room = np.empty(shape[0] * shape[1] + WIDTH, dtype)
-    first = -room.ctypes.data % 64 // room.itemsize
+    first = to_cache_line(room)
     return room[first : first - WIDTH].reshape(shape)
 
 
@@ -158,11 +167,20 @@ def count_tiles(rows: int) -> int:
     return (rows + WIDTH - 1) // WIDTH
 
 
+@helper
+def line_start(block: np.ndarray, addresses: np.ndarray, line: int, length: int) -> int:
+    """The flat index at which a block's line begins. With `addresses`, the block is `NOWHERE` and
+    its lines lie at those, in arrays that the caller keeps alive."""
+    if len(addresses):
+        return (entry(addresses, line) - np.intp(block.ctypes.data)) // block.itemsize
+    return line * length
+
+
 @kernel
 def shelf(size: int) -> np.ndarray:
     """Room for `size` lanes, none of which straddles two cache lines."""
     room = np.empty((size + 1) * WIDTH, np.float32)
-    return room[(64 - np.intp(room.ctypes.data) % 64) // 4 :][: size * WIDTH]
+    return room[to_cache_line(room) :][: size * WIDTH]
 
 
 @kernel

@@ -13,10 +13,12 @@ from consensa.engine.model import Model
 from consensa.engine.options import Options
 from consensa.engine.passes import Pass
 from consensa.engine.recorder import Recorder
+from consensa.engine.skimming import skim
 from consensa.engine.state import RETIRED, State, corrects, snapshot
 from consensa.health import Baseline, Log, Monitor
 from consensa.health.monitor import Screened
 from consensa.health.rules import rehearse
+from consensa.health.scan import ALL_ASKED, ALL_FAIR
 from consensa.methods.abstention import with_abstentions
 from consensa.methods.examples import Batch, Examples
 from consensa.panel import Panel, Task, check_size
@@ -115,9 +117,10 @@ class DenseState(State):
         fair: np.ndarray | None = None,
     ) -> Pass:
         run = DensePass(panel, self.method, on_empty, recorder, asked)
-        if self.monitor is not None or self.retired or not run.average_plainly():
-            run.run(partial(self._judge, log, asked, fair))
-        return run
+        done = 0
+        if recorder is None and asked is None and fair is None and not self.retired:
+            done = skim(panel, self.method, self.monitor, run.output)
+        return run.run(partial(self._judge, log, asked, fair), done)
 
     def screen(self, block: np.ndarray, answered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.monitor is not None and self.corrects:
@@ -145,10 +148,11 @@ class DenseState(State):
         answered: np.ndarray,
         invalid: Invalid | None,
     ) -> Screened:
-        self._silence_retired(answered, invalid)
+        if self.retired:
+            self._silence_retired(answered, invalid)
         if self.monitor is not None:
-            asked = None if asked is None else np.ascontiguousarray(asked[:, rows])
-            fair = None if fair is None else np.ascontiguousarray(fair[rows])
+            asked = ALL_ASKED if asked is None else np.ascontiguousarray(asked[:, rows])
+            fair = ALL_FAIR if fair is None else np.ascontiguousarray(fair[rows])
             screened = self.monitor.step(block, answered, log, invalid, asked, fair)
             if self.corrects:
                 return screened

@@ -16,7 +16,6 @@ from consensa.engine.recorder import Recorder
 from consensa.health.monitor import Screened
 from consensa.methods import Method
 from consensa.methods.abstention import with_abstentions
-from consensa.methods.solvers.averaging import plain_mean
 from consensa.methods.solvers.subsets import group_rows
 from consensa.panel import Panel
 from consensa.panel.gather import same_on_all_rows
@@ -78,9 +77,12 @@ class DensePass(Pass):
         super().__init__(panel, method, on_empty, recorder)
         self.asked = asked
 
-    def run(self, judge: Callable[..., Screened]) -> Self:
-        """`judge` gets each span of rows, in order, and what `Panel.screened` gives for it."""
-        spans = self.panel.spans()
+    def run(self, judge: Callable[..., Screened], start: int = 0) -> Self:
+        """`judge` gets each span of the rows from `start` on, in order, and what `Panel.screened`
+        gives for it."""
+        if start and start == self.panel.length:
+            return self
+        spans = self.panel.spans(start)
         dtype = self.method.precision
         small = self.output.size * len(self.panel.members) < THREADED_VALUES
         if small or os.environ.get("OMP_NUM_THREADS") == "1" or os.cpu_count() == 1:
@@ -101,12 +103,6 @@ class DensePass(Pass):
                 while len(writes) > (0 if rows is spans[-1] else AHEAD):
                     writes.popleft().result()
         return self
-
-    def average_plainly(self) -> bool:
-        """Take the method's short way, if it has one for this panel."""
-        return (
-            self.recorder is None and self.method.averages and plain_mean(self.panel, self.output)
-        )
 
     def combine(self, rows: slice, screened: Screened, invalid: Invalid | None) -> None:
         block, answered, used, whole, _ = screened

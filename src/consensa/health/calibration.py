@@ -8,7 +8,7 @@ import numpy as np
 from consensa._utils.order import median, quantiles
 from consensa.health import likelihood
 from consensa.health.baseline import NEGLIGIBLE, Baseline, mean_over
-from consensa.health.chunks import Chunk, make_room, several
+from consensa.health.chunks import Chunk, make_room, room_size, several
 from consensa.health.distance import CROWD_WEIGHT, LEVELS, NEAREST, UNJUDGED, Peers, measure
 from consensa.health.evidence import BINS, FLOOR, Scales, grade
 from consensa.health.units import FEWEST_ROWS
@@ -33,7 +33,8 @@ class Reading:
         self, z: np.ndarray, answered: np.ndarray, heard: np.ndarray, peers: Peers
     ) -> None:
         members, channels, rows = z.shape
-        room = self._room = make_room(members, channels, rows)
+        space = np.empty(room_size(members, channels, rows), np.float32)
+        room = self._room = make_room(space, members, channels, rows)
         room.z[..., :rows] = z
         room.z[..., rows:] = 0
         expected = np.empty_like(room.z)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from consensa._simd.jit import helper, kernel
+from consensa._simd.jit import helper
 from consensa._simd.lanes import WIDTH
-from consensa._simd.tiles import count_tiles, lines, load, shelf
+from consensa._simd.tiles import count_tiles, load, to_cache_line
 
 WEIGHTS = 8  # lanes for each member; see `distance._weigh`
 
@@ -37,19 +37,52 @@ class Room(NamedTuple):
     shelf: np.ndarray  # for whatever a stage reuses within a tile
 
 
-@kernel
-def make_room(members: int, channels: int, rows: int) -> Room:
+@helper
+def _lay_out(members: int, channels: int, rows: int) -> tuple[int, tuple[int, ...]]:
+    """The tiles in a line, and in each of a room's arrays."""
     tiles = count_tiles(rows) | 1  # an odd number spreads the lines over the cache
-    z = lines(members * channels, tiles * WIDTH)
+    return tiles, (
+        members * channels * tiles,
+        members * tiles if channels > 1 else 0,
+        tiles,
+        (2 * members + 2) * tiles,
+        (members + 1) * tiles,
+        (members + 1) * WEIGHTS,
+        (members + 1) * (channels + 1) * tiles,
+        2 * members + WIDTH + 1,
+    )
+
+
+def room_size(members: int, channels: int, rows: int) -> int:
+    """The floats that `make_room` needs."""
+    return (sum(_lay_out(members, channels, rows)[1]) + 1) * WIDTH
+
+
+@helper
+def _split(space: np.ndarray, tiles: int) -> tuple[np.ndarray, np.ndarray]:
+    return space[: tiles * WIDTH], space[tiles * WIDTH :]
+
+
+@helper
+def make_room(space: np.ndarray, members: int, channels: int, rows: int) -> Room:
+    tiles, sizes = _lay_out(members, channels, rows)
+    length = tiles * WIDTH
+    z, rest = _split(space[to_cache_line(space) :], sizes[0])
+    digests, rest = _split(rest, sizes[1])
+    strata, rest = _split(rest, sizes[2])
+    steps, rest = _split(rest, sizes[3])
+    spread, rest = _split(rest, sizes[4])
+    weights, rest = _split(rest, sizes[5])
+    gaps, shelf = _split(rest, sizes[6])
     return Room(
-        z.reshape(members, channels, tiles * WIDTH),
-        z if channels == 1 else lines(members, tiles * WIDTH),
-        shelf(tiles),
-        lines(2 * members + 2, tiles * WIDTH),
-        lines(members + 1, tiles * WIDTH),
-        shelf((members + 1) * WEIGHTS),
-        shelf(tiles * (members + 1) * (channels + 1)),
-        shelf(2 * members + WIDTH),
+        z.reshape(members, channels, length),
+        (digests if channels > 1 else z).reshape(members, length),
+        strata,
+        steps.reshape(2 * members + 2, length),
+        spread.reshape(members + 1, length),
+        weights,
+        gaps,
+        shelf,
     )
 
 

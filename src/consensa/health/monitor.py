@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from consensa._simd.tiles import NOWHERE
 from consensa.health import labels, policy
 from consensa.health.baseline import Baseline
 from consensa.health.calibration import Calibration, calibrate
@@ -26,7 +27,7 @@ from consensa.health.incidents import (
 )
 from consensa.health.repair import mend
 from consensa.health.rules import rules_for
-from consensa.health.scan import ALL_ASKED, ALL_FAIR, scan, settings
+from consensa.health.scan import ALL_ASKED, ALL_FAIR, Scanner
 from consensa.health.window import Rows, Window, join, remember
 from consensa.panel.invalid import Invalid
 
@@ -90,7 +91,7 @@ class Monitor:
             self.due = (self.rows // PAUSE + 1) * PAUSE
             scanned = scanned._replace(thresholds=scanned.thresholds.copy())
             scanned.thresholds[DISTANCE] = np.inf
-        self._settings = settings(self.baseline, self.calibration, scanned)
+        self._scanner = Scanner(self.baseline, self.calibration, scanned)
 
     def incident(self, line: int) -> Incident:
         return self.incidents.get(line, NO_INCIDENT)
@@ -136,20 +137,21 @@ class Monitor:
         answered: np.ndarray,
         log: Log,
         invalid: Invalid | None = None,
-        asked: np.ndarray | None = None,
-        fair: np.ndarray | None = None,
+        asked: np.ndarray = ALL_ASKED,
+        fair: np.ndarray = ALL_FAIR,
     ) -> Screened:
         """Advance over a block's rows, and add each change of health to `log`."""
         raw, given = _as_they_came(block, answered, invalid)
         count = reach = answered.shape[1]
-        used = np.empty_like(answered)
+        used = np.empty(answered.shape, bool)
         serving = [(0, self.serving)]
         mended: set[int] = set()  # also those whose repair has ended, on rows that it had reached
-        asked = ALL_ASKED if asked is None else asked
         whole = True
         start = 0
         while start < count:
-            stop = min(count, start + max(self.due - self.rows, 1))
+            stop = count
+            if self.due != NEVER:
+                stop = min(count, start + max(self.due - self.rows, 1))
             if self.repairs or mended:
                 if not mended:
                     block, answered = block.copy(), answered.copy()
@@ -160,15 +162,13 @@ class Monitor:
                     repairs = {0: self.repairs[k]} if k in self.repairs else {}
                     block[span], answered[span] = mend(raw[span], given[span], repairs)
             self.state = self.state.copy()
-            masks = answered, given, asked, ALL_FAIR if fair is None else fair, used
-            stop, alarmed, complete = scan(
-                block, masks, start, stop, self._settings, self.state, False
-            )
+            masks = answered, given, asked, fair, used
+            stop, alarmed, complete = self._scanner.scan(block, masks, start, stop, self.state)
             numbers = range(self.rows, self.rows + stop - start)
             new = Rows(raw, given, numbers)
-            if len(numbers) < count:
+            if stop - start < count:
                 new = Rows(raw[..., start:stop], given[:, start:stop], numbers)
-            self.recent = remember(self.recent, new if fair is None else new.take(fair[start:stop]))
+            self.recent = remember(self.recent, new.take(fair[start:stop]) if fair.size else new)
             self.rows = numbers.stop
             whole &= complete
             reach *= 4
@@ -179,6 +179,24 @@ class Monitor:
                 reach = FIRST_REACH
             start = stop
         return Screened(block, answered, used, whole, serving)
+
+    def skim(self, addresses: np.ndarray, answered: np.ndarray) -> bool:
+        """Advance over finite numbers where they lie, but only if nothing happens on those rows.
+        `look_back` must follow before the next `step`."""
+        rows = answered.shape[1]
+        state = self.state.copy()
+        masks = answered, answered, ALL_ASKED, ALL_FAIR, np.empty_like(answered)
+        _, alarmed, whole = self._scanner.scan(NOWHERE, masks, 0, rows, state, addresses)
+        if alarmed or not whole:
+            return False
+        self.state = state
+        self.rows += rows
+        return True
+
+    def look_back(self, block: np.ndarray, answered: np.ndarray) -> None:
+        """Take the last rows that were skimmed, as many as a window holds."""
+        numbers = range(self.rows - answered.shape[1], self.rows)
+        self.recent = remember(self.recent, Rows(block, answered, numbers))
 
     def _decide(self, answered: np.ndarray, used: np.ndarray, log: Log) -> None:
         """A member is left out from the row that raised the alarm, and taken back from the next."""

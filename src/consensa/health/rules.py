@@ -14,7 +14,7 @@ from consensa.health.evidence import ALARM, DIGEST, DISTANCE, INVALID, OUTPUT, R
 from consensa.health.incidents import TREATMENTS, Incident, Stage, Watch
 from consensa.health.likelihood import steps, tolerating
 from consensa.health.outliers import ABSURD, margin
-from consensa.health.scan import ALL_ASKED, ALL_FAIR, scan, settings
+from consensa.health.scan import ALL_ASKED, ALL_FAIR, Scanner
 from consensa.health.units import Units
 from consensa.panel import Panel
 
@@ -66,11 +66,12 @@ def _peaks(
     peaks = np.full_like(rules.thresholds, least)
     unlimited = np.full_like(rules.leeway, np.inf)  # the blocks come without their wild numbers
     rules = rules._replace(silent=0 * rules.silent, thresholds=peaks, leeway=unlimited)
+    scanner = Scanner(baseline, calibration, rules)
     state = np.zeros((3, peaks.shape[1]), np.float32)
     state[DIGEST] = UNSEEN
     for block, heard in blocks:
         masks = heard, heard, ALL_ASKED, ALL_FAIR, np.empty_like(heard)
-        scan(block, masks, 0, heard.shape[1], settings(baseline, calibration, rules), state, True)
+        scanner.scan(block, masks, 0, heard.shape[1], state, rehearsal=True)
     return peaks
 
 

@@ -1,15 +1,14 @@
 """Take rows through every stage, a chunk at a time, and stop at the first alarm."""
 
-from typing import NamedTuple
 
 import numpy as np
 
-from consensa._simd.jit import helper, in_place, kernel
+from consensa._simd.jit import helper, in_place
 from consensa._simd.lanes import WIDTH
-from consensa._simd.tiles import count_tiles
+from consensa._simd.tiles import WITHIN, count_tiles
 from consensa.health.baseline import Baseline
 from consensa.health.calibration import Calibration
-from consensa.health.chunks import Chunk, Room, make_room, one_or, several
+from consensa.health.chunks import Chunk, make_room, one_or, room_size, several
 from consensa.health.cusum import LONGEST_LEAP, SHORTEST_LEAP, accumulate, leap
 from consensa.health.distance import Peers, measure
 from consensa.health.evidence import (
@@ -27,100 +26,91 @@ from consensa.health.outliers import Limits, mask_outliers
 from consensa.health.units import Units, embed
 
 CHUNK_VALUES = 768  # of one member, enough to dwarf the cost of starting on it
-ALL_ASKED = np.empty((0, 0), bool)
+ALL_ASKED = np.empty((0, 0), bool)  # these masks are empty if all true
 ALL_FAIR = np.empty(0, bool)
 
 
-class Masks(NamedTuple):
-    """Each is (members, rows), but `fair`, which is (rows,)."""
+class Scanner:
+    """What a stream is scanned by. The kernel gets plain tuples, which are far quicker to pass."""
 
-    answered: np.ndarray
-    given: np.ndarray  # with the invalid answers
-    asked: np.ndarray  # this and `fair` are empty if all true
-    fair: np.ndarray
-    used: np.ndarray
+    def __init__(self, baseline: Baseline, calibration: Calibration, rules: Rules) -> None:
+        members, channels = calibration.peers.offsets.shape
+        self._chunk = min(count_tiles(CHUNK_VALUES // channels + 1) * WIDTH, LONGEST_LEAP)
+        self._space = room_size(members, channels, self._chunk)
+        parts = baseline.units, calibration.peers, calibration.scales, rules
+        self._settings = tuple(map(tuple, parts))
+        self._limits = tuple(baseline.limits) if baseline.numbers else None
+        self._channels = several(channels)
 
+    def scan(
+        self,
+        block: np.ndarray,
+        masks: tuple[np.ndarray, ...],
+        start: int,
+        stop: int,
+        state: np.ndarray,
+        addresses: np.ndarray = WITHIN,
+        rehearsal: bool = False,
+    ) -> tuple[int, bool, bool]:
+        """Advance `state` over some rows of a block. A `rehearsal` raises the thresholds where it
+        would raise an alarm. For `addresses`, see `line_start`.
 
-def settings(baseline: Baseline, calibration: Calibration, rules: Rules) -> tuple:
-    """What `scan` goes by, as plain tuples: named ones take a fifth of a one-row call to pass."""
-    parts = map(tuple, (baseline.units, calibration.peers, calibration.scales, rules))
-    limits = tuple(baseline.limits) if baseline.numbers else None
-    return (*parts, limits, several(calibration.peers.offsets.shape[1]))
+        `masks` say who answered; who gave anything, even if invalid; who was asked; which rows
+        are fair; and, as a result, whom to use.
 
-
-@kernel
-def scan(
-    block: np.ndarray,
-    masks: tuple,
-    start: int,
-    stop: int,
-    settings: tuple,
-    state: np.ndarray,
-    rehearsal: bool,
-) -> tuple[int, bool, bool]:
-    """Advance `state` over some rows of a block, and say in `masks.used` whom to use on them.
-    A `rehearsal` raises the thresholds where it would raise an alarm.
-
-    Returns the row after the last one scanned; whether that one raised an alarm; and whether every
-    member was used on every row.
-    """
-    units, peers, scales, rules, limits, channels = settings
-    size = min(
-        count_tiles(CHUNK_VALUES // one_or(channels) + 1) * WIDTH, LONGEST_LEAP, stop - start
-    )
-    return _scan(
-        block, Masks(*masks), start, stop, size,
-        Units(*units), Peers(*peers), Scales(*scales), Rules(*rules), limits, channels,
-        state, rehearsal, make_room(len(block), one_or(channels), size),
-    )  # fmt: skip
+        Returns the row after the last one scanned; whether that one raised an alarm; and whether
+        every member was used on every row.
+        """
+        space = np.empty(self._space, np.float32)
+        return _scan(
+            block, addresses, masks, start, stop, state, rehearsal,
+            self._settings, self._limits, self._channels, self._chunk, space,
+        )  # fmt: skip
 
 
 @in_place
 def _scan(
     block: np.ndarray,
-    masks: Masks,
+    addresses: np.ndarray,
+    masks: tuple,
     start: int,
     stop: int,
-    size: int,
-    units: Units,
-    peers: Peers,
-    scales: Scales,
-    rules: Rules,
-    limits: tuple | None,
-    channels: int | None,
     state: np.ndarray,
     rehearsal: bool,
-    room: Room,
+    settings: tuple,
+    limits: tuple | None,
+    channels: int | None,
+    size: int,
+    space: np.ndarray,
 ) -> tuple[int, bool, bool]:
+    units = Units(*settings[0])
+    peers = Peers(*settings[1])
+    scales = Scales(*settings[2])
+    rules = Rules(*settings[3])
     answered, given, asked, fair, used = masks
-    members = len(block)
+    members = len(used)
+    room = make_room(space, members, one_or(channels), min(size, stop - start))
     complete, whole = _admit(answered, rules.usable, start, stop, used)
     steady = False
     for first in range(start, stop, size):
         rows = min(size, stop - first)
-        embed(block, first, rows, units, room.z)
+        embed(block, addresses, first, rows, units, room.z)
         wild = False
         if limits is not None:  # for classes this is not even compiled
-            wild = mask_outliers(
-                room.z,
-                used,
-                Chunk(first, rows, None, False, False),
-                units,
-                Limits(*limits),
-                rules.leeway,
-                room.shelf,
-            )
+            part = Chunk(first, rows, None, False, False)
+            ranges = Limits(*limits)
+            wild = mask_outliers(room.z, used, part, units, ranges, rules.leeway, room.shelf)
         whole &= not wild
         before = steady
-        steady = not wild and (
-            complete or _is_steady(answered, max(first - 1, start), first + rows)
-        )
-        chunk = Chunk(first, rows, channels, steady, steady and before)
-        measure(answered, used, chunk, peers, room, None)
-        grade(chunk, scales, rules.tables, room)
+        steady = complete or _is_steady(answered, max(first - 1, start), first + rows)
+        steady &= not wild
         full = steady
         for k in range(0 if complete else members):
             full &= answered[k, first]
+
+        chunk = Chunk(first, rows, channels, steady, steady and before)
+        measure(answered, used, chunk, peers, room, None)
+        grade(chunk, scales, rules.tables, room)
         if not full:
             charge_invalid(given, answered, used, chunk, rules, room)
         if fair.size:

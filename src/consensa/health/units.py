@@ -22,7 +22,7 @@ from consensa._simd.lanes import (
     sqrt,
     widen,
 )
-from consensa._simd.tiles import aligned, load, load_wide, prefetch, store
+from consensa._simd.tiles import WITHIN, aligned, line_start, load, load_wide, prefetch, store
 from consensa._utils.order import median, quantiles
 
 LARGEST = 1e12  # in standard units; its square still fits a float32
@@ -63,9 +63,9 @@ class Units(NamedTuple):
     def embed(self, block: np.ndarray) -> np.ndarray:
         """A block on the common scale, as (members, channels, rows)."""
         members, classes, rows = block.shape
-        channels = count_channels(classes)
+        channels = 1 if classes == 2 else classes
         z = aligned((members * channels, rows), np.float32).reshape(members, channels, rows)
-        embed(np.ascontiguousarray(block), 0, rows, self, z)
+        embed(np.ascontiguousarray(block), WITHIN, 0, rows, self, z)
         return z
 
     def restore(self, z: np.ndarray, member: int) -> np.ndarray:
@@ -126,22 +126,21 @@ def _signed_log(u: Any) -> Any:
     return if_above(u, 0, size, 0 - size)
 
 
-@helper
-def count_channels(classes: int) -> int:
-    return 1 if classes == 2 else classes
-
-
 @in_place
-def embed(block: np.ndarray, first: int, rows: int, units: Units, z: np.ndarray) -> None:
+def embed(
+    block: np.ndarray, addresses: np.ndarray, first: int, rows: int, units: Units, z: np.ndarray
+) -> None:
     """Write some rows of a block to the start of `z`, on the common scale."""
-    members, classes, length = block.shape
-    _, channels, room = z.shape
+    _, classes, length = block.shape
+    members, channels, room = z.shape
     for line in range(members * channels):
-        source = line * (2 if classes == 2 else 1) * length + first
+        source = line_start(block, addresses, 2 * line if classes == 2 else line, length) + first
         if classes == 1:
             centre = widen(units.centre[line])
             per_scale = widen(1 / units.scale[line])
             for i in range(0, rows, WIDTH):
+                prefetch(block, source + rows + i)
+                prefetch(block, source + rows + i + WIDTH // 2)
                 u = fill((load_wide(block, source + i, rows - i) - centre) * per_scale)
                 u = smaller(larger(u, -LARGEST), LARGEST)
                 if units.stretch:

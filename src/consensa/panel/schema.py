@@ -107,7 +107,7 @@ class Schema:
 
     def _read_few(self, outputs: dict[Any, Any]) -> Panel | None:
         first = next(iter(outputs.values()), None)
-        stacks = type(first) is np.ndarray and first.ndim == 2  # quicker than any loop, if alike
+        stacks = type(first) is np.ndarray  # quicker than any loop, if alike
         panel = self._stacker.mapping(outputs) if stacks else None
         if panel is None:
             panel = self._row_reader.read(outputs)

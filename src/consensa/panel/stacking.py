@@ -4,6 +4,7 @@ Whatever is not plain gives None, and takes the general way, which has the check
 """
 
 from functools import cached_property
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
@@ -12,7 +13,7 @@ import numpy as np
 from consensa.panel import settling
 from consensa.panel.classes import UNKNOWN
 from consensa.panel.columns import FLOATS
-from consensa.panel.gather import Values
+from consensa.panel.gather import Row, Values
 from consensa.panel.kinds import Kind
 from consensa.panel.view import Panel
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 FEW_VALUES = 2_048  # of one member
 FEW_ROWS = 1_024  # of a frame
+_STACKED = {np.ndarray, list, NoneType}
 
 
 class Stacker:
@@ -31,6 +33,7 @@ class Stacker:
         self._only_labels = kinds == {Kind.LABEL}
         self._lone_columns = schema.width == 2 and kinds == {Kind.PROBABILITIES}
         self._row = () if schema.classes is None else (schema.width,)
+        self._one_row = (1, *self._row)
         self._few = max(FEW_VALUES // schema.width, 16)
         self._whole = np.zeros(len(schema.members), np.int8)
 
@@ -50,13 +53,17 @@ class Stacker:
         )
 
     def mapping(self, outputs: dict[Any, Any]) -> Panel | None:
-        """Only for a few rows."""
         members = self._schema.members
-        values = [value for value in outputs.values() if value is not None]
-        if not self._applies or not values or not set(map(type, values)) <= {np.ndarray, list}:
+        values = list(outputs.values())
+        types = set(map(type, values))
+        if NoneType in types:
+            values = [value for value in values if value is not None]
+        if not self._applies or not values or not types <= _STACKED:
             return None
         try:
-            stacked = self._as_floats(np.array(values)) if len(values[0]) <= self._few else None
+            if len(values[0]) > self._few:
+                return self._separately(outputs)
+            stacked = self._as_floats(np.array(values))
         except (TypeError, ValueError):
             return None
         if stacked is None or not stacked.size:
@@ -69,7 +76,21 @@ class Stacker:
             whole = np.full((len(members), *stacked.shape[1:]), np.nan, stacked.dtype)
             whole[[places[name] for name, v in outputs.items() if v is not None]] = stacked
             stacked = whole
+        if stacked.shape[1:] == self._one_row:
+            return self._schema.panel(1, (Row(stacked.ravel()),), self._whole)
         return self.whole(stacked.swapaxes(0, 1))
+
+    def _separately(self, outputs: dict[Any, Any]) -> Panel | None:
+        """Long arrays stay where they are."""
+        arrays = list(map(outputs.get, self._schema.members))
+        if len(outputs) != len(arrays) or set(map(type, arrays)) != {np.ndarray}:
+            return None
+        shape = (len(arrays[0]), *self._row)
+        if any(array.shape != shape or array.dtype not in FLOATS for array in arrays):
+            return None
+        columns = (array if self._row else array[:, None] for array in arrays)
+        pieces = list(map(Values, columns, self._schema.channels))
+        return self._schema.panel(shape[0], pieces, self._whole)
 
     def _as_floats(self, stacked: np.ndarray) -> np.ndarray | None:
         if stacked.dtype in FLOATS and stacked.shape[2:] == self._row:

@@ -9,7 +9,7 @@ import numpy as np
 from consensa._simd.tiles import aligned
 from consensa.errors import InputError, OutputError
 from consensa.panel.calibration import Calibration
-from consensa.panel.gather import Cells, Piece, Row, Rows
+from consensa.panel.gather import Cells, Piece, Row, Rows, Values
 from consensa.panel.invalid import Invalid, Unreadable, no_probabilities
 from consensa.panel.kinds import Kind, Task
 from consensa.panel.settling import SPARSE, settle
@@ -186,13 +186,31 @@ class Panel:
         for rows in self.spans():
             yield rows, *self.block(rows, dtype)
 
-    def spans(self) -> list[slice]:
+    def spans(self, start: int = 0) -> list[slice]:
         if self.length <= 16:
-            return [slice(0, self.length)]
+            return [slice(start, self.length)]
         # An odd multiple of 16 fills whole vectors, and keeps channels out of each other's way
         # in the cache, which a power of two would not.
         step = min(BLOCK_VALUES // (len(self.forms) * self.width * 16), 1024) | 1
-        return [slice(i, min(i + 16 * step, self.length)) for i in range(0, self.length, 16 * step)]
+        firsts = range(start, self.length, 16 * step)
+        return [slice(i, min(i + 16 * step, self.length)) for i in firsts]
+
+    def addresses(self) -> np.ndarray | None:
+        """Where each member's numbers begin in memory, if all lie there as columns of float64."""
+        plain = self.is_plain and self.censor is None and self.blank is None
+        if self.classes is not None or not plain:
+            return None
+        found = np.empty(len(self.members), np.intp)
+        for piece in self.pieces:
+            if not isinstance(piece, Values):
+                return None
+            data = piece.data
+            if data.dtype != np.float64 or data.strides[0] != data.itemsize or not data.flags.aligned:
+                return None
+            first = data.ctypes.data
+            for j, member in enumerate(piece.channels.tolist()):
+                found[member] = first + j * data.strides[1]
+        return found
 
     def values(self) -> np.ndarray:
         """A full copy, (rows, members[, classes]), with NaN for no answer."""

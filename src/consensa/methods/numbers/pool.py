@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from consensa._simd.tiles import NOWHERE, WITHIN
 from consensa._utils.order import median
 from consensa.losses import Loss
 from consensa.methods.examples import Batch, fill_gaps
@@ -23,10 +24,13 @@ class Frame(NamedTuple):
     high: float = np.inf
     smallest: float = 0.0  # the magnitude below which rows were too few to learn an offset for
 
+    def as_floats(self) -> tuple[float, ...]:
+        return tuple(map(float, self))
+
     def levels(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         """Each row's height, the origin that its answers are measured from, and the share of the
         offset that it gets."""
-        return pooling.levels(block, used, tuple(map(float, self)))
+        return pooling.levels(block, WITHIN, used, self.as_floats())
 
     def features(
         self, block: np.ndarray, used: np.ndarray, mix: np.ndarray
@@ -77,10 +81,8 @@ class NumberPool(Pool):
         return clipped(align(block, used, self.units_, self.loss_), used, self.clip_)
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
-        weights, which = self.subset_weights(used)
-        frame = self.recall("frame", lambda: tuple(map(float, self.frame_)))
         prepared = self.prepare(block, used)
-        negative = pooling.pool_numbers(prepared, used, weights, which, frame, out)
+        negative = self._pool(prepared, WITHIN, used, out)
         if self.margin_:
             reach = self.frame_.levels(prepared, used)[2]
             out[:, 0] += self.margin_ * reach * self.sizes_.of(row_sizes(prepared, used))
@@ -89,6 +91,19 @@ class NumberPool(Pool):
             out[:] = self.loss_.restore(np.maximum(out, 0))
         elif negative and self.nonnegative_:
             out[(out[:, 0] < 0) & ~((block[:, 0] < 0) & used).any(0)] = 0
+
+    def combine_columns(self, addresses: np.ndarray, used: np.ndarray, out: np.ndarray) -> bool:
+        as_they_are = self.units_ is None and self.clip_ == np.inf and not self.loss_.logarithmic
+        return as_they_are and not self.margin_ and not self._pool(NOWHERE, addresses, used, out)
+
+    def _pool(
+        self, block: np.ndarray, addresses: np.ndarray, used: np.ndarray, out: np.ndarray
+    ) -> bool:
+        """Says whether some result is NaN, or is negative though no label has been."""
+        weights, which = self.subset_weights(used)
+        frame = self.recall("frame", self.frame_.as_floats)
+        least = 0.0 if self.nonnegative_ else -np.inf
+        return pooling.pool_numbers(block, addresses, used, weights, which, frame, least, out)
 
     def solve(self, subsets: np.ndarray) -> np.ndarray:
         if not self.pro_rata_:

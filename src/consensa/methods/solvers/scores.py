@@ -5,7 +5,16 @@ from typing import Any
 import numpy as np
 
 from consensa._simd.jit import helper, kernel
-from consensa._simd.lanes import WIDTH, fill, floor, if_above, interleave, larger, power_of_two, widen
+from consensa._simd.lanes import (
+    WIDTH,
+    fill,
+    floor,
+    if_above,
+    interleave,
+    larger,
+    power_of_two,
+    widen,
+)
 from consensa._simd.tiles import entry, get, load, prefetch, put, shelf, store
 
 
