@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types
 
-from consensa._simd.jit import helper, kernel
+from consensa._simd.jit import helper, in_place, kernel
 from consensa._simd.lanes import (
     FLOATS,
     INT,
@@ -68,7 +68,8 @@ def _move(context: Any, builder: Any, data: Any, place: Any, count: Any, lanes: 
             builder, f"llvm.masked.store.{name}", ir.VoidType(), lanes, pointer, INT(1), mask
         )
 
-    if has(context, "avx512bw"):  # elsewhere a mask costs far more than a branch around it
+    # Unless the lanes are one register that takes a mask, a branch around the mask costs less.
+    if has(context, "avx512bw") and not isinstance(vector.element, ir.DoubleType):
         return masked()
     found = []
     with builder.if_else(builder.icmp_signed(">=", count, count.type(WIDTH)), True) as (
@@ -137,7 +138,7 @@ def store(context: Any, array: Any, place: Any, count: Any, lanes: Any) -> Any:
     return _access(types.void, emit, array, place, count, lanes)
 
 
-@helper
+@in_place
 def to_cache_line(array: np.ndarray) -> int:
     """How many elements lie before the first that begins a cache line."""
     return -np.intp(array.ctypes.data) % 64 // array.itemsize

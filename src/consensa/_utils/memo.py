@@ -10,13 +10,16 @@ MOST_RESULTS = 128
 class Memo:
     """Copies, pickles and saved files go without the results, so a changed copy starts afresh."""
 
+    _known: dict[Hashable, Any]
+
     def recall(self, key: Hashable, make: Callable[[], T]) -> T:
-        known = self.__dict__.setdefault("_known", {})
-        found = known.get(key)
-        if found is None:
-            if len(known) >= MOST_RESULTS:
-                known.clear()
-            found = known[key] = make()
+        try:
+            return self._known[key]
+        except (AttributeError, KeyError):
+            known = self.__dict__.setdefault("_known", {})
+        if len(known) >= MOST_RESULTS:
+            known.clear()
+        found = known[key] = make()
         return found
 
     def __getstate__(self) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from consensa.methods import Method
 from consensa.methods.solvers.averaging import plain_mean
 from consensa.panel import Panel
 
-SPAN_VALUES = 400_000
+SPAN_VALUES = 1_200_000  # read twice, the second time from the cache
 FEWEST_ROWS = 2_048  # in a span
 
 

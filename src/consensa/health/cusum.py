@@ -64,7 +64,7 @@ def leap(
     thresholds: np.ndarray,
     shelf: np.ndarray,
 ) -> bool:
-    """Whether no line passes its threshold on these rows. Only then is `evidence` advanced.
+    """Advance `evidence` over these rows, if a bound shows that no line passes its threshold.
 
     Each lane sums up a stretch of its own, and only these summaries are joined in order. The lines
     of `steps` are whole tiles long, and another tile must follow the last.
@@ -76,15 +76,14 @@ def leap(
     excess = fill(0)
     for k in range(len(steps)):
         turn(steps, k * length, stretch, shelf)
-        total = lowest = highest = rise = fill(0)
+        total = lowest = rise = fill(0)
         for i in range(stretch):
             total += get(shelf, i)
             lowest = smaller(total, lowest)
-            highest = larger(total, highest)
             rise = larger(total - lowest, rise)
         sums = running_sum(total)
         ends = sums + larger(0 - running_min(sums - total + lowest), entry(evidence, k))
-        peaks = larger(previous(entry(evidence, k), ends) + highest, rise)
+        peaks = previous(entry(evidence, k), ends) + rise
         excess = larger(peaks - entry(thresholds, k), excess)
         store(shelf, WIDTH * WIDTH + k, 1, last(ends))
     if any_above(excess, 0):

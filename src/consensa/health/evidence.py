@@ -125,16 +125,18 @@ def keep_fair(fair: np.ndarray, chunk: Chunk, room: Room) -> None:
 def is_uneventful(state: np.ndarray, chunk: Chunk, rules: Rules, room: Room) -> bool:
     """Where everyone answered: whether all answers are fresh ones that leave no evidence."""
     tiles = room.z.shape[2] // WIDTH
-    least = fill(1)
+    repeats = fill(0)
     for k in range(len(room.z)):
         if state[OUTPUT, k] + rules.fresh[k] > 0:
             return False
         earlier = fill(state[DIGEST, k])
+        least = fill(1)
         for t in range(count_tiles(chunk.rows) if rules.repeated[k] else 0):
             digest = get(room.digests, k * tiles + t)
             least = smaller(absolute(digest - previous(earlier, digest)), least)
             earlier = digest
-    return not any_above(if_above(least, 0, 0, 1), 0)
+        repeats += if_above(least, 0, 0, 1)
+    return not any_above(repeats, 0)
 
 
 @helper

@@ -136,12 +136,11 @@ def embed(
     for line in range(members * channels):
         source = line_start(block, addresses, 2 * line if classes == 2 else line, length) + first
         if classes == 1:
-            centre = widen(units.centre[line])
             per_scale = widen(1 / units.scale[line])
+            shift = per_scale * units.centre[line]
             for i in range(0, rows, WIDTH):
                 prefetch(block, source + rows + i)
-                prefetch(block, source + rows + i + WIDTH // 2)
-                u = fill((load_wide(block, source + i, rows - i) - centre) * per_scale)
+                u = fill(load_wide(block, source + i, rows - i) * per_scale - shift)
                 u = smaller(larger(u, -LARGEST), LARGEST)
                 if units.stretch:
                     u = _signed_log(u) * units.stretch - units.shift

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from consensa._simd.jit import in_place
 from consensa.methods.classes import floor
 from consensa.methods.examples import Examples
 
@@ -20,6 +21,16 @@ SERVED_MEMORY = 20_000  # rows
 MOST_SUMMED = 2_000  # of the predictions of one call
 DEVIATIONS = 3.0  # by which a class's labels must stray from its predictions
 PRIOR_ROWS = 1e-4  # keeps the weight of a class without labels finite
+
+
+@in_place
+def _add_rows(total: np.ndarray, fading: float, probabilities: np.ndarray, step: int) -> None:
+    """Each row that is read stands for `step` rows."""
+    for c in range(len(total)):
+        found = 0.0
+        for i in range(0, len(probabilities), step):
+            found += probabilities[i, c] if probabilities[i, c] >= 0 else 0.0
+        total[c] = fading * total[c] + step * found
 
 
 class Selection(NamedTuple):
@@ -40,12 +51,8 @@ class Selection(NamedTuple):
     def serve(self, probabilities: np.ndarray) -> "Selection":
         """Take predictions, which are NaN where nobody answered."""
         rows = len(probabilities)
-        if rows == 1 and probabilities[0, 0] >= 0:
-            total = probabilities[0]
-        else:
-            step = 1 + rows // MOST_SUMMED
-            total = step * np.nansum(probabilities[::step], 0)
-        served = self.served * math.exp(-rows / SERVED_MEMORY) + total
+        served = self.served.copy()
+        _add_rows(served, math.exp(-rows / SERVED_MEMORY), probabilities, 1 + rows // MOST_SUMMED)
         return Selection(served, self.unlabelled + rows, *self[2:])
 
     def reweigh(

@@ -30,7 +30,7 @@ class Frame(NamedTuple):
     def levels(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         """Each row's height, the origin that its answers are measured from, and the share of the
         offset that it gets."""
-        return pooling.levels(block, WITHIN, used, self.as_floats())
+        return pooling.levels(block, used, self.as_floats())
 
     def features(
         self, block: np.ndarray, used: np.ndarray, mix: np.ndarray
@@ -100,7 +100,7 @@ class NumberPool(Pool):
         self, block: np.ndarray, addresses: np.ndarray, used: np.ndarray, out: np.ndarray
     ) -> bool:
         """Says whether some result is NaN, or is negative though no label has been."""
-        weights, which = self.subset_weights(used)
+        weights, which = self.subset_weights(used[:, :1] if len(addresses) else used)
         frame = self.recall("frame", self.frame_.as_floats)
         least = 0.0 if self.nonnegative_ else -np.inf
         return pooling.pool_numbers(block, addresses, used, weights, which, frame, least, out)

@@ -14,34 +14,6 @@ from consensa.methods.solvers.subsets import lay_weights
 UNIT = 1  # its place in a frame
 
 
-@kernel
-def _starts(block: np.ndarray, addresses: np.ndarray, used: np.ndarray) -> np.ndarray:
-    members, rows = used.shape
-    starts = np.empty(members, np.intp)
-    for k in range(members):
-        starts[k] = line_start(block, addresses, k, rows)
-    return starts
-
-
-@helper
-def _count(used: np.ndarray, i: int) -> Any:
-    members, rows = used.shape
-    count = fill(0)
-    for k in range(members):
-        count += load(used, k * rows + i, rows - i)
-    return count
-
-
-@helper
-def _mean(block: np.ndarray, starts: np.ndarray, used: np.ndarray, i: int, count: Any, everyone: bool) -> Any:
-    members, rows = used.shape
-    total = widen(0)
-    for k in range(members):
-        own = load_wide(block, entry(starts, k) + i, rows - i)
-        total += own if everyone else if_above(load(used, k * rows + i, rows - i), 0, own, 0)
-    return total / count
-
-
 @helper
 def _level(mean: Any, frame: tuple) -> tuple[Any, Any, Any]:
     """The height, the origin and the reach of a tile's rows."""
@@ -55,13 +27,18 @@ def _level(mean: Any, frame: tuple) -> tuple[Any, Any, Any]:
 
 
 @kernel
-def levels(block: np.ndarray, addresses: np.ndarray, used: np.ndarray, frame: tuple) -> np.ndarray:
+def levels(block: np.ndarray, used: np.ndarray, frame: tuple) -> np.ndarray:
     """Each row's height, origin and reach."""
-    rows = block.shape[2]
-    starts = _starts(block, addresses, used)
+    members, rows = used.shape
     result = np.empty((3, rows))
     for i in range(0, rows, WIDTH):
-        height, origin, reach = _level(_mean(block, starts, used, i, _count(used, i), False), frame)
+        total = widen(0)
+        count = fill(0)
+        for k in range(members):
+            on = load(used, k * rows + i, rows - i)
+            total += if_above(on, 0, load_wide(block, k * rows + i, rows - i), 0)
+            count += on
+        height, origin, reach = _level(total / count, frame)
         store(result, i, rows - i, height)
         store(result, rows + i, rows - i, origin)
         store(result, 2 * rows + i, rows - i, reach)
@@ -82,27 +59,35 @@ def pool_numbers(
     """The formula of `NumberPool`. Says whether any result is NaN or below `least`."""
     members, rows = used.shape
     coef = shelf(2 * len(weights)).view(np.float64)
-    starts = _starts(block, addresses, used)
+    starts = np.empty(members, np.intp)
+    for k in range(members):
+        starts[k] = line_start(block, addresses, k, rows)
     unusual = False
     stop = 0
     while stop < rows:
         first = stop
         stop = lay_weights(weights, which, first, rows, coef)
-        count = _count(used, first)
+        count = all_u = all_v = widen(0)
+        for k in range(members):
+            on = load(used, k * rows + first, rows - first)
+            count += on
+            all_u += on * load_wide(coef, k * WIDTH, WIDTH)
+            all_v += on * load_wide(coef, (members + k) * WIDTH, WIDTH)
         everyone = not any_above(members, count)
         offset = frame[UNIT] * load_wide(coef, 2 * members * WIDTH, WIDTH)
         for i in range(first, stop, WIDTH):
             n = rows - i
-            height, origin, reach = _level(_mean(block, starts, used, i, count, everyone), frame)
-            total = reach * offset
+            total = by_u = by_v = widen(0)
             for k in range(members):
-                u = load_wide(coef, k * WIDTH, WIDTH)
-                v = load_wide(coef, (members + k) * WIDTH, WIDTH)
-                own = load_wide(block, entry(starts, k) + i, n) - origin
+                own = load_wide(block, entry(starts, k) + i, n)
                 if not everyone:
                     own = if_above(load(used, k * rows + i, n), 0, own, 0)
-                total += (u + v * height) * own
-            total += origin
-            store(out, i, n, total)
-            unusual |= any_above(least, total if n >= WIDTH else load_wide(out, i, n))
+                total += own
+                by_u += load_wide(coef, k * WIDTH, WIDTH) * own
+                by_v += load_wide(coef, (members + k) * WIDTH, WIDTH) * own
+            height, origin, reach = _level(total / count, frame)
+            result = (by_u - all_u * origin) + height * (by_v - all_v * origin)
+            result += origin + reach * offset
+            store(out, i, n, result)
+            unusual |= any_above(least, result if n >= WIDTH else load_wide(out, i, n))
     return unusual
