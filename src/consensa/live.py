@@ -19,7 +19,6 @@ from consensa.engine.trace import Trace, Tracer
 from consensa.errors import InputError
 from consensa.health import Health, Log
 from consensa.methods import Method
-from consensa.panel import Task
 from consensa.panel.indexes import check_indexes
 from consensa.panel.inputs import read_weights
 
@@ -69,11 +68,12 @@ class Live:
         return {self.members_[k] for k in self.state.retired}
 
     def predict(self, predictions: Any) -> np.ndarray:
-        output = self.run(predictions)[0].result()
-        return output if self.classes_ is None else choose_labels(output, self.classes_)
+        run = self.run(predictions)[0]
+        classes = run.panel.classes
+        return run.result() if classes is None else choose_labels(run.output, classes)
 
     def predict_proba(self, predictions: Any) -> np.ndarray:
-        if self.model.task is Task.REGRESSION:
+        if self.model.schema.classes is None:
             raise AttributeError("a blend of numbers has no probabilities; call predict.")
         return self.run(predictions)[0].output
 

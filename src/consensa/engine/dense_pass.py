@@ -80,12 +80,9 @@ class DensePass(Pass):
     def run(self, judge: Callable[..., Screened], start: int = 0) -> Self:
         """`judge` gets each span of the rows from `start` on, in order, and what `Panel.screened`
         gives for it."""
-        if start and start == self.panel.length:
-            return self
         spans = self.panel.spans(start)
         dtype = self.method.precision
-        small = self.output.size * len(self.panel.members) < THREADED_VALUES
-        if small or os.environ.get("OMP_NUM_THREADS") == "1" or os.cpu_count() == 1:
+        if len(spans) <= 1 or not self._gains_by_a_thread():
             for rows in spans:
                 block, answered, invalid = self.panel.screened(rows, dtype)
                 self.combine(rows, judge(rows, block, answered, invalid), invalid)
@@ -103,6 +100,10 @@ class DensePass(Pass):
                 while len(writes) > (0 if rows is spans[-1] else AHEAD):
                     writes.popleft().result()
         return self
+
+    def _gains_by_a_thread(self) -> bool:
+        large = self.output.size * len(self.panel.members) >= THREADED_VALUES
+        return large and os.environ.get("OMP_NUM_THREADS") != "1" and os.cpu_count() != 1
 
     def combine(self, rows: slice, screened: Screened, invalid: Invalid | None) -> None:
         block, answered, used, whole, _ = screened

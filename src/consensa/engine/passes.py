@@ -6,7 +6,7 @@ from consensa.engine.recorder import Recorder
 from consensa.engine.trace import NO_ANSWER, WILD
 from consensa.errors import InputError
 from consensa.methods import Method
-from consensa.panel import Panel, Task
+from consensa.panel import Panel
 
 # Why a member's value did not count: it gave none, it gave one that is no valid output, or
 # self-correction left a valid one out. These are the lines of `Pass.left_out`.
@@ -44,7 +44,7 @@ class Pass:
         return empty
 
     def result(self) -> np.ndarray:
-        return self.output[:, 0] if self.panel.task is Task.REGRESSION else self.output
+        return self.output[:, 0] if self.panel.classes is None else self.output
 
     def notes(self) -> dict[str, str]:
         """The members that were left out of some rows, and why."""

@@ -10,7 +10,7 @@ from consensa.panel import Panel, Task
 def note_served(state: State, panel: Panel, output: np.ndarray) -> None:
     if state.selection is not None:
         state.selection = state.selection.serve(output)
-    elif panel.task is Task.CLASSIFICATION:
+    elif panel.classes is not None:
         state.selection = Selection.start(panel.width).serve(output)
 
 

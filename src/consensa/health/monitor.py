@@ -145,7 +145,7 @@ class Monitor:
         count = reach = answered.shape[1]
         used = np.empty(answered.shape, bool)
         serving = [(0, self.serving)]
-        mended: set[int] = set()  # also those whose repair has ended, on rows that it had reached
+        mended: set[int] = set()  # also those whose repair has ended, on rows that it reached
         whole = True
         start = 0
         while start < count:
@@ -157,6 +157,7 @@ class Monitor:
                     block, answered = block.copy(), answered.copy()
                 mended.update(self.repairs)
                 stop = min(stop, start + reach)
+                reach *= 4
                 for k in mended:
                     span = np.s_[k : k + 1, ..., start:stop]
                     repairs = {0: self.repairs[k]} if k in self.repairs else {}
@@ -171,7 +172,6 @@ class Monitor:
             self.recent = remember(self.recent, new.take(fair[start:stop]) if fair.size else new)
             self.rows = numbers.stop
             whole &= complete
-            reach *= 4
             if alarmed or self.rows >= self.due:
                 self._decide(answered[:, stop - 1], used[:, stop - 1], log)
                 whole &= bool(used[:, stop - 1].all())

@@ -46,12 +46,12 @@ def remember(parts: tuple[Rows, ...], new: Rows) -> tuple[Rows, ...]:
 
 
 def join(parts: tuple[Rows, ...]) -> Rows:
-    first, *rest = parts  # only the first can be longer than the window
-    raw = np.concatenate([first.raw[..., -WINDOW:], *(part.raw for part in rest)], -1)
-    given = np.concatenate([first.given[:, -WINDOW:], *(part.given for part in rest)], -1)
-    later = np.fromiter(chain.from_iterable(part.numbers for part in rest), np.int64)
-    numbers = np.concatenate([np.asarray(first.numbers[-WINDOW:], np.int64), later])
-    return Rows(raw[..., -WINDOW:].copy(), given[:, -WINDOW:].copy(), numbers[-WINDOW:])
+    raws, givens, numbers = zip(*parts, strict=True)  # only the first can be longer than the window
+    raw = np.concatenate([raws[0][..., -WINDOW:], *raws[1:]], -1)
+    given = np.concatenate([givens[0][:, -WINDOW:], *givens[1:]], -1)
+    later = np.fromiter(chain.from_iterable(numbers[1:]), np.int64)
+    joined = np.concatenate([np.asarray(numbers[0][-WINDOW:], np.int64), later])
+    return Rows(raw[..., -WINDOW:].copy(), given[:, -WINDOW:].copy(), joined[-WINDOW:])
 
 
 @dataclass

@@ -53,8 +53,6 @@ def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray, invalid: 
     """
     any_invalid = False
     members, classes, rows = block.shape
-    total = np.empty(rows, block.dtype)
-    lowest = np.empty(rows, block.dtype)
     slack = min(0.11 + 0.005 * classes, 0.5)  # what rounding to a decimal or two can lose
     for k in range(members):
         own = block[k]
@@ -67,6 +65,8 @@ def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray, invalid: 
         if _tidy(own):
             found[:] = True
             continue
+        total = np.empty(rows, block.dtype)
+        lowest = np.empty(rows, block.dtype)
         first = own[0]
         for i in range(rows):
             total[i] = lowest[i] = first[i]

@@ -68,7 +68,7 @@ class Stacker:
             return None
         if stacked is None or not stacked.size:
             return None
-        if len(values) < len(members) or tuple(outputs) != members:
+        if NoneType in types or tuple(outputs) != members:
             # An outage keeps to this way, or its first call would wait for another kernel.
             places = self._schema.places
             if not outputs.keys() <= places.keys():

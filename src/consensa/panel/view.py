@@ -61,7 +61,7 @@ class Panel:
 
     @property
     def task(self) -> Task:
-        return self.kinds[0].task
+        return Task.REGRESSION if self.classes is None else Task.CLASSIFICATION
 
     @property
     def only_labels(self) -> bool:
@@ -146,8 +146,9 @@ class Panel:
             block = self.gathered(rows, np.float64)  # float32 would make 0.99999999 equal to 1
             self.calibration.apply(block, source)
             block = block.astype(dtype, copy=False)
-        answered = np.empty(block.shape[::2], bool)
-        mask = np.empty(block.shape[::2], bool)
+        cells = len(block), rows.stop - rows.start
+        answered = np.empty(cells, bool)
+        mask = np.empty(cells, bool)
         invalid = Invalid(mask, block.copy()) if settle(block, self.forms, answered, mask) else None
         if self.unreadable is not None:
             invalid = _with_unreadable(invalid, self.unreadable.among(source), block.shape)
@@ -168,9 +169,9 @@ class Panel:
         """What the pieces hold for these rows: unchecked, and for all members, chosen or not."""
         count = rows.stop - rows.start
         members = len(self.forms)
-        width = self.width
         if count == 1 and type(only := self.pieces[0]) is Row:
-            return only.values.astype(dtype).reshape(members, width, 1)
+            return only.values.astype(dtype).reshape(members, -1, 1)
+        width = self.width
         flat = aligned((members * width, count), dtype)
         block = flat.reshape(members, width, count)
         if self.blank is not None:
@@ -187,8 +188,8 @@ class Panel:
             yield rows, *self.block(rows, dtype)
 
     def spans(self, start: int = 0) -> list[slice]:
-        if self.length <= 16:
-            return [slice(start, self.length)]
+        if self.length <= 16 and not start:
+            return [slice(0, self.length)]
         # An odd multiple of 16 fills whole vectors, and keeps channels out of each other's way
         # in the cache, which a power of two would not.
         step = min(BLOCK_VALUES // (len(self.forms) * self.width * 16), 1024) | 1

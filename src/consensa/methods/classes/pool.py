@@ -91,16 +91,11 @@ class ClassPool(Pool):
         self.adopt(coef)
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
-        pooling.pool(
-            self._read(block),
-            block,
-            np.ascontiguousarray(used),
-            self.votes_,
-            *self.subset_weights(used),
-            self.tables_,
-            (self.least_floor_, floor.edge(self.labelled_), self.hedge_, float(self.only_labels_)),
-            out,
-        )
+        weights, which = self.subset_weights(used)
+        formula = self.least_floor_, floor.edge(self.labelled_), self.hedge_, 1.0 * self.only_labels_
+        used = np.ascontiguousarray(used)
+        read = self._read(block)
+        pooling.pool(read, block, used, self.votes_, weights, which, self.tables_, formula, out)
 
     def plain_chances(self, batch: Batch) -> np.ndarray:
         """The plain rule's probability of each row's class."""
