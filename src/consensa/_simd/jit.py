@@ -29,7 +29,8 @@ def in_place(function: Callable[..., Any]) -> Any:
 
 
 def _compile(function: Callable[..., Any], allocates: bool) -> Any:
-    dispatcher: Any = numba.njit(**_OPTIONS | {"_nrt": allocates})(function)
+    options: dict[str, Any] = _OPTIONS | {"_nrt": allocates}
+    dispatcher: Any = numba.njit(**options)(function)
     if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         dispatcher._cache = KernelCache(function)
     return dispatcher
@@ -39,3 +40,15 @@ def helper(function: Callable[..., Any]) -> Any:
     """For what only kernels call, and makes no arrays. It compiles sooner, and is cached as a part
     of its callers."""
     return extending.register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)
+
+
+def several(count: int) -> int | None:
+    """A count for a kernel to read with `one_or`. For one, it is compiled without those loops."""
+    return count if count > 1 else None
+
+
+@helper
+def one_or(count: int | None) -> int:
+    if count is None:
+        return 1
+    return count

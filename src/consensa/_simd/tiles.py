@@ -139,7 +139,7 @@ def store(context: Any, array: Any, place: Any, count: Any, lanes: Any) -> Any:
 
 
 @in_place
-def to_cache_line(array: np.ndarray) -> int:
+def to_cache_line(array: np.ndarray) -> np.intp:
     """How many elements lie before the first that begins a cache line."""
     return -np.intp(array.ctypes.data) % 64 // array.itemsize
 

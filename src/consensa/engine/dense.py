@@ -120,6 +120,8 @@ class DenseState(State):
         done = 0
         if recorder is None and asked is None and fair is None and not self.retired:
             done = skim(panel, self.method, self.monitor, run.output)
+            if done and done == panel.length:
+                return run
         return run.run(partial(self._judge, log, asked, fair), done)
 
     def screen(self, block: np.ndarray, answered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

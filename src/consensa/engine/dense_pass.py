@@ -82,7 +82,7 @@ class DensePass(Pass):
         gives for it."""
         spans = self.panel.spans(start)
         dtype = self.method.precision
-        if len(spans) <= 1 or not self._gains_by_a_thread():
+        if len(spans) == 1 or not self._gains_by_a_thread():
             for rows in spans:
                 block, answered, invalid = self.panel.screened(rows, dtype)
                 self.combine(rows, judge(rows, block, answered, invalid), invalid)

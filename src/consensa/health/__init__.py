@@ -3,7 +3,8 @@
 Every row is measured, and only an alarm or a due review stops for a decision:
 
     units, outliers          put outputs on one scale, and drop wild numbers
-    distance, evidence       compare each member with its peers, and add up the evidence of a change
+    distance, evidence       compare each member with its peers, and weigh the evidence of a change
+    cusum, chunks, scan      the cumulative sum, and the kernel that takes rows through all of these
     baseline, calibration    what is normal, and what each distance says, from the fitting rows
     likelihood, rules        the evidence of each distance, and of silence and repeats
     window, explanations     on an alarm: who strays, and whether it broke or knows something

@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from consensa._simd.jit import several
 from consensa._utils.order import median, quantiles
 from consensa.health import likelihood
 from consensa.health.baseline import NEGLIGIBLE, Baseline, mean_over
-from consensa.health.chunks import Chunk, make_room, room_size, several
+from consensa.health.chunks import Chunk, make_room, room_size
 from consensa.health.distance import CROWD_WEIGHT, LEVELS, NEAREST, UNJUDGED, Peers, measure
 from consensa.health.evidence import BINS, FLOOR, Scales, grade
 from consensa.health.units import FEWEST_ROWS
@@ -207,7 +208,8 @@ def _fit_scales(reading: Reading, strata: int, numbers: bool) -> tuple[Scales, n
 def _simulate_faults(
     z: np.ndarray, reading: Reading, peers: Peers, usual: np.ndarray
 ) -> list[np.ndarray]:
-    """The distances on the baseline's rows if each member were unrelated to its peers, or just further."""
+    """The distances on the baseline's rows if each member were unrelated to its peers, or just
+    further from them."""
     rng = np.random.default_rng(0)
     rows = z.shape[2]
     shuffle = rng.permutation(rows)

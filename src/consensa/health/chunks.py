@@ -18,7 +18,7 @@ WEIGHTS = 8  # lanes for each member; see `distance._weigh`
 class Chunk(NamedTuple):
     first: int  # its first row in the block
     rows: int
-    channels: int | None  # None for one, so that kernels are compiled without the loops over them
+    channels: int | None  # as `several` gives them
     steady: bool  # whether the same members answer, and are heard, on all its rows
     as_before: bool  # and on those of the chunk before it
 
@@ -84,17 +84,6 @@ def make_room(space: np.ndarray, members: int, channels: int, rows: int) -> Room
         gaps,
         shelf,
     )
-
-
-def several(channels: int) -> int | None:
-    return channels if channels > 1 else None
-
-
-@helper
-def one_or(count: int | None) -> int:
-    if count is None:
-        return 1
-    return count
 
 
 @helper

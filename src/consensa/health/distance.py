@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from consensa._simd.jit import helper, in_place
+from consensa._simd.jit import helper, in_place, one_or
 from consensa._simd.lanes import WIDTH, fill, if_above, larger, smaller
 from consensa._simd.tiles import count_tiles, entry, get, put
-from consensa.health.chunks import WEIGHTS, Chunk, Room, marks, one_or
+from consensa.health.chunks import WEIGHTS, Chunk, Room, marks
 
 NEAREST = 4  # peers that have a weight of their own
 CROWD_WEIGHT = 0.05  # for all peers together, who take over where the nearest gave no answer
@@ -89,14 +89,14 @@ def _weigh(
 
 
 @helper
-def _centre(first: int, stop: int, several: int | None, peers: Peers, room: Room) -> None:
+def _centre(first: int, stop: int, count: int | None, peers: Peers, room: Room) -> None:
     """Find the crowd's mean on these tiles, and each member's gap from it.
 
     `room.gaps` gets a record for each tile and member: its gap in each channel, and then the sum of
     their squares. The panel's holds the mean, and the weighted mean of those sums.
     """
     members = len(room.z)
-    channels = one_or(several)
+    channels = one_or(count)
     record = channels + 1
     tiles = room.z.shape[2] // WIDTH
     low = fill(peers.low)
@@ -114,19 +114,19 @@ def _centre(first: int, stop: int, several: int | None, peers: Peers, room: Room
             put(room.gaps, crowd + c, mean)
             stratum = if_above(mean, top, c, stratum)
             top = larger(mean, top)
-        if several is None:
+        if count is None:
             stratum = smaller(larger((mean - low) * per_level, 0), LEVELS - 1)
         for k in range(members):
             square = running = digest = fill(NOTHING)
             for c in range(channels):
                 own = get(room.z, (k * channels + c) * tiles + t)
-                gap = own - (mean if several is None else get(room.gaps, crowd + c))
+                gap = own - (mean if count is None else get(room.gaps, crowd + c))
                 put(room.gaps, tile + k * record + c, gap)
                 square += gap * gap
                 running += own
                 digest += running
             put(room.gaps, tile + k * record + channels, square)
-            if several is not None:  # a single channel is its own digest
+            if count is not None:  # a single channel is its own digest
                 put(room.digests, k * tiles + t, digest)
             scatter += get(room.weights, k * WEIGHTS + SHARE) * square
         put(room.gaps, crowd + channels, scatter)
@@ -139,13 +139,13 @@ def _centre(first: int, stop: int, several: int | None, peers: Peers, room: Room
 def _compare(
     first: int,
     stop: int,
-    several: int | None,
+    count: int | None,
     peers: Peers,
     room: Room,
     expected: np.ndarray | None,
 ) -> None:
     members = len(room.z)
-    channels = one_or(several)
+    channels = one_or(count)
     record = channels + 1
     tiles = room.z.shape[2] // WIDTH
     low = fill(peers.low)

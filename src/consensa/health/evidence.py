@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa._simd.jit import helper, in_place
+from consensa._simd.jit import helper, in_place, one_or
 from consensa._simd.lanes import (
     WIDTH,
     absolute,
@@ -23,7 +23,7 @@ from consensa._simd.lanes import (
     smaller,
 )
 from consensa._simd.tiles import count_tiles, entry, get, load, put, take
-from consensa.health.chunks import Chunk, Room, marks, one_or
+from consensa.health.chunks import Chunk, Room, marks
 
 ALARM = 12.5  # nats: healthy rows that are independent get there once in over 250,000
 RESET = 1024.0  # a step that outweighs any evidence
@@ -65,9 +65,9 @@ class Rules(NamedTuple):
 
 @in_place
 def grade(chunk: Chunk, scales: Scales, tables: np.ndarray, room: Room) -> None:
-    """Replace each distance by its step, from its line's table. It is measured against what is usual
-    in that stratum, and against the peers' spread: on a hard row everyone disagrees, while a fault
-    singles one member out."""
+    """Replace each distance by its step, from its line's table. It is measured against what is
+    usual in that stratum, and against the peers' spread: on a hard row everyone disagrees, while a
+    fault singles one member out."""
     tiles = room.z.shape[2] // WIDTH
     width = scales.per_distance.shape[1]
     for k in range(len(tables)):

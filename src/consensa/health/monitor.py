@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa._simd.tiles import NOWHERE
+from consensa._simd.tiles import WITHIN
 from consensa.health import labels, policy
 from consensa.health.baseline import Baseline
 from consensa.health.calibration import Calibration, calibrate
@@ -180,13 +180,13 @@ class Monitor:
             start = stop
         return Screened(block, answered, used, whole, serving)
 
-    def skim(self, addresses: np.ndarray, answered: np.ndarray) -> bool:
-        """Advance over finite numbers where they lie, but only if nothing happens on those rows.
-        `look_back` must follow before the next `step`."""
+    def skim(self, block: np.ndarray, answered: np.ndarray, addresses: np.ndarray = WITHIN) -> bool:
+        """With no incident open, advance over rows that everyone answered, but only if nothing
+        happens on them. `look_back` must follow before the next `step`."""
         rows = answered.shape[1]
         state = self.state.copy()
-        masks = answered, answered, ALL_ASKED, ALL_FAIR, np.empty_like(answered)
-        _, alarmed, whole = self._scanner.scan(NOWHERE, masks, 0, rows, state, addresses)
+        masks = answered, answered, ALL_ASKED, ALL_FAIR, np.empty(answered.shape, bool)
+        _, alarmed, whole = self._scanner.scan(block, masks, 0, rows, state, addresses)
         if alarmed or not whole:
             return False
         self.state = state
@@ -194,7 +194,7 @@ class Monitor:
         return True
 
     def look_back(self, block: np.ndarray, answered: np.ndarray) -> None:
-        """Take the last rows that were skimmed, as many as a window holds."""
+        """Take the rows that were skimmed, or the last of them that fill a window."""
         numbers = range(self.rows - answered.shape[1], self.rows)
         self.recent = remember(self.recent, Rows(block, answered, numbers))
 

@@ -1,14 +1,13 @@
 """Take rows through every stage, a chunk at a time, and stop at the first alarm."""
 
-
 import numpy as np
 
-from consensa._simd.jit import helper, in_place
+from consensa._simd.jit import helper, in_place, one_or, several
 from consensa._simd.lanes import WIDTH
 from consensa._simd.tiles import WITHIN, count_tiles
 from consensa.health.baseline import Baseline
 from consensa.health.calibration import Calibration
-from consensa.health.chunks import Chunk, make_room, one_or, room_size, several
+from consensa.health.chunks import Chunk, make_room, room_size
 from consensa.health.cusum import LONGEST_LEAP, SHORTEST_LEAP, accumulate, leap
 from consensa.health.distance import Peers, measure
 from consensa.health.evidence import (

@@ -109,7 +109,7 @@ def _copy_columns(columns: np.ndarray, channels: np.ndarray, flat: np.ndarray) -
 
 @kernel
 def _turn_tiles(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
-    """`_transpose` for longer rows. It reads a few tiles in memory order, and writes whole lines."""
+    """`_transpose` for longer rows. It reads a few tiles in memory order, then writes lines."""
     rows, columns = data.shape
     tiles = min(rows // WIDTH, STAGED)
     staged = shelf(tiles * columns + 1)

@@ -82,7 +82,7 @@ class Stacker:
 
     def _separately(self, outputs: dict[Any, Any]) -> Panel | None:
         """Long arrays stay where they are."""
-        arrays = list(map(outputs.get, self._schema.members))
+        arrays: list[Any] = list(map(outputs.get, self._schema.members))
         if len(outputs) != len(arrays) or set(map(type, arrays)) != {np.ndarray}:
             return None
         shape = (len(arrays[0]), *self._row)

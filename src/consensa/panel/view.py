@@ -188,8 +188,8 @@ class Panel:
             yield rows, *self.block(rows, dtype)
 
     def spans(self, start: int = 0) -> list[slice]:
-        if self.length <= 16 and not start:
-            return [slice(0, self.length)]
+        if self.length <= 16:
+            return [slice(start, self.length)]
         # An odd multiple of 16 fills whole vectors, and keeps channels out of each other's way
         # in the cache, which a power of two would not.
         step = min(BLOCK_VALUES // (len(self.forms) * self.width * 16), 1024) | 1
@@ -206,7 +206,11 @@ class Panel:
             if not isinstance(piece, Values):
                 return None
             data = piece.data
-            if data.dtype != np.float64 or data.strides[0] != data.itemsize or not data.flags.aligned:
+            if (
+                data.dtype != np.float64
+                or data.strides[0] != data.itemsize
+                or not data.flags.aligned
+            ):
                 return None
             first = data.ctypes.data
             for j, member in enumerate(piece.channels.tolist()):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from consensa._simd.jit import several
 from consensa._simd.tiles import aligned
 from consensa._utils.order import median
 from consensa.losses import true_probability
@@ -92,10 +93,19 @@ class ClassPool(Pool):
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         weights, which = self.subset_weights(used)
-        formula = self.least_floor_, floor.edge(self.labelled_), self.hedge_, 1.0 * self.only_labels_
-        used = np.ascontiguousarray(used)
-        read = self._read(block)
-        pooling.pool(read, block, used, self.votes_, weights, which, self.tables_, formula, out)
+        edge = floor.edge(self.labelled_)
+        pooling.pool(
+            self._read(block),
+            block,
+            np.ascontiguousarray(used),
+            self.votes_,
+            weights,
+            which,
+            self.tables_,
+            (self.least_floor_, edge, self.hedge_, float(self.only_labels_)),
+            several(self.width_ - 1),
+            out,
+        )
 
     def plain_chances(self, batch: Batch) -> np.ndarray:
         """The plain rule's probability of each row's class."""

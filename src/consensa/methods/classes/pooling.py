@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from consensa._simd.jit import helper, kernel
+from consensa._simd.jit import helper, kernel, one_or
 from consensa._simd.lanes import WIDTH, fill, high_bits, larger, mantissa, smaller, sqrt
 from consensa._simd.tiles import count_tiles, entry, get, lines, load, prefetch, put, shelf, store
 from consensa.methods.classes.floor import FLOOR, SHARE
@@ -52,11 +52,11 @@ def _lay_votes(used: np.ndarray, votes: np.ndarray, i: int, laid: np.ndarray) ->
 
 @helper
 def _add_members(
-    block: np.ndarray, votes: np.ndarray, least: float, i: int, means: np.ndarray
+    block: np.ndarray, classes: int, votes: np.ndarray, least: float, i: int, means: np.ndarray
 ) -> None:
     """Shelve each class's mean by the shelved `votes` on a tile; after those each class's floor,
     as `floor.under` gives it; and last the votes of the members that answered."""
-    members, classes, rows = block.shape
+    members, _, rows = block.shape
     answers = fill(1e-9)
     for c in range(classes):
         total = fill(0)
@@ -82,7 +82,7 @@ def fill_features(
     laid = shelf(members)
     for i in range(0, rows, WIDTH):
         _lay_votes(used, votes, i, laid)
-        _add_members(block, laid, least, i, means)
+        _add_members(block, classes, laid, least, i, means)
         for k in range(members):
             for c in range(classes):
                 at = (k * classes + c) * rows + i
@@ -101,12 +101,14 @@ def pool(
     which: np.ndarray,
     tables: np.ndarray,
     constants: tuple,
+    others: int | None,
     out: np.ndarray,
 ) -> None:
     """The formula of `ClassPool`, which pools `block` and hedges with the mean of what was `said`.
     `tables` are (members + 1, class, class padded to a multiple of five), transposed. Unlike BLAS,
-    this rounds a row the same way wherever the row stands."""
-    members, classes, rows = block.shape
+    this rounds a row the same way wherever the row stands. `others` counts the classes but one."""
+    members, rows = used.shape
+    classes = 1 + one_or(others)
     own = (4 if len(tables) else 2) * members
     entries = members * classes if len(tables) else 0
     subsets = weights.shape[1]
@@ -120,7 +122,7 @@ def pool(
         shelf((members + 1) * classes),
         shelf(2 * classes).view(np.float64),
         lines(strip, (2 * classes + 1) * WIDTH),
-        lines(strip, (classes + 4) * WIDTH),
+        lines(strip, classes * WIDTH),
     )
     for d in range(4 * members + classes):
         put(shelves.coef, d, fill(0))
@@ -131,8 +133,8 @@ def pool(
             stop = lay_weights(weights, which, first, rows, shelves.coef)
             _lay_votes(used, votes, first, shelves.votes)
         tiles = min(count_tiles(stop - first), strip)
-        _score(block, said, first, tiles, tables, entries, formula, shelves)
-        _finish(first, tiles, formula, shelves, out)
+        _score(block, said, classes, first, tiles, tables, entries, formula, shelves)
+        _finish(classes, first, tiles, formula, shelves, out)
         first += tiles * WIDTH
 
 
@@ -140,6 +142,7 @@ def pool(
 def _score(
     block: np.ndarray,
     said: np.ndarray,
+    classes: int,
     first: int,
     tiles: int,
     tables: np.ndarray,
@@ -148,11 +151,11 @@ def _score(
     shelves: _Shelves,
 ) -> None:
     """Shelve each class's score on so many tiles. `entries` is how many lines of `tables` count."""
-    members, classes, rows = block.shape
+    members, _, rows = block.shape
     coef, votes, roots, _, means, sums = shelves
     offsets = (4 if entries else 2) * members
     for t in range(tiles):
-        _add_members(said, votes, formula.least, first + t * WIDTH, means[t])
+        _add_members(said, classes, votes, formula.least, first + t * WIDTH, means[t])
     for t in range(tiles):
         i = first + t * WIDTH
         for c in range(classes):
@@ -174,13 +177,14 @@ def _score(
                     shared += get(coef, 3 * members + k) * root
             put(sums[t], c, logs + linear)
             put(roots, members * classes + c, shared)
-        add_tables(tables, roots, 0, entries, sums[t])
+        add_tables(tables, roots, 0, entries, classes, sums[t])
 
 
 @helper
-def _finish(first: int, tiles: int, formula: Formula, shelves: _Shelves, out: np.ndarray) -> None:
+def _finish(
+    classes: int, first: int, tiles: int, formula: Formula, shelves: _Shelves, out: np.ndarray
+) -> None:
     """From the shelved scores to probabilities, with the hedge."""
-    classes = out.shape[1]
     for t in range(tiles):
         i = first + t * WIDTH
         means = shelves.means[t]
@@ -195,6 +199,6 @@ def _finish(first: int, tiles: int, formula: Formula, shelves: _Shelves, out: np
                 counted = answers * get(means, c) + formula.spare / classes
                 put(sums, c, pooled * get(sums, c) + plain * counted)
                 total += get(sums, c)
-        normalise(sums, total, shelves.work, i, out)
+        normalise(sums, classes, total, shelves.work, i, out)
         for place in range(0, classes * WIDTH, WIDTH // 2):
             prefetch(out, (i + tiles * WIDTH) * classes + place)

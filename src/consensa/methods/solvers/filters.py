@@ -84,7 +84,7 @@ def _narrow(
             store(covariance, at, n, drifted - (root * entry(gain, d)) * column)
 
 
-@helper
+@kernel
 def _remix(
     mix: np.ndarray, stale: np.ndarray, served: np.ndarray, gradient: np.ndarray, energy: float
 ) -> float:

@@ -41,9 +41,11 @@ def exponentiate(scores: np.ndarray, classes: int) -> Any:
 
 
 @helper
-def normalise(scores: np.ndarray, total: Any, work: np.ndarray, i: int, out: np.ndarray) -> None:
+def normalise(
+    scores: np.ndarray, classes: int, total: Any, work: np.ndarray, i: int, out: np.ndarray
+) -> None:
     """One tile's shelved values over their total, into the rows of `out` from `i` on."""
-    rows, classes = out.shape
+    rows = len(out)
     scale = 1 / total
     if classes == 2:
         early, late = interleave(scale * get(scores, 0), scale * get(scores, 1))
@@ -64,7 +66,7 @@ def softmax(scores: np.ndarray, out: np.ndarray) -> None:
     for i in range(0, rows, WIDTH):
         for c in range(classes):
             put(tile, c, load(scores, c * rows + i, rows - i))
-        normalise(tile, exponentiate(tile, classes), work, i, out)
+        normalise(tile, classes, exponentiate(tile, classes), work, i, out)
 
 
 def softmax_rows(scores: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
@@ -76,12 +78,12 @@ def softmax_rows(scores: np.ndarray, out: np.ndarray | None = None) -> np.ndarra
 
 @helper
 def add_tables(
-    tables: np.ndarray, inputs: np.ndarray, first: int, count: int, sums: np.ndarray
+    tables: np.ndarray, inputs: np.ndarray, first: int, count: int, classes: int, sums: np.ndarray
 ) -> None:
     """Add the product of shelved inputs and a table, (inputs, classes padded to a multiple of
     five), to shelved sums. Five sums at a time hide each other's latency."""
     padded = tables.shape[-1]
-    for c in range(0, padded if count else 0, 5):
+    for c in range(0, classes if count else 0, 5):
         a0 = a1 = a2 = a3 = a4 = fill(0)
         for d in range(count):
             x, e = get(inputs, first + d), d * padded + c
@@ -89,7 +91,8 @@ def add_tables(
             a2, a3 = a2 + entry(tables, e + 2) * x, a3 + entry(tables, e + 3) * x
             a4 += entry(tables, e + 4) * x
         for j, total in enumerate((a0, a1, a2, a3, a4)):
-            put(sums, c + j, get(sums, c + j) + total)
+            if c + j < classes:
+                put(sums, c + j, get(sums, c + j) + total)
 
 
 @kernel
@@ -106,7 +109,7 @@ def log_loss(
     """The probability of each row's label, where scores are `coef @ features`, the offsets and the
     table's product. Adds the loss's slope in these three, in that order, to the shelf `slopes`."""
     (size, classes, rows), count = features.shape, len(inputs)
-    scores, errors, kept = shelf(classes + 4), shelf(4 * classes), shelf(4 * count)
+    scores, errors, kept = shelf(classes), shelf(4 * classes), shelf(4 * count)
     chances = np.empty(rows)
     scores[:] = 0
     for first in range(0, rows, 4 * WIDTH):
@@ -121,7 +124,7 @@ def log_loss(
                 put(scores, c, total)
             for d in range(count):
                 put(kept, tile * count + d, load(inputs, d * rows + i, n))
-            add_tables(table, kept, tile * count, count, scores)
+            add_tables(table, kept, tile * count, count, classes, scores)
             scale = fill(1 / exponentiate(scores, classes))
             label, counted = load(labels, i, n), load(weight, i, n)
             for c in range(classes):
