@@ -7,6 +7,7 @@ import numba
 from numba import extending
 
 from consensa._simd.cache import KernelCache
+from consensa._simd.compiler import HelperCompiler, KernelCompiler
 
 _OPTIONS: dict[str, Any] = {
     "nogil": True,  # but no `parallel`, since a forked child dies in such a kernel
@@ -29,7 +30,7 @@ def in_place(function: Callable[..., Any]) -> Any:
 
 
 def _compile(function: Callable[..., Any], allocates: bool) -> Any:
-    options: dict[str, Any] = _OPTIONS | {"_nrt": allocates}
+    options: dict[str, Any] = _OPTIONS | {"_nrt": allocates, "pipeline_class": KernelCompiler}
     dispatcher: Any = numba.njit(**options)(function)
     if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         dispatcher._cache = KernelCache(function)
@@ -39,7 +40,8 @@ def _compile(function: Callable[..., Any], allocates: bool) -> Any:
 def helper(function: Callable[..., Any]) -> Any:
     """For what only kernels call, and makes no arrays. It compiles sooner, and is cached as a part
     of its callers."""
-    return extending.register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)
+    options = _OPTIONS | {"_nrt": False, "forceinline": True, "pipeline_class": HelperCompiler}
+    return extending.register_jitable(**options)(function)
 
 
 def several(count: int) -> int | None:
