@@ -105,17 +105,19 @@ def loaded():
 
 live = blend("probabilities").fit(*members("probabilities", 500)).live()
 new, _ = members("probabilities", 200, seed=1)
-predict(live, rows(new, [0]))
+predict(live, rows(new, slice({size})))
 before, new = loaded(), broken(new, "m0", "silent", 10)
-for i in range(1, 200, 7):
-    predict(live, rows(new, slice(i, i + 7)))
+for i in range({size}, 196, {size}):
+    predict(live, rows(new, slice(i, i + {size})))
 print(statuses(live), loaded() - before, "numba.np.arraymath" in sys.modules)
 """
 
 
-def test_a_later_run_compiles_nothing_and_an_outage_waits_for_no_kernel():
-    python(OUTAGE)
-    assert python(OUTAGE) == "{'m0': 'excluded'} 0 False\n"
+@pytest.mark.parametrize("size", [1, 7])
+def test_a_later_run_compiles_nothing_and_an_outage_waits_for_no_kernel(size):
+    script = OUTAGE.format(size=size)
+    python(script)
+    assert python(script) == "{'m0': 'excluded'} 0 False\n"
 
 
 LANES = """

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from consensa import planning, saving
 from consensa.engine import Model, Options, State, notes
+from consensa.engine.dense_pass import prepare_for_gaps
 from consensa.engine.fitting import fit_with_examples
 from consensa.engine.intervals import BoundsRecorder
 from consensa.engine.passes import choose_labels
@@ -70,6 +71,12 @@ class _Blend(BaseEstimator):
 
     def live(self, on_change: OnChange | None = None) -> Live:
         """The same calls, with evidence about each member carried between them."""
+        live = self._stream(on_change)
+        prepare_for_gaps()
+        return live
+
+    def _stream(self, on_change: OnChange | None = None) -> Live:
+        """Enough for a single call, which need not prepare for what its rows do not hold."""
         if not hasattr(self, "model_"):
             check_is_fitted(self)
         live = Live(self.model_, on_change)
@@ -106,7 +113,7 @@ class _Blend(BaseEstimator):
 
     def explain(self, predictions: Any) -> Any:
         """A frame with a line for each row and member: its share, status and reason."""
-        return self.live().explain(predictions)
+        return self._stream().explain(predictions)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the blend, without its members, for `consensa.load`."""
@@ -119,7 +126,7 @@ class _Blend(BaseEstimator):
         """Write one self-contained HTML page on how the blend does on these rows."""
         from consensa import report
 
-        return report.write(path, self.live(), predictions, y)
+        return report.write(path, self._stream(), predictions, y)
 
     def _repr_html_(self) -> str:
         if not hasattr(self, "model_"):
@@ -132,7 +139,7 @@ class _Blend(BaseEstimator):
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def _combine(self, predictions: Any, recorder: Recorder | None = None) -> np.ndarray:
-        run, log, before = self.live().run(predictions, recorder)
+        run, log, before = self._stream().run(predictions, recorder)
         notes.warn(self.model_, notes.of_stream(self.model_, run, log, before), stacklevel=3)
         return run.result()
 
@@ -202,6 +209,7 @@ class BlendRegressor(RegressorMixin, _Blend):
 def restore(model: Model, state: State | None) -> Any:
     """What was saved: a blend or, with a state, a live blend."""
     if state is not None:
+        prepare_for_gaps()
         return Live(model, state=state)
     blend = BlendRegressor() if model.task is Task.REGRESSION else BlendClassifier()
     blend.set_params(**{name: getattr(model.options, name) for name in blend.get_params(False)})

@@ -44,7 +44,6 @@ class Live:
         self.state = model.start() if state is None else state
         self._left_out: Any = 0
         self._lock = threading.Lock()
-        prepare_for_gaps()
 
     @property
     def members_(self) -> tuple[str, ...]:
