@@ -1,0 +1,105 @@
+"""Long batches of numbers are read where they lie, and single rows skip the bookkeeping. Both must
+give what batches of a middling size give."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from simulate import KINDS, blend, broken, members, predict, rows, statuses
+
+LONG = 400_000  # more than two spans
+LATE = 380_000
+
+
+def served(fitted, outputs, size, stop):
+    live = fitted.live()
+    parts = [predict(live, rows(outputs, slice(i, i + size))) for i in range(0, stop, size)]
+    return np.concatenate(parts), live.health(), live.rows
+
+
+def assert_same(found, expected):
+    np.testing.assert_array_equal(found[0], expected[0])
+    assert found[1:] == expected[1:]
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return blend("numbers").fit(*members("numbers", 3_000))
+
+
+@pytest.fixture(scope="module")
+def new():
+    return members("numbers", LONG, seed=1)[0]
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e9, -1e300])
+@pytest.mark.parametrize("row", [0, LATE, LONG - 1])
+def test_one_bad_value_in_a_long_batch_is_left_out(fitted, new, value, row):
+    outputs = broken(new, "m0", lambda own: value, row, row + 1)
+    found = served(fitted, outputs, LONG, LONG)
+    assert_same(found, served(fitted, outputs, 2_000, LONG))
+    assert abs(found[0][row] - new["m1"][row]) < 10
+
+
+@pytest.mark.parametrize("fault", ["stuck", "shuffled", "silent", lambda own: 1.5 * own])
+def test_a_fault_late_in_a_long_batch_is_found_on_the_same_row(fitted, new, fault):
+    outputs = broken(new, "m0", fault, LATE)
+    found = served(fitted, outputs, LONG, LONG)
+    assert_same(found, served(fitted, outputs, 2_000, LONG))
+    assert found[1]["m0"].status in ("excluded", "repaired")
+
+
+def test_the_end_of_a_long_batch_counts_as_evidence_in_the_next(fitted, new):
+    outputs = broken(rows(new, slice(10_000)), "m0", lambda own: own + 8, 4_997)
+    found = served(fitted, outputs, 5_000, 10_000)
+    assert_same(found, served(fitted, outputs, 1_000, 10_000))
+    assert found[1]["m0"].status == "repaired" and found[1]["m0"].since < 5_000
+
+
+def read_only(array):
+    array = array.copy()
+    array.flags.writeable = False
+    return array
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        pd.DataFrame,
+        pl.DataFrame,
+        lambda given: dict(reversed(given.items())),
+        lambda given: {name: read_only(own) for name, own in given.items()},
+        lambda given: {name: own.repeat(2)[::2] for name, own in given.items()},
+        lambda given: {name: own[::-1].copy()[::-1] for name, own in given.items()},
+        lambda given: {name: own.astype(">f8") for name, own in given.items()},
+        lambda given: np.column_stack(list(given.values())),
+        lambda given: np.array(list(given.values())).T,
+        lambda given: pd.DataFrame(given).iloc[:, ::-1],
+    ],
+)
+def test_it_does_not_matter_how_a_long_batch_is_stored(fitted, new, store):
+    outputs = rows(new, slice(5_003))
+    expected = served(fitted, outputs, 1_000, 5_003)[0]
+    np.testing.assert_array_equal(fitted.predict(store(outputs)), expected)
+
+
+def test_a_long_batch_is_never_negative_where_no_member_or_label_is():
+    rng = np.random.default_rng(0)
+    y = rng.uniform(20, 30, 2_000)
+    fitted = blend("numbers", self_correct=False).fit(
+        {name: y + 10 + rng.normal(size=len(y)) for name in "abc"}, y
+    )
+    level = np.linspace(40, 0, 5_000)
+    found = fitted.predict(dict.fromkeys("abc", level))
+    assert found.min() == 0 and found[0] == pytest.approx(30, abs=0.5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("fault", ["stuck", "shuffled", "silent", "flaky"])
+def test_single_rows_give_what_a_batch_gives(kind, fault):
+    fitted = blend(kind).fit(*members(kind, 2_000))
+    outputs = broken(members(kind, 900, seed=1)[0], "m0", fault, 300, 600)
+    assert_same(served(fitted, outputs, 1, 900), served(fitted, outputs, 900, 900))
+    live = fitted.live()
+    predict(live, rows(outputs, slice(600)))
+    assert "m0" in statuses(live)
