@@ -182,10 +182,10 @@ class Monitor:
 
     def skim(self, block: np.ndarray, answered: np.ndarray, addresses: np.ndarray = WITHIN) -> bool:
         """With no incident open, advance over rows that everyone answered, but only if nothing
-        happens on them. `look_back` must follow before the next `step`."""
+        happens on them; else `answered` may be spoilt. `look_back` must come before a `step`."""
         rows = answered.shape[1]
         state = self.state.copy()
-        masks = answered, answered, ALL_ASKED, ALL_FAIR, np.empty(answered.shape, bool)
+        masks = answered, answered, ALL_ASKED, ALL_FAIR, answered
         _, alarmed, whole = self._scanner.scan(block, masks, 0, rows, state, addresses)
         if alarmed or not whole:
             return False

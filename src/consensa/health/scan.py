@@ -4,7 +4,7 @@ import numpy as np
 
 from consensa._simd.jit import helper, in_place, one_or, several
 from consensa._simd.lanes import WIDTH
-from consensa._simd.tiles import WITHIN, count_tiles
+from consensa._simd.tiles import WITHIN, count_tiles, line_start, prefetch
 from consensa.health.baseline import Baseline
 from consensa.health.calibration import Calibration
 from consensa.health.chunks import Chunk, make_room, room_size
@@ -25,6 +25,7 @@ from consensa.health.outliers import Limits, mask_outliers
 from consensa.health.units import Units, embed
 
 CHUNK_VALUES = 768  # of one member, enough to dwarf the cost of starting on it
+FETCHES = 3  # in a chunk; asked for all at once, the rows would hold up the processor
 ALL_ASKED = np.empty((0, 0), bool)  # these masks are empty if all true
 ALL_FAIR = np.empty(0, bool)
 
@@ -52,7 +53,7 @@ class Scanner:
         rehearsal: bool = False,
     ) -> tuple[int, bool, bool]:
         """Advance `state` over some rows of a block. A `rehearsal` raises the thresholds where it
-        would raise an alarm. For `addresses`, see `line_start`.
+        would raise an alarm. With `addresses` (see `line_start`), every mask must be all true.
 
         `masks` say who answered; who gave anything, even if invalid; who was asked; which rows
         are fair; and, as a result, whom to use.
@@ -89,7 +90,9 @@ def _scan(
     answered, given, asked, fair, used = masks
     members = len(used)
     room = make_room(space, members, one_or(channels), min(size, stop - start))
-    complete, whole = _admit(answered, rules.usable, start, stop, used)
+    complete = whole = True
+    if not len(addresses):
+        complete, whole = _admit(answered, rules.usable, start, stop, used)
     steady = False
     for first in range(start, stop, size):
         rows = min(size, stop - first)
@@ -108,7 +111,9 @@ def _scan(
             full &= answered[k, first]
 
         chunk = Chunk(first, rows, channels, steady, steady and before)
+        _fetch(block, addresses, first + rows, rows, 0)
         measure(answered, used, chunk, peers, room, None)
+        _fetch(block, addresses, first + rows, rows, 1)
         grade(chunk, scales, rules.tables, room)
         if not full:
             charge_invalid(given, answered, used, chunk, rules, room)
@@ -121,6 +126,7 @@ def _scan(
             output_steps(given, answered, asked, state[DIGEST], chunk, rules, room)
             lines += members
 
+        _fetch(block, addresses, first + rows, rows, 2)
         steps = room.steps[:lines]
         alarm = rows
         if rows < SHORTEST_LEAP or not leap(steps, rows, state, rules.thresholds, room.shelf):
@@ -130,6 +136,15 @@ def _scan(
         if alarm < rows:
             return first + alarm + 1, True, whole
     return stop, False, whole
+
+
+@helper
+def _fetch(block: np.ndarray, addresses: np.ndarray, first: int, rows: int, turn: int) -> None:
+    """Ask memory for some members' next rows, which then arrive while a stage computes."""
+    for k in range(turn, len(addresses), FETCHES):
+        source = line_start(block, addresses, k, 0) + first
+        for i in range(0, rows, WIDTH // 2):
+            prefetch(block, source + i)
 
 
 @helper

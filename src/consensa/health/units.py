@@ -139,7 +139,6 @@ def embed(
             per_scale = widen(1 / units.scale[line])
             shift = per_scale * units.centre[line]
             for i in range(0, rows, WIDTH):
-                prefetch(block, source + rows + i)
                 u = fill(load_wide(block, source + i, rows - i) * per_scale - shift)
                 u = smaller(larger(u, -LARGEST), LARGEST)
                 if units.stretch:

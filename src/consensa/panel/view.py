@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from consensa._simd.tiles import aligned
+from consensa._simd.tiles import address, aligned
 from consensa.errors import InputError, OutputError
 from consensa.panel.calibration import Calibration
 from consensa.panel.gather import Cells, Piece, Row, Rows, Values
@@ -212,7 +212,7 @@ class Panel:
                 or not data.flags.aligned
             ):
                 return None
-            first = data.ctypes.data
+            first = address(data)
             for j, member in enumerate(piece.channels.tolist()):
                 found[member] = first + j * data.strides[1]
         return found
