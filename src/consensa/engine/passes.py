@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from consensa._simd.jit import in_place
 from consensa.engine.recorder import Recorder
 from consensa.engine.trace import NO_ANSWER, WILD
 from consensa.errors import InputError
@@ -62,5 +63,24 @@ class Pass:
 
 def choose_labels(probabilities: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """The most probable class of each row, and None where nobody answered."""
-    labels, empty = classes[probabilities.argmax(1)], np.isnan(probabilities[:, 0])
-    return np.where(empty, np.array(None), labels.astype(object)) if empty.any() else labels
+    leaders = np.empty(len(probabilities), np.intp)
+    if not _find_leaders(np.ascontiguousarray(probabilities, np.float64), leaders):
+        return classes.take(leaders)
+    return np.where(np.isnan(probabilities[:, 0]), np.array(None), classes[leaders].astype(object))
+
+
+@in_place
+def _find_leaders(probabilities: np.ndarray, leaders: np.ndarray) -> bool:
+    """`argmax(1)`, for which NumPy makes a call on each row. Says whether any row is NaN."""
+    rows, classes = probabilities.shape
+    empty = False
+    for i in range(rows):
+        top = probabilities[i, 0]
+        empty |= np.isnan(top)
+        leader = 0
+        for c in range(1, classes):
+            chance = probabilities[i, np.uint64(c)]
+            leader += (c - leader) * (chance > top)  # a branch here could not be predicted
+            top = max(top, chance)
+        leaders[i] = leader
+    return empty

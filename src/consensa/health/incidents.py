@@ -8,7 +8,7 @@ from consensa.health.repair import Repair
 
 STATUSES = ("healthy", "suspect", "repaired", "excluded")
 VERDICT = 20  # distinct rows after an onset, before a member is excluded or repaired
-LONGEST_WAIT = 8_192  # rows between two reviews
+LONGEST_WAIT = 65_536  # rows between two reviews
 LONGEST_WAIT_IN_DOUBT = 1_024  # for a member that disagrees and is still in use
 
 

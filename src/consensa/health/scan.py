@@ -53,7 +53,8 @@ class Scanner:
         rehearsal: bool = False,
     ) -> tuple[int, bool, bool]:
         """Advance `state` over some rows of a block. A `rehearsal` raises the thresholds where it
-        would raise an alarm. With `addresses` (see `line_start`), every mask must be all true.
+        would raise an alarm. With `addresses` (see `line_start`), every mask must be all true,
+        and the scan gives up at a wild number.
 
         `masks` say who answered; who gave anything, even if invalid; who was asked; which rows
         are fair; and, as a result, whom to use.
@@ -102,6 +103,8 @@ def _scan(
             part = Chunk(first, rows, None, False, False)
             ranges = Limits(*limits)
             wild = mask_outliers(room.z, used, part, units, ranges, rules.leeway, room.shelf)
+        if wild and len(addresses):
+            return first, False, False
         whole &= not wild
         before = steady
         steady = complete or _is_steady(answered, max(first - 1, start), first + rows)

@@ -1,12 +1,13 @@
 """Plain averages of each row's answers. Blocks are (members, classes, rows)."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
-from consensa._simd.jit import kernel
+from consensa._simd.jit import helper, kernel
 from consensa._simd.lanes import WIDTH, fill, floor, if_above, larger, smaller, widen
-from consensa._simd.tiles import load, load_wide, store
+from consensa._simd.tiles import entry, load, load_wide, shelf, store
 
 
 def trimmed_means(block: np.ndarray, used: np.ndarray, share: float) -> np.ndarray:
@@ -21,6 +22,11 @@ def means(block: np.ndarray, used: np.ndarray) -> np.ndarray:
 
 def medians(block: np.ndarray, used: np.ndarray) -> np.ndarray:
     return trimmed_means(block, used, 0.5)
+
+
+def clip_to_median(block: np.ndarray, used: np.ndarray, clip: float) -> np.ndarray:
+    """Each number, drawn to within `clip` median deviations of its row's median."""
+    return _clip_tiles(block, used, _network(len(block)), float(clip))
 
 
 @cache
@@ -38,30 +44,75 @@ def _network(size: int) -> np.ndarray:
     return np.array(pairs, np.intp).reshape(-1, 2) * WIDTH
 
 
+@helper
+def _count(used: np.ndarray, i: int) -> Any:
+    members, rows = used.shape
+    count = fill(0)
+    for k in range(members):
+        count += load(used, k * rows + i, rows - i)
+    return count
+
+
+@helper
+def _shelve(values: Any, used: np.ndarray, k: int, i: int, tile: np.ndarray) -> None:
+    """No answer sorts last."""
+    rows = used.shape[1]
+    on = load(used, k * rows + i, rows - i)
+    store(tile, k * WIDTH, WIDTH, if_above(on, 0, values, np.inf))
+
+
+@helper
+def _trim(tile: np.ndarray, members: int, pairs: np.ndarray, count: Any, share: float) -> Any:
+    """Sort the shelved answers, and average the inner ones."""
+    for j in range(len(pairs)):
+        first = entry(pairs, 2 * j)
+        second = entry(pairs, 2 * j + 1)
+        a = load_wide(tile, first, WIDTH)
+        b = load_wide(tile, second, WIDTH)
+        store(tile, first, WIDTH, smaller(a, b))
+        store(tile, second, WIDTH, larger(a, b))
+    # The small term keeps a whole product, such as 0.2 of 5, from rounding down.
+    cut = floor(smaller(count * share + 1e-4, (count - 1) * 0.5))
+    low = widen(cut)
+    high = widen(count - cut)
+    place = total = widen(0)
+    for k in range(members):
+        own = if_above(high, place, load_wide(tile, k * WIDTH, WIDTH), 0)
+        total += if_above(low, place, 0, own)
+        place += 1
+    return total / (high - low)
+
+
 @kernel
 def _trim_tiles(block: np.ndarray, used: np.ndarray, pairs: np.ndarray, share: float) -> np.ndarray:
     members, classes, rows = block.shape
     result = np.empty((classes, rows))
-    tile = np.empty(members * WIDTH)
+    tile = shelf(2 * members).view(np.float64)
     for i in range(0, rows, WIDTH):
-        n = rows - i
-        count = fill(0)
-        for k in range(members):
-            count += load(used, k * rows + i, n)
-        # The small term keeps a whole product, such as 0.2 of 5, from rounding down.
-        cut = floor(smaller(count * share + 1e-4, (count - 1) * 0.5))
+        count = _count(used, i)
         for c in range(classes):
             for k in range(members):
-                own = load_wide(block, (k * classes + c) * rows + i, n)
-                store(tile, k * WIDTH, WIDTH, if_above(load(used, k * rows + i, n), 0, own, np.inf))
-            for j in range(len(pairs)):
-                a = load_wide(tile, pairs[j, 0], WIDTH)
-                b = load_wide(tile, pairs[j, 1], WIDTH)
-                store(tile, pairs[j, 0], WIDTH, smaller(a, b))
-                store(tile, pairs[j, 1], WIDTH, larger(a, b))
-            total = widen(0)
-            for k in range(members):
-                inside = smaller(k + 1 - cut, count - cut - k)
-                total += if_above(inside, 0, load_wide(tile, k * WIDTH, WIDTH), 0)
-            store(result, c * rows + i, n, total / (count - 2 * cut))
+                _shelve(load_wide(block, (k * classes + c) * rows + i, rows - i), used, k, i, tile)
+            store(result, c * rows + i, rows - i, _trim(tile, members, pairs, count, share))
+    return result
+
+
+@kernel
+def _clip_tiles(block: np.ndarray, used: np.ndarray, pairs: np.ndarray, clip: float) -> np.ndarray:
+    members, rows = used.shape
+    result = np.empty((members, 1, rows))
+    tile = shelf(2 * members).view(np.float64)
+    for i in range(0, rows, WIDTH):
+        n = rows - i
+        count = _count(used, i)
+        for k in range(members):
+            _shelve(load_wide(block, k * rows + i, n), used, k, i, tile)
+        middle = _trim(tile, members, pairs, count, 0.5)
+        for k in range(members):
+            gap = load_wide(block, k * rows + i, n) - middle
+            _shelve(larger(gap, 0 - gap), used, k, i, tile)
+        reach = clip * _trim(tile, members, pairs, count, 0.5)
+        for k in range(members):
+            own = load_wide(block, k * rows + i, n)
+            store(result, k * rows + i, n, smaller(larger(own, middle - reach), middle + reach))
     return result

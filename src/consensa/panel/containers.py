@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 
 from consensa.errors import InputError
-from consensa.panel.columns import HEAD_ROWS, Column, is_missing
+from consensa.panel.columns import FLOATS, HEAD_ROWS, Column, is_missing
 from consensa.panel.names import Role, role_of
 
 Plain = Column | dict[Any, Any] | None  # an array or a series of text, or such by name
@@ -19,7 +19,7 @@ _ROWS = (list, tuple, np.ndarray)
 
 
 def is_frame(value: Any) -> bool:
-    return nw.dependencies.is_into_dataframe(value)
+    return type(value) is not np.ndarray and nw.dependencies.is_into_dataframe(value)
 
 
 def plain(output: Any) -> Plain:
@@ -29,6 +29,8 @@ def plain(output: Any) -> Plain:
         return _from_array(output)
     if isinstance(output, Mapping):
         return {name: plain(column) for name, column in output.items()}
+    if nw.dependencies.is_pandas_series(output) and output.dtype in FLOATS:
+        return output.to_numpy()  # wrapping it would take longer than combining 20,000 rows
     if is_frame(output):
         columns = frame_columns(output)
         # The name that pandas or Polars gives to a lone column is not class 0.

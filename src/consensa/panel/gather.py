@@ -14,6 +14,7 @@ from consensa._simd.tiles import get, load, prefetch, put, shelf, store, turn
 
 Rows = slice | np.ndarray
 AHEAD = 1_024  # values
+STRIP_VALUES = 512
 STAGED = 4  # tiles; a value that was only just stored is slow to load from another offset
 _COUNT = np.arange(WIDTH, dtype=np.float32)
 
@@ -71,9 +72,15 @@ Piece = Values | Labels | Cells | Row
 
 @in_place
 def _transpose(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
-    for i in range(data.shape[0]):
-        for j in range(data.shape[1]):
-            flat[np.uint64(channels[j]), i] = data[i, j]
+    """For any layout. It takes a strip of rows at a time, which stays in the nearest cache."""
+    rows, columns = data.shape
+    strip = max(STRIP_VALUES // columns, WIDTH)
+    for first in range(0, rows, strip):
+        for j in range(columns):
+            line = flat[channels[j], first:]
+            column = data[first : first + strip, j]
+            for i in range(len(column)):
+                line[i] = column[i]
 
 
 @in_place

@@ -52,6 +52,7 @@ def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray, invalid: 
     are no answers, but are left as they came.
     """
     any_invalid = False
+    nothing = np.float32(0)
     members, classes, rows = block.shape
     slack = min(0.11 + 0.005 * classes, 0.5)  # what rounding to a decimal or two can lose
     for k in range(members):
@@ -77,11 +78,17 @@ def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray, invalid: 
                 lowest[i] = line[i] if line[i] < lowest[i] else lowest[i]
         for i in range(rows):
             found[i] = abs(total[i]) < np.inf
-        for i in range(rows):
+        for c in range(classes):
+            line = own[c]
+            for i in range(rows):
+                line[i] = line[i] if found[i] else nothing
+        odd = sparse
+        for i in range(rows if classes > 1 else 0):
+            odd |= found[i] & ((abs(total[i] - 1) > EXACT) | (lowest[i] < 0))
+        for i in range(rows if odd else 0):
             if not found[i]:
-                for c in range(classes):
-                    own[c, i] = 0
-            elif sparse and total[i] == 0 and lowest[i] == 0:
+                continue
+            if sparse and total[i] == 0 and lowest[i] == 0:
                 found[i] = False
             elif classes > 1 and (abs(total[i] - 1) > EXACT or lowest[i] < 0):
                 if abs(total[i] - 1) > slack or lowest[i] < LEAST_PROBABILITY:

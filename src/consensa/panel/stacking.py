@@ -31,26 +31,31 @@ class Stacker:
         kinds = set(schema.kinds)
         self._applies = schema.calibration is None
         self._only_labels = kinds == {Kind.LABEL}
-        self._lone_columns = schema.width == 2 and kinds == {Kind.PROBABILITIES}
         self._row = () if schema.classes is None else (schema.width,)
+        lone_columns = schema.width == 2 and kinds == {Kind.PROBABILITIES}
+        self._rows = (
+            {self._row, ()} if lone_columns else {self._row}
+        )  # the shapes that one may have
         self._one_row = (1, *self._row)
         self._few = max(FEW_VALUES // schema.width, 16)
         self._whole = np.zeros(len(schema.members), np.int8)
 
     def whole(self, array: np.ndarray) -> Panel:
         """Floats, (rows, members[, classes]). For two classes they may be the second's alone."""
-        channels = self._schema.channels
-        if array.ndim == 2 and self._row == (2,):
-            piece = Values(array, channels[:, 1].copy())
-            return self._schema.panel(len(array), (piece,), self._whole + settling.FIRST_IMPLIED)
+        channels, forms = self._places(array.shape[2:])
         piece = Values(array.reshape(len(array), channels.size), channels.ravel())
-        return self._schema.panel(len(array), (piece,), self._whole)
+        return self._schema.panel(len(array), (piece,), forms)
+
+    def _places(self, row: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """The members' channels and forms, if a row of each one's output has this shape."""
+        if row == self._row:
+            return self._schema.channels, self._whole
+        return self._schema.channels[:, 1:].copy(), self._whole + settling.FIRST_IMPLIED
 
     def array(self, array: np.ndarray) -> Panel | None:
-        floats = self._applies and array.dtype in FLOATS and array.shape[2:] == self._row
-        return (
-            self.whole(array) if floats and (array.ndim == 2 or array.flags.c_contiguous) else None
-        )
+        if not self._applies or array.dtype not in FLOATS or array.shape[2:] not in self._rows:
+            return None
+        return self.whole(array) if array.ndim == 2 or array.flags.c_contiguous else None
 
     def mapping(self, outputs: dict[Any, Any]) -> Panel | None:
         members = self._schema.members
@@ -85,21 +90,20 @@ class Stacker:
         arrays: list[Any] = list(map(outputs.get, self._schema.members))
         if len(outputs) != len(arrays) or set(map(type, arrays)) != {np.ndarray}:
             return None
-        shape = (len(arrays[0]), *self._row)
-        if any(array.shape != shape or array.dtype not in FLOATS for array in arrays):
+        shape = arrays[0].shape
+        alike = all(array.shape == shape and array.dtype in FLOATS for array in arrays)
+        if not alike or shape[1:] not in self._rows:
             return None
-        columns = (array if self._row else array[:, None] for array in arrays)
-        pieces = list(map(Values, columns, self._schema.channels))
-        return self._schema.panel(shape[0], pieces, self._whole)
+        channels, forms = self._places(shape[1:])
+        columns = (array if shape[1:] else array[:, None] for array in arrays)
+        return self._schema.panel(shape[0], list(map(Values, columns, channels)), forms)
 
     def _as_floats(self, stacked: np.ndarray) -> np.ndarray | None:
-        if stacked.dtype in FLOATS and stacked.shape[2:] == self._row:
+        if stacked.dtype in FLOATS and stacked.shape[2:] in self._rows:
             return stacked
         index = self._schema.index
         if stacked.ndim != 2 or index is None:
             return None
-        if stacked.dtype in FLOATS and self._lone_columns:
-            return stacked
         # Among text NumPy writes a missing value as "nan", which must not pass for a class.
         if not self._only_labels or index.has("nan"):
             return None

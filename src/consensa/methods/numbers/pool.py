@@ -11,7 +11,7 @@ from consensa.methods.examples import Batch, fill_gaps
 from consensa.methods.numbers import pooling
 from consensa.methods.numbers.sizes import Sizes, row_sizes
 from consensa.methods.numbers.units import Units, align
-from consensa.methods.ranks import medians
+from consensa.methods.ranks import clip_to_median
 from consensa.methods.solvers.pool import Pool
 
 
@@ -82,14 +82,14 @@ class NumberPool(Pool):
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         prepared = self.prepare(block, used)
-        negative = self._pool(prepared, WITHIN, used, out)
+        negative = self._pool(prepared, WITHIN, used, out) or prepared is not block
         if self.margin_:
             reach = self.frame_.levels(prepared, used)[2]
             out[:, 0] += self.margin_ * reach * self.sizes_.of(row_sizes(prepared, used))
             negative = True
         if self.loss_.logarithmic:
             out[:] = self.loss_.restore(np.maximum(out, 0))
-        elif negative and self.nonnegative_:
+        elif negative and self.nonnegative_ and (out < 0).any():
             out[(out[:, 0] < 0) & ~((block[:, 0] < 0) & used).any(0)] = 0
 
     def combine_columns(self, addresses: np.ndarray, used: np.ndarray, out: np.ndarray) -> bool:
@@ -99,7 +99,7 @@ class NumberPool(Pool):
     def _pool(
         self, block: np.ndarray, addresses: np.ndarray, used: np.ndarray, out: np.ndarray
     ) -> bool:
-        """Says whether some result is NaN, or is negative though no label has been."""
+        """Says whether some result is NaN, or is negative though no label or answer has been."""
         weights, which = self.subset_weights(used[:, :1] if len(addresses) else used)
         frame = self.recall("frame", self.frame_.as_floats)
         least = 0.0 if self.nonnegative_ else -np.inf
@@ -165,11 +165,7 @@ class NumberPool(Pool):
 
 def clipped(block: np.ndarray, used: np.ndarray, clip: float) -> np.ndarray:
     """Each answer, drawn to within `clip` median deviations of its row's median."""
-    if clip == np.inf:
-        return block
-    middle = medians(block, used)
-    reach = clip * medians(np.abs(block - middle), used)
-    return block.clip(middle - reach, middle + reach)
+    return block if clip == np.inf else clip_to_median(block, used, clip)
 
 
 def prior(typical: np.ndarray, variance: float) -> np.ndarray:

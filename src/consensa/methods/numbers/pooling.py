@@ -8,9 +8,10 @@ import numpy as np
 
 from consensa._simd.jit import helper, kernel
 from consensa._simd.lanes import WIDTH, any_above, fill, if_above, larger, smaller, widen
-from consensa._simd.tiles import entry, line_start, load, load_wide, shelf, store
+from consensa._simd.tiles import entry, line_start, load, load_wide, prefetch, shelf, store
 from consensa.methods.solvers.subsets import lay_weights
 
+AHEAD = 256  # rows
 UNIT = 1  # its place in a frame
 
 
@@ -56,7 +57,8 @@ def pool_numbers(
     least: float,
     out: np.ndarray,
 ) -> bool:
-    """The formula of `NumberPool`. Says whether any result is NaN or below `least`."""
+    """The formula of `NumberPool`. Says whether any result is NaN, or is below `least` though none
+    of its row's answers is."""
     members, rows = used.shape
     coef = shelf(2 * len(weights)).view(np.float64)
     starts = np.empty(members, np.intp)
@@ -77,17 +79,22 @@ def pool_numbers(
         offset = frame[UNIT] * load_wide(coef, 2 * members * WIDTH, WIDTH)
         for i in range(first, stop, WIDTH):
             n = rows - i
-            total = by_u = by_v = widen(0)
+            total = by_u = by_v = lowest = widen(0)
             for k in range(members):
                 own = load_wide(block, entry(starts, k) + i, n)
+                prefetch(block, entry(starts, k) + i + AHEAD)
+                prefetch(block, entry(starts, k) + i + AHEAD + WIDTH // 2)
                 if not everyone:
                     own = if_above(load(used, k * rows + i, n), 0, own, 0)
                 total += own
+                lowest = smaller(own, lowest)
                 by_u += load_wide(coef, k * WIDTH, WIDTH) * own
                 by_v += load_wide(coef, (members + k) * WIDTH, WIDTH) * own
             height, origin, reach = _level(total / count, frame)
             result = (by_u - all_u * origin) + height * (by_v - all_v * origin)
             result += origin + reach * offset
             store(out, i, n, result)
-            unusual |= any_above(least, result if n >= WIDTH else load_wide(out, i, n))
+            if n < WIDTH:
+                result = load_wide(out, i, n)
+            unusual |= any_above(if_above(least, lowest, -np.inf, widen(least)), result)
     return unusual
