@@ -249,18 +249,18 @@ def prefetch(context: Any, array: Any, place: Any) -> Any:
 
 
 @intrinsic
-def turn(context: Any, array: Any, place: Any, stride: Any, shelf: Any) -> Any:
-    """Read sixteen columns of sixteen rows that lie `stride` apart, and shelve them by column."""
+def turn(context: Any, array: Any, place: Any, stride: Any) -> Any:
+    """Sixteen columns of sixteen rows that lie `stride` apart. They stay in registers if they are
+    read in a loop of constant length."""
+    columns = types.UniTuple(NARROW, WIDTH)
 
-    def emit(context: Any, builder: Any, data: Any, at: Any, step: Any, to: Any) -> None:
+    def emit(context: Any, builder: Any, data: Any, at: Any, step: Any) -> Any:
         places = (builder.add(at, builder.mul(step, step.type(row))) for row in range(WIDTH))
         rows = [_load(context, builder, data, each, step.type(WIDTH), FLOATS) for each in places]
         # Interleaving the first half with the second four times over is a transpose.
         for _ in range(4):
             pairs = zip(rows[: WIDTH // 2], rows[WIDTH // 2 :], strict=True)
             rows = [shuffle(builder, a, b, order) for a, b in pairs for order in ZIPS]
-        room = context.make_array(shelf)(context, builder, to).data
-        for column, lanes in enumerate(rows):
-            builder.store(lanes, _slot(builder, room, INT(column)), align=4)
+        return context.make_tuple(builder, columns, rows)
 
-    return _access(types.void, emit, array, place, stride, shelf)
+    return _access(columns, emit, array, place, stride)

@@ -38,6 +38,12 @@ class Room(NamedTuple):
 
 
 @helper
+def record_size(channels: int) -> int:
+    """A member's gaps on a tile, and the sum of their squares if there are several."""
+    return channels + (channels > 1)
+
+
+@helper
 def _lay_out(members: int, channels: int, rows: int) -> tuple[int, tuple[int, ...]]:
     """The tiles in a line, and in each of a room's arrays."""
     tiles = count_tiles(rows) | 1  # an odd number spreads the lines over the cache
@@ -48,8 +54,8 @@ def _lay_out(members: int, channels: int, rows: int) -> tuple[int, tuple[int, ..
         (2 * members + 2) * tiles,
         (members + 1) * tiles,
         (members + 1) * WEIGHTS,
-        (members + 1) * (channels + 1) * tiles,
-        2 * members + WIDTH + 1,
+        (members * record_size(channels) + channels + 1) * tiles,
+        2 * members + 1,
     )
 
 

@@ -17,7 +17,7 @@ from consensa._simd.lanes import (
     running_sum,
     smaller,
 )
-from consensa._simd.tiles import count_tiles, entry, get, store, turn
+from consensa._simd.tiles import count_tiles, entry, store, turn
 
 GRAIN = 1 / 64  # of a step
 SHORTEST_LEAP = 24  # rows; fewer are sooner taken one by one
@@ -75,19 +75,19 @@ def leap(
         store(steps, k * length + rows, -rows % WIDTH, fill(0))
     excess = fill(0)
     for k in range(len(steps)):
-        turn(steps, k * length, stretch, shelf)
         total = lowest = rise = fill(0)
-        for i in range(stretch):
-            total += get(shelf, i)
-            lowest = smaller(total, lowest)
-            rise = larger(total - lowest, rise)
+        for i, step in enumerate(turn(steps, k * length, stretch)):
+            if i < stretch:
+                total += step
+                lowest = smaller(total, lowest)
+                rise = larger(total - lowest, rise)
         sums = running_sum(total)
         ends = sums + larger(0 - running_min(sums - total + lowest), entry(evidence, k))
         peaks = previous(entry(evidence, k), ends) + rise
         excess = larger(peaks - entry(thresholds, k), excess)
-        store(shelf, WIDTH * WIDTH + k, 1, last(ends))
+        store(shelf, k, 1, last(ends))
     if any_above(excess, 0):
         return False
     for k in range(len(steps)):
-        evidence.flat[k] = entry(shelf, WIDTH * WIDTH + k)
+        evidence.flat[k] = entry(shelf, k)
     return True

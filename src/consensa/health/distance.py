@@ -11,7 +11,7 @@ import numpy as np
 from consensa._simd.jit import helper, in_place, one_or
 from consensa._simd.lanes import WIDTH, fill, if_above, larger, smaller
 from consensa._simd.tiles import count_tiles, entry, get, put
-from consensa.health.chunks import WEIGHTS, Chunk, Room, marks
+from consensa.health.chunks import WEIGHTS, Chunk, Room, marks, record_size
 
 NEAREST = 4  # peers that have a weight of their own
 CROWD_WEIGHT = 0.05  # for all peers together, who take over where the nearest gave no answer
@@ -84,7 +84,7 @@ def _weigh(
         put(weights, own + SHARE, voice * per_total)
         put(weights, own + REST, rest * total)
         # All is measured from the crowd's mean, so the rest of the crowd lies opposite to k.
-        put(weights, own + AWAY, rest * voice)
+        put(weights, own + AWAY, 0 - rest * voice)
         put(weights, own + SURPLUS, cover * marks(answered, k, chunk, t) - entry(peers.quorum, k))
 
 
@@ -92,18 +92,18 @@ def _weigh(
 def _centre(first: int, stop: int, count: int | None, peers: Peers, room: Room) -> None:
     """Find the crowd's mean on these tiles, and each member's gap from it.
 
-    `room.gaps` gets a record for each tile and member: its gap in each channel, and then the sum of
-    their squares. The panel's holds the mean, and the weighted mean of those sums.
+    `room.gaps` gets a record for each tile and member: see `record_size`. The panel's holds the
+    mean in each channel, and the weighted mean of the sums of squares.
     """
     members = len(room.z)
     channels = one_or(count)
-    record = channels + 1
+    record = record_size(channels)
     tiles = room.z.shape[2] // WIDTH
     low = fill(peers.low)
     per_level = fill(LEVELS / (peers.high - peers.low))
     surplus = get(room.weights, members * WEIGHTS + SURPLUS)
     for t in range(first, stop):
-        tile = t * (members + 1) * record
+        tile = t * (members * record + channels + 1)
         crowd = tile + members * record
         top = stratum = scatter = mean = fill(0)
         for c in range(channels):
@@ -125,8 +125,8 @@ def _centre(first: int, stop: int, count: int | None, peers: Peers, room: Room) 
                 square += gap * gap
                 running += own
                 digest += running
-            put(room.gaps, tile + k * record + channels, square)
             if count is not None:  # a single channel is its own digest
+                put(room.gaps, tile + k * record + channels, square)
                 put(room.digests, k * tiles + t, digest)
             scatter += get(room.weights, k * WEIGHTS + SHARE) * square
         put(room.gaps, crowd + channels, scatter)
@@ -146,7 +146,7 @@ def _compare(
 ) -> None:
     members = len(room.z)
     channels = one_or(count)
-    record = channels + 1
+    record = record_size(channels)
     tiles = room.z.shape[2] // WIDTH
     low = fill(peers.low)
     high = fill(peers.high)
@@ -170,12 +170,12 @@ def _compare(
         surplus = get(room.weights, own + SURPLUS)
         extra_slope = fill(entry(peers.slopes, k)) - 1
         for t in range(first, stop):
-            tile = t * (members + 1) * record
+            tile = t * (members * record + channels + 1)
             crowd = tile + members * record
             distance = reach = fill(NOTHING)
             for c in range(channels):
                 mean = get(room.gaps, crowd + c)
-                implied = _mix(room.gaps, tile + c, places, weights)
+                implied = _mix(room.gaps, tile + c, places, weights, False)
                 reach += implied * implied
                 inside = smaller(larger(mean + implied, low), high)
                 implied += extra_slope * inside + entry(peers.offsets, k * channels + c)
@@ -183,16 +183,17 @@ def _compare(
                 distance += miss * miss
                 if expected is not None:
                     put(expected, (k * channels + c) * tiles + t, mean + implied)
-            moment = _mix(room.gaps, tile + channels, places, weights)
+            moment = _mix(room.gaps, tile + record - 1, places, weights, channels == 1)
             moment += rest * get(room.gaps, crowd + channels)
             put(room.steps, k * tiles + t, if_above(surplus, 0, distance, UNJUDGED))
             put(room.spread, k * tiles + t, larger(moment - reach, 0))
 
 
 @helper
-def _mix(gaps: np.ndarray, at: int, places: tuple, weights: tuple) -> Any:
-    """The weighted sum of four peers' entries, less the member's own."""
-    total = weights[0] * get(gaps, at + places[0]) - weights[4] * get(gaps, at + places[4])
-    total += weights[1] * get(gaps, at + places[1])
-    total += weights[2] * get(gaps, at + places[2])
-    return total + weights[3] * get(gaps, at + places[3])
+def _mix(gaps: np.ndarray, at: int, places: tuple, weights: tuple, squared: bool) -> Any:
+    """The weighted sum of four peers' entries or of their squares, and the member's own."""
+    total = fill(NOTHING)
+    for j in range(NEAREST + 1):
+        value = get(gaps, at + places[j])
+        total += weights[j] * (value * value if squared else value)
+    return total

@@ -10,7 +10,7 @@ import numpy as np
 
 from consensa._simd.jit import helper, in_place, kernel
 from consensa._simd.lanes import WIDTH, pick_from_two
-from consensa._simd.tiles import get, load, prefetch, put, shelf, store, turn
+from consensa._simd.tiles import entry, load, prefetch, put, shelf, store, turn
 
 Rows = slice | np.ndarray
 AHEAD = 1_024  # values
@@ -120,16 +120,15 @@ def _turn_tiles(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> Non
     rows, columns = data.shape
     tiles = min(rows // WIDTH, STAGED)
     staged = shelf(tiles * columns + 1)
-    turned = shelf(WIDTH)
     for start in range(0, rows, tiles * WIDTH):
         start = min(start, rows - tiles * WIDTH)
         for j in range(tiles * columns):
             put(staged, j, _load_ahead(data, start * columns + j * WIDTH))
         for i in range(0, tiles * WIDTH, WIDTH):
             for first in range(0, columns, WIDTH):
-                turn(staged, i * columns + first, columns, turned)
-                for j in range(first, min(first + WIDTH, columns)):
-                    store(flat, channels[j] * rows + start + i, WIDTH, get(turned, j - first))
+                for j, column in enumerate(turn(staged, i * columns + first, columns), first):
+                    if j < columns:
+                        store(flat, entry(channels, j) * rows + start + i, WIDTH, column)
 
 
 @kernel

@@ -48,7 +48,7 @@ class Stacker:
 
     def _places(self, row: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         """The members' channels and forms, if a row of each one's output has this shape."""
-        if row == self._row:
+        if row or self._row != (2,):
             return self._schema.channels, self._whole
         return self._schema.channels[:, 1:].copy(), self._whole + settling.FIRST_IMPLIED
 
