@@ -44,7 +44,8 @@ class Labels(NamedTuple):
     channels: np.ndarray
 
     def fill(self, flat: np.ndarray, rows: Rows) -> None:
-        _one_hot(np.ascontiguousarray(self.codes[rows]), self.channels, flat)
+        codes = self.codes[rows] if isinstance(rows, slice) else self.codes.take(rows)
+        _one_hot(np.ascontiguousarray(codes), self.channels, flat)
 
 
 class Cells(NamedTuple):

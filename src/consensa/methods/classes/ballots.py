@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from consensa._simd.jit import kernel
+from consensa._simd.tiles import entry
 from consensa.methods.examples import Examples
 from consensa.methods.solvers import kernels
 from consensa.panel import answers
@@ -100,7 +101,12 @@ class Ballots:
 
     def scores(self, evidence: Evidence) -> np.ndarray:
         """(rows, classes)."""
-        return _add_up(self.starts, self.who, self.label, *evidence)
+        if not evidence.table.any():
+            return np.tile(evidence.base, (len(self), 1))
+        table = evidence.in_full() if self.width == 2 else evidence.table
+        return _add_up(
+            self.starts, self.who, self.label, np.ascontiguousarray(table), evidence.base
+        )
 
     def shares(self, votes: np.ndarray) -> np.ndarray:
         """The plain vote as probabilities, with one more vote spread over all classes."""
@@ -165,8 +171,9 @@ def _add_up(
             first = base[c]
             second = base[d]
             for a in range(len(own)):
-                first += table[own[a], said[a], c]
-                second += table[own[a], said[a], d]
+                line = (own[a] * width + said[a]) * width
+                first += entry(table, line + c)
+                second += entry(table, line + d)
             scores[i, c] = first
             scores[i, d] = second
     return scores
@@ -183,18 +190,24 @@ def _count(
 ) -> np.ndarray:
     width = belief.shape[1]
     counts = np.zeros((members, width, width) if tables else (members, 1, 2))
+    flat = counts.ravel()
     for i in range(len(belief)):
         own = who[starts[i] : starts[i + 1]]
         said = label[starts[i] : starts[i + 1]]
         total = 0.0
-        for c in range(width):
-            share = belief[i, c]
-            total += share
-            if tables and abs(share) > 1e-9:
+        for c in range(0, width, 2):
+            d = min(c + 1, width - 1)
+            first = belief[i, c]
+            second = belief[i, d] if d > c else 0.0
+            total += first + second
+            if tables and max(abs(first), abs(second)) > 1e-9:
                 for a in range(len(own)):
-                    counts[own[a], said[a], c] += share
+                    line = (own[a] * width + said[a]) * width
+                    flat[np.uint64(line + c)] += first
+                    flat[np.uint64(line + d)] += second
         if not tables:
             for a in range(len(own)):
-                counts[own[a], 0, 0] += belief[i, said[a]]
-                counts[own[a], 0, 1] += total - belief[i, said[a]]
+                right = belief[i, said[a]]
+                counts[own[a], 0, 0] += right
+                counts[own[a], 0, 1] += total - right
     return counts

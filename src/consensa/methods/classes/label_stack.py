@@ -49,8 +49,8 @@ class Rows(NamedTuple):
     folds: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Rows":
-        parts = self.readings[:, rows], self.target[rows], self.weight[rows], self.folds[rows]
-        return Rows(self.ballots.take(rows), *parts)
+        parts = self.target[rows], self.weight[rows], self.folds[rows]
+        return Rows(self.ballots.take(rows), self.readings.compress(rows, 1), *parts)
 
 
 class Stack(NamedTuple):

@@ -17,9 +17,12 @@ def specialists(ballots: Ballots, weight: np.ndarray, crowd: bool) -> tuple[np.n
     whether they give most of the answers, for more than one class."""
     members = ballots.members
     cells = ballots.who.astype(np.intp) * ballots.width + ballots.label
-    cells, which = np.unique(cells, return_inverse=True)
-    counts = np.bincount(which, weight.repeat(np.diff(ballots.starts)))
-    who, label = np.divmod(cells, ballots.width)
+    possible = np.arange(min(members * ballots.width, len(cells)))
+    if len(possible) < members * ballots.width:  # too many to list
+        possible, cells = np.unique(cells, return_inverse=True)
+    counts = np.bincount(cells, weight.repeat(np.diff(ballots.starts)), len(possible))
+    who, label = np.divmod(possible[counts > 0], ballots.width)
+    counts = counts[counts > 0]
     answers = np.bincount(who, counts, members)
     usual = np.bincount(label, counts)[label] / counts.sum()
     named = counts >= SELDOM * usual * answers[who]
