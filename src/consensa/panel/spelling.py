@@ -3,10 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
 
 SLIP_SHARE = 1 / 5  # of a word's usual spelling; a rarer one is a slip, and no class of its own
+REMEMBERED = 1_024  # names; each worker of a crowd gives the same few
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})([.,]0+)?")
 _UNNAMED = re.compile(r"^label_(?=\d+$)")  # Hugging Face's LABEL_0, for a class without a name
 _BITS = {"False": "0", "True": "1"}
@@ -14,7 +16,11 @@ _BITS = {"False": "0", "True": "1"}
 
 def spelling(name: Any) -> str:
     """The same for 1, 1.0, True, "1", "1.0" and "1,0". But "007" and "1.10" stay as they are."""
-    text = str(name)
+    return _spelt(str(name))
+
+
+@lru_cache(REMEMBERED)
+def _spelt(text: str) -> str:
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else _BITS.get(text, text)
 
@@ -25,7 +31,12 @@ def is_whole(text: str) -> bool:
 
 def folded(name: Any) -> str:
     """Also the same whatever the letter case, the padding and the form of Unicode."""
-    text = normalize("NFKC", str(name)).strip().removeprefix("+").casefold()
+    return _folded(str(name))
+
+
+@lru_cache(REMEMBERED)
+def _folded(text: str) -> str:
+    text = normalize("NFKC", text).strip().removeprefix("+").casefold()
     text = _UNNAMED.sub("", text)
     return _BITS.get(text.title()) or spelling(text)
 
