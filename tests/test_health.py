@@ -216,7 +216,7 @@ def test_explain_gives_the_reason_on_each_row():
     new, _ = members("numbers", 6, seed=1)
     new["m1"][2], new["m3"][4] = np.nan, 1e9
     odd = fitted("numbers").explain(new).filter(share=0).select("row", "member", "reason").rows()
-    assert odd == [(2, "m1", "it gave no answer"), (4, "m3", "its answer was wild")]
+    assert odd == [(2, "m1", "it gave no answer"), (4, "m3", "its answer was an extreme outlier")]
 
 
 @pytest.mark.parametrize("second", ["stuck", "shuffled"])

@@ -11,7 +11,7 @@ from consensa.health import STATUSES, Health, Log
 from consensa.methods import Method
 from consensa.panel.answers import Answers
 
-NO_ANSWER, WILD = "it gave no answer", "its answer was wild"
+NO_ANSWER, WILD = "it gave no answer", "its answer was an extreme outlier"
 
 
 class Lines(NamedTuple):

@@ -17,7 +17,7 @@ _REASONS = {
     Fault.NONE: "",
     Fault.DISSENT: "it is far from the others, but is kept since it may know more",
     Fault.FAR: "it is much further from the others than it has been",
-    Fault.WILD: "it gave a wild value",
+    Fault.WILD: "it gave an extreme outlier",
     Fault.UNITS: "it seems to be in other units, at {factor:.3g} times the others",
     Fault.LATE: "it seems to be shifted one period late",
     Fault.EARLY: "it seems to be shifted one period early",
