@@ -2,7 +2,7 @@
 
     python -m benchmarks.forecasts --data DIR [hubs] [m3] [stations] [speed] [memory]
 
-DIR holds these Parquet files; docs/forecast-method.md says where their data come from.
+DIR/field holds these Parquet files; docs/forecast-method.md says where their data come from.
 
 hub_*.parquet       a hub's long layout with its own ensemble, and the truth as `observed`
 series_m3.parquet   unique_id, period, h, y, mase_scale, and a column for each entrant
@@ -164,7 +164,7 @@ def main():
     warnings.simplefilter("ignore", consensa.CorrectionWarning)
     for name, part in parts.items():
         if name in (arguments.parts or parts):
-            part(arguments.data)
+            part(arguments.data / "field")
             print(flush=True)
 
 

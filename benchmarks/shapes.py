@@ -7,7 +7,7 @@ SHAPES = {
     "both signs": "Profits and losses of such sizes",
     "many zeros": "Intermittent demand",
     "heavy tails": "Members with Student's t errors, of 1.5 degrees of freedom",
-    "weak signal": "Returns, of which the members know little",
+    "weak signal": "Returns, which the members can barely predict",
     "biased": "Temperatures in kelvin, with steady biases",
     "drifting biases": "Biases that follow random walks",
     "many members": "120 members in four families",

@@ -221,6 +221,7 @@ def main() -> None:
     ):
         if options.only in (None, "common"):
             workloads.common_inputs()
+            workloads.harder_inputs()
             workloads.learning()
         if options.only in (None, "reviews"):
             workloads.explaining()

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import RepeatedStratifiedKFold
 
@@ -48,6 +49,44 @@ def common_inputs() -> None:
         }
         lines += [[f"{name}, {what}", "stacking", *race(*job)] for name, job in jobs.items()]
     table(HEADER, lines)
+
+
+def harder_inputs() -> None:
+    """The same shape in other containers, and with rows that take the slower ways."""
+    rng, lines = np.random.default_rng(0), []
+    for what, classes in (("numbers", 0), ("two classes", 2)):
+        (outputs, y), (new, _) = (simulate(200_000, 6, classes, seed=seed) for seed in (0, 1))
+        kind = consensa.BlendClassifier if classes else consensa.BlendRegressor
+        blend, stack = kind().fit(outputs, y), Stacking(outputs, y, classes)
+        array = stack.join(new)
+        frame = pd.DataFrame(array, columns=list(new))
+        named = clone(stack.model).fit(frame[:1_000], y[:1_000])
+        gappy = {name: own.copy() for name, own in new.items()}
+        for own in gappy.values():
+            own[rng.random(len(own)) < 0.01] = np.nan
+        faulty = new | {"m0": np.r_[new["m0"][:70_000], rng.permutation(new["m0"][70_000:])]}
+        unwatched = kind(self_correct=False).fit(outputs, y)
+        joining = partial(stack.predict, new)
+        jobs = {
+            "`self_correct=False`": (partial(predict, unwatched, new), joining),
+            "a pandas frame": (partial(predict, blend, frame), partial(predict, named, frame)),
+            "one array": (partial(predict, blend, array), partial(predict, stack.model, array)),
+            "1% of answers missing": (partial(predict, blend, gappy), joining),
+            "a member breaks": (partial(predict, blend, faulty), joining),
+        }
+        if not classes:
+            heavy = consensa.BlendRegressor().fit(*heavy_tailed(0))
+            jobs["heavy-tailed errors"] = partial(heavy.predict, heavy_tailed(1)[0]), joining
+        lines += [[f"{what}, {name}", *race(*job)] for name, job in jobs.items()]
+    table(["predict", "consensa", "stacking", "faster by"], lines)
+
+
+def heavy_tailed(seed: int, rows: int = 200_000) -> tuple[dict, np.ndarray]:
+    """Student's t errors, on rows of very uneven difficulty."""
+    rng = np.random.default_rng(seed)
+    y, difficulty = rng.normal(size=rows), rng.lognormal(0, 0.7, rows)
+    errors = (s * difficulty * rng.standard_t(4, rows) for s in np.linspace(0.1, 0.27, 6))
+    return {f"m{k}": y + own for k, own in enumerate(errors)}, y
 
 
 def river_learning(outputs: dict, y: np.ndarray) -> Call:
