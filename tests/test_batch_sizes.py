@@ -94,6 +94,37 @@ def test_a_long_batch_is_never_negative_where_no_member_or_label_is():
     assert found.min() == 0 and found[0] == pytest.approx(30, abs=0.5)
 
 
+@pytest.mark.parametrize("classes", [2, 5, 17])
+@pytest.mark.parametrize("row", [0, 1_500, 3_002])
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [([np.nan, 0], "missing"), ([0, np.inf], "missing"), ([2, -2], "invalid"), ([0, 1], "invalid")],
+)
+def test_one_bad_row_among_exact_probabilities_is_left_out(classes, row, change, reason):
+    outputs, _ = members("probabilities", 3_003, classes=classes)
+    live = blend("probabilities", "mean", self_correct=False).fit(outputs).live()
+    expected = np.mean([own[row] for name, own in outputs.items() if name != "m3"], 0)
+    outputs["m3"][row, -2:] += change
+    np.testing.assert_allclose(live.predict_proba(outputs)[row], expected, atol=1e-6)
+    assert live.left_out()["m3"][reason] == 1
+    watched = blend("probabilities").fit(*members("probabilities", 300, classes=classes)).live()
+    watched.predict_proba(outputs)
+    assert watched.left_out()["m3"][reason] == 1
+
+
+@pytest.mark.parametrize("rows_at_once", [3, 5_000])
+def test_two_classes_as_one_column_give_the_same_in_any_container(rows_at_once):
+    outputs, y = members("probabilities", rows_at_once + 500, classes=2)
+    fitted = blend("probabilities").fit(outputs, y)
+    given = rows(outputs, slice(rows_at_once))
+    expected = fitted.predict_proba(given)
+    columns = {name: own[:, 1] for name, own in given.items()}
+    series = {name: pd.Series(own) for name, own in columns.items()}
+    for each in (columns, series, np.column_stack(list(columns.values()))):
+        np.testing.assert_allclose(fitted.predict_proba(each), expected, atol=1e-4)
+    np.testing.assert_array_equal(fitted.predict(given), expected.argmax(1))
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("fault", ["stuck", "shuffled", "silent", "flaky"])
 def test_single_rows_give_what_a_batch_gives(kind, fault):

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from consensa._simd.jit import helper, in_place, kernel
-from consensa._simd.lanes import WIDTH, pick_from_two
+from consensa._simd.lanes import WIDTH, fill, pick_from_two, smaller
 from consensa._simd.tiles import entry, load, prefetch, put, shelf, store, turn
+from consensa.panel.settling import are_exact
 
 Rows = slice | np.ndarray
 AHEAD = 1_024  # values
@@ -25,16 +26,19 @@ class Values(NamedTuple):
     data: np.ndarray
     channels: np.ndarray
 
-    def fill(self, flat: np.ndarray, rows: Rows) -> None:
+    def fill(self, flat: np.ndarray, rows: Rows) -> bool:
+        """True if it saw that each row holds exact probabilities. Checking them on the way costs
+        nothing, since the copy waits for memory."""
         data = self.data[rows]
         if len(data) <= WIDTH:
             _transpose(data, self.channels, flat)
         elif data.strides[0] == data.itemsize:  # stored column by column
             _copy_columns(data.T, self.channels, flat)
         elif flat.itemsize == 4 and data.flags.c_contiguous:
-            (_split_pairs if data.shape[1] == 2 else _turn_tiles)(data, self.channels, flat)
+            return (_split_pairs if data.shape[1] == 2 else _turn_tiles)(data, self.channels, flat)
         else:
             _transpose(data, self.channels, flat)
+        return False
 
 
 class Labels(NamedTuple):
@@ -85,18 +89,23 @@ def _transpose(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None
 
 
 @in_place
-def _split_pairs(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
-    """`_transpose` for two columns."""
+def _split_pairs(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> bool:
+    """`_turn_tiles` for two columns."""
     rows = len(data)
     firsts = channels[0] * rows
     seconds = channels[1] * rows
     evens = load(_COUNT, 0, WIDTH) * 2
+    exact = True
     for i in range(0, rows, WIDTH):
         i = min(i, rows - WIDTH)
         early = _load_ahead(data, 2 * i)
         late = _load_ahead(data, 2 * i + WIDTH)
-        store(flat, firsts + i, WIDTH, pick_from_two(early, late, evens))
-        store(flat, seconds + i, WIDTH, pick_from_two(early, late, evens + 1))
+        first = pick_from_two(early, late, evens)
+        second = pick_from_two(early, late, evens + 1)
+        store(flat, firsts + i, WIDTH, first)
+        store(flat, seconds + i, WIDTH, second)
+        exact &= are_exact(first + second, 1, smaller(first, second))
+    return exact
 
 
 @helper
@@ -116,20 +125,27 @@ def _copy_columns(columns: np.ndarray, channels: np.ndarray, flat: np.ndarray) -
 
 
 @kernel
-def _turn_tiles(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
-    """`_transpose` for longer rows. It reads a few tiles in memory order, then writes lines."""
+def _turn_tiles(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> bool:
+    """`_transpose` for contiguous rows: it reads a few tiles in memory order, then writes lines.
+    Says whether each row holds exact probabilities."""
     rows, columns = data.shape
     tiles = min(rows // WIDTH, STAGED)
     staged = shelf(tiles * columns + 1)
+    exact = True
     for start in range(0, rows, tiles * WIDTH):
         start = min(start, rows - tiles * WIDTH)
         for j in range(tiles * columns):
             put(staged, j, _load_ahead(data, start * columns + j * WIDTH))
         for i in range(0, tiles * WIDTH, WIDTH):
+            total = lowest = fill(0)
             for first in range(0, columns, WIDTH):
                 for j, column in enumerate(turn(staged, i * columns + first, columns), first):
                     if j < columns:
                         store(flat, entry(channels, j) * rows + start + i, WIDTH, column)
+                        total += column
+                        lowest = smaller(column, lowest)
+            exact &= are_exact(total, 1, lowest)
+    return exact
 
 
 @kernel

@@ -1,9 +1,11 @@
 """Find who answered in a gathered block, and which outputs are no probabilities."""
 
+from typing import Any
+
 import numpy as np
 
 from consensa._simd.jit import helper, kernel
-from consensa._simd.lanes import WIDTH, absolute, any_above, fill, larger, smaller
+from consensa._simd.lanes import WIDTH, absolute, any_above, smaller
 from consensa._simd.tiles import load
 
 # A member's form is what `settle` must know of it. SPARSE is added to any of the others.
@@ -23,25 +25,27 @@ def lone_form(given: int) -> int:
 
 
 @helper
+def are_exact(total: Any, expected: Any, lowest: Any) -> bool:
+    """Whether a tile's probabilities have the expected sums, and none is negative or NaN."""
+    return not (any_above(absolute(total - expected), EXACT / 2) | any_above(0, lowest))
+
+
+@helper
 def _tidy(own: np.ndarray) -> bool:
     """Whether a member's outputs are all finite numbers, or all exact probabilities."""
     classes, rows = own.shape
     count = min(rows, WIDTH)
-    expected = load(_ONES, 0, count)
-    lowest = errors = worst = fill(0)
+    ones = load(_ONES, 0, count)
+    tidy = True
     for start in range(0, rows, WIDTH):
         i = min(start, rows - count)
-        total = load(own, i, count)
-        lowest = smaller(total, lowest)
+        total = lowest = load(own, i, count)
         for c in range(1, classes):
             lanes = load(own, c * rows + i, count)
             total += lanes
             lowest = smaller(lanes, lowest)
-        errors += total - total  # NaN if anything is not finite
-        worst = larger(absolute(total - expected), worst)
-    if classes == 1:
-        return not any_above(errors, 0)
-    return not any_above(errors + worst, EXACT / 2) and not any_above(0, lowest)
+        tidy &= are_exact(total, ones, lowest) if classes > 1 else are_exact(total, total, ones)
+    return tidy
 
 
 @kernel

@@ -141,15 +141,19 @@ class Panel:
         """`block`, and the answers that it leaves out because they are not valid, if any."""
         source = rows if self.index is None else self.index[rows]
         if self.calibration is None:
-            block = self.gathered(rows, np.float64 if self.classes is None else dtype)
+            block, exact = self.gathered(rows, np.float64 if self.classes is None else dtype)
         else:
-            block = self.gathered(rows, np.float64)  # float32 would make 0.99999999 equal to 1
+            block, exact = self.gathered(rows, np.float64)  # float32 would make 0.99999999 into 1
             self.calibration.apply(block, source)
             block = block.astype(dtype, copy=False)
         cells = len(block), rows.stop - rows.start
         answered = np.empty(cells, bool)
         mask = np.empty(cells, bool)
-        invalid = Invalid(mask, block.copy()) if settle(block, self.forms, answered, mask) else None
+        invalid = None
+        if exact:
+            answered.fill(True)
+        elif settle(block, self.forms, answered, mask):
+            invalid = Invalid(mask, block.copy())
         if self.unreadable is not None:
             invalid = _with_unreadable(invalid, self.unreadable.among(source), block.shape)
         if invalid is not None:
@@ -165,12 +169,13 @@ class Panel:
                 block *= answered[:, None]
         return block, answered, invalid
 
-    def gathered(self, rows: slice, dtype: Any) -> np.ndarray:
-        """What the pieces hold for these rows: unchecked, and for all members, chosen or not."""
+    def gathered(self, rows: slice, dtype: Any) -> tuple[np.ndarray, bool]:
+        """What the pieces hold for these rows, for all members, chosen or not; and whether that is
+        known to be exact probabilities throughout."""
         count = rows.stop - rows.start
         members = len(self.forms)
         if count == 1 and type(only := self.pieces[0]) is Row:
-            return only.values.astype(dtype).reshape(members, -1, 1)
+            return only.values.astype(dtype).reshape(members, -1, 1), False
         width = self.width
         flat = aligned((members * width, count), dtype)
         block = flat.reshape(members, width, count)
@@ -179,9 +184,11 @@ class Panel:
             if self.calibration is not None:
                 block[self.calibration.members] = np.nan  # a zero would be a score or a class
         source = rows if self.index is None else self.index[rows]
+        exact = 0  # members
         for piece in self.pieces:
-            piece.fill(flat, source)
-        return block
+            if piece.fill(flat, source):
+                exact += piece[0].shape[1] == width
+        return block, exact == members
 
     def blocks(self, dtype: Any = np.float64) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         for rows in self.spans():
