@@ -17,6 +17,7 @@ from sklearn import metrics
 from sklearn.datasets import load_iris
 
 from consensa import BlendClassifier, BlendRegressor, EnsembleClassifier, InputError, report
+from consensa.panel import Sparse
 
 HOSTILE = ["<script>alert(1)</script>", r"$\frac{$ & co", '"><img src=//x>', "{{7*7}}", "模型\x01"]
 
@@ -188,6 +189,17 @@ def test_124_members_with_hard_labels_are_all_there_but_folded(render):
     assert "The other 112" in page.text["members"]
     assert "error rate" in page.text["verdict"]
     assert page.table("scores")["m0"][1:] == ["–", "–", f"{100 * np.mean(outputs['m0'] != y):.3g}%"]
+
+
+def test_a_large_crowd_is_all_listed_but_not_all_drawn(tmp_path):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=4_000)
+    items = (np.sort(rng.choice(4_000, 30, replace=False)) for _ in range(700))
+    given = {f"worker{k}": Sparse(own, truth[own], 4_000) for k, own in enumerate(items)}
+    BlendClassifier(on_empty="missing").fit(given).report(given, path=tmp_path / "crowd.html")
+    page = (tmp_path / "crowd.html").read_text(encoding="utf-8")
+    assert set(re.findall(r"<th>(worker\d+)</th>", page)) == given.keys()
+    assert (page.count('class="timeline"'), page.count("healthy throughout")) == (300, 400)
 
 
 def test_names_stay_text_and_the_page_needs_nothing_else(render):

@@ -10,6 +10,8 @@ from consensa.panel import Task
 from consensa.report.scores import AVERAGE, BLEND, FIRST_MEMBER, Scores
 from consensa.report.survey import Survey
 
+MOST_TIMELINES = 300  # besides those that show a fault; a crowd's would make the page huge
+
 
 @dataclass(frozen=True)
 class MemberLine:
@@ -20,7 +22,7 @@ class MemberLine:
     invalid: int
     set_aside: int
     bands: list[tuple[int, int, str]]  # first stretch, stretches, status or "silent"
-    outline: str  # an SVG path of the share over the stretches, in a box 100 high
+    outline: str  # an SVG path of the share over the stretches, in a box 100 high; or none
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,13 @@ class ScoreLine:
 
 def member_lines(survey: Survey) -> list[MemberLine]:
     """Members that end unwell come first, and then those with the largest shares."""
-    worst = survey.worst
-    kinds = np.where((worst == 0) & (survey.answered == 0), "silent", np.take(STATUSES, worst))
     shares = survey.shares / np.maximum(survey.blended, 1)[:, None]
     heights = np.rint(100 - 75 * np.maximum(shares, 0) / (shares.max() or 1)).astype(int)
     share, answered = survey.share, survey.answered.sum(axis=0) / survey.rows
     now = [survey.health[name].status for name in survey.members]
-    well = np.array(now) == "healthy"
+    order = np.lexsort((-share, np.array(now) == "healthy"))
+    drawn = survey.worst.max(axis=0) > 0
+    drawn[order[:MOST_TIMELINES]] = True
     return [
         MemberLine(
             survey.members[k],
@@ -56,11 +58,20 @@ def member_lines(survey: Survey) -> list[MemberLine]:
             answered[k],
             survey.left_out[k]["invalid"],
             survey.left_out[k]["set_aside"],
-            [run for run in _runs(kinds[:, k]) if _is_drawn(*run[1:])],
-            "M0 100" + "".join(f"V{y}h{width}" for _, width, y in _runs(heights[:, k])) + "V100z",
+            _bands(survey.worst[:, k], survey.answered[:, k]) if drawn[k] else [],
+            _outline(heights[:, k]) if drawn[k] else "",
         )
-        for k in np.lexsort((-share, well))
+        for k in order
     ]
+
+
+def _bands(worst: np.ndarray, answered: np.ndarray) -> list[tuple[int, int, str]]:
+    kinds = np.where((worst == 0) & (answered == 0), "silent", np.take(STATUSES, worst))
+    return [run for run in _runs(kinds) if _is_drawn(*run[1:])]
+
+
+def _outline(heights: np.ndarray) -> str:
+    return "M0 100" + "".join(f"V{y}h{width}" for _, width, y in _runs(heights)) + "V100z"
 
 
 def _is_drawn(width: int, kind: str) -> bool:
