@@ -4,6 +4,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 import consensa
+from consensa.health import policy
 
 
 def spells(rows=16_000, members=100, length=8_000):
@@ -37,3 +38,18 @@ def test_many_incidents_at_once_do_not_depend_on_batches_or_a_restart(tmp_path):
         cut = consensa.load(tmp_path / "state")
     assert_array_equal(np.concatenate(parts), expected)
     assert cut.health() == whole.health()
+
+
+def test_reviews_do_not_recur_on_every_row(monkeypatch):
+    """On these sorted rows, a review blames a member whose own review clears it at once."""
+    rng = np.random.default_rng(1305)
+    members = rng.choice([5, 8, 12, 30])
+    y = np.r_[rng.random(2_000) < 0.1, np.arange(2_000) < 1_000, rng.random(1_000) < 0.5]
+    rates = rng.beta(0.5, 3, (members, 2))
+    shared = rng.random((5_000, 3))[:, rng.integers(3, size=members)]
+    wrong = (shared + rng.random((5_000, members))) / 2 < 1.3 * rates.T[y * 1]
+    votes = (y[:, None] ^ wrong).astype(np.int8)
+    reviews, review = [], policy._review
+    monkeypatch.setattr(policy, "_review", lambda *case: reviews.append(review(*case)))
+    consensa.BlendClassifier().fit(votes[:2_000]).live().predict(votes[2_000:])
+    assert 0 < len(reviews) < 200

@@ -45,6 +45,10 @@ def decide(monitor: "Monitor", answered: np.ndarray, distances: bool) -> None:
                 _review(monitor, line)
         if monitor.crowded:
             break
+    # A review that keeps blaming a member who is then cleared would else recur on every row.
+    for line, incident in monitor.incidents.items() if not monitor.crowded else ():
+        if incident.stage is Stage.EXCUSED and incident.due <= monitor.rows:
+            monitor.record(line, _UNPROVEN)
 
 
 def _hear_output_alarm(monitor: "Monitor", k: int, answered: bool) -> None:
