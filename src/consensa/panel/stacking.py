@@ -33,9 +33,7 @@ class Stacker:
         self._only_labels = kinds == {Kind.LABEL}
         self._row = () if schema.classes is None else (schema.width,)
         lone_columns = schema.width == 2 and kinds == {Kind.PROBABILITIES}
-        self._rows = (
-            {self._row, ()} if lone_columns else {self._row}
-        )  # the shapes that one may have
+        self._row_shapes = {self._row, ()} if lone_columns else {self._row}
         self._one_row = (1, *self._row)
         self._few = max(FEW_VALUES // schema.width, 16)
         self._whole = np.zeros(len(schema.members), np.int8)
@@ -53,7 +51,11 @@ class Stacker:
         return self._schema.channels[:, 1:].copy(), self._whole + settling.FIRST_IMPLIED
 
     def array(self, array: np.ndarray) -> Panel | None:
-        if not self._applies or array.dtype not in FLOATS or array.shape[2:] not in self._rows:
+        if (
+            not self._applies
+            or array.dtype not in FLOATS
+            or array.shape[2:] not in self._row_shapes
+        ):
             return None
         return self.whole(array) if array.ndim == 2 or array.flags.c_contiguous else None
 
@@ -92,14 +94,14 @@ class Stacker:
             return None
         shape = arrays[0].shape
         alike = all(array.shape == shape and array.dtype in FLOATS for array in arrays)
-        if not alike or shape[1:] not in self._rows:
+        if not alike or shape[1:] not in self._row_shapes:
             return None
         channels, forms = self._places(shape[1:])
         columns = (array if shape[1:] else array[:, None] for array in arrays)
         return self._schema.panel(shape[0], list(map(Values, columns, channels)), forms)
 
     def _as_floats(self, stacked: np.ndarray) -> np.ndarray | None:
-        if stacked.dtype in FLOATS and stacked.shape[2:] in self._rows:
+        if stacked.dtype in FLOATS and stacked.shape[2:] in self._row_shapes:
             return stacked
         index = self._schema.index
         if stacked.ndim != 2 or index is None:
