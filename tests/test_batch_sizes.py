@@ -134,3 +134,11 @@ def test_single_rows_give_what_a_batch_gives(kind, fault):
     live = fitted.live()
     predict(live, rows(outputs, slice(600)))
     assert "m0" in statuses(live)
+
+
+@pytest.mark.parametrize("method", ["auto", "mean", "median", "trimmed", "vote", "confidence"])
+def test_single_rows_of_many_classes_are_rounded_as_in_a_batch(method):
+    outputs, y = members("probabilities", 600, classes=20)
+    fitted = blend("probabilities", method).fit(outputs, y)
+    outputs = rows(outputs, slice(60))
+    assert_same(served(fitted, outputs, 1, 60), served(fitted, outputs, 60, 60))

@@ -31,7 +31,7 @@ class Trimmed(Rule):
             # Where every class has so few members behind it that all are cut, take the mean.
             split = np.flatnonzero(means.sum(0) == 0)
             means[:, split] = (block.take(split, 2) * used[:, None, split]).sum(0)
-            means /= means.sum(0)
+            means /= means.cumsum(0)[-1] if len(out) == 1 else means.sum(0)  # in the same order
         out[:] = means.T
 
     def _parts(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
