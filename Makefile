@@ -5,6 +5,9 @@ NEWEST ?= .venv-newest
 BIN := $(VENV)/bin
 INSTALL := -m pip install -q --no-compile
 
+# pip compiles nothing, so each process that a test starts would else compile its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 # Between them these use every dependency, and compile few kernels.
 QUICK := tests/test_ensemble_members.py tests/test_ensemble_weights.py \
 	tests/test_ensemble_boosters.py tests/test_inputs.py tests/cli/test_commands.py \
