@@ -120,9 +120,25 @@ def test_two_classes_as_one_column_give_the_same_in_any_container(rows_at_once):
     expected = fitted.predict_proba(given)
     columns = {name: own[:, 1] for name, own in given.items()}
     series = {name: pd.Series(own) for name, own in columns.items()}
-    for each in (columns, series, np.column_stack(list(columns.values()))):
+    frames = pd.DataFrame(columns).iloc[:, ::-1], pl.DataFrame(columns)
+    for each in (columns, series, *frames, np.column_stack(list(columns.values()))):
         np.testing.assert_allclose(fitted.predict_proba(each), expected, atol=1e-4)
     np.testing.assert_array_equal(fitted.predict(given), expected.argmax(1))
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("classes", [["a", "b", "c"], [3, 1, 2], [False, True]])
+@pytest.mark.parametrize("odd", [None, "no idea"])
+def test_a_short_frame_of_labels_is_read_as_a_mapping_is(library, classes, odd):
+    outputs, y = members("labels", 500, classes=len(classes))
+    outputs = {name: np.take(classes, own) for name, own in outputs.items()}
+    fitted = blend("labels").fit(outputs, np.take(classes, y))
+    given = {name: own[:2].tolist() for name, own in reversed(outputs.items())}
+    for each in (given, given | {"m2": [odd, odd]}):
+        first, second = fitted.live(), fitted.live()
+        expected = first.predict_proba(each)
+        np.testing.assert_array_equal(second.predict_proba(library.DataFrame(each)), expected)
+        assert first.left_out() == second.left_out()
 
 
 @pytest.mark.parametrize("kind", KINDS)

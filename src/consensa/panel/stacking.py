@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 FEW_VALUES = 2_048  # of one member
 FEW_ROWS = 1_024  # of a frame
+FEW_COLUMNS = 8  # are sooner taken one by one than found to be one array
 _STACKED = {np.ndarray, list, NoneType}
 
 
@@ -115,16 +116,25 @@ class Stacker:
         return np.where(codes < 0, np.nan, codes == np.arange(self._schema.width))
 
     def frame(self, frame: Any) -> Panel | None:
-        """Only for a column of floats for each member and class, under the usual names."""
+        """Only for a column for each member, or each member and class, under the usual names."""
         pandas = nw.dependencies.is_pandas_dataframe(frame)
         known = pandas or nw.dependencies.is_polars_dataframe(frame)
         if not self._applies or not known or not len(frame):
             return None
-        places = [self._headers.get(name, -1) for name in list(frame.columns)]
-        if sorted(places) != list(range(self._schema.channels.size)):
+        names = list(frame.columns)
+        row = () if len(names) == len(self._schema.members) else self._row
+        headers = self._class_headers if row else self._schema.places
+        places = [headers.get(name, -1) for name in names]
+        if sorted(places) != list(range(len(headers))):
             return None
-        channels = np.array(places)
-        if len(frame) <= FEW_ROWS or (pandas and _is_one_array(frame)):
+        if row not in self._row_shapes:
+            if not self._only_labels or len(frame) > self._few:
+                return None
+            return self.mapping(dict(zip(names, frame.to_numpy().T, strict=True)))
+        channels, forms = self._places(row)
+        channels = channels.ravel()[places]
+        wide = pandas and len(names) > FEW_COLUMNS
+        if len(frame) <= FEW_ROWS or (wide and _is_one_array(frame)):
             pieces = [Values(frame.to_numpy(), channels)]
         else:
             columns = (column for _, column in frame.items()) if pandas else frame.iter_columns()
@@ -134,13 +144,13 @@ class Stacker:
             ]
         if any(piece.data.dtype not in FLOATS for piece in pieces):
             return None
-        return self._schema.panel(len(frame), pieces, self._whole)
+        return self._schema.panel(len(frame), pieces, forms)
 
     @cached_property
-    def _headers(self) -> dict[str, int]:
+    def _class_headers(self) -> dict[str, int]:
         classes = self._schema.classes
-        suffixes = [""] if classes is None else [f"__{name}" for name in classes]
-        names = [member + suffix for member in self._schema.members for suffix in suffixes]
+        assert classes is not None
+        names = [f"{member}__{name}" for member in self._schema.members for name in classes]
         return {name: place for place, name in enumerate(names)}
 
 
