@@ -184,17 +184,6 @@ def address(array: np.ndarray) -> int:
 
 
 @kernel
-def copy_lines(nowhere: np.ndarray, addresses: np.ndarray, first: int, rows: int) -> np.ndarray:
-    """A block of some rows of the lines at `addresses`."""
-    block = np.empty((len(addresses), 1, rows))
-    for k in range(len(addresses)):
-        start = line_start(nowhere, addresses, k, 0) + first
-        for i in range(rows):
-            block[k, 0, i] = entry(nowhere, start + i)
-    return block
-
-
-@kernel
 def shelf(size: int) -> np.ndarray:
     """Room for `size` lanes, none of which straddles two cache lines."""
     room = np.empty((size + 1) * WIDTH, np.float32)

@@ -8,7 +8,7 @@ is all that follows it.
 
 import numpy as np
 
-from consensa._simd.tiles import NOWHERE, copy_lines
+from consensa._simd.tiles import NOWHERE
 from consensa.health import Monitor
 from consensa.health.window import WINDOW
 from consensa.methods import Method
@@ -62,6 +62,5 @@ def _columns(panel: Panel, method: Method, monitor: Monitor | None, out: np.ndar
             break
         done += len(part)
     if monitor is not None and done:
-        last = copy_lines(NOWHERE, addresses, done - WINDOW, WINDOW)
-        monitor.look_back(last, np.ones((members, WINDOW), bool))
+        monitor.look_back(*panel.block(slice(done - WINDOW, done)))
     return done
