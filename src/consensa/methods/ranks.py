@@ -24,8 +24,10 @@ def medians(block: np.ndarray, used: np.ndarray) -> np.ndarray:
     return trimmed_means(block, used, 0.5)
 
 
-def clip_to_median(block: np.ndarray, used: np.ndarray, clip: float) -> np.ndarray:
+def clipped(block: np.ndarray, used: np.ndarray, clip: float) -> np.ndarray:
     """Each number, drawn to within `clip` median deviations of its row's median."""
+    if clip == np.inf:
+        return block
     return _clip_tiles(block, used, _network(len(block)), float(clip))
 
 

@@ -13,11 +13,10 @@ from consensa.methods.numbers.agreement import FAR, clip_for
 from consensa.methods.numbers.holdout import Holdout, drifts
 from consensa.methods.numbers.labelled import CLIPS
 from consensa.methods.numbers.least_squares import fit_lines
-from consensa.methods.numbers.pool import clipped
 from consensa.methods.numbers.rows import Rows, find_frame, find_sizes, root_mean_square
 from consensa.methods.numbers.sizes import Sizes
 from consensa.methods.numbers.stages import WEIGHTS_CAUTION, margin_caution
-from consensa.methods.ranks import means
+from consensa.methods.ranks import clipped, means
 from consensa.methods.solvers.factor_crowd import FITTED_VALUES, LOADING_SPREAD, FactorCrowd
 from consensa.panel.answers import Answers
 

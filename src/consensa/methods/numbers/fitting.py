@@ -5,8 +5,9 @@ import numpy as np
 from consensa.methods.choice import Choice
 from consensa.methods.examples import Examples
 from consensa.methods.numbers import agreement, labelled, units
-from consensa.methods.numbers.pool import NumberPool, clipped, prior
+from consensa.methods.numbers.pool import NumberPool, prior
 from consensa.methods.numbers.rows import Rows, find_frame, find_sizes, root_mean_square, sample
+from consensa.methods.ranks import clipped
 
 UNKNOWN_VARIANCE = 0.01  # of errors, in standard units, where members never disagree
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from consensa.methods.numbers.agreement import clip_for
 from consensa.methods.numbers.holdout import Holdout, drifts
-from consensa.methods.numbers.pool import NumberPool, clipped
+from consensa.methods.numbers.pool import NumberPool
 from consensa.methods.numbers.rows import Rows
 from consensa.methods.numbers.sizes import row_sizes
 from consensa.methods.numbers.stages import JOINT, LINE, MARGIN, REGRESSION, WEIGHTS, Stages
-from consensa.methods.ranks import means
+from consensa.methods.ranks import clipped, means
 
 CLIPS = np.inf, 3.0, 1.0, 0.0  # from the mean to the median
 FEW_ROWS = 200  # may hold none of the rare large errors that clipping is for

@@ -11,7 +11,7 @@ from consensa.methods.examples import Batch, fill_gaps
 from consensa.methods.numbers import pooling
 from consensa.methods.numbers.sizes import Sizes, row_sizes
 from consensa.methods.numbers.units import Units, align
-from consensa.methods.ranks import clip_to_median
+from consensa.methods.ranks import clipped
 from consensa.methods.solvers.pool import Pool
 
 
@@ -161,11 +161,6 @@ class NumberPool(Pool):
         units = self.spread_ / (median(self.spread_) + 1e-300)
         units = np.where((units > 0.25) & (units < 4), 1, units)
         return (weights[:members] + height * weights[members : 2 * members]) * units[:, None]
-
-
-def clipped(block: np.ndarray, used: np.ndarray, clip: float) -> np.ndarray:
-    """Each answer, drawn to within `clip` median deviations of its row's median."""
-    return block if clip == np.inf else clip_to_median(block, used, clip)
 
 
 def prior(typical: np.ndarray, variance: float) -> np.ndarray:

@@ -5,8 +5,9 @@ import numpy as np
 from consensa.losses import Loss
 from consensa.methods.numbers.holdout import Holdout
 from consensa.methods.numbers.least_squares import LeastSquares, fit_lines
-from consensa.methods.numbers.pool import Frame, clipped, prior
+from consensa.methods.numbers.pool import Frame, prior
 from consensa.methods.numbers.rows import Rows, root_mean_square
+from consensa.methods.ranks import clipped
 
 KINDS = "weights", "margin", "joint", "regression", "line"
 WEIGHTS, MARGIN, JOINT, REGRESSION, LINE = KINDS
