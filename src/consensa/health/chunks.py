@@ -44,6 +44,12 @@ def record_size(channels: int) -> int:
 
 
 @helper
+def gaps_size(members: int, channels: int) -> int:
+    """One tile's records: each member's, and then the panel's."""
+    return members * record_size(channels) + channels + 1
+
+
+@helper
 def _lay_out(members: int, channels: int, rows: int) -> tuple[int, tuple[int, ...]]:
     """The tiles in a line, and in each of a room's arrays."""
     tiles = count_tiles(rows) | 1  # an odd number spreads the lines over the cache
@@ -54,7 +60,7 @@ def _lay_out(members: int, channels: int, rows: int) -> tuple[int, tuple[int, ..
         (2 * members + 2) * tiles,
         (members + 1) * tiles,
         (members + 1) * WEIGHTS,
-        (members * record_size(channels) + channels + 1) * tiles,
+        gaps_size(members, channels) * tiles,
         2 * members + 1,
     )
 

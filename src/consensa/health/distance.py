@@ -11,7 +11,7 @@ import numpy as np
 from consensa._simd.jit import helper, in_place, one_or
 from consensa._simd.lanes import WIDTH, fill, if_above, larger, smaller
 from consensa._simd.tiles import count_tiles, entry, get, put
-from consensa.health.chunks import WEIGHTS, Chunk, Room, marks, record_size
+from consensa.health.chunks import WEIGHTS, Chunk, Room, gaps_size, marks, record_size
 
 NEAREST = 4  # peers that have a weight of their own
 CROWD_WEIGHT = 0.05  # for all peers together, who take over where the nearest gave no answer
@@ -103,7 +103,7 @@ def _centre(first: int, stop: int, count: int | None, peers: Peers, room: Room) 
     per_level = fill(LEVELS / (peers.high - peers.low))
     surplus = get(room.weights, members * WEIGHTS + SURPLUS)
     for t in range(first, stop):
-        tile = t * (members * record + channels + 1)
+        tile = t * gaps_size(members, channels)
         crowd = tile + members * record
         top = stratum = scatter = mean = fill(0)
         for c in range(channels):
@@ -170,7 +170,7 @@ def _compare(
         surplus = get(room.weights, own + SURPLUS)
         extra_slope = fill(entry(peers.slopes, k)) - 1
         for t in range(first, stop):
-            tile = t * (members * record + channels + 1)
+            tile = t * gaps_size(members, channels)
             crowd = tile + members * record
             distance = reach = fill(NOTHING)
             for c in range(channels):
