@@ -45,8 +45,10 @@ def decide(monitor: "Monitor", answered: np.ndarray, distances: bool) -> None:
                 _review(monitor, line)
         if monitor.crowded:
             break
+    if monitor.crowded:
+        return
     # A review that keeps blaming a member who is then cleared would else recur on every row.
-    for line, incident in monitor.incidents.items() if not monitor.crowded else ():
+    for line, incident in monitor.incidents.items():
         if incident.stage is Stage.EXCUSED and incident.due <= monitor.rows:
             monitor.record(line, _UNPROVEN)
 

@@ -143,7 +143,8 @@ class Panel:
         if self.calibration is None:
             block, exact = self.gathered(rows, np.float64 if self.classes is None else dtype)
         else:
-            block, exact = self.gathered(rows, np.float64)  # float32 would make 0.99999999 into 1
+            block = self.gathered(rows, np.float64)[0]  # float32 would make 0.99999999 equal to 1
+            exact = False
             self.calibration.apply(block, source)
             block = block.astype(dtype, copy=False)
         cells = len(block), rows.stop - rows.start

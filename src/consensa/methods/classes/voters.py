@@ -17,8 +17,9 @@ def specialists(ballots: Ballots, weight: np.ndarray, crowd: bool) -> tuple[np.n
     whether they give most of the answers, for more than one class."""
     members = ballots.members
     cells = ballots.who.astype(np.intp) * ballots.width + ballots.label
-    possible = np.arange(min(members * ballots.width, len(cells)))
-    if len(possible) < members * ballots.width:  # too many to list
+    if members * ballots.width <= len(cells):  # listing every cell saves a sort
+        possible = np.arange(members * ballots.width)
+    else:
         possible, cells = np.unique(cells, return_inverse=True)
     counts = np.bincount(cells, weight.repeat(np.diff(ballots.starts)), len(possible))
     who, label = np.divmod(possible[counts > 0], ballots.width)
