@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -33,11 +34,16 @@ def single_rows(call, outputs: dict) -> Call:
     return lambda: [call(rows[next(turn) % len(rows)]) for _ in range(100)]
 
 
-def common_inputs() -> None:
-    lines = []
+def common_cases() -> Iterator[tuple]:
     for what, classes in (("numbers", 0), ("two classes", 2)):
         (outputs, y), (new, _) = (simulate(200_000, 6, classes, seed=seed) for seed in (0, 1))
         kind = consensa.BlendClassifier if classes else consensa.BlendRegressor
+        yield what, classes, kind, outputs, y, new
+
+
+def common_inputs() -> None:
+    lines = []
+    for what, classes, kind, outputs, y, new in common_cases():
         blend, stack = kind().fit(outputs, y), Stacking(outputs, y, classes)
         jobs = {
             "predict": (partial(predict, blend, new), partial(stack.predict, new)),
@@ -54,9 +60,7 @@ def common_inputs() -> None:
 def harder_inputs() -> None:
     """The same shape in other containers, and with rows that take the slower ways."""
     rng, lines = np.random.default_rng(0), []
-    for what, classes in (("numbers", 0), ("two classes", 2)):
-        (outputs, y), (new, _) = (simulate(200_000, 6, classes, seed=seed) for seed in (0, 1))
-        kind = consensa.BlendClassifier if classes else consensa.BlendRegressor
+    for what, classes, kind, outputs, y, new in common_cases():
         blend, stack = kind().fit(outputs, y), Stacking(outputs, y, classes)
         array = stack.join(new)
         frame = pd.DataFrame(array, columns=list(new))
