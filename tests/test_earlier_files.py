@@ -33,7 +33,8 @@ def test_a_file_predicts_as_it_did(file, saved_again, tmp_path):
         loaded.save(tmp_path / "again")
         loaded = consensa.load(tmp_path / "again")
     for name, (status, reason, since) in json.loads(str(kept["health"])).items():
-        assert loaded.health()[name] == (status, reason, since)
+        found = loaded.health()[name]
+        assert (found.status, found.reason, found.since) == (status, reason, since)
     assert_allclose(loaded.method_.weights_, kept["weights"], rtol=1e-6, atol=1e-9)
     outputs = nested({key: kept[key] for key in kept if key.partition("__")[0] in loaded.members_})
     assert_allclose(predict(loaded, outputs), kept["expected"], rtol=1e-4, atol=1e-5)

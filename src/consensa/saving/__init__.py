@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 from consensa.engine import Model, State
 from consensa.errors import InputError
-from consensa.saving import archive, document, format1
+from consensa.saving import archive, document, format1, format2
 from consensa.saving.document import Saved
 
 T = TypeVar("T")
 
-VERSION = 2
+VERSION = 3
 FORECASTER = "forecaster"  # the layout of its file
 # What a zip archive, JSON, NumPy or a check of the schema raises on bytes that are not ours.
 _DAMAGE = (
@@ -37,6 +37,14 @@ def write_document(path: str | os.PathLike[str], tree: dict[str, Any]) -> None:
     archive.write(path, {"format": "consensa", "version": VERSION} | tree)
 
 
+def migrate(tree: dict[str, Any]) -> dict[str, Any]:
+    """A tree of any earlier format, in the present one."""
+    version = tree["version"]
+    if version == 1:
+        tree = format1.migrate(tree)
+    return format2.migrate(tree) if version <= 2 else tree
+
+
 def read(path: str | os.PathLike[str]) -> Saved:
     saved = read_document(path, forecaster=lambda tree: None)
     if saved is None:
@@ -54,10 +62,10 @@ def read_document(
                 header = archive.read_header(opened)
                 version = header["version"]
                 if version <= VERSION:
-                    tree = archive.with_arrays(header, opened)
+                    tree = migrate(archive.with_arrays(header, opened))
                     if tree.get("layout") == FORECASTER:
                         return forecaster(tree)
-                    return document.read(format1.migrate(tree) if version == 1 else tree)
+                    return document.read(tree)
         except _DAMAGE as error:
             raise InputError(
                 f"{os.fspath(path)} is damaged, or is not a saved blend ({error}). "

@@ -13,7 +13,7 @@ import numpy as np
 
 from consensa import methods
 from consensa.engine import Model
-from consensa.saving import document, format1
+from consensa.saving import document, format1, format2
 
 
 class StandIn:
@@ -48,7 +48,7 @@ def with_defaults(kind: type, state: dict[str, Any]) -> dict[str, Any]:
 
 
 def migrate(model: StandIn) -> Model:
-    return document.read(format1.from_objects(_plain(model))).model
+    return document.read(format2.migrate(format1.from_objects(_plain(model)))).model
 
 
 def _plain(value: Any) -> Any:

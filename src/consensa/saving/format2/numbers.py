@@ -1,0 +1,7 @@
+"""From format 2: the records of numbers."""
+
+from typing import Any
+
+
+def migrate(tree: dict[str, Any]) -> None:
+    """These records have not changed."""
