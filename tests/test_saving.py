@@ -51,7 +51,7 @@ def test_damage_is_refused_or_harmless(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (('"version": 2', '"version": 99'), "Upgrade"),
+        (('"version": 3', '"version": 99'), "Upgrade"),
         (('"type": "auto"', '"type": "eval"'), "damaged"),
     ],
 )
