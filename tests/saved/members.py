@@ -1,8 +1,10 @@
-"""Members whose pickles do not depend on the version of scikit-learn."""
+"""Members, and a method, whose pickles do not depend on the version of scikit-learn."""
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
+from consensa.methods import Method
 
 
 class Centroids(ClassifierMixin, BaseEstimator):
@@ -38,3 +40,16 @@ class Line(RegressorMixin, BaseEstimator):
 
     def predict(self, X):
         return np.polyval(self.coef_, np.asarray(X)[:, self.feature])
+
+
+class InverseError(Method):
+    """A user's own method, as in the manual."""
+
+    def __init__(self, *, power=2):
+        self.power = power
+
+    def fit(self, examples):
+        examples = examples.labelled()
+        errors = np.abs(examples.outputs() - examples.target[:, None])
+        self.weights_ = np.nanmean(errors, axis=0) ** -self.power
+        return self

@@ -1,10 +1,11 @@
-"""Writes the files in format2/: `PYTHONPATH=tests python tests/saved/make_format2.py`.
+"""Writes saved files: `PYTHONPATH=tests python tests/saved/make_files.py FOLDER`.
 
 Between them they hold every kind of record. A file that exists is never written again, so that
 later releases are held to it. Beside each is what it predicted after loading.
 """
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,6 @@ from simulate import KINDS, blend, broken, members, predict
 
 import consensa
 
-HERE = Path(__file__).with_name("format2")
 COSTS = {"m0": 3, "m1": 1, "m2": 0.5, "m3": 0}
 
 
@@ -39,8 +39,8 @@ def nested(flat):
     return outputs
 
 
-def stream(kind, method, crowd=False, **options):
-    path = HERE / f"{'-'.join([kind, method, *['crowd'] * crowd, *options])}.consensa"
+def stream(folder, kind, method, crowd=False, **options):
+    path = folder / f"{'-'.join([kind, method, *['crowd'] * crowd, *options])}.consensa"
     if path.exists():
         return
     (past, y), (new, truth), (later, _) = (sample(kind, seed, crowd) for seed in range(3))
@@ -50,32 +50,39 @@ def stream(kind, method, crowd=False, **options):
     predict(live, nested(new))
     live.learn(nested(new), truth).retire("m3").save(path)
     live, later = consensa.load(path), {name: own[20:30] for name, own in later.items()}
-    facts = {"health": json.dumps(live.health()), "weights": live.method_.weights_}
+    health = {name: [h.status, h.reason, h.since] for name, h in live.health().items()}
+    facts = {"health": json.dumps(health), "weights": live.method_.weights_}
     expected = predict(live, nested(later))
     np.savez_compressed(path.with_suffix(""), expected=expected, **facts, **later)
 
 
-def forecaster():
-    path = HERE / "forecaster.forecast"
-    if path.exists():
-        return
+def past_forecasts():
     rng, (shop, week) = np.random.default_rng(0), np.indices((8, 12)).reshape(2, -1)
     noisy = {name: 50 * (1 + shop) * rng.lognormal(0, 0.1, 96) for name in ("y", "a", "b", "c")}
     table = pl.DataFrame({"unique_id": shop, "cutoff": week, "ds": week + 1, **noisy})
-    consensa.BlendForecaster().fit(table.filter(pl.col("cutoff") < 11)).save(path)
-    now = table.filter(cutoff=11).drop("y")
+    return table.filter(pl.col("cutoff") < 11), table.filter(cutoff=11).drop("y")
+
+
+def forecaster(folder):
+    path = folder / "forecaster.forecast"
+    if path.exists():
+        return
+    past, now = past_forecasts()
+    consensa.BlendForecaster().fit(past).save(path)
     expected = consensa.load(path).predict(now, level=[80]).select(pl.col("^consensa.*$"))
     np.savez_compressed(path.with_suffix(""), expected=expected, **now.to_dict())
 
 
 if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    folder.mkdir(exist_ok=True)
     for kind in KINDS:
         for method in ("auto", "consensus"):
-            stream(kind, method)
-        stream(kind, "auto", crowd=True)
+            stream(folder, kind, method)
+        stream(folder, kind, "auto", crowd=True)
     for method in ("confidence", "greedy", "best", "mean", "median", "trimmed", "vote"):
-        stream("probabilities", method)
-    stream("scores", "auto")
-    stream("numbers", "auto", loss="quantile", quantile=0.9, trusted=["m1"])
-    stream("probabilities", "auto", costs=COSTS)
-    forecaster()
+        stream(folder, "probabilities", method)
+    stream(folder, "scores", "auto")
+    stream(folder, "numbers", "auto", loss="quantile", quantile=0.9, trusted=["m1"])
+    stream(folder, "probabilities", "auto", costs=COSTS)
+    forecaster(folder)
