@@ -1,6 +1,8 @@
 """Files in each format, against what the release that saved them did with them."""
 
+import io
 import json
+import pickle
 import zipfile
 from pathlib import Path
 
@@ -9,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from saved.make_format2 import nested
+from saved.make_files import nested
 from simulate import predict
 from sklearn.base import clone
 
@@ -36,7 +38,7 @@ def test_a_file_predicts_as_it_did(file, saved_again, tmp_path):
         found = loaded.health()[name]
         assert (found.status, found.reason, found.since) == (status, reason, since)
     assert_allclose(loaded.method_.weights_, kept["weights"], rtol=1e-6, atol=1e-9)
-    outputs = nested({key: kept[key] for key in kept if key.partition("__")[0] in loaded.members_})
+    outputs = inputs_of(loaded, kept)
     assert_allclose(predict(loaded, outputs), kept["expected"], rtol=1e-4, atol=1e-5)
 
 
@@ -51,23 +53,54 @@ def test_a_stream_goes_on_learning(file):
     assert_allclose(predict(live, outputs), kept["second"], rtol=1e-3, atol=1e-4)
 
 
-@each_file("format1/*.joblib")
-def test_a_pickled_ensemble_predicts_as_it_did(file, tmp_path):
+def inputs_of(model, kept):
+    if "X" in kept:
+        return pd.DataFrame(kept["X"], columns=list("abc"))
+    return nested({key: kept[key] for key in kept if key.partition("__")[0] in model.members_})
+
+
+class OnlyPublicClasses(pickle.Unpickler):
+    def find_class(self, module, name):
+        if module.partition(".")[0] == "consensa":
+            assert name in [*consensa.__all__, *consensa.methods.__all__]
+        return super().find_class(module, name)
+
+
+def pickled_again(model):
+    return OnlyPublicClasses(io.BytesIO(pickle.dumps(model))).load()
+
+
+@each_file("format?/ensemble-*.joblib")
+def test_a_pickled_ensemble_predicts_as_it_did(file):
     model, kept = joblib.load(file), np.load(file.with_suffix(".npz"))
-    X = pd.DataFrame(kept["X"], columns=list("abc"))
-    joblib.dump(model, tmp_path / "again")
-    for each in (model, model.live(), joblib.load(tmp_path / "again")):
-        assert_allclose(predict(each, X), kept["expected"], rtol=1e-4, atol=1e-5)
+    for each in (model, pickled_again(model), *[model.live()] * (model.budget is None)):
+        found = predict(each, inputs_of(model, kept))
+        assert_allclose(found, kept["expected"], rtol=1e-4, atol=1e-5)
     assert model.method_ is model.blend_.method_
-    assert clone(model).get_params()["trusted"] is None
+    assert clone(model).get_params().keys() >= type(model)().get_params().keys()
 
 
-@each_file("format?/*.forecast")
+@each_file("format?/[bl]*.joblib")
+def test_a_pickled_blend_predicts_as_it_did(file):
+    model, kept = joblib.load(file), np.load(file.with_suffix(".npz"))
+    for each in (pickled_again(model), model):
+        found = predict(each, inputs_of(model, kept))
+        assert_allclose(found, kept["expected"], rtol=1e-4, atol=1e-5)
+
+
+def test_a_pickled_ensemble_resumes_the_state_that_was_saved_beside_it():
+    model = joblib.load(SAVED / "format2/ensemble-budget.joblib")
+    assert model.live(state=consensa.load(SAVED / "format2/ensemble-budget.state")).blend.rows == 40
+
+
+@each_file("format?/forecaster*.[fj]*")
 def test_a_forecaster_predicts_as_it_did(file):
     kept = dict(np.load(file.with_suffix(".npz")))
     expected = kept.pop("expected")
-    found = consensa.load(file).predict(pd.DataFrame(kept), level=[80])
-    assert_allclose(found.filter(like="consensa"), expected, rtol=1e-5)
+    model = joblib.load(file) if file.suffix == ".joblib" else consensa.load(file)
+    for each in (model, pickled_again(model)):
+        found = each.predict(pd.DataFrame(kept), level=[80])
+        assert_allclose(found.filter(like="consensa"), expected, rtol=1e-5)
 
 
 def test_the_present_format_has_its_files(tmp_path):

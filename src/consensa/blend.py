@@ -18,12 +18,10 @@ from consensa.engine.recorder import Recorder
 from consensa.live import Live, OnChange
 from consensa.methods import Method
 from consensa.panel import Task
-from consensa.saving.format1 import pickles
+from consensa.saving import document, pickles
 
 if TYPE_CHECKING:
     from consensa.serving import Service
-
-pickles.register_old_names()
 
 
 class _Blend(BaseEstimator):
@@ -64,10 +62,14 @@ class _Blend(BaseEstimator):
             self.classes_ = model.classes
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        tree = document.write(self.model_, None) if hasattr(self, "model_") else None
+        return pickles.pack(super().__getstate__(), tree)
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(pickles.with_defaults(type(self), state))
-        if isinstance(state.get("model_"), pickles.StandIn):
-            self._adopt(pickles.migrate(state["model_"]))
+        super().__setstate__(pickles.attributes(type(self), state))
+        if saved := pickles.unpack(state):
+            self._adopt(saved[0])
 
     def live(self, on_change: OnChange | None = None) -> Live:
         """The same calls, with evidence about each member carried between them."""

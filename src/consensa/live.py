@@ -1,6 +1,5 @@
 """A blend in service: evidence and learning carried from one call to the next."""
 
-import copy
 import logging
 import os
 import threading
@@ -15,16 +14,19 @@ from consensa.engine.dense_pass import prepare_for_gaps
 from consensa.engine.intervals import BoundsRecorder
 from consensa.engine.passes import REASONS, Pass, choose_labels
 from consensa.engine.recorder import Recorder
+from consensa.engine.state import snapshot
 from consensa.engine.trace import Trace, Tracer
 from consensa.errors import InputError
 from consensa.health import Health, Log
 from consensa.methods import Method
 from consensa.panel.indexes import check_indexes
 from consensa.panel.inputs import read_weights
+from consensa.saving import document, pickles
 
 logger = logging.getLogger("consensa")
 logger.addHandler(logging.NullHandler())
 OnChange = Callable[[str, Health], Any]
+_PICKLED = "on_change", "on_empty", "_left_out"  # beside the saved format
 
 
 class Live:
@@ -178,7 +180,9 @@ class Live:
 
     def copy(self) -> "Live":
         """An independent stream that starts from this one's state."""
-        return copy.copy(self)
+        twin = snapshot(self)
+        twin._lock = threading.Lock()
+        return twin
 
     def adopt(self, other: "Live") -> None:
         """Go on from where a copy of this stream has got to."""
@@ -226,10 +230,14 @@ class Live:
                         logger.exception("on_change failed for member %r", name)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_lock"}
+        kept = {name: vars(self)[name] for name in _PICKLED}
+        return pickles.pack(kept, document.write(self.model, self.state))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
+        saved = pickles.unpack(state)
+        assert saved is not None
+        Live.__init__(self, saved[0], state=saved[1])
+        vars(self).update({name: state[name] for name in _PICKLED if name in state})
         prepare_for_gaps()
 
     def __repr__(self) -> str:

@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from consensa.blend import BlendClassifier, BlendRegressor
 from consensa.engine import Options, notes
-from consensa.ensemble.fitted import FittedMembers
 from consensa.ensemble.folds import folds_to_fit
 from consensa.ensemble.members import check_members, is_member, is_named_list, tags_of
+from consensa.ensemble.pickles import describe, stored_members
 from consensa.ensemble.routing import route
 from consensa.ensemble.stream import LiveEnsemble
 from consensa.ensemble.targets import read_target
@@ -23,7 +23,7 @@ from consensa.ensemble.training import train
 from consensa.live import OnChange
 from consensa.panel import Task
 from consensa.planning import Budget, check_budget, read_costs
-from consensa.saving.format1 import pickles
+from consensa.saving import pickles
 from consensa.serving import resume
 from consensa.serving.in_turn import InTurn
 from consensa.serving.stateless import Poll
@@ -104,13 +104,17 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
             self.classes_ = target.classes
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The blend pickles itself as its saved format, and the members stay the user's own."""
+        state = pickles.pack(super().__getstate__(), None)
+        if "_members" in state:
+            state["_members"] = describe(self._members)
+        return state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(pickles.with_defaults(type(self), state))
-        if "blend_" in state and "_members" not in state:  # pickled by release 0.1.0
-            columns = list(state.get("feature_names_in_", []))
-            self._members = FittedMembers.of(
-                self.named_estimators_, self.blend_.model_.schema, columns
-            )
+        super().__setstate__(pickles.attributes(type(self), state))
+        if "blend_" in state:
+            self._members = stored_members(state)
             self.named_estimators_ = self._members.models
             self.method_ = self.blend_.method_
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from consensa.ensemble.labels import check_classes, reader_of_fitted
 from consensa.ensemble.members import check_member, tags_of
-from consensa.ensemble.readers import ClassReader, NumberReader, Reader
+from consensa.ensemble.readers import ClassReader, Reader
 from consensa.errors import InputError
 from consensa.panel import Kind
 from consensa.panel.containers import is_frame
@@ -21,36 +21,27 @@ from consensa.panel.schema import Schema
 
 
 class FittedMembers:
-    def __init__(self, models: Mapping[str, Any], readers: Mapping[str, Reader], X: Any) -> None:
-        self.models = Bunch(**models)
-        self._readers = dict(readers)
-        self._columns = _column_names(X)
-        self._kinds: dict[str, Kind] = {}  # only where a blend expects another than the reader's
+    """`columns` names the features at fitting, if they had names."""
 
-    @classmethod
-    def of(cls, models: Mapping[str, Any], schema: Schema, columns: list[str]) -> "FittedMembers":
-        """For models that give the kinds of output in this schema."""
-        readers: dict[str, Reader] = {
-            name: NumberReader()
-            if schema.classes is None
-            else replace(reader_of_fitted(models[name], schema.classes), kind=kind)
-            for name, kind in zip(schema.members, schema.kinds, strict=True)
-        }
-        members = cls(models, readers, None)
-        members._columns = columns
-        return members
+    def __init__(
+        self, models: Mapping[str, Any], readers: Mapping[str, Reader], columns: list[str]
+    ) -> None:
+        self.models = Bunch(**models)
+        self.readers = dict(readers)
+        self.columns = columns
+        self._kinds: dict[str, Kind] = {}  # only where a blend expects another than the reader's
 
     def for_schema(self, schema: Schema) -> "FittedMembers":
         """The same members, swaps included, giving the kinds of output that this blend was fitted
         on. A resumed stream may know as labels what the ensemble now has as scores."""
         view = copy.copy(self)
         expected = zip(schema.members, schema.kinds, strict=True)
-        view._kinds = {name: kind for name, kind in expected if kind != self._readers[name].kind}
+        view._kinds = {name: kind for name, kind in expected if kind != self.readers[name].kind}
         return view
 
     def ask(self, name: str, X: Any) -> Any:
         """One member's output, in a form that the blend reads."""
-        reader = self._readers[name]
+        reader = self.readers[name]
         if name in self._kinds:
             reader = replace(reader, kind=self._kinds[name])
         return reader.output(reader.read(self.models[name], self._as_at_fit(X)))
@@ -61,7 +52,7 @@ class FittedMembers:
 
     def replace(self, name: str, model: Any) -> None:
         """Put a fitted model in a member's place. One that is refused changes nothing."""
-        reader = self._readers[name]
+        reader = self.readers[name]
         check_member(name, model, reader.task)
         try:
             if tags_of(model):
@@ -74,24 +65,24 @@ class FittedMembers:
             reader = replace(reader_of_fitted(model, reader.classes), kind=reader.kind)
             check_classes(name, model, reader)
         self.models[name] = model
-        self._readers[name] = reader
+        self.readers[name] = reader
 
     def _as_at_fit(self, X: Any) -> Any:
         """Some models take a frame's columns by position and never look at their names: LightGBM,
         and scikit-learn before 1.9 if the frame is Polars'."""
-        given = _column_names(X) if self._columns else None
-        if not given or given == self._columns or len(given) != len(self._columns):
+        given = column_names(X) if self.columns else None
+        if not given or given == self.columns or len(given) != len(self.columns):
             return X
-        missing = set(self._columns).difference(given)
+        missing = set(self.columns).difference(given)
         if missing:
             raise InputError(
                 f"X lacks the columns {sorted(missing)[:5]}, which it had at fit. "
                 "The feature names should match those that were passed during fit."
             )
-        return nw.from_native(X).select(self._columns).to_native()
+        return nw.from_native(X).select(self.columns).to_native()
 
 
-def _column_names(X: Any) -> list[str]:
+def column_names(X: Any) -> list[str]:
     """Empty unless `X` is a frame whose columns each have a name of their own."""
     if not is_frame(X):
         return []

@@ -10,7 +10,7 @@ from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
 from consensa.ensemble.answers import join
-from consensa.ensemble.fitted import FittedMembers
+from consensa.ensemble.fitted import FittedMembers, column_names
 from consensa.ensemble.folds import Fold, is_one_class, line_up
 from consensa.ensemble.jobs import Data, Job, run
 from consensa.ensemble.labels import check_classes
@@ -72,7 +72,7 @@ def train(
     classes = target.classes if target.task is Task.CLASSIFICATION else None
     kinds = tuple(reader.kind for reader in readers.values())
     panel = Schema(tuple(members), classes, kinds).read(outputs)
-    return Trained(FittedMembers(models, readers, X), panel, rows, seconds)
+    return Trained(FittedMembers(models, readers, column_names(X)), panel, rows, seconds)
 
 
 def _run_all(jobs: Sequence[Job], data: Data, n_jobs: int | None, progress: bool) -> list[Any]:

@@ -34,7 +34,11 @@ def write(path: str | os.PathLike[str], model: Model, state: State | None = None
 
 
 def write_document(path: str | os.PathLike[str], tree: dict[str, Any]) -> None:
-    archive.write(path, {"format": "consensa", "version": VERSION} | tree)
+    archive.write(path, with_version(tree))
+
+
+def with_version(tree: dict[str, Any]) -> dict[str, Any]:
+    return {"format": "consensa", "version": VERSION} | tree
 
 
 def migrate(tree: dict[str, Any]) -> dict[str, Any]:

@@ -3,11 +3,12 @@
 import json
 import os
 import zipfile
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from consensa._utils.atomic import replacing
+from consensa.errors import InputError
 
 HEADER = "header.json"
 
@@ -25,12 +26,18 @@ def write(path: str | os.PathLike[str], tree: dict[str, Any]) -> None:
             return [plain(each, f"{place}/{i}") for i, each in enumerate(value)]
         return value
 
-    header = json.dumps(plain(tree, ""), allow_nan=False)
+    header = json.dumps(plain(tree, ""), allow_nan=False, default=_refuse)
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr(zipfile.ZipInfo(HEADER), header)
         for name, array in arrays.values():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as entry:
                 np.lib.format.write_array(entry, array, allow_pickle=False)
+
+
+def _refuse(value: Any) -> NoReturn:
+    raise InputError(
+        f"a {type(value).__name__} cannot be saved; only built-in methods can. Pickle the blend."
+    )
 
 
 def read_header(archive: zipfile.ZipFile) -> dict[str, Any]:

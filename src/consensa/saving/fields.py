@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from consensa.errors import InputError
+from consensa.methods import Method
 
 Scope = dict[str, Any]
 Size = int | str | Callable[[Scope], int]
@@ -31,15 +31,16 @@ class Field:
 
 
 class Plain(Field):
-    """A bool, int, float or str, or a member of a `StrEnum`. JSON has no infinity, so that is
-    written as text."""
+    """A bool, int, float or str, or a member of a `StrEnum`, which is written as its text. JSON
+    has no infinity, so that is written as text too."""
 
     def __init__(self, kind: type) -> None:
         self.kind = kind
 
     def write(self, value: Any) -> Any:
         value = self.kind(value)
-        return str(value) if self.kind is float and math.isinf(value) else value
+        as_text = isinstance(value, str) or (self.kind is float and math.isinf(value))
+        return str(value) if as_text else value
 
     def read(self, saved: Any, scope: Scope) -> Any:
         value = self.kind(saved)
@@ -193,18 +194,21 @@ class Record(Field):
 
 
 class OneOf(Field):
-    """One of several records, whose keyword stands in the file as `type`."""
+    """One of several records, whose keyword stands in the file as `type`. A user's own method has
+    no record and stays as it is, which a pickle can hold and a file cannot."""
 
     def __init__(self, **records: Record) -> None:
         self.records = records
 
-    def write(self, value: Any) -> dict[str, Any]:
+    def write(self, value: Any) -> Any:
         for name, record in self.records.items():
             if type(value) is record.kind:
                 return {"type": name} | record.write(value)
-        raise InputError(f"a {type(value).__name__} cannot be saved; only built-in methods can.")
+        return value
 
     def read(self, saved: Any, scope: Scope) -> Any:
+        if isinstance(saved, Method):
+            return saved
         require(saved["type"] in self.records, f"the type {saved['type']!r} is unknown")
         return self.records[saved["type"]].read(saved, scope)
 

@@ -3,11 +3,15 @@
 import numpy as np
 
 from consensa.health.baseline import Truth
-from consensa.health.cusum import exact
-from consensa.health.evidence import ALARM, DIGEST, DISTANCE, OUTPUT, UNSEEN
-from consensa.health.incidents import VERDICT
-from consensa.health.labels import SUMS
 from consensa.saving.format1.shared import Tree, renamed
+
+# These describe format 2, whatever the monitor does today.
+DISTANCE, OUTPUT, DIGEST = range(3)  # the lines of the evidence
+ALARM = 12.5  # the evidence, in nats, that raised an alarm
+GRAIN = 1 / 64  # evidence was a multiple of this
+UNSEEN = 1e30  # the digest before the first output
+VERDICT = 20  # rows from an onset to a verdict
+SUMS = 4  # statistics of each member's loss
 
 _STAGES = {"doubted": "quarantined", "benched": "quarantined"}
 _OWN_FAULTS = {"it has stopped answering": "silent"}
@@ -58,7 +62,8 @@ def monitor(old: Tree) -> Tree:
         )
     odds = np.stack([old["state"][:, :3].sum(1), old["state"][:, 3:5].sum(1)])
     evidence = np.zeros((3, members + 1), np.float32)
-    evidence[[DISTANCE, OUTPUT], :-1] = exact(np.log1p(odds.clip(0, 0.5) / _ONSET_RATE))
+    nats = np.log1p(odds.clip(0, 0.5) / _ONSET_RATE)
+    evidence[[DISTANCE, OUTPUT], :-1] = np.floor(nats / GRAIN) * GRAIN
     evidence[:, list(incidents)] = 0
     evidence[DIGEST] = UNSEEN
     nothing = np.empty((members, classes, 0)), np.empty((members, 0), bool)

@@ -1,59 +1,46 @@
 """The blend inside an ensemble that release 0.1.0 pickled, which was how ensembles were stored.
 
-Such a pickle holds the same objects as a format 1 file. It names modules that are gone, so
-stand-ins take their attributes, and the migration then reads those.
+Such a pickle holds the same objects as a format 1 file.
 """
 
-import inspect
 import sys
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from consensa import methods
-from consensa.engine import Model
-from consensa.saving import document, format1, format2
+from consensa.saving import format1, stand_ins
 
-
-class StandIn:
-    """An object of release 0.1.0, as its attributes alone."""
-
-
-_GONE = {
-    "consensa.model": ["Model"],
-    "consensa.schema": ["Schema"],
-    "consensa.stacking": ["Stacker"],
-    "consensa.classes": ["ClassIndex"],
-    "consensa.health.reference": ["Reference"],
+_CLASSES = {
+    "model": "Model",
+    "schema": "Schema",
+    "stacking": "Stacker",
+    "classes": "ClassIndex",
+    "health.reference": "Reference",
 }
-_MOVED = {
-    "consensa.methods.rules": ["Mean", "Median", "Vote"],
-    "consensa.methods.selection": ["Best", "Greedy"],
-}
+# These are public, and may be an estimator's `method`, so they lead to the present classes.
+_METHODS = {"methods.rules": "Mean Median Vote", "methods.selection": "Best Greedy"}
 
 
-def register_old_names() -> None:
-    for module, names in (_GONE | _MOVED).items():
-        found = sys.modules.setdefault(module, ModuleType(module))
-        for name in names:
-            kind = getattr(methods, name) if module in _MOVED else type(name, (StandIn,), {})
-            setattr(found, name, kind)
+def register() -> None:
+    stand_ins.register(_CLASSES | _METHODS)
+    for place, names in _METHODS.items():
+        present = {name: getattr(methods, name) for name in names.split()}
+        vars(sys.modules[f"consensa.{place}"]).update(present)
 
 
-def with_defaults(kind: type, state: dict[str, Any]) -> dict[str, Any]:
-    """An estimator's state, with the parameters that were added since."""
-    parameters = inspect.signature(kind).parameters.values()
-    return {p.name: p.default for p in parameters if p.default is not p.empty} | state
+def holds(model: Any) -> bool:
+    return type(model).__module__ == "consensa.model"
 
 
-def migrate(model: StandIn) -> Model:
-    return document.read(format2.migrate(format1.from_objects(_plain(model)))).model
+def tree(model: Any) -> dict[str, Any]:
+    """In format 2, as the migration from format 1 gives it."""
+    return format1.from_objects(_plain(model)) | {"version": 2}
 
 
 def _plain(value: Any) -> Any:
     """As a format 1 file would give it."""
-    if isinstance(value, StandIn | methods.Method):
+    if isinstance(value, stand_ins.StandIn | methods.Method):
         fields = {name: _plain(each) for name, each in vars(value).items() if name != "schema"}
         return fields | {"type": type(value).__name__}
     if isinstance(value, tuple):
