@@ -13,7 +13,6 @@ from consensa.engine.model import Model
 from consensa.engine.options import Options
 from consensa.engine.passes import Pass
 from consensa.engine.recorder import Recorder
-from consensa.engine.skimming import skim
 from consensa.engine.state import RETIRED, State, corrects, snapshot
 from consensa.health import Baseline, Log, Monitor
 from consensa.health.monitor import Screened
@@ -117,17 +116,15 @@ class DenseState(State):
         fair: np.ndarray | None = None,
     ) -> Pass:
         run = DensePass(panel, self.method, on_empty, recorder, asked)
-        done = 0
-        if recorder is None and asked is None and fair is None and not self.retired:
-            done = skim(panel, self.method, self.monitor, run.output)
-            if done and done == panel.length:
-                return run
-        return run.run(partial(self._judge, log, asked, fair), done)
+        return run.run(partial(self._judge, log, asked, fair))
 
     def screen(self, block: np.ndarray, answered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.monitor is not None and self.corrects:
             return self.monitor.screen(block, answered)
         return block, answered & self._unretired(len(block))[:, None]
+
+    def dispute(self) -> int | None:
+        return self.monitor.dispute() if self.monitor and self.monitor.incidents else None
 
     def _unretired(self, members: int) -> np.ndarray:
         unretired = np.ones(members, bool)

@@ -77,10 +77,9 @@ class DensePass(Pass):
         super().__init__(panel, method, on_empty, recorder)
         self.asked = asked
 
-    def run(self, judge: Callable[..., Screened], start: int = 0) -> Self:
-        """`judge` gets each span of the rows from `start` on, in order, and what `Panel.screened`
-        gives for it."""
-        spans = self.panel.spans(start)
+    def run(self, judge: Callable[..., Screened]) -> Self:
+        """`judge` gets each span of the rows, in order, and what `Panel.screened` gives for it."""
+        spans = self.panel.spans()
         dtype = self.method.precision
         if len(spans) == 1 or not self._gains_by_a_thread():
             for rows in spans:

@@ -10,6 +10,7 @@ from consensa.engine.options import Options
 from consensa.engine.passes import Pass
 from consensa.engine.recorder import Recorder
 from consensa.health import Health, Log
+from consensa.health.status import HEALTHY
 from consensa.methods import Method
 from consensa.methods.classes.selection import Selection
 from consensa.panel import Panel
@@ -81,10 +82,18 @@ class State:
         return draft
 
     def health(self, members: int) -> list[Health]:
-        health = [Health()] * members if self.monitor is None else self.monitor.health()
+        health = [HEALTHY] * members if self.monitor is None else self.monitor.health()
+        if not self.corrects:  # the monitor only warns
+            for k, each in enumerate(health):
+                if not each.in_use and each.cause != "silent":
+                    health[k] = Health(*each, each.cause, in_use=True)
         for k, row in self.retired.items():
-            health[k] = Health("excluded", RETIRED, row)
+            health[k] = Health("excluded", RETIRED, row, "retired")
         return health
+
+    def dispute(self) -> int | None:
+        """The row since which most members have been in dispute, or None if they are not."""
+        return None
 
     def retire(self, member: int) -> None:
         self.retired = {member: self.rows} | self.retired

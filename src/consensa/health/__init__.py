@@ -15,7 +15,7 @@ Every row is measured, and only an alarm or a due review stops for a decision:
 """
 
 from consensa.health.baseline import Baseline
-from consensa.health.incidents import STATUSES, Health, Log
 from consensa.health.monitor import Monitor
+from consensa.health.status import CAUSES, STATUSES, Health, Log
 
-__all__ = ["STATUSES", "Health", "Log", "Baseline", "Monitor"]
+__all__ = ["CAUSES", "STATUSES", "Health", "Log", "Baseline", "Monitor"]

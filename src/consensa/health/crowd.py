@@ -11,8 +11,9 @@ import numpy as np
 
 from consensa._simd.jit import helper, kernel
 from consensa.health import outliers
-from consensa.health.incidents import DISAGREES, Health, Log
+from consensa.health.incidents import DISAGREES
 from consensa.health.outliers import Limits
+from consensa.health.status import HEALTHY, Health, Log
 from consensa.health.units import Units
 from consensa.panel.answers import Answers
 
@@ -125,9 +126,9 @@ class CrowdMonitor:
         self.hardship = 0.0
 
     def health(self) -> list[Health]:
-        found = [Health()] * len(self.state)
+        found = [HEALTHY] * len(self.state)
         for k in np.flatnonzero(self.state[:, STANDING]):
-            found[k] = _health(*self.state[k, STANDING:])
+            found[k] = self._health(k, *self.state[k, STANDING:])
         return found
 
     def step(self, answers: Answers, log: Log) -> np.ndarray:
@@ -141,7 +142,7 @@ class CrowdMonitor:
             self.trusted, self.state, self.hardship, self.rows, used,
         )  # fmt: skip
         for row, k, standing, onset in changes.tolist():
-            log.append((row, {k: _health(standing, onset)}))
+            log.append((row, {k: self._health(k, standing, onset)}))
         self.rows += len(answers.starts) - 1
         return used | self.trusted[answers.who]
 
@@ -150,9 +151,11 @@ class CrowdMonitor:
         self.state[k] = 0
         self.state[k, ONSET] = self.rows
 
-
-def _health(standing: float, onset: float) -> Health:
-    return Health(STANDINGS[int(standing)], DISAGREES, int(onset)) if standing else Health()
+    def _health(self, k: int, standing: float, onset: float) -> Health:
+        if not standing:
+            return HEALTHY
+        in_use = bool(self.trusted[k])
+        return Health(STANDINGS[int(standing)], DISAGREES, int(onset), "disagrees", in_use)
 
 
 @helper

@@ -6,21 +6,9 @@ from typing import NamedTuple
 
 from consensa.health.repair import Repair
 
-STATUSES = ("healthy", "suspect", "repaired", "excluded")
 VERDICT = 20  # distinct rows after an onset, before a member is excluded or repaired
 LONGEST_WAIT = 65_536  # rows between two reviews
 LONGEST_WAIT_IN_DOUBT = 1_024  # for a member that disagrees and is still in use
-
-
-class Health(NamedTuple):
-    """A member's status, the reason in plain words, and the row on which the trouble began."""
-
-    status: str = "healthy"
-    reason: str = ""
-    since: int | None = None
-
-
-Log = list[tuple[int, dict[int, Health]]]  # members' health, from each row on which it changed
 
 
 class Stage(StrEnum):
@@ -119,6 +107,15 @@ DISAGREES = "it disagrees with the others"
 DISPUTE = "the members disagree, and no majority can tell which of them changed"
 
 
+_CAUSES = {
+    Stage.DISPUTED: "disputed",
+    Stage.REPAIRED: "transformed",
+    Stage.SILENT: "silent",
+    Stage.CONVICTED: "inaccurate",
+    Stage.BARRED: "unfit",
+}
+
+
 class Verdict(NamedTuple):
     finding: Finding
     reason: str = ""
@@ -134,6 +131,14 @@ class Incident:
     due: int = -1  # the row of the next review
     repair: Repair | None = None
     allowance: int = 0  # bins of distance, while it is watched for worsening
+
+    @property
+    def cause(self) -> str:
+        if "stuck" in self.reason:
+            return "stuck"
+        if "not valid" in self.reason:
+            return "invalid"
+        return _CAUSES.get(self.stage, "disagrees")
 
     def after(self, verdict: Verdict, since: int | None, row: int, trusted: bool) -> "Incident":
         """The incident once a verdict has come on this row, with the date of its next review."""

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa._simd.tiles import WITHIN
 from consensa.health import labels, policy
 from consensa.health.baseline import Baseline
 from consensa.health.calibration import Calibration, calibrate
@@ -17,9 +16,7 @@ from consensa.health.incidents import (
     DISPUTE,
     NO_INCIDENT,
     TREATMENTS,
-    Health,
     Incident,
-    Log,
     Stage,
     Treatment,
     Verdict,
@@ -28,6 +25,7 @@ from consensa.health.incidents import (
 from consensa.health.repair import mend
 from consensa.health.rules import rules_for
 from consensa.health.scan import ALL_ASKED, ALL_FAIR, Scanner
+from consensa.health.status import HEALTHY, Health, Log
 from consensa.health.window import Rows, Window, join, remember
 from consensa.panel.invalid import Invalid
 
@@ -110,11 +108,18 @@ class Monitor:
     def health(self) -> list[Health]:
         disputes = [each.since for each in self.incidents.values() if each.stage is Stage.DISPUTED]
         split = len(disputes) >= SPLIT * self.members
-        found = [Health("suspect", DISPUTE, min(disputes)) if split else Health()] * self.members
+        bystander = Health("suspect", DISPUTE, min(disputes), "disputed") if split else HEALTHY
+        found = [bystander] * self.members
         for k, incident in self.incidents.items():
             if (status := self.treatment(k).status) != "healthy":
-                found[k] = Health(status, incident.reason, incident.since)
+                cause, in_use = incident.cause, bool(self.serving[k])
+                found[k] = Health(status, incident.reason, incident.since, cause, in_use)
         return found
+
+    def dispute(self) -> int | None:
+        """The row since which most members have been in dispute, if they are."""
+        rows = [each.since for each in self.health() if each.cause == "disputed"]
+        return min(rows) if 2 * len(rows) > self.members else None  # type: ignore[type-var]
 
     def alarms(self, kind: int) -> list[int]:
         """The lines whose evidence is past its threshold, the furthest first."""
@@ -179,24 +184,6 @@ class Monitor:
                 reach = FIRST_REACH
             start = stop
         return Screened(block, answered, used, whole, serving)
-
-    def skim(self, block: np.ndarray, answered: np.ndarray, addresses: np.ndarray = WITHIN) -> bool:
-        """With no incident open, advance over rows that everyone answered, but only if nothing
-        happens on them; else `answered` may be spoilt. `look_back` must come before a `step`."""
-        rows = answered.shape[1]
-        state = self.state.copy()
-        masks = answered, answered, ALL_ASKED, ALL_FAIR, answered
-        _, alarmed, whole = self._scanner.scan(block, masks, 0, rows, state, addresses)
-        if alarmed or not whole:
-            return False
-        self.state = state
-        self.rows += rows
-        return True
-
-    def look_back(self, block: np.ndarray, answered: np.ndarray) -> None:
-        """Take the rows that were skimmed, or the last of them that fill a window."""
-        numbers = range(self.rows - answered.shape[1], self.rows)
-        self.recent = remember(self.recent, Rows(block, answered, numbers))
 
     def _decide(self, answered: np.ndarray, used: np.ndarray, log: Log) -> None:
         """A member is left out from the row that raised the alarm, and taken back from the next."""
