@@ -5,9 +5,9 @@ from statistics import fmean
 
 import numpy as np
 
-from consensa.evaluation.metrics import BRIER, Metric
 from consensa.evaluation.sample import Fitted, Sample, Scorer
 from consensa.evaluation.splits import Split
+from consensa.metrics import BRIER, Metric
 
 TOLERANCE = 0.01  # "Next to nothing", as a share of the loss with all members.
 SEARCH_ROWS = 5_000  # Enough to order members; the sets are then scored on whole folds.

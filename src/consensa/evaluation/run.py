@@ -12,12 +12,12 @@ from consensa.engine import Options
 from consensa.errors import InputError
 from consensa.evaluation import pruning, tables
 from consensa.evaluation.comparison import Comparison
-from consensa.evaluation.metrics import METRIC_OF_LOSS, Metric, find_metric
 from consensa.evaluation.reading import read_methods, read_sample
 from consensa.evaluation.sample import Fitted, Sample
 from consensa.evaluation.splits import Split, make_splits
 from consensa.evaluation.statistics import corrected_t_test, ranks
 from consensa.losses import Loss
+from consensa.metrics import METRIC_OF_LOSS, Metric, find_metric
 from consensa.panel import Kind, Task
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from consensa import engine
 from consensa.engine import Model, Options
-from consensa.evaluation.metrics import Metric
+from consensa.metrics import Metric
 from consensa.panel import Panel, Task
 
 Blocks = list[tuple[slice, np.ndarray, np.ndarray]]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import polars as pl
 
-from consensa.evaluation.metrics import Metric
 from consensa.evaluation.statistics import ALPHA, differences, ranks
+from consensa.metrics import Metric
 
 PairedTest = Callable[[np.ndarray, np.ndarray], np.ndarray]
 

@@ -32,6 +32,34 @@ def _balanced_error(target: np.ndarray, output: np.ndarray, counts: np.ndarray) 
     return float(np.mean(misses[totals > 0] / totals[totals > 0]))
 
 
+def _of_counts(share: Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[Any, Any]]) -> Measure:
+    """One less a score that `share` gives as a fraction, from each class's number of hits, of
+    truths and of answers.
+
+    With two classes the second is the positive one. More are averaged over those that occur as a
+    truth or an answer, as in scikit-learn's "macro". A class that is never answered has a precision
+    of zero.
+    """
+
+    def measure(target: np.ndarray, output: np.ndarray, counts: np.ndarray) -> float:
+        classes, answer = output.shape[1], output.argmax(1)
+        hits = np.bincount(target, counts * (answer == target), classes)
+        truths, answers = (np.bincount(each, counts, classes) for each in (target, answer))
+        scored = truths + answers > 0
+        scored[0] &= classes > 2
+        if not scored.any():
+            return np.nan
+        part, whole = share(hits[scored], truths[scored], answers[scored])
+        return float(1 - np.mean(part / np.where(whole > 0, whole, 1)))
+
+    return measure
+
+
+_PRECISION = _of_counts(lambda hits, truths, answers: (hits, answers))
+_RECALL = _of_counts(lambda hits, truths, answers: (hits, truths))
+_F1 = _of_counts(lambda hits, truths, answers: (2 * hits, truths + answers))
+
+
 def _area_over_roc(target: np.ndarray, output: np.ndarray, counts: np.ndarray) -> float:
     """1 - AUC, averaged over the classes present, each against the rest. A tie counts half."""
     present = np.unique(target)
@@ -48,6 +76,8 @@ def _area_over_roc(target: np.ndarray, output: np.ndarray, counts: np.ndarray) -
 
 @dataclass(frozen=True)
 class Metric:
+    """`loss(target, output, counts)` is lower for better outputs, whatever the metric."""
+
     name: str
     loss: Measure
     higher_is_better: bool = False
@@ -66,6 +96,9 @@ _FOR_CLASSES = (
     Metric("accuracy", _mean_of(losses.zero_one), higher_is_better=True, smooth=False),
     Metric("balanced_accuracy", _balanced_error, higher_is_better=True, smooth=False),
     Metric("auc", _area_over_roc, higher_is_better=True, smooth=False),
+    Metric("f1", _F1, higher_is_better=True, smooth=False),
+    Metric("precision", _PRECISION, higher_is_better=True, smooth=False),
+    Metric("recall", _RECALL, higher_is_better=True, smooth=False),
 )
 _FOR_NUMBERS = (
     Metric("rmse", _mean_of(losses.squared_error, 1 / 2)),
