@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from consensa.engine.intervals.deviations import Deviations
-from consensa.engine.intervals.scale import CAP, fit_log_scale
+from consensa.stats.sizes import LARGEST_RATIO, fit_log_scale
 
 KNOTS = 9  # of the piecewise linear function of the prediction
 # Ridge penalties, in rows' worth. Size is what matters most in a table of large and small series,
@@ -53,7 +53,9 @@ class Widths:
     ) -> "Widths":
         """Learn what it costs to lose members, from the same rows' errors with some left out. The
         first trial leaves out nobody, and the next ones each leading member alone."""
-        sizes = [np.minimum(np.abs(self.standardise(*trial)), CAP) @ weight for trial in trials]
+        sizes = [
+            np.minimum(np.abs(self.standardise(*trial)), LARGEST_RATIO) @ weight for trial in trials
+        ]
         features = np.array([_absences(rows) @ weight / weight.sum() for rows, _ in trials])
         changes = features[1:] - features[0]
         growth = np.log((np.array(sizes[1:]) + 1e-300) / (sizes[0] + 1e-300))
