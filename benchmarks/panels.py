@@ -150,19 +150,27 @@ def _build(data: Path | None, folder: Path) -> None:
         np.savez(folder / name, **parts, test_y=y[half:])
 
 
-def load(description: str | None) -> tuple[list[Panel], Path | None]:
-    """Read the command line; return the panels and the data folder."""
+def arguments(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, help="public data; without it, scikit-learn's own")
     parser.add_argument(
         "--panels", type=Path, default=Path("build/panels"), help="made if it holds no .npz files"
     )
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", UserWarning)
-    if not any(options.panels.glob("*.npz")):
-        _build(options.data, options.panels)
-    files = {path.stem: np.load(path) for path in sorted(options.panels.glob("*.npz"))}
+    return parser
+
+
+def read(data: Path | None, folder: Path) -> list[Panel]:
+    if not any(folder.glob("*.npz")):
+        _build(data, folder)
+    files = {path.stem: np.load(path) for path in sorted(folder.glob("*.npz"))}
     return [
         Panel(name, f["fit_P"].astype(float), f["fit_y"], f["test_P"].astype(float), f["test_y"])
         for name, f in files.items()
-    ], options.data
+    ]
+
+
+def load(description: str | None) -> tuple[list[Panel], Path | None]:
+    """Read the command line; return the panels and the data folder."""
+    options = arguments(description).parse_args()
+    warnings.simplefilter("ignore", UserWarning)
+    return read(options.data, options.panels), options.data
