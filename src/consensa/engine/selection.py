@@ -20,7 +20,9 @@ def learn(
     target: np.ndarray,
     weight: np.ndarray | None,
     asked: np.ndarray | None,
-) -> None:
+) -> np.ndarray:
+    """Returns the weights with which the rows were learnt."""
+
     def predict(rows: np.ndarray) -> np.ndarray:
         """Without the monitor, to which these rows are no news, or the members that it blames."""
         draft = state.draft()
@@ -37,3 +39,4 @@ def learn(
         sums = state.selection or Selection.start(panel.width)
         state.selection, weight = sums.reweigh(predict, target, weight)
     state.learn(panel, target, weight, asked)
+    return weight

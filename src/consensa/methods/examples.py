@@ -11,8 +11,8 @@ from consensa._simd.jit import kernel
 from consensa.losses import Loss
 from consensa.panel import Panel, Task, answers
 from consensa.panel.answers import Answers
+from consensa.stats.folds import FOLDS, blocked
 
-FOLDS = 5
 PIECE_VALUES = 80_000
 MOST_KEPT = 500e6  # bytes
 
@@ -85,7 +85,7 @@ class Examples:
         `runs` to a fold suit rows that may be sorted by their label. With fewer rows than folds,
         each row is a fold. Samples keep their rows' order, so they can be cut in the same way.
         """
-        return folds(len(self), count, runs)
+        return blocked(len(self), count, runs)
 
     def joined(self) -> Answers:
         return Answers.join([part for _, part in answers.read(self.panel)])
@@ -115,7 +115,7 @@ class Examples:
 
 def folds(rows: int, count: int = FOLDS, runs: int = 1) -> np.ndarray:
     """`Examples.folds`, for any rows that are in their first order."""
-    return np.arange(rows) * min(count * runs, rows) // rows % count
+    return blocked(rows, count, runs)
 
 
 def fill_gaps(values: np.ndarray, used: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:

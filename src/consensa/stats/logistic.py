@@ -17,6 +17,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+# With more classes than this, too few rows stand behind each one to give it an offset, and the
+# offsets' Hessian grows too costly.
+MOST_OFFSETS = 100
 # Newton's method stops after a step that promised less than this gain in log-posterior. Such a
 # step is a seventh of a posterior standard deviation long, and leaves about the square of that.
 LEAST_GAIN = 0.01

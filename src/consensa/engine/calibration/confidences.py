@@ -1,8 +1,14 @@
 """How often a member's label is right at each confidence, and what is true when it is wrong.
 
-The first is a logistic regression on a smooth curve of the confidence's rank, which each label may
-shift, tilt and bow. Ranks make it blind to the scale, and it need not rise. The second is counted,
-for each label at a low, middling and high confidence, and shrunk towards the coarser counts.
+The first is a logistic regression on a smooth curve of the confidence's rank `r`::
+
+    logit P(right | label, r) = quadratic(r) + linear_spline(r) + quadratic_label(r)
+
+Ranks make it blind to the scale, and it need not rise. The second is counted, for each label at a
+low, middling and high confidence, and shrunk towards the coarser counts.
+
+Zadrozny and Elkan, "Transforming classifier scores into accurate multiclass probability
+estimates", with a penalised spline in place of isotonic regression.
 """
 
 from typing import NamedTuple
@@ -11,21 +17,25 @@ import numpy as np
 
 from consensa.panel.calibration import Confidences
 from consensa.panel.curves import GRADES, KNOTS
+from consensa.stats import logistic
 
-MOST_TABLE_CLASSES = 128  # with more, a label's mistakes are too thinly spread to count
-MOST_OWN_LABELS = 40  # only the commonest change the curve
+# With more classes, a label's mistakes are too thinly spread to count, so all labels share a table.
+MOST_TABLE_CLASSES = 128
+# Only the commonest labels have answers enough to change the curve.
+MOST_OWN_LABELS = 40
 # Prior standard deviations in log-odds: of the level, of the change from the lowest rank to the
-# highest, and of how far the middle bows out from that line.
+# highest, and of how far the middle bows out from that line. They are wide, since vendors differ.
 SHARED_STD = (3.0, 3.0, 1.0)
 LABEL_STD = (2.0, 4.0, 1.5)
-BEND_STD = 2.0  # at each knot, of the shared curve
-UNSTATED_STD = 1.0  # of what it means that no confidence is given
-MISTAKE_ROWS = 1.0  # imagined mistakes for each class, which shrink a label's own
-GRADE_ROWS = 1.0  # the same, which shrink a label's mistakes at one grade of confidence
-# Mistakes that a consensus finds repeat what the other members say, so they count for less.
+# Likewise, of the shared curve's bend at each knot, and of what it means to give no confidence.
+BEND_STD, UNSTATED_STD = 2.0, 1.0
+# Pseudo-counts for each class, which shrink a label's mistakes towards those of all labels, and its
+# mistakes at one grade of confidence towards those at all grades.
+MISTAKE_ROWS, GRADE_ROWS = 1.0, 1.0
+# Mistakes that a consensus finds repeat what the other members say, so their odds get this power.
 AGREED_MISTAKES = 0.5
-LEAST_SHARE = 1 / 4  # of the lowest confidence at fit; one below that is on another scale
-NEWTON_STEPS = 25
+# A confidence below this share of the lowest one at fit is taken to be on another scale.
+LEAST_SHARE = 1 / 4
 _QUANTILES = (1 - np.cos(np.linspace(0, np.pi, KNOTS))) / 2  # closer together at the ends
 
 
@@ -46,20 +56,23 @@ def fit(said: Said, width: int, subsets: list[np.ndarray]) -> list[Confidences]:
     distinct, of_knot = np.unique(knots, return_inverse=True)
     ranks = _ranks(ordered, distinct)
     groups = _groups(said.labels, width)
-    design = _design(ranks - 0.5, groups.max() + 1)
+    lines = _design(ranks - 0.5, groups.max() + 1)
+    design = logistic.Design.binary(lines.T)
 
     # Each group has a line of the design for each distinct knot, and one for no confidence.
     places = np.interp(said.confidences, distinct, np.arange(len(distinct)))
     places = np.where(stated, places, len(distinct)) + groups[said.labels] * (len(distinct) + 1)
     grades = np.where(stated, np.interp(said.confidences, distinct, ranks), 0.5) * (GRADES - 1)
     hits = _hits(said)
-    coef = np.zeros(design.shape[1])
+    coef = np.zeros(lines.shape[1])
     curves = []
     for subset in subsets:
         weight = said.weight * subset
-        trials = _share_out(places, weight, len(design))
-        coef = _logistic(design, trials, _share_out(places, weight * hits, len(design)), coef)
-        right = _sigmoid(design @ coef).reshape(-1, len(distinct) + 1)[groups]
+        counts = np.array(
+            [_share_out(places, weight * own, len(lines)) for own in (1 - hits, hits)]
+        )
+        coef = logistic.fit(design, counts, np.ones(len(coef)), start=coef)
+        right = design.probabilities(coef)[1].reshape(-1, len(distinct) + 1)[groups]
         curve = Confidences(
             knots=knots,
             ranks=ranks[of_knot],
@@ -105,25 +118,6 @@ def _share_out(places: np.ndarray, weight: np.ndarray, size: int) -> np.ndarray:
     onward = weight * (places - before)
     sums = np.bincount(before, weight - onward, size + 1)
     return (sums + np.bincount(before + 1, onward, size + 1))[:size]
-
-
-def _logistic(
-    design: np.ndarray, trials: np.ndarray, hits: np.ndarray, coef: np.ndarray
-) -> np.ndarray:
-    for _ in range(NEWTON_STEPS):
-        chance = _sigmoid(design @ coef)
-        gradient = design.T @ (trials * chance - hits) + coef
-        hessian = (design.T * (trials * chance * (1 - chance))) @ design + np.eye(len(coef))
-        step = np.linalg.solve(hessian, gradient)
-        change = np.abs(design @ step).max()
-        coef = coef - step / max(change / 2, 1)  # a long step could overshoot for ever
-        if change < 0.01:
-            break
-    return coef
-
-
-def _sigmoid(log_odds: np.ndarray) -> np.ndarray:
-    return (1 + np.tanh(log_odds / 2)) / 2
 
 
 def _hits(said: Said) -> np.ndarray:

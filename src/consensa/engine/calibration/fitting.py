@@ -15,15 +15,20 @@ from consensa.errors import InputError
 from consensa.methods import Consensus
 from consensa.methods.examples import Examples
 from consensa.panel import CROWD_SHARE, Kind, Panel, answers
-from consensa.panel.calibration import FOLDS, Calibration, Confidences, Scores, fold_of
+from consensa.panel.calibration import Calibration, Confidences, Scores
+from consensa.stats.folds import FOLDS, scattered
 
-MOST_ANSWERS = 50_000  # of a member; more would hardly move a curve
-MOST_SCORES = 200_000  # likewise, counting each class's
-MOST_AGREEMENT_VALUES = 4e6
-AGREEMENT_ROWS = 100  # the labelled rows that agreement is worth, where most rows have no label
-FEW_LABELS = 1_000  # beside more, agreement is not worth working out
-OWN_CURVE_ANSWERS = 100  # members of a crowd with fewer share one curve
-MOST_OWN_CURVES = 100  # in a crowd
+# A curve has a dozen coefficients, which more of a member's answers, or of its scores counted for
+# each class, would hardly move. The same goes for the values from which a consensus is fitted.
+MOST_ANSWERS, MOST_SCORES, MOST_AGREEMENT_VALUES = 50_000, 200_000, 4e6
+# Where most rows have no label, the members' consensus is a prior that is worth this many labels.
+AGREEMENT_ROWS = 100
+# Beside more labels than this, that prior is not worth working out.
+FEW_LABELS = 1_000
+# Members of a crowd share one curve unless they have this many answers, since fewer fit mere noise.
+OWN_CURVE_ANSWERS = 100
+# Only the busiest members of a crowd get their own, so that the fit's time stays bounded.
+MOST_OWN_CURVES = 100
 
 
 class _Given(NamedTuple):
@@ -68,7 +73,7 @@ def _with_agreement(examples: Examples) -> tuple[Examples, np.ndarray]:
 def _fit(examples: Examples, truth: np.ndarray, cross_fit: bool) -> Calibration:
     """If `cross_fit`, each member gets a curve for each fold, and then the one from all rows."""
     panel = examples.panel
-    folds = fold_of(np.arange(len(panel)) if panel.index is None else panel.index)
+    folds = scattered(np.arange(len(panel)) if panel.index is None else panel.index)
     count = FOLDS + 1 if cross_fit else 1
 
     def subsets(rows: np.ndarray) -> list[np.ndarray]:
