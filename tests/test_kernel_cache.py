@@ -8,7 +8,7 @@ import pytest
 
 COMPILING = "compiling kernels"
 MODULE = """
-from consensa._simd.jit import helper, kernel
+from consensa._jit import helper, kernel
 
 STEP = {step}
 
@@ -81,3 +81,9 @@ def test_other_peoples_numba_code_still_compiles():
             self.x = x + 1
 
     assert Box(3).x == 4
+
+
+def test_numbas_own_cache_serves_where_its_private_parts_have_changed(run, tmp_path):
+    gone = "import numba.misc.appdirs as changed; del changed.AppDirs"
+    assert run(before=gone) == (2, False)
+    assert {file.suffix for file in (tmp_path / "cache").rglob("*.*")} == {".nbi", ".nbc"}
