@@ -22,6 +22,10 @@ from consensa.forecast.model import Model
 from consensa.forecast.wide import Wide
 from consensa.health import Health
 from consensa.panel import Task
+from consensa.saving import pickles
+from consensa.saving.format2 import pickles as format2
+
+format2.register("forecast")
 
 MOST_NAMED = 20  # notes in a warning
 _OPTIONS = ("loss", "quantile", "self_correct", "trusted")
@@ -116,6 +120,17 @@ class BlendForecaster(BaseEstimator):
         """Write the blend for `consensa.load`. The file names the series, and holds no truths."""
         check_is_fitted(self)
         saving.write_document(path, record.write(self.columns(), self.model_))
+
+    def __getstate__(self) -> dict[str, Any]:
+        tree = record.write(self.columns(), self.model_) if hasattr(self, "model_") else None
+        state = pickles.pack(super().__getstate__(), tree)
+        state.pop("choice_", None)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(pickles.attributes(type(self), state))
+        if tree := pickles.unpack_forecaster(state):
+            self._adopt(record.read(tree)[1])
 
     def _adopt(self, model: Model) -> Self:
         self.model_ = model
