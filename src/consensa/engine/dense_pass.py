@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from consensa._simd.jit import kernel
+from consensa._jit import kernel
 from consensa.engine.passes import Pass
 from consensa.engine.recorder import Recorder
 from consensa.health.monitor import Screened

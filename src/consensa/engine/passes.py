@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from consensa._simd.jit import in_place
+from consensa._jit import kernel
 from consensa.engine.recorder import Recorder
 from consensa.engine.trace import NO_ANSWER, WILD
 from consensa.errors import InputError
@@ -69,7 +69,7 @@ def choose_labels(probabilities: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(probabilities[:, 0]), np.array(None), classes[leaders].astype(object))
 
 
-@in_place
+@kernel
 def _find_leaders(probabilities: np.ndarray, leaders: np.ndarray) -> bool:
     """`argmax(1)`, for which NumPy makes a call on each row. Says whether any row is NaN."""
     rows, classes = probabilities.shape

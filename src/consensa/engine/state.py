@@ -47,6 +47,10 @@ class State:
         self.baseline = baseline
         self.intervals = intervals
         self.selection: Selection | None = None  # which rows get labels, for classes
+        self.watch: Any = None  # `performance.Watch`: how the blend itself is doing
+        self.unreviewed: Any = None  # the calls since the watch last looked
+        self.label_weights = (0.0, 0)  # the sum of the weights of all labels, and their number
+        self.spent: dict[str, float] = {}  # by calendar period, for the `max_spend` of a service
         self.rows = 0
         self.retired: dict[int, int] = {}  # the member, and the row from which
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from consensa._simd.jit import helper, kernel
+from consensa._jit import helper, kernel
 from consensa.health import outliers
 from consensa.health.incidents import DISAGREES
 from consensa.health.outliers import Limits
