@@ -1,7 +1,5 @@
 """Lay the members' outputs out as a panel, whatever kind and form each has."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from consensa.errors import InputError
@@ -9,24 +7,22 @@ from consensa.panel import gather, settling
 from consensa.panel.cells import to_cells
 from consensa.panel.invalid import FAR_SCORE, Unreadable
 from consensa.panel.kinds import Task
+from consensa.panel.layout import Layout
 from consensa.panel.outputs import Output, count_rows
 from consensa.panel.placing import place
 from consensa.panel.slot import Slot
 from consensa.panel.view import CROWD_SHARE, Panel, Sparse
 
-if TYPE_CHECKING:
-    from consensa.panel.schema import Schema
 
-
-def assemble(schema: "Schema", outputs: dict[str, Output]) -> Panel:
-    _check_known(schema, outputs)
+def assemble(layout: Layout, outputs: dict[str, Output]) -> Panel:
+    _check_known(layout, outputs)
     rows = count_rows(outputs)
-    given = sorted((schema.places[name], out) for name, out in outputs.items() if out is not None)
+    given = sorted((layout.places[name], out) for name, out in outputs.items() if out is not None)
     answers = sum(len(out.rows) if isinstance(out, Sparse) else rows for _, out in given)
-    crowd = answers < CROWD_SHARE * rows * len(schema.members)
+    crowd = answers < CROWD_SHARE * rows * len(layout.members)
 
-    forms = np.full(len(schema.members), settling.SPARSE, np.int8)
-    filled = np.zeros(schema.channels.size, bool)
+    forms = np.full(len(layout.members), settling.SPARSE, np.int8)
+    filled = np.zeros(layout.channels.size, bool)
     pieces: list[gather.Piece] = []
     unreadable: list[Unreadable] = []
     sparse: dict[int, Sparse] = {}
@@ -36,37 +32,37 @@ def assemble(schema: "Schema", outputs: dict[str, Output]) -> Panel:
         elif crowd:
             sparse[k] = Sparse(np.arange(rows), output, rows)
         else:
-            placed = place(Slot(schema, k), output)
+            placed = place(Slot(layout, k), output)
             pieces += placed.pieces
             unreadable += placed.unreadable
             forms[k] = placed.form
             for piece in placed.pieces:
                 filled[piece.channels] = True
     if sparse:
-        cells, among_cells = to_cells(schema, sparse, rows)
+        cells, among_cells = to_cells(layout, sparse, rows)
         pieces.append(cells)
         unreadable += among_cells
-    if schema.task is Task.REGRESSION:
+    if layout.task is Task.REGRESSION:
         forms[:] = settling.WHOLE  # a zero is an answer like any other
     blank = None if filled.all() else np.flatnonzero(~filled)
-    return schema.panel(
-        rows, pieces, forms, blank, _without_odd_rows(schema, Unreadable.join(unreadable))
+    return layout.panel(
+        rows, pieces, forms, blank, _without_odd_rows(layout, Unreadable.join(unreadable))
     )
 
 
-def _without_odd_rows(schema: "Schema", unreadable: Unreadable | None) -> Unreadable | None:
+def _without_odd_rows(layout: Layout, unreadable: Unreadable | None) -> Unreadable | None:
     """Where several members' scores are far out, or the only one's, it is the row that is odd."""
     if unreadable is None:
         return None
     far = unreadable.reasons == FAR_SCORE
-    shared = np.bincount(unreadable.rows, far)[unreadable.rows] > (len(schema.members) > 1)
+    shared = np.bincount(unreadable.rows, far)[unreadable.rows] > (len(layout.members) > 1)
     return Unreadable.join([unreadable.take(~(far & shared))])
 
 
-def _check_known(schema: "Schema", outputs: dict[str, Output]) -> None:
-    unknown = outputs.keys() - schema.places.keys()
+def _check_known(layout: Layout, outputs: dict[str, Output]) -> None:
+    unknown = outputs.keys() - layout.places.keys()
     if unknown:
-        known = ", ".join(map(repr, schema.members[:10])) + ", ..." * (len(schema.members) > 10)
+        known = ", ".join(map(repr, layout.members[:10])) + ", ..." * (len(layout.members) > 10)
         raise InputError(
             f"member {min(unknown)!r} is unknown: the blend was fitted on {known}. "
             "Leave it out, or fit again with it.",

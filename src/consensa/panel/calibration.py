@@ -4,7 +4,7 @@ They are gathered into a block as they came, and replaced there. A label with a 
 member's first two channels, for its class index and the confidence. Scores take one for each class.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,6 +81,28 @@ class Calibration(NamedTuple):
         score_curve[places] = self.score_curve
         return self._replace(confidence_curve=confidence_curve, score_curve=score_curve)
 
+    def joined(self, other: "Calibration") -> "Calibration":
+        """For this one's members, followed by the other's."""
+        confidence_curve, confidences = _joined(
+            self.confidence_curve, self.confidences, other.confidence_curve, other.confidences
+        )
+        score_curve, scores = _joined(
+            self.score_curve, self.scores, other.score_curve, other.scores
+        )
+        return Calibration(confidence_curve, score_curve, confidences, scores)
+
+    def select(self, members: np.ndarray) -> "Calibration | None":
+        """For the members in a mask, or None if none of them needs a curve."""
+        kept = self._replace(
+            confidence_curve=self.confidence_curve[members], score_curve=self.score_curve[members]
+        )
+        return kept if kept.members.any() else None
+
+    @classmethod
+    def unneeded(cls, members: int) -> "Calibration":
+        """For members that give neither confidences nor scores."""
+        return cls(np.full(members, -1), np.full(members, -1), None, None)
+
     def limits(self) -> np.ndarray:
         """(members, 2): values beyond these are so far from those at fit that the member's scale
         must have changed."""
@@ -111,6 +133,21 @@ class Calibration(NamedTuple):
 
 
 _ONE_FOLD = np.zeros(1, np.int64)
+
+
+def _joined(
+    places: np.ndarray, curves: Any, more_places: np.ndarray, more: Any
+) -> tuple[np.ndarray, Any]:
+    """Two tables of curves as one, and each member's place in it."""
+    if curves is None or more is None:
+        return np.r_[places, more_places], curves or more
+    fields = []
+    for pair in zip(curves, more, strict=True):
+        # One table may hold the mistakes for each label, and the other for all labels together.
+        shape = np.broadcast_shapes(*(own.shape[1:] for own in pair))
+        fields.append(np.concatenate([np.broadcast_to(own, (len(own), *shape)) for own in pair]))
+    moved = np.where(more_places < 0, -1, more_places + len(curves.knots))
+    return np.r_[places, moved], type(curves)(*fields)
 
 
 def fold_of(rows: slice | np.ndarray) -> np.ndarray:

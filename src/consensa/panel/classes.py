@@ -6,8 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from consensa.errors import InputError
-from consensa.panel.columns import Column, as_numpy, is_missing
+from consensa.panel.columns import Column, is_missing
 from consensa.panel.invalid import quote
 from consensa.panel.spelling import ClassNames
 from consensa.panel.view import MAX_CLASSES
@@ -17,10 +16,11 @@ UNKNOWN = -2
 
 
 class ClassIndex(ClassNames):
-    """Finds the class of each label in a column."""
+    """Finds the class of each label in a column. If `exact`, text must match letter for letter."""
 
-    def __init__(self, classes: np.ndarray) -> None:
+    def __init__(self, classes: np.ndarray, exact: bool = False) -> None:
         super().__init__(classes.tolist())
+        self._letter_for_letter = exact
         self.classes = classes
         self._dtype = np.min_scalar_type(-len(classes) - 1)
 
@@ -30,25 +30,15 @@ class ClassIndex(ClassNames):
         known = ", ".join(map(quote, self.classes[:10])) + ", ..." * (len(self.classes) > 10)
         return f"is not one of the known classes ({known})"
 
-    def encode(self, column: Column, owner: str) -> np.ndarray:
-        """`look_up` for a column in which an unknown class is an error."""
-        codes = self.look_up(column)
-        if len(codes) and codes.min() == UNKNOWN:
-            row = int(codes.argmin())
-            value = quote(as_numpy(column)[row])
-            raise InputError(
-                f"{owner} has the class {value} in row {row}, which {self.unknown}. "
-                "Rename it or leave it out.",
-                row=row,
-            )
-        return codes
-
     def code(self, value: Any) -> int:
         """A label's class index, MISSING or UNKNOWN."""
         if is_missing(value):
             return MISSING
         found = self.find(value)
-        return UNKNOWN if found is None else found
+        if found is None:
+            return UNKNOWN
+        strict = self._letter_for_letter and isinstance(value, str)
+        return UNKNOWN if strict and value != str(self.names[found]) else found
 
     def look_up(self, column: Column) -> np.ndarray:
         """The `code` of each label."""

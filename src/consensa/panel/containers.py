@@ -15,6 +15,11 @@ from consensa.panel.names import Role, role_of
 
 Plain = Column | dict[Any, Any] | None  # an array or a series of text, or such by name
 FEW_LABELS = 2_000  # up to here, a library's calls cost more than a loop over the labels
+TWO_DIMENSIONAL_Y = (
+    "y must hold one value for each row. If it is one-hot, pass y.argmax(axis=1). For several "
+    "targets or labels a row, fit one blend for each column of y. If each row lists the answers "
+    "that count as right, use BlendAnswers."
+)
 _ROWS = (list, tuple, np.ndarray)
 
 
@@ -54,6 +59,13 @@ def vector(values: Any, owner: str, member: str | None = None) -> Column:
     if isinstance(column, nw.Series) or (isinstance(column, np.ndarray) and column.ndim == 1):
         return column
     raise InputError(f"{owner} must hold one value for each row.", member=member)
+
+
+def target_column(y: Any) -> Column:
+    try:
+        return vector(y, "y")
+    except InputError:
+        raise InputError(TWO_DIMENSIONAL_Y) from None
 
 
 def frame_columns(frame: Any) -> dict[Any, Plain]:

@@ -1,5 +1,6 @@
 """Check what users pass to `fit`, and find its members and classes."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,12 @@ import numpy as np
 from consensa.errors import InputError
 from consensa.panel.classes import ClassIndex, distinct
 from consensa.panel.columns import numbers
-from consensa.panel.containers import vector
+from consensa.panel.containers import target_column, vector
 from consensa.panel.indexes import check_indexes
+from consensa.panel.invalid import quote
+from consensa.panel.keys import Key, Parser
 from consensa.panel.kinds import Kind, Task
-from consensa.panel.outputs import as_array, count_rows, is_array, split
+from consensa.panel.outputs import as_array, count_rows, is_array, parsed, split
 from consensa.panel.schema import Schema
 from consensa.panel.strays import drop_strays
 from consensa.panel.survey import Labelled, survey
@@ -20,17 +23,15 @@ ONE_CLASS = "y has one class only; a classifier needs at least two."
 
 
 def read_fit(
-    predictions: Any, y: Any, sample_weight: Any = None, *, task: Task
+    predictions: Any, y: Any, sample_weight: Any = None, *, task: Task, key: Key | None = None
 ) -> tuple[Panel, np.ndarray | None, np.ndarray | None]:
     """The panel, the target (class indexes, NaN for a missing label) and the rows' weights."""
     check_indexes(predictions, y=y, sample_weight=sample_weight)
     if isinstance(predictions, Panel):
-        panel, schema = (
-            predictions,
-            Schema(predictions.members, predictions.classes, predictions.kinds),
-        )
+        panel = predictions
+        schema = Schema(panel.members, panel.classes, panel.kinds, key=key)
     else:
-        schema, panel = _read_new(predictions, y, task)
+        schema, panel = _read_new(predictions, y, task, key)
     target = None if y is None else schema.read_target(y, len(panel))
     labels = target if task is Task.CLASSIFICATION else None
     if labels is not None and (labels == labels[0]).all():
@@ -40,9 +41,19 @@ def read_fit(
     return panel, target, read_weights(sample_weight, len(panel))
 
 
-def _labelled(y: Any) -> Labelled:
+def _labelled(y: Any, parser: Parser | None) -> Labelled:
     """Control labels may be of one class, where other rows have none."""
-    column = vector(y, "y")
+    column = target_column(y)
+    if parser is not None:
+        given = distinct(column)
+        column = parser.labels(column, truths=True)
+        lost = [c for c in given if isinstance(c, str) and c.strip() and parser.truth(c) is None]
+        if lost:
+            warnings.warn(
+                f"The key finds nothing in labels such as {quote(min(lost))}, so their rows count "
+                "as unlabelled. It applies to y as it does to the replies.",
+                stacklevel=6,
+            )
     index = ClassIndex(np.array(distinct(column), dtype=object))
     if not index.names:
         raise InputError("y has no labels, or no rows; a classifier needs at least two classes.")
@@ -53,8 +64,9 @@ def _labelled(y: Any) -> Labelled:
     return Labelled(rows, index, complete)
 
 
-def _read_new(predictions: Any, y: Any, task: Task) -> tuple[Schema, Panel]:
-    labelled = _labelled(y) if task is Task.CLASSIFICATION and y is not None else None
+def _read_new(predictions: Any, y: Any, task: Task, key: Key | None) -> tuple[Schema, Panel]:
+    parser = None if key is None else Parser(key)
+    labelled = _labelled(y, parser) if task is Task.CLASSIFICATION and y is not None else None
     array = as_array(predictions) if is_array(predictions) else None
     if array is not None:
         predictions = {str(k): array[:, k] for k in range(array.shape[1])}
@@ -62,7 +74,8 @@ def _read_new(predictions: Any, y: Any, task: Task) -> tuple[Schema, Panel]:
     check_size(len(outputs), crowd=any(isinstance(out, Sparse) for out in outputs.values()))
     rows = count_rows(outputs)
     if task is Task.CLASSIFICATION:
-        schema = Schema(tuple(outputs), *survey(outputs, rows, labelled))
+        outputs = outputs if parser is None else parsed(outputs, parser)
+        schema = Schema(tuple(outputs), *survey(outputs, rows, labelled), key=key)
     else:
         schema = Schema(tuple(outputs), None, (Kind.NUMBER,) * len(outputs))
     return schema, schema.assemble(outputs) if array is None else schema.read(array)

@@ -11,6 +11,7 @@ from consensa.panel import names
 from consensa.panel.classes import ClassIndex
 from consensa.panel.columns import SAMPLE_ROWS, Column, as_numpy, is_missing, to_floats
 from consensa.panel.containers import Plain, frame_columns, is_frame, plain, vector
+from consensa.panel.keys import Parser
 from consensa.panel.kinds import Kind, Task
 from consensa.panel.marks import find_parts
 from consensa.panel.names import Meaning, Role
@@ -193,6 +194,21 @@ def _beside_label(
 
 def _vector(member: str, column: Any) -> Column:
     return vector(column, f"member {member!r}", member)
+
+
+def parsed(outputs: Mapping[str, Output], parser: Parser) -> dict[str, Output]:
+    """The outputs with each reply replaced by its key."""
+
+    def parse(output: Output) -> Output:
+        if isinstance(output, Sparse):
+            return Sparse(output.rows, parse(output.values), output.length)
+        if isinstance(output, Confident):
+            return Confident(parser.labels(output.labels), output.confidences)
+        if output is None or isinstance(output, dict | Scored):
+            return output
+        return parser.labels(output)
+
+    return {name: parse(output) for name, output in outputs.items()}
 
 
 def is_array(predictions: Any) -> bool:

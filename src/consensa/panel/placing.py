@@ -26,7 +26,7 @@ def place(slot: Slot, output: Any, owners: np.ndarray | None = None) -> Placed:
     if isinstance(output, dict) and not any(map(slot.index.has, output)):
         return slot.named_columns(output)  # no answer, whatever the member's kind
     if slot.kind.is_calibrated:
-        limits = slot.schema.limits[[slot.k] if owners is None else owners]
+        limits = slot.layout.limits[[slot.k] if owners is None else owners]
         if slot.kind is Kind.CONFIDENCE:
             return _confident(slot, output, limits)
         pieces, unreadable, _ = _scored(slot, output)

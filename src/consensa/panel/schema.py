@@ -1,6 +1,6 @@
 """The members and classes that a blend knows, and the way in for every form of predictions."""
 
-from collections.abc import Sequence
+import warnings
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,21 +10,28 @@ import numpy as np
 from consensa.errors import InputError
 from consensa.panel.assembly import assemble
 from consensa.panel.calibration import Calibration
-from consensa.panel.classes import ClassIndex
-from consensa.panel.columns import numbers
-from consensa.panel.containers import is_frame, vector
-from consensa.panel.gather import Piece
+from consensa.panel.classes import MISSING, UNKNOWN, ClassIndex
+from consensa.panel.columns import Column, as_numpy, numbers
+from consensa.panel.containers import is_frame, target_column
 from consensa.panel.indexes import check_indexes
-from consensa.panel.invalid import Unreadable
+from consensa.panel.invalid import quote
+from consensa.panel.keys import Key, Parser
 from consensa.panel.kinds import Kind
-from consensa.panel.outputs import Output, as_array, is_array, split
+from consensa.panel.layout import Layout
+from consensa.panel.outputs import Output, as_array, is_array, parsed, split
 from consensa.panel.row import RowReader
 from consensa.panel.stacking import Stacker
 from consensa.panel.view import Panel
 
+# Up to this many labels may all be of a new class by chance, as when labels come one at a time.
+FEW_NEW_LABELS = 2
 
-class Schema:
-    """What a blend was fitted on: members, classes, and the kind and worth of each one's output."""
+
+class Schema(Layout):
+    """What a blend was fitted on, and how it reads predictions and labels.
+
+    With a `key`, the classes are the keys of the members' replies and of the labels.
+    """
 
     def __init__(
         self,
@@ -32,19 +39,48 @@ class Schema:
         classes: np.ndarray | None,
         kinds: tuple[Kind, ...],
         calibration: Calibration | None = None,
+        key: Key | None = None,
     ) -> None:
-        self.members = members
-        self.classes = classes
-        self.kinds = kinds
-        self.task = kinds[0].task
-        self.index = None if classes is None else ClassIndex(classes)
-        self.width = 1 if classes is None else len(classes)
-        self.calibration = calibration or Calibration.neutral(kinds, self.width)
-        self.limits = np.empty((0, 2)) if self.calibration is None else self.calibration.limits()
-        self.places = {name: k for k, name in enumerate(members)}
-        self.channels = np.arange(len(members) * self.width).reshape(len(members), self.width)
+        super().__init__(members, classes, kinds, calibration, exact=key == "exact")
+        self.key = key
         self._kind_of = dict(zip(members, kinds, strict=True))
         self._stacker = Stacker(self)
+
+    def with_key(self, key: Key | None) -> "Schema":
+        return Schema(self.members, self.classes, self.kinds, self.calibration, key)
+
+    def with_member(
+        self, name: str, kind: Kind | None = None, calibration: Calibration | None = None
+    ) -> "Schema":
+        """With one more member, which comes last.
+
+        By default it gives numbers, or labels if all the others do, or else probabilities, which
+        admit labels too. `calibration` is that of the new member alone. Without one, its labels
+        count as certain whatever their confidence, and its scores as log-odds.
+        """
+        if name in self.places:
+            raise InputError(f"{name!r} is a member already; choose another name.", member=name)
+        if kind is None:
+            alike = set(self.kinds) in ({Kind.NUMBER}, {Kind.LABEL})
+            kind = self.kinds[0] if alike else Kind.PROBABILITIES
+        if kind.task is not self.task:
+            raise InputError(f"member {name!r} cannot give a {kind} for {self.task}.", member=name)
+        calibration = calibration or Calibration.neutral((kind,), self.width)
+        if calibration or self.calibration:
+            present = self.calibration or Calibration.unneeded(len(self.members))
+            calibration = present.joined(calibration or Calibration.unneeded(1))
+        members, kinds = (*self.members, name), (*self.kinds, kind)
+        return Schema(members, self.classes, kinds, calibration, self.key)
+
+    def without_member(self, name: str) -> "Schema":
+        """The other members keep their order."""
+        if name not in self.places or len(self.members) == 1:
+            why = "the only member" if name in self.places else "no member"
+            raise InputError(f"{name!r} cannot be removed: it is {why}.", member=name)
+        others = {other: kind for other, kind in self._kind_of.items() if other != name}
+        kept = np.arange(len(self.members)) != self.places[name]
+        calibration = self.calibration and self.calibration.select(kept)
+        return Schema(tuple(others), self.classes, tuple(others.values()), calibration, self.key)
 
     @cached_property
     def _row_reader(self) -> RowReader:
@@ -53,17 +89,18 @@ class Schema:
     def read(self, predictions: Any) -> Panel:
         panel = None
         if type(predictions) is dict:
-            panel = self._read_few(predictions)
+            panel = self._read_few(predictions) if self.key is None else None
         elif isinstance(predictions, Panel):
             panel = self._adopt(predictions)
         elif is_frame(predictions):
-            panel = self._stacker.frame(predictions)
+            panel = self._stacker.frame(predictions) if self.key is None else None
         elif is_array(predictions):
             return self._read_array(as_array(predictions))
         if panel is not None:
             return panel
         check_indexes(predictions)
-        return self.assemble(split(predictions, self.task, self.index, self._kind_of))
+        outputs = split(predictions, self.task, self.index, self._kind_of)
+        return self.assemble(outputs if self.key is None else parsed(outputs, Parser(self.key)))
 
     def assemble(self, outputs: dict[str, Output]) -> Panel:
         """The general way, for what `outputs.split` gives."""
@@ -75,35 +112,19 @@ class Schema:
         return replace(panel, kinds=self._converted_kinds, calibration=None)
 
     def read_target(self, y: Any, rows: int) -> np.ndarray:
-        """Numbers or class indexes as floats, with NaN for a missing label."""
-        column = vector([y] if np.isscalar(y) else y, "y")
+        """Numbers or class indexes as floats, with NaN for a missing label or one of a new class."""
+        column = target_column([y] if np.isscalar(y) else y)
         if len(column) != rows:
             raise InputError(f"y has {len(column):,} rows, but the predictions have {rows:,}.")
         if self.index is None:
             target = numbers(column, "y").astype(np.float64, copy=False)
             return np.where(np.isinf(target), np.nan, target) if np.isinf(target).any() else target
-        codes = self.index.encode(column, "y")
+        if self.key is not None:
+            column = Parser(self.key).labels(column, truths=True)
+        codes = self.index.look_up(column)
+        if codes.min(initial=0) == UNKNOWN:
+            _question_new_classes(self.index, column, codes)
         return np.where(codes < 0, np.nan, codes)
-
-    def panel(
-        self,
-        rows: int,
-        pieces: Sequence[Piece],
-        forms: np.ndarray,
-        blank: np.ndarray | None = None,
-        unreadable: Unreadable | None = None,
-    ) -> Panel:
-        return Panel(
-            self.members,
-            self.classes,
-            self.kinds,
-            rows,
-            pieces,
-            forms,
-            blank,
-            unreadable,
-            self.calibration,
-        )
 
     def _read_few(self, outputs: dict[Any, Any]) -> Panel | None:
         first = next(iter(outputs.values()), None)
@@ -139,3 +160,21 @@ class Schema:
     @property
     def _converted_kinds(self) -> tuple[Kind, ...]:
         return tuple(Kind.PROBABILITIES if kind.is_calibrated else kind for kind in self.kinds)
+
+
+def are_misspelt(unknown: int, labels: int) -> bool:
+    """Whether so many labels name no class that they must be other names for the known classes."""
+    return unknown > max(labels / 2, FEW_NEW_LABELS)
+
+
+def _question_new_classes(index: ClassIndex, column: Column, codes: np.ndarray) -> None:
+    rows = np.flatnonzero(codes == UNKNOWN)
+    first = int(rows[0])
+    problem = f"y has the class {quote(as_numpy(column)[first])} in row {first}, which "
+    if are_misspelt(len(rows), int(np.count_nonzero(codes != MISSING))):
+        raise InputError(f"{problem}{index.unknown}. Rename it or leave it out.", row=first)
+    warnings.warn(
+        f"{problem}{index.unknown}. Labels of such classes were skipped: {len(rows):,}. "
+        "To predict a new class, fit again.",
+        stacklevel=4,
+    )

@@ -1,6 +1,6 @@
 """One member's channels in a block, and the ways in which columns fill them."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,7 @@ from consensa.panel.columns import Column, as_numpy, to_floats
 from consensa.panel.containers import vector
 from consensa.panel.gather import Labels, Values
 from consensa.panel.invalid import NO_NUMBER, Unreadable
-
-if TYPE_CHECKING:
-    from consensa.panel.schema import Schema
+from consensa.panel.layout import Layout
 
 
 class Placed(NamedTuple):
@@ -23,18 +21,18 @@ class Placed(NamedTuple):
 
 
 class Slot:
-    def __init__(self, schema: "Schema", k: int) -> None:
-        self.schema = schema
+    def __init__(self, layout: Layout, k: int) -> None:
+        self.layout = layout
         self.k = k
-        self.name = schema.members[k]
-        self.kind = schema.kinds[k]
-        self.width = schema.width
-        self.channels = schema.channels[k]
+        self.name = layout.members[k]
+        self.kind = layout.kinds[k]
+        self.width = layout.width
+        self.channels = layout.channels[k]
 
     @property
     def index(self) -> ClassIndex:
-        assert self.schema.index is not None
-        return self.schema.index
+        assert self.layout.index is not None
+        return self.layout.index
 
     def error(self, problem: str) -> InputError:
         return InputError(f"member {self.name!r} {problem}", member=self.name)

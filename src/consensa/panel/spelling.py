@@ -36,9 +36,15 @@ def folded(name: Any) -> str:
 
 @lru_cache(REMEMBERED)
 def _folded(text: str) -> str:
-    text = normalize("NFKC", text).strip().removeprefix("+").casefold()
-    text = _UNNAMED.sub("", text)
-    return _BITS.get(text.title()) or spelling(text)
+    text = normalised(text)
+    return _BITS.get(text.title(), text)
+
+
+def normalised(text: str) -> str:
+    """`folded`, except that "True" is not "1"."""
+    text = _UNNAMED.sub("", normalize("NFKC", text).strip().removeprefix("+").casefold())
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
 
 
 def slips(counts: Mapping[Any, int]) -> set[Any]:

@@ -5,7 +5,7 @@ Whatever is not plain gives None, and takes the general way, which has the check
 
 from functools import cached_property
 from types import NoneType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -15,10 +15,8 @@ from consensa.panel.classes import UNKNOWN
 from consensa.panel.columns import FLOATS
 from consensa.panel.gather import Row, Values
 from consensa.panel.kinds import Kind
+from consensa.panel.layout import Layout
 from consensa.panel.view import Panel
-
-if TYPE_CHECKING:
-    from consensa.panel.schema import Schema
 
 FEW_VALUES = 2_048  # of one member
 FEW_ROWS = 1_024  # of a frame
@@ -27,29 +25,29 @@ _STACKED = {np.ndarray, list, NoneType}
 
 
 class Stacker:
-    def __init__(self, schema: "Schema") -> None:
-        self._schema = schema
-        kinds = set(schema.kinds)
-        self._applies = schema.calibration is None
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        kinds = set(layout.kinds)
+        self._applies = layout.calibration is None
         self._only_labels = kinds == {Kind.LABEL}
-        self._row = () if schema.classes is None else (schema.width,)
-        lone_columns = schema.width == 2 and kinds == {Kind.PROBABILITIES}
+        self._row = () if layout.classes is None else (layout.width,)
+        lone_columns = layout.width == 2 and kinds == {Kind.PROBABILITIES}
         self._row_shapes = {self._row, ()} if lone_columns else {self._row}
         self._one_row = (1, *self._row)
-        self._few = max(FEW_VALUES // schema.width, 16)
-        self._whole = np.zeros(len(schema.members), np.int8)
+        self._few = max(FEW_VALUES // layout.width, 16)
+        self._whole = np.zeros(len(layout.members), np.int8)
 
     def whole(self, array: np.ndarray) -> Panel:
         """Floats, (rows, members[, classes]). For two classes they may be the second's alone."""
         channels, forms = self._places(array.shape[2:])
         piece = Values(array.reshape(len(array), channels.size), channels.ravel())
-        return self._schema.panel(len(array), (piece,), forms)
+        return self._layout.panel(len(array), (piece,), forms)
 
     def _places(self, row: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         """The members' channels and forms, if a row of each one's output has this shape."""
         if row or self._row != (2,):
-            return self._schema.channels, self._whole
-        return self._schema.channels[:, 1:].copy(), self._whole + settling.FIRST_IMPLIED
+            return self._layout.channels, self._whole
+        return self._layout.channels[:, 1:].copy(), self._whole + settling.FIRST_IMPLIED
 
     def array(self, array: np.ndarray) -> Panel | None:
         if (
@@ -61,7 +59,7 @@ class Stacker:
         return self.whole(array) if array.ndim == 2 or array.flags.c_contiguous else None
 
     def mapping(self, outputs: dict[Any, Any]) -> Panel | None:
-        members = self._schema.members
+        members = self._layout.members
         values = list(outputs.values())
         types = set(map(type, values))
         if NoneType in types:
@@ -78,19 +76,19 @@ class Stacker:
             return None
         if NoneType in types or tuple(outputs) != members:
             # An outage keeps to this way, or its first call would wait for another kernel.
-            places = self._schema.places
+            places = self._layout.places
             if not outputs.keys() <= places.keys():
                 return None
             whole = np.full((len(members), *stacked.shape[1:]), np.nan, stacked.dtype)
             whole[[places[name] for name, v in outputs.items() if v is not None]] = stacked
             stacked = whole
         if stacked.shape[1:] == self._one_row:
-            return self._schema.panel(1, (Row(stacked.ravel()),), self._whole)
+            return self._layout.panel(1, (Row(stacked.ravel()),), self._whole)
         return self.whole(stacked.swapaxes(0, 1))
 
     def _separately(self, outputs: dict[Any, Any]) -> Panel | None:
         """Long arrays stay where they are."""
-        arrays: list[Any] = list(map(outputs.get, self._schema.members))
+        arrays: list[Any] = list(map(outputs.get, self._layout.members))
         if len(outputs) != len(arrays) or set(map(type, arrays)) != {np.ndarray}:
             return None
         shape = arrays[0].shape
@@ -99,12 +97,12 @@ class Stacker:
             return None
         channels, forms = self._places(shape[1:])
         columns = (array if shape[1:] else array[:, None] for array in arrays)
-        return self._schema.panel(shape[0], list(map(Values, columns, channels)), forms)
+        return self._layout.panel(shape[0], list(map(Values, columns, channels)), forms)
 
     def _as_floats(self, stacked: np.ndarray) -> np.ndarray | None:
         if stacked.dtype in FLOATS and stacked.shape[2:] in self._row_shapes:
             return stacked
-        index = self._schema.index
+        index = self._layout.index
         if stacked.ndim != 2 or index is None:
             return None
         # Among text NumPy writes a missing value as "nan", which must not pass for a class.
@@ -113,7 +111,7 @@ class Stacker:
         codes = index.look_up(stacked.ravel()).reshape(*stacked.shape, 1)
         if (codes == UNKNOWN).any():
             return None
-        return np.where(codes < 0, np.nan, codes == np.arange(self._schema.width))
+        return np.where(codes < 0, np.nan, codes == np.arange(self._layout.width))
 
     def frame(self, frame: Any) -> Panel | None:
         """Only for a column for each member, or each member and class, under the usual names."""
@@ -122,8 +120,8 @@ class Stacker:
         if not self._applies or not known or not len(frame):
             return None
         names = list(frame.columns)
-        row = () if len(names) == len(self._schema.members) else self._row
-        headers = self._class_headers if row else self._schema.places
+        row = () if len(names) == len(self._layout.members) else self._row
+        headers = self._class_headers if row else self._layout.places
         places = [headers.get(name, -1) for name in names]
         if sorted(places) != list(range(len(headers))):
             return None
@@ -144,13 +142,13 @@ class Stacker:
             ]
         if any(piece.data.dtype not in FLOATS for piece in pieces):
             return None
-        return self._schema.panel(len(frame), pieces, forms)
+        return self._layout.panel(len(frame), pieces, forms)
 
     @cached_property
     def _class_headers(self) -> dict[str, int]:
-        classes = self._schema.classes
+        classes = self._layout.classes
         assert classes is not None
-        names = [f"{member}__{name}" for member in self._schema.members for name in classes]
+        names = [f"{member}__{name}" for member in self._layout.members for name in classes]
         return {name: place for place, name in enumerate(names)}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from consensa.errors import AmbiguousTaskError, InputError
 from consensa.panel import names
 from consensa.panel.columns import SAMPLE_ROWS, has_fractions, to_floats
-from consensa.panel.containers import vector
+from consensa.panel.containers import target_column
 from consensa.panel.inputs import read_fit
 from consensa.panel.kinds import Task
 from consensa.panel.view import Panel
@@ -24,7 +24,7 @@ def find_task(predictions: Any, y: Any) -> Task:
     """For predictions in any form, and their labels."""
     if isinstance(predictions, Panel):
         return predictions.task
-    truth, text = to_floats(vector(y, "y"))
+    truth, text = to_floats(target_column(y))
     if len(text):
         return Task.CLASSIFICATION
     if has_fractions(truth):

@@ -1,14 +1,30 @@
 """The record of a blend's members and classes, and of what confidences and scores are worth."""
 
+import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from consensa.panel import Kind, Task
+from consensa.engine import Model
+from consensa.errors import InputError
+from consensa.panel import Kind, Task, keys
 from consensa.panel.calibration import Calibration, Confidences, Scores
 from consensa.panel.curves import GRADES, KNOTS
 from consensa.panel.schema import Schema
-from consensa.saving.fields import TEXT, Array, Each, Field, Optional, Plain, Record, Scope, require
+from consensa.saving.fields import (
+    TEXT,
+    WHOLE,
+    Array,
+    Each,
+    Field,
+    Optional,
+    Plain,
+    Record,
+    Row,
+    Scope,
+    require,
+)
 
 
 class _Classes(Field):
@@ -23,6 +39,39 @@ class _Classes(Field):
         require(len(np.unique(saved)) == len(saved) > 1, "they are not two or more distinct ones")
         scope["classes"] = len(saved)
         return saved
+
+
+class _Key(Field):
+    """A name, or a pattern with its flags. Of a function, a file says only that there was one."""
+
+    def write(self, value: keys.Key) -> Any:
+        if isinstance(value, re.Pattern):
+            return {"pattern": value.pattern, "flags": value.flags}
+        return value if isinstance(value, str) else "function"
+
+    def read(self, saved: Any, scope: Scope) -> keys.Key:
+        if isinstance(saved, str):
+            require(saved == "function" or saved in keys.NAMED, f"{saved!r} is unknown")
+            return keys.unsaved if saved == "function" else saved
+        try:
+            return re.compile(*Row(pattern=TEXT, flags=WHOLE).read(saved, scope))
+        except re.error as error:
+            raise ValueError(error) from None
+
+
+KEY = Optional(_Key())
+
+
+def with_function(model: Model, key: Any) -> None:
+    """Give a model that was just read the function that was its key, if it had one."""
+    if model.schema.key is not keys.unsaved:
+        if key is not None and key != model.schema.key:
+            raise InputError("load takes a key only for a blend that was fitted with a function.")
+        return
+    if not callable(key):
+        raise InputError(keys.UNSAVED)
+    model.schema = model.schema.with_key(key)
+    model.options = replace(model.options, key=key)  # type: ignore[call-arg]
 
 
 def _confidences(attributes: dict[str, Any], scope: Scope) -> Confidences:
@@ -90,4 +139,5 @@ SCHEMA = Record(
     classes=("classes", Optional(_Classes())),
     kinds=("kinds", Each(Plain(Kind))),
     calibration=("calibration", Optional(_CALIBRATION)),
+    key=("key", KEY),
 )

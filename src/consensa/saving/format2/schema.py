@@ -4,4 +4,5 @@ from typing import Any
 
 
 def migrate(tree: dict[str, Any]) -> None:
-    """These records have not changed."""
+    """Replies were compared as they came."""
+    tree["schema"]["key"] = None
