@@ -25,6 +25,7 @@ CHOICES = {
         *(r"$\boxed{B}$", r"\boxed{\text{B}}", '{"answer": "B"}', "<answer>B</answer>", "答案是B"),
         *("The answer is A. No, wait. The answer is B.", "<think>The answer is C</think>B"),
         *("A. Rome is wrong.\nB. Paris is right.\nFinal answer: B", "I think it's B.", "I pick B"),
+        "Option B",
         *("B is correct.", "A good guess is (B).", "Option A is wrong, so I choose B."),
         *("The answer is option B", "Answer: B, I think", "Answer: B\r\n", "B, since it is older"),
     ],

@@ -121,4 +121,5 @@ class Summary:
 
 def _health(health: Any) -> dict[str, Any]:
     since = None if health.since is None else int(health.since)
-    return {"status": health.status, "reason": health.reason, "since": since}
+    named = {name: getattr(health, name) for name in ("status", "in_use", "cause", "reason")}
+    return named | {"since": since}

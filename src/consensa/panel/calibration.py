@@ -11,8 +11,7 @@ import numpy as np
 from consensa.panel import curves
 from consensa.panel.curves import GRADES, KNOTS
 from consensa.panel.kinds import Kind
-
-FOLDS = 5  # of a fit's rows; each is read by a calibration that was fitted on the others
+from consensa.stats.folds import scattered
 
 
 class Confidences(NamedTuple):
@@ -115,7 +114,9 @@ class Calibration(NamedTuple):
 
     def apply(self, block: np.ndarray, rows: slice | np.ndarray) -> None:
         """Change a block of float64 in place. `rows` are its rows' numbers in the input."""
-        folds = fold_of(rows) if self.cross_fitted else _ONE_FOLD
+        folds = _ONE_FOLD
+        if self.cross_fitted:
+            folds = scattered(np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows)
         if self.confidences is not None:
             curves.from_confidences(block, self.confidence_curve, folds, *self.confidences[:-1])
         if self.scores is not None:
@@ -123,7 +124,7 @@ class Calibration(NamedTuple):
 
     def apply_to_answers(self, values: np.ndarray, who: np.ndarray, rows: np.ndarray) -> None:
         """The same for a list of answers, (classes, answers), with each one's member and row."""
-        folds = fold_of(rows) if self.cross_fitted else 0
+        folds = scattered(rows) if self.cross_fitted else 0
         if self.confidences is not None:
             own = np.where(self.confidence_curve[who] < 0, -1, self.confidence_curve[who] + folds)
             curves.from_confidences(values[None], _ONE_FOLD, own, *self.confidences[:-1])
@@ -148,9 +149,3 @@ def _joined(
         fields.append(np.concatenate([np.broadcast_to(own, (len(own), *shape)) for own in pair]))
     moved = np.where(more_places < 0, -1, more_places + len(curves.knots))
     return np.r_[places, moved], type(curves)(*fields)
-
-
-def fold_of(rows: slice | np.ndarray) -> np.ndarray:
-    """Steps of the golden ratio spread rows evenly, whatever period their classes may have."""
-    numbers = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
-    return (numbers * (5**0.5 - 1) / 2 % 1 * FOLDS).astype(np.int64)

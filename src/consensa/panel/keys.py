@@ -62,7 +62,7 @@ _FINAL_ANSWER, _OPENING, _IN_PASSING = (
 
 
 def last_number(text: str) -> str | None:
-    """The last number in the text, in one spelling: `$1,234.50` is `1234.5`, and `3/4` is `0.75`."""
+    """The last number in the text, in one spelling: "$1,234.50" is 1234.5, and "3/4" 0.75."""
     found = _NUMBER.findall(_LATEX_FRACTION.sub(r" \1/\2", _LATEX_COMMA.sub(",", text)))
     if not found:
         return None

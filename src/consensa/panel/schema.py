@@ -112,7 +112,7 @@ class Schema(Layout):
         return replace(panel, kinds=self._converted_kinds, calibration=None)
 
     def read_target(self, y: Any, rows: int) -> np.ndarray:
-        """Numbers or class indexes as floats, with NaN for a missing label or one of a new class."""
+        """Numbers or class indexes as floats, with NaN for a label that is missing or unknown."""
         column = target_column([y] if np.isscalar(y) else y)
         if len(column) != rows:
             raise InputError(f"y has {len(column):,} rows, but the predictions have {rows:,}.")
