@@ -4,21 +4,22 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
 from consensa.cli.summary import Summary
 from consensa.errors import InputError, OutputError, StrayReplyWarning
-from consensa.files import handover, names
+from consensa.files import handover, names, replies
 from consensa.files.classes import Classes
 from consensa.files.layout import Files
 from consensa.files.options import Fitted, Options
 from consensa.files.problem import recognise
 from consensa.files.table import Table
 from consensa.live import Live
-from consensa.panel import Kind, Task
+from consensa.panel import Kind, Panel, Task
+from consensa.panel.keys import Key
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,12 @@ class Batch:
     predictions: dict[str, Any]
     truth: pl.Series | None
     weight: pl.Series | None
+    key: Key | None = None  # by which the replies have been parsed already
+
+    def panel(self, live: Live) -> Panel:
+        """The predictions as the model reads them, without parsing any reply a second time."""
+        schema = live.model.schema
+        return (schema if schema.key is None else schema.with_key(None)).read(self.predictions)
 
     @property
     def task(self) -> Task:
@@ -37,7 +44,7 @@ class Batch:
 def unfitted(files: Files, summary: Summary) -> Batch:
     """All the rows, with the members and the task worked out from them."""
     problem = recognise(files.whole(), files.options)
-    return _batch(problem.table, problem.classes, summary, fitting=True)
+    return replace(_batch(problem.table, problem.classes, summary, fitting=True), key=problem.key)
 
 
 def files_for(live: Live, arguments: Sequence[str], options: Options) -> Files:
@@ -49,7 +56,9 @@ def _kinds(live: Live) -> dict[str, Kind]:
     return dict(zip(live.members_, live.model.schema.kinds, strict=True))
 
 
-def fitted(files: Files, live: Live, summary: Summary, whole: bool = False) -> Iterator[Batch]:
+def fitted(
+    files: Files, live: Live, summary: Summary, whole: bool = False, learning: bool = False
+) -> Iterator[Batch]:
     """The rows, read as the members and classes of a model."""
     classes = None if live.classes_ is None else Classes(live.classes_.tolist())
     members = _kinds(live)
@@ -68,12 +77,16 @@ def fitted(files: Files, live: Live, summary: Summary, whole: bool = False) -> I
                 f"none of the model's members ({names.some(live.members_)}) is among "
                 f"{names.some(unknown) or 'the columns'}; is --long or a file missing?"
             )
-        yield _batch(table, classes, summary, fitting=False)
+        replies.parse_target(table, live.model.schema.key)
+        replies.parse_members(table, live.model.schema.key)
+        yield _batch(table, classes, summary, fitting=False, learning=learning)
 
 
-def _batch(table: Table, classes: Classes | None, summary: Summary, fitting: bool) -> Batch:
+def _batch(
+    table: Table, classes: Classes | None, summary: Summary, fitting: bool, learning: bool = False
+) -> Batch:
     outputs, counts = handover.predictions(table, classes, fitting)
-    truth = handover.truth(table, classes)
+    truth = handover.truth(table, classes, learning)
     summary.read(table, counts, truth)
     return Batch(table, classes, outputs, truth, handover.weight(table, truth))
 

@@ -21,7 +21,7 @@ from consensa.cli.settings import Columns, Settings
 from consensa.files.options import Options
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-_SETTLED_BY_MODEL = ("members", "task", "group")
+_SETTLED_BY_MODEL = ("members", "task", "key", "group")
 
 
 def _show_version(wanted: bool) -> None:

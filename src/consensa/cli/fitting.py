@@ -13,7 +13,7 @@ from consensa.cli.terminal import progress
 from consensa.engine.fitting import fit_with_examples
 from consensa.engine.model import Model
 from consensa.errors import InputError
-from consensa.files import names, paths, writing
+from consensa.files import names, paths, replies, writing
 from consensa.files.layout import Files
 from consensa.files.options import Options, listed
 from consensa.live import Live
@@ -74,6 +74,10 @@ def with_task(options: Options, settings: Settings) -> Options:
         raise InputError("--costs needs labels: pass --target COLUMN or --labels FILE")
     if settings.warn_only and not settings.self_correct:
         raise InputError("--warn-only watches the members and --no-self-correct does not; pass one")
+    if replies.key_of(options.key) is not None:
+        if options.task == Task.REGRESSION or loss_of(settings):
+            raise InputError("--key reads replies as classes; it cannot be used to blend numbers")
+        return replace(options, task=options.task or Task.CLASSIFICATION)
     if loss_of(settings):
         return _for_numbers(options, "--loss and --quantile are")
     if options.task or method.takes_numbers:
@@ -110,6 +114,8 @@ def fitted_model(batch: batches.Batch, settings: Settings, summary: Summary) -> 
         model, examples = fit_with_examples(
             batch.task, options, batch.predictions, batch.truth, batch.weight
         )
+    if batch.key is not None:  # only now, since the batch holds keys already
+        model.schema = model.schema.with_key(batch.key)
     if options.costs is not None:
         from consensa import planning
 

@@ -68,6 +68,10 @@ _READING: dict[str, Any] = {
         str | None, option("--members", "GLOB,...", "Use these members, whatever they look like.")
     ],
     "task": Annotated[Task | None, Option(help="Settles what the values leave ambiguous.")],
+    "key": Annotated[
+        str | None,
+        option("--key", "KEY", "Parse replies: choice, number, text, exact, or a pattern."),
+    ],
     "group": Annotated[
         str | None, option("--group", "COLUMN", "Keep rows with the same value in one fold.")
     ],

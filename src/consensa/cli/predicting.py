@@ -36,7 +36,7 @@ def predict(
         writing.check_output(output, [model, state, *files.paths])
 
         def rows() -> Generator[batches.Batch, None, None]:
-            yield from _with_progress("Predicting", files, live, summary)
+            yield from _with_progress("Predicting", files, live, summary, learning=bool(state))
             # A second pass, so that no label can reach a prediction of the same run. It comes
             # before the output lands, so that a bad label leaves every file as it was.
             if state and summary.facts.get("labelled"):
@@ -63,19 +63,19 @@ def learn(model: Path, arguments: Sequence[str], options: Options, state: Path) 
 
 
 def _learn(files: Files, live: Live, summary: Summary) -> None:
-    for batch in _with_progress("Learning", files, live, summary):
+    for batch in _with_progress("Learning", files, live, summary, learning=True):
         with batches.located(batch):
-            panel = live.model.schema.read(batch.predictions)
+            panel = batch.panel(live)
             live.learn(panel, batch.truth, batch.weight)
         for _, _, invalid in answers.screened(panel):
             summary.invalid.update(live.members_[k] for k in (invalid.who if invalid else ()))
 
 
 def _with_progress(
-    label: str, files: Files, live: Live, summary: Summary
+    label: str, files: Files, live: Live, summary: Summary, learning: bool
 ) -> Iterator[batches.Batch]:
     total = files.count()
     with progress(label) as advance:
-        for batch in batches.fitted(files, live, summary):
+        for batch in batches.fitted(files, live, summary, learning=learning):
             yield batch
             advance(summary.facts["rows"], total)

@@ -58,16 +58,17 @@ def _rows(batch: Batch, live: Live, columns: Columns, summary: Summary) -> pl.Da
 
 def _blended(batch: Batch, live: Live, levels: list[float]) -> pl.DataFrame:
     """`prediction`, then the bounds or `proba__CLASS`, with nulls where nobody answered."""
+    panel = batch.panel(live)
     if levels:
-        numbers, bounds = live.predict_with_intervals(batch.predictions, levels)
+        numbers, bounds = live.predict_with_intervals(panel, levels)
         named = {"prediction": numbers}
         for level, (lower, upper) in zip(levels, bounds.swapaxes(1, 2), strict=True):
             named |= {f"prediction-lo-{level:g}": lower, f"prediction-hi-{level:g}": upper}
         return pl.DataFrame(named, nan_to_null=True)
     if batch.task is Task.REGRESSION:
-        numbers = live.predict(batch.predictions)
+        numbers = live.predict(panel)
         return pl.Series("prediction", numbers, nan_to_null=True).to_frame()
-    output = live.predict_proba(batch.predictions)
+    output = live.predict_proba(panel)
     classes = np.asarray(live.classes_).tolist()
     chances = pl.DataFrame(output, [f"proba__{name}" for name in classes], orient="row")
     likeliest = pl.Series(output.argmax(axis=1))

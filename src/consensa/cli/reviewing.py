@@ -56,7 +56,7 @@ def report(
         from consensa.report import write
 
         with batches.located(batch):
-            write(output, live, batch.predictions, batch.truth, title=model.stem)
+            write(output, live, batch.panel(live), batch.truth, title=model.stem)
     summary.describe(live)
     summary.count_left_out(live)
     summary.wrote(report=output)

@@ -68,16 +68,18 @@ class Classes:
         column.require_plain()
         if column.values.head(1000).n_unique() > 4 * len(self) + 20:
             return False
-        unknown = [text for text in column.distinct.values() if self._is_unknown(text, column)]
+        unknown = list(self._unknown(column).values())
         return not resembles_number(pl.Series(unknown, dtype=pl.String)).any()
 
-    def labels(self, column: Column, strict: bool = False) -> pl.Series:
-        """The column as classes, with null for no answer. Other text stays, unless `strict`."""
+    def unknown_rows(self, column: Column) -> pl.Series:
+        """The positions of the cells that are neither a class nor missing."""
+        unknown = pl.Series(list(self._unknown(column)), dtype=column.values.dtype)
+        return column.values.is_in(unknown.implode()).arg_true()
+
+    def labels(self, column: Column) -> pl.Series:
+        """The column as classes, with null for no answer. Other text stays."""
         found = {value: self.find(text) for value, text in column.distinct.items()}
-        unknown = {v: text for v, text in column.distinct.items() if self._is_unknown(text, column)}
-        if unknown and strict:
-            position = (column.values == next(iter(unknown))).arg_true()[0]
-            column.refuse(position, f"is not one of the classes ({self})")
+        unknown = self._unknown(column)
         dtype = pl.Series(self.values[:1]).dtype
         if column.values.dtype.is_integer() and dtype.is_integer():
             return column.cells
@@ -93,8 +95,11 @@ class Classes:
     def without(self, names: Collection[Any]) -> "Classes":
         return Classes(value for value in self.values if value not in names)
 
-    def _is_unknown(self, text: str, column: Column) -> bool:
-        return self.find(text) is None and not column.means_missing(text)
+    def _unknown(self, column: Column) -> dict[Any, str]:
+        texts = column.distinct.items()
+        return {
+            v: text for v, text in texts if not self.has(text) and not column.means_missing(text)
+        }
 
 
 def _slips(column: Column) -> set[str]:

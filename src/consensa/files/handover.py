@@ -1,6 +1,7 @@
 """A table's columns as the core takes them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import reduce
 from operator import and_
 from typing import Any
@@ -15,7 +16,9 @@ from consensa.files.column import Column, grouped
 from consensa.files.notation import resembles_number
 from consensa.files.table import Table
 from consensa.panel import Kind, Sparse
+from consensa.panel.invalid import quote
 from consensa.panel.names import Role
+from consensa.panel.schema import are_misspelt
 
 Cells = np.ndarray | pl.Series  # a series only for labels
 Output = Cells | dict[Any, "Output"]
@@ -95,10 +98,19 @@ def _take(output: Output, cells: np.ndarray | slice) -> Any:
     return output[cells]
 
 
-def truth(table: Table, classes: Classes | None) -> pl.Series | None:
-    if table.target is None:
-        return None
-    return table.target.numbers() if classes is None else classes.labels(table.target, strict=True)
+def truth(table: Table, classes: Classes | None, learning: bool) -> pl.Series | None:
+    """When `learning`, a few labels of a new class are skipped with a note, as in the library."""
+    target = table.target
+    if target is None or classes is None:
+        return target and target.numbers()
+    new = classes.unknown_rows(target)
+    if len(new):
+        if not learning or are_misspelt(len(new), target.filled().count()):
+            target.refuse(new[0], f"is not one of the classes ({classes})")
+        place, label = target.source.at(target.lines[new[0]]), quote(target.values[new[0]])
+        table.notes.append(f"Skipped labels of no known class: {len(new):,}, as {label} at {place}")
+        target = replace(target, values=target.values.clone().scatter(new, None))
+    return classes.labels(target)
 
 
 def weight(table: Table, truth: pl.Series | None) -> pl.Series | None:

@@ -23,6 +23,7 @@ class Options:
     ignore: str | None = None
     members: str | None = None
     task: str | None = None
+    key: str | None = None
     decimal: str | None = None
     missing: str | None = None
     encoding: str | None = None

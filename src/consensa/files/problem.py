@@ -7,12 +7,13 @@ from functools import partial
 import polars as pl
 
 from consensa.errors import InputError
-from consensa.files import headers, names, screening, task, vocabulary
+from consensa.files import headers, names, replies, screening, task, vocabulary
 from consensa.files.classes import Classes
 from consensa.files.column import Column, grouped
 from consensa.files.options import Options, listed
 from consensa.files.table import Table
 from consensa.panel import Task, check_size
+from consensa.panel.keys import Key
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,13 @@ class Problem:
 
     table: Table
     classes: Classes | None
+    key: Key | None
 
 
 def recognise(table: Table, options: Options) -> Problem:
     """Settle the members, the task and the classes. What is dropped goes to `table.left_out`."""
+    key = replies.key_of(options.key)
+    replies.parse_target(table, key)
     target = table.target
     if target is not None:
         target.require_plain()
@@ -34,6 +38,7 @@ def recognise(table: Table, options: Options) -> Problem:
     headers.interpret(table, labels)
     if options.task == Task.REGRESSION or not (options.task or task.names_classes(table, labels)):
         headers.as_numbers(table)
+    replies.parse_members(table, key)
     sieve = _Sieve(table, options)
     sieve.drop(screening.by_name, every=True)
     check_size(len(grouped(table.columns)), crowd=bool(options.long))
@@ -58,7 +63,7 @@ def recognise(table: Table, options: Options) -> Problem:
     alone = len(table.columns) == len(table.columns[0].members) == 1
     if alone and len(table.left_out) > 1 and not options.members:
         raise sieve.failure(f"only {table.columns[0].name!r} looks like a member")
-    return Problem(table, classes)
+    return Problem(table, classes, key)
 
 
 class _Sieve:
