@@ -5,13 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from consensa._simd.jit import several
 from consensa._utils.order import median, quantiles
 from consensa.health import likelihood
 from consensa.health.baseline import NEGLIGIBLE, Baseline, mean_over
-from consensa.health.chunks import Chunk, make_room, room_size
-from consensa.health.distance import CROWD_WEIGHT, LEVELS, NEAREST, UNJUDGED, Peers, measure
-from consensa.health.evidence import BINS, FLOOR, Scales, grade
+from consensa.health.distance import CROWD_WEIGHT, LEVELS, NEAREST, UNJUDGED, Peers, measure, weigh
+from consensa.health.evidence import FLOOR, Scales, bins, digests
 from consensa.health.units import FEWEST_ROWS
 
 QUORUM = 0.6  # of the weight of its peers that usually answers
@@ -33,32 +31,21 @@ class Reading:
     def __init__(
         self, z: np.ndarray, answered: np.ndarray, heard: np.ndarray, peers: Peers
     ) -> None:
-        members, channels, rows = z.shape
-        space = np.empty(room_size(members, channels, rows), np.float32)
-        room = self._room = make_room(space, members, channels, rows)
-        room.z[..., :rows] = z
-        room.z[..., rows:] = 0
-        expected = np.empty_like(room.z)
-        self._chunk = Chunk(0, rows, several(channels), bool(heard.all()), False)
-        measure(answered, heard, self._chunk, peers, room, expected)
+        self._z = np.ascontiguousarray(z, np.float32)
+        weights = weigh(np.ascontiguousarray(answered), np.ascontiguousarray(heard), peers)
+        self.expected, self.distance, self.spread, self.strata = measure(self._z, weights, peers)
         self.answered = answered
         self.heard = heard
-        self.expected = expected[..., :rows]
-        self.digests = room.digests[:, :rows]
-        self.strata = room.strata[:rows].astype(np.intp)
-        self.distance = room.steps[: members + 1, :rows]
-        self.spread = room.spread[:, :rows]
         self.judged = self.distance >= 0
+
+    @property
+    def digests(self) -> np.ndarray:
+        return digests(self._z)
 
     def bins(self, scales: Scales, distance: np.ndarray | None = None) -> np.ndarray:
         """The bin of each distance, or of others on the same rows."""
-        steps = self._room.steps.copy()
-        found = steps[: len(self.distance), : self._chunk.rows]
-        if distance is not None:
-            found[:] = distance
-        own_numbers = np.tile(np.arange(BINS, dtype=np.float32), (len(found), 1))
-        grade(self._chunk, scales, own_numbers, self._room._replace(steps=steps))
-        return found.astype(np.intp)
+        given = self.distance if distance is None else np.ascontiguousarray(distance, np.float32)
+        return bins(given, self.spread, self.strata, scales).astype(np.intp)
 
     def unrest(self, scales: Scales) -> np.ndarray:
         """How many times their usual spread each member's peers have on these rows, 1 at least."""

@@ -4,11 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa._simd.jit import helper, in_place
-from consensa._simd.lanes import WIDTH, absolute, any_above, fill, if_above, larger, smaller
-from consensa._simd.tiles import count_tiles, entry, get, load, put
+from consensa._jit import helper, kernel
+from consensa._jit.maths import larger, smaller
 from consensa._utils.order import median, quantiles
-from consensa.health.chunks import Chunk, marks
 from consensa.health.units import Units
 
 RARE = 0.99  # the quantile of a member's distances from the median that its limit starts from
@@ -64,12 +62,8 @@ def heard(block: np.ndarray, answered: np.ndarray, units: Units, limits: Limits)
 def _without_wild(
     z: np.ndarray, answered: np.ndarray, units: Units, limits: Limits, leeway: np.ndarray | None
 ) -> np.ndarray:
-    members, rows = answered.shape
     used = answered.copy()
-    chunk = Chunk(0, rows, None, False, False)
-    leeway = np.zeros(members) if leeway is None else leeway
-    shelf = np.empty((2 * members + 1) * WIDTH, np.float32)
-    mask_outliers(z, used, chunk, units, limits, leeway, shelf)
+    mask_outliers(z, used, units, limits, np.zeros(len(z)) if leeway is None else leeway)
     return used
 
 
@@ -104,63 +98,52 @@ def _middle(values: np.ndarray, count: int) -> float:
 
 @helper
 def _outside(value: float, limits: Limits) -> float:
-    return max(value - limits.high, limits.low - value, 0.0)
+    return larger(larger(value - limits.high, limits.low - value), 0.0)
 
 
-@in_place
+@kernel
 def mask_outliers(
-    z: np.ndarray,
-    used: np.ndarray,
-    chunk: Chunk,
-    units: Units,
-    limits: Limits,
-    leeway: np.ndarray,
-    shelf: np.ndarray,
+    z: np.ndarray, used: np.ndarray, units: Units, limits: Limits, leeway: np.ndarray
 ) -> bool:
     """Take wild numbers out of `used`, and say whether there were any. `leeway` is what each
-    member is allowed on top.
-
-    A row is worth a median only if someone is far from its mean, and beyond its own limit from
-    half the rest.
-    """
-    members, _, length = z.shape
-    flags = shelf[members * WIDTH :]
-    values = flags[WIDTH:]
-    least = fill(np.inf)
+    member is allowed on top. Two quick tests spare most rows their median."""
+    members, rows = used.shape
+    low, high = np.empty(rows, np.float32), np.empty(rows, np.float32)
+    for i in range(rows):
+        low[i], high[i] = np.inf, -np.inf
+    least = np.inf
     for k in range(members):
-        least = smaller(least, entry(limits.stray, k))
+        least = smaller(limits.stray[k], least)
+        for i in range(rows):
+            own, lowest, highest = z[k, 0, i], low[i], high[i]
+            low[i] = own if used[k, i] & (own < lowest) else lowest
+            high[i] = own if used[k, i] & (own > highest) else highest
+    values = np.empty(members, np.float32)
     found = False
-    for t in range(count_tiles(chunk.rows)):
-        i = t * WIDTH
-        n = chunk.rows - i
-        low = high = load(z, i, n)
-        for k in range(1, members):
-            low = smaller(load(z, k * length + i, n), low)
-            high = larger(load(z, k * length + i, n), high)
-        if not any_above(high - low, least):
-            continue
-        total = count = odd = fill(0)
-        for k in range(members):
-            put(shelf, k, marks(used, k, chunk, t))
-            total += get(shelf, k) * load(z, k * length + i, n)
-            count += get(shelf, k)
-        for k in range(members):
-            own = load(z, k * length + i, n)
-            limit = entry(limits.stray, k)
-            gap = absolute(own * count - total) * get(shelf, k)
-            least_gap = count * (limit / PULL)
-            above = below = fill(0)
-            for j in range(members if any_above(gap, least_gap) else 0):
-                apart = load(z, j * length + i, n) - own
-                above += if_above(apart, limit, get(shelf, j), 0)
-                below += if_above(-limit, apart, get(shelf, j), 0)
-            odd += if_above(gap, least_gap, if_above(count, 2 * larger(above, below), 0, 1), 0)
-        put(flags, 0, odd)
-        for lane in range(min(n, WIDTH) if any_above(odd, 0) else 0):
-            if flags[lane]:
-                row = used[:, chunk.first + i + lane]
-                found |= _mask_row(z[:, 0, i + lane], row, units, limits, leeway, values)
+    for i in range(rows):
+        if high[i] - low[i] > least and _has_stray(z[:, 0, i], used[:, i], limits):
+            found |= _mask_row(z[:, 0, i], used[:, i], units, limits, leeway, values)
     return found
+
+
+@helper
+def _has_stray(z: np.ndarray, used: np.ndarray, limits: Limits) -> bool:
+    """Whether some answer is far from the row's mean, and beyond its limit from half of them."""
+    members = len(z)
+    total, answers = 0.0, 0
+    for k in range(members):
+        total += z[k] * used[k]
+        answers += used[k]
+    for k in range(members):
+        limit = limits.stray[k]
+        if used[k] and PULL * abs(z[k] * answers - total) > limit * answers:
+            above = below = 0
+            for j in range(members):
+                above += used[j] & (z[j] - z[k] > limit)
+                below += used[j] & (z[k] - z[j] > limit)
+            if 2 * above >= answers or 2 * below >= answers:
+                return True
+    return False
 
 
 @helper
@@ -184,12 +167,12 @@ def _mask_row(
     for a in range(answers):
         values[a] = abs(values[a] - middle)
     spread = _middle(values, answers)
-    growth = min(1 + _outside(middle, limits), MOST_GROWTH)
+    growth = smaller(1 + _outside(middle, limits), float(MOST_GROWTH))
     strays = values
     count = 0
     anchored = False  # whether some answer lies in the fitted range
     for k in range(members):
-        limit = max(limits.stray[k] * growth, TIMES_RARE * spread)
+        limit = larger(limits.stray[k] * growth, TIMES_RARE * spread)
         # A majority that has left the fitted range is followed, without those left behind.
         if _outside(z[k], limits) >= _outside(middle, limits) or leeway[k] == np.inf:
             limit += leeway[k]

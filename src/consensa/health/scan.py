@@ -1,32 +1,33 @@
-"""Take rows through every stage, a chunk at a time, and stop at the first alarm."""
+"""Take rows through every test, and stop at the first alarm.
+
+All tests run on one chunk of rows before the next begins, so that their arrays stay in the cache.
+"""
 
 import numpy as np
 
-from consensa._simd.jit import helper, in_place, one_or, several
-from consensa._simd.lanes import WIDTH
-from consensa._simd.tiles import WITHIN, count_tiles, line_start, prefetch
+from consensa._jit import helper, kernel
 from consensa.health.baseline import Baseline
 from consensa.health.calibration import Calibration
-from consensa.health.chunks import Chunk, make_room, room_size
-from consensa.health.cusum import LONGEST_LEAP, SHORTEST_LEAP, accumulate, leap
-from consensa.health.distance import Peers, measure
+from consensa.health.cusum import accumulate
+from consensa.health.distance import Peers, measure, weigh
 from consensa.health.evidence import (
     DIGEST,
     OUTPUT,
     Rules,
     Scales,
+    bins,
     charge_invalid,
-    grade,
+    digests,
+    distance_steps,
     is_uneventful,
-    keep_fair,
     output_steps,
 )
 from consensa.health.outliers import Limits, mask_outliers
 from consensa.health.units import Units, embed
 
-CHUNK_VALUES = 768  # of one member, enough to dwarf the cost of starting on it
-FETCHES = 3  # in a chunk; asked for all at once, the rows would hold up the processor
-ALL_ASKED = np.empty((0, 0), bool)  # these masks are empty if all true
+CHUNK_VALUES = 32_000  # A few float32 arrays of this size fit in the second-level cache.
+MOST_ROWS = 960  # A longer chunk gains nothing, and an alarm wastes the rest of its chunk.
+ALL_ASKED = np.empty((0, 0), bool)  # These masks are empty if they are all true.
 ALL_FAIR = np.empty(0, bool)
 
 
@@ -34,13 +35,12 @@ class Scanner:
     """What a stream is scanned by. The kernel gets plain tuples, which are far quicker to pass."""
 
     def __init__(self, baseline: Baseline, calibration: Calibration, rules: Rules) -> None:
-        members, channels = calibration.peers.offsets.shape
-        self._chunk = min(count_tiles(CHUNK_VALUES // channels + 1) * WIDTH, LONGEST_LEAP)
-        self._space = room_size(members, channels, self._chunk)
+        # An odd multiple of 64 rows fills whole vectors, and spreads the lines over the cache.
+        multiple = CHUNK_VALUES // (64 * calibration.peers.offsets.size) | 1
+        self._chunk = min(64 * multiple, MOST_ROWS)
         parts = baseline.units, calibration.peers, calibration.scales, rules
         self._settings = tuple(map(tuple, parts))
         self._limits = tuple(baseline.limits) if baseline.numbers else None
-        self._channels = several(channels)
 
     def scan(
         self,
@@ -49,30 +49,25 @@ class Scanner:
         start: int,
         stop: int,
         state: np.ndarray,
-        addresses: np.ndarray = WITHIN,
         rehearsal: bool = False,
     ) -> tuple[int, bool, bool]:
         """Advance `state` over some rows of a block. A `rehearsal` raises the thresholds where it
-        would raise an alarm. With `addresses` (see `line_start`), every mask must be all true,
-        and the scan gives up at a wild number.
+        would raise an alarm.
 
-        `masks` say who answered; who gave anything, even if invalid; who was asked; which rows
-        are fair; and, as a result, whom to use.
+        `masks` say who answered; who gave anything, even if invalid; who was asked; on which rows
+        distances count; and, as a result, whom to use.
 
         Returns the row after the last one scanned; whether that one raised an alarm; and whether
         every member was used on every row.
         """
-        space = np.empty(self._space, np.float32)
         return _scan(
-            block, addresses, masks, start, stop, state, rehearsal,
-            self._settings, self._limits, self._channels, self._chunk, space,
-        )  # fmt: skip
+            block, masks, start, stop, state, rehearsal, self._settings, self._limits, self._chunk
+        )
 
 
-@in_place
+@kernel
 def _scan(
     block: np.ndarray,
-    addresses: np.ndarray,
     masks: tuple,
     start: int,
     stop: int,
@@ -80,98 +75,103 @@ def _scan(
     rehearsal: bool,
     settings: tuple,
     limits: tuple | None,
-    channels: int | None,
-    size: int,
-    space: np.ndarray,
+    chunk: int,
 ) -> tuple[int, bool, bool]:
-    units = Units(*settings[0])
-    peers = Peers(*settings[1])
-    scales = Scales(*settings[2])
-    rules = Rules(*settings[3])
-    answered, given, asked, fair, used = masks
-    members = len(used)
-    room = make_room(space, members, one_or(channels), min(size, stop - start))
-    complete = whole = True
-    if not len(addresses):
-        complete, whole = _admit(answered, rules.usable, start, stop, used)
-    steady = False
-    for first in range(start, stop, size):
-        rows = min(size, stop - first)
-        embed(block, addresses, first, rows, units, room.z)
+    units, peers = Units(*settings[0]), Peers(*settings[1])
+    scales, rules = Scales(*settings[2]), Rules(*settings[3])
+    all_answered, all_given, all_asked, fair, all_used = masks
+    members = len(all_used)
+    lines = members + 1
+    whole, was_ordinary = True, False
+    for first in range(start, stop, chunk):
+        rows = min(chunk, stop - first)
+        z = embed(block, first, rows, units)
+        answered, complete = _cut(all_answered, first, rows)
+        used = _admit(answered, rules.usable)
         wild = False
-        if limits is not None:  # for classes this is not even compiled
-            part = Chunk(first, rows, None, False, False)
-            ranges = Limits(*limits)
-            wild = mask_outliers(room.z, used, part, units, ranges, rules.leeway, room.shelf)
-        if wild and len(addresses):
-            return first, False, False
-        whole &= not wild
-        before = steady
-        steady = complete or _is_steady(answered, max(first - 1, start), first + rows)
-        steady &= not wild
-        full = steady
-        for k in range(0 if complete else members):
-            full &= answered[k, first]
+        if limits is not None:  # For classes this is not even compiled.
+            wild = mask_outliers(z, used, units, Limits(*limits), rules.leeway)
+        whole &= _paste(used, all_used, first)
 
-        chunk = Chunk(first, rows, channels, steady, steady and before)
-        _fetch(block, addresses, first + rows, rows, 0)
-        measure(answered, used, chunk, peers, room, None)
-        _fetch(block, addresses, first + rows, rows, 1)
-        grade(chunk, scales, rules.tables, room)
-        if not full:
-            charge_invalid(given, answered, used, chunk, rules, room)
-        if fair.size:
-            keep_fair(fair, chunk, room)
-        lines = members + 1
-        if full and is_uneventful(state, chunk, rules, room):
-            state[OUTPUT] = 0
+        # On an ordinary chunk everyone gives a sound answer, so the weights do not change.
+        ordinary = complete and not wild
+        if not (ordinary and was_ordinary):
+            weights = weigh(answered, used, peers)
+        was_ordinary = ordinary
+        _, distance, spread, strata = measure(z, weights, peers)
+        digest = digests(z)
+
+        # The outputs' lines follow the distances', as they do in `state`.
+        uneventful = ordinary and is_uneventful(digest, state, rules)
+        steps = np.empty((lines if uneventful else lines + members, rows), np.float32)
+        distance_steps(bins(distance, spread, strata, scales), rules.tables, steps)
+        if uneventful:
+            for k in range(members):
+                state[OUTPUT, k] = 0
         else:
-            output_steps(given, answered, asked, state[DIGEST], chunk, rules, room)
-            lines += members
+            given = _cut(all_given, first, rows)[0]
+            charge_invalid(given, answered, used, rules, steps)
+            silent = _silent(given, all_asked, first)
+            output_steps(digest, answered, silent, state, rules, steps[lines:])
+        for i in range(rows if len(fair) else 0):
+            if not fair[first + i]:
+                for k in range(lines):
+                    steps[k, i] = 0
 
-        _fetch(block, addresses, first + rows, rows, 2)
-        steps = room.steps[:lines]
-        alarm = rows
-        if rows < SHORTEST_LEAP or not leap(steps, rows, state, rules.thresholds, room.shelf):
-            alarm = accumulate(steps, rows, state, rules.thresholds, rehearsal)
+        alarm = accumulate(steps, state.reshape(-1), rules.thresholds.reshape(-1), rehearsal)
         for k in range(members):
-            state[DIGEST, k] = room.digests[k, min(alarm, rows - 1)]
+            state[DIGEST, k] = digest[k, min(alarm, rows - 1)]
         if alarm < rows:
             return first + alarm + 1, True, whole
     return stop, False, whole
 
 
 @helper
-def _fetch(block: np.ndarray, addresses: np.ndarray, first: int, rows: int, turn: int) -> None:
-    """Ask memory for some members' next rows, which then arrive while a stage computes."""
-    for k in range(turn, len(addresses), FETCHES):
-        source = line_start(block, addresses, k, 0) + first
-        for i in range(0, rows, WIDTH // 2):
-            prefetch(block, source + i)
-
-
-@helper
-def _admit(
-    answered: np.ndarray, usable: np.ndarray, start: int, stop: int, used: np.ndarray
-) -> tuple[bool, bool]:
-    """Use the usable members' answers. Says whether all answered, and whether all are used."""
-    complete = everyone = True
-    for k in range(len(used)):
-        source = answered[k, start:]
-        line = used[k, start:]
-        admitted = usable[k]
-        everyone &= admitted
-        for i in range(stop - start):
-            line[i] = source[i] & admitted
-            complete &= source[i]
-    return complete, complete and everyone
-
-
-@helper
-def _is_steady(mask: np.ndarray, start: int, stop: int) -> bool:
-    changes = False
+def _cut(mask: np.ndarray, first: int, rows: int) -> tuple[np.ndarray, bool]:
+    """A chunk's part of a mask, and whether it is all true."""
+    part = np.empty((len(mask), rows), np.bool_)
+    everyone = True
     for k in range(len(mask)):
-        line = mask[k, start:]
-        for i in range(stop - start):
-            changes |= line[i] ^ line[0]
-    return not changes
+        line = mask[k, first:]
+        for i in range(rows):
+            part[k, i] = line[i]
+            everyone &= line[i]
+    return part, everyone
+
+
+@helper
+def _paste(part: np.ndarray, mask: np.ndarray, first: int) -> bool:
+    """The reverse of `_cut`."""
+    members, rows = part.shape
+    everyone = True
+    for k in range(members):
+        line = mask[k, first:]
+        for i in range(rows):
+            line[i] = part[k, i]
+            everyone &= part[k, i]
+    return everyone
+
+
+@helper
+def _admit(answered: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """The usable members' answers."""
+    members, rows = answered.shape
+    used = np.empty((members, rows), np.bool_)
+    for k in range(members):
+        admitted = usable[k]
+        for i in range(rows):
+            used[k, i] = answered[k, i] & admitted
+    return used
+
+
+@helper
+def _silent(given: np.ndarray, all_asked: np.ndarray, first: int) -> np.ndarray:
+    """Where a member was asked and gave nothing."""
+    members, rows = given.shape
+    silent = np.empty((members, rows), np.bool_)
+    for k in range(members):
+        for i in range(rows):
+            silent[k, i] = not given[k, i]
+        for i in range(rows if all_asked.size else 0):
+            silent[k, i] &= all_asked[k, first + i]
+    return silent

@@ -5,24 +5,12 @@ Probabilities become square roots, whose distance is Hellinger's, and two classe
 difference of their roots.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from consensa._simd.jit import helper, in_place
-from consensa._simd.lanes import (
-    WIDTH,
-    absolute,
-    fill,
-    high_bits,
-    if_above,
-    larger,
-    mantissa,
-    smaller,
-    sqrt,
-    widen,
-)
-from consensa._simd.tiles import WITHIN, aligned, line_start, load, load_wide, prefetch, store
+from consensa._jit import helper, kernel
+from consensa._jit.maths import EXPONENT_BIAS, LOG_2, MANTISSA_BITS, ONE, ZERO, bits, clip, mantissa
 from consensa._utils.order import median, quantiles
 
 LARGEST = 1e12  # in standard units; its square still fits a float32
@@ -32,6 +20,7 @@ OWN_UNITS = 8  # a member whose spread differs by this factor from the others' h
 FEWEST_ROWS = 20  # to say anything of a member's spread
 KNEES = (0.02, 0.1, 0.3, 0.6)  # quantiles of the rows' sizes, at which the logarithm may set in
 KNEE_GAIN = 0.1  # in log-likelihood a row, for which a logarithm is worth its cost
+_ARTANH_SERIES = tuple(np.float32(2 / power) for power in (1, 3, 5, 7, 9))
 
 
 class Units(NamedTuple):
@@ -62,11 +51,7 @@ class Units(NamedTuple):
 
     def embed(self, block: np.ndarray) -> np.ndarray:
         """A block on the common scale, as (members, channels, rows)."""
-        members, classes, rows = block.shape
-        channels = 1 if classes == 2 else classes
-        z = aligned((members * channels, rows), np.float32).reshape(members, channels, rows)
-        embed(np.ascontiguousarray(block), WITHIN, 0, rows, self, z)
-        return z
+        return embed(np.ascontiguousarray(block), 0, block.shape[2], self)
 
     def restore(self, z: np.ndarray, member: int) -> np.ndarray:
         """The number with which a member would have given this standard value."""
@@ -116,39 +101,42 @@ def _knee(sizes: np.ndarray, scatter: np.ndarray) -> float | None:
 
 
 @helper
-def _signed_log(u: Any) -> Any:
-    """`sign(u) * log(1 + |u|)`: the float's exponent, and the series of artanh for the rest."""
-    x = absolute(u) + 1
-    t = (mantissa(x) - 1) / (mantissa(x) + 1)
-    square = t * t
-    series = t * (2 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7 + square * (2 / 9)))))
-    size = (high_bits(x, 23) - 127) * np.log(2) + series
-    return if_above(u, 0, size, 0 - size)
+def _signed_log(u: float) -> float:
+    """`sign(u) * log(1 + |u|)`, good to 1e-6 and exact at 0, which `maths.log` is not. It adds the
+    float's exponent to `log(m) = 2 artanh((m - 1) / (m + 1))` of its mantissa."""
+    a, b, c, d, e = _ARTANH_SERIES
+    x = abs(u) + ONE
+    t = (mantissa(x) - ONE) / (mantissa(x) + ONE)
+    s = t * t
+    exponent = np.float32(np.int32((bits(x) >> MANTISSA_BITS) - EXPONENT_BIAS))
+    size = exponent * LOG_2 + t * (a + s * (b + s * (c + s * (d + s * e))))
+    return size if u > ZERO else -size
 
 
-@in_place
-def embed(
-    block: np.ndarray, addresses: np.ndarray, first: int, rows: int, units: Units, z: np.ndarray
-) -> None:
-    """Write some rows of a block to the start of `z`, on the common scale."""
-    _, classes, length = block.shape
-    members, channels, room = z.shape
-    for line in range(members * channels):
-        source = line_start(block, addresses, 2 * line if classes == 2 else line, length) + first
+@kernel
+def embed(block: np.ndarray, first: int, rows: int, units: Units) -> np.ndarray:
+    """Some rows of a block on the common scale, as (members, channels, rows) in float32."""
+    members, classes, _ = block.shape
+    z = np.empty((members, 1 if classes == 2 else classes, rows), np.float32)
+    stretch, shift, largest = (
+        np.float32(units.stretch),
+        np.float32(units.shift),
+        np.float32(LARGEST),
+    )
+    for k in range(members):
         if classes == 1:
-            per_scale = widen(1 / units.scale[line])
-            shift = per_scale * units.centre[line]
-            for i in range(0, rows, WIDTH):
-                u = fill(load_wide(block, source + i, rows - i) * per_scale - shift)
-                u = smaller(larger(u, -LARGEST), LARGEST)
-                if units.stretch:
-                    u = _signed_log(u) * units.stretch - units.shift
-                store(z, line * room + i, room - i, u)
+            x, centre, per_scale = block[k, 0, first:], units.centre[k], 1 / units.scale[k]
+            for i in range(rows):
+                z[k, 0, i] = clip(np.float32((x[i] - centre) * per_scale), -largest, largest)
+            for i in range(rows if stretch else 0):
+                z[k, 0, i] = stretch * _signed_log(z[k, 0, i]) - shift
+        elif classes == 2:
+            p, q = block[k, 1, first:], block[k, 0, first:]
+            for i in range(rows):
+                z[k, 0, i] = np.sqrt(np.float32(p[i])) - np.sqrt(np.float32(q[i]))
         else:
-            for i in range(0, rows, WIDTH):
-                prefetch(block, source + rows + i)
-                root = sqrt(load(block, source + i, rows - i))
-                if classes == 2:
-                    prefetch(block, source + length + rows + i)
-                    root = sqrt(load(block, source + length + i, rows - i)) - root
-                store(z, line * room + i, room - i, root)
+            for c in range(classes):
+                p = block[k, c, first:]
+                for i in range(rows):
+                    z[k, c, i] = np.sqrt(np.float32(p[i]))
+    return z
