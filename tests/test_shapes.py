@@ -118,29 +118,3 @@ def test_a_later_run_compiles_nothing_and_an_outage_waits_for_no_kernel(size):
     script = OUTAGE.format(size=size)
     python(script)
     assert python(script) == "{'m0': 'excluded'} 0 False\n"
-
-
-LANES = """
-import numba, numpy as np
-from consensa._simd.tiles import load, store, take
-
-@numba.njit
-def look_up(table, places, out):
-    for i in range(0, len(places), 16):
-        n = len(places) - i
-        store(out, i, n, take(table, 0, len(table), load(places, i, n)))
-
-table, places, out = np.arange(40.0)[::-1].copy(), np.arange(37, dtype="u1"), np.full(40, 99, "u1")
-look_up(table, places, out)
-print(out.tolist())
-"""
-
-
-@pytest.mark.parametrize("features", ["", "+avx2"])
-def test_lanes_on_narrower_processors(features):
-    from llvmlite.binding import get_host_cpu_features
-
-    if features and not get_host_cpu_features().get("avx2"):
-        pytest.skip("this processor has no AVX2")
-    found = python(LANES, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=features)
-    assert found.startswith(str([*range(39, 2, -1), 99, 99, 99]))

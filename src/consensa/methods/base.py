@@ -82,11 +82,6 @@ class Method(Memo):
         """Write predictions to `out`, (rows, classes)."""
         kernels.average(block, self.row_weights(used), out)
 
-    def combine_columns(self, addresses: np.ndarray, used: np.ndarray, out: np.ndarray) -> bool:
-        """`combine` for numbers that lie at these addresses, and are all in use but not yet known
-        to be finite. Returns False, with `out` spoilt, where only `combine` will do."""
-        return False
-
     def shares(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         """Each member's part in each row, (members, rows), adding up to one."""
         parts = np.abs(self._parts(block, used)) * used

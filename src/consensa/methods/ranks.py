@@ -1,19 +1,19 @@
 """Plain averages of each row's answers. Blocks are (members, classes, rows)."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 
-from consensa._simd.jit import helper, kernel
-from consensa._simd.lanes import WIDTH, fill, floor, if_above, larger, smaller, widen
-from consensa._simd.tiles import entry, load, load_wide, shelf, store
+from consensa._jit import helper, kernel
+from consensa._jit.maths import clip, larger, smaller
+
+CHUNK_ROWS = 192  # So many rows are sorted at a time, which keeps them in the cache.
 
 
 def trimmed_means(block: np.ndarray, used: np.ndarray, share: float) -> np.ndarray:
     """The mean, (classes, rows), without this share of the answers at either end, rounded down.
     The middle one or two always stay."""
-    return _trim_tiles(block, used, _network(len(block)), share)
+    return _trimmed_means(block, used, _network(len(block)), share)
 
 
 def means(block: np.ndarray, used: np.ndarray) -> np.ndarray:
@@ -24,16 +24,18 @@ def medians(block: np.ndarray, used: np.ndarray) -> np.ndarray:
     return trimmed_means(block, used, 0.5)
 
 
-def clipped(block: np.ndarray, used: np.ndarray, clip: float) -> np.ndarray:
-    """Each number, drawn to within `clip` median deviations of its row's median."""
-    if clip == np.inf:
+def clipped(block: np.ndarray, used: np.ndarray, deviations: float) -> np.ndarray:
+    """Each number, drawn to within so many median deviations of its row's median."""
+    if deviations == np.inf:
         return block
-    return _clip_tiles(block, used, _network(len(block)), float(clip))
+    middle = medians(block, used)
+    return _draw_in(block, middle[0], float(deviations) * medians(np.abs(block - middle), used)[0])
 
 
 @cache
 def _network(size: int) -> np.ndarray:
-    """Pairs of places that sort any values when put in order in turn: Batcher's merge exchange."""
+    """Pairs of places that sort any values when put in order in turn, so that all rows take the
+    same steps. It is Batcher's merge exchange (Knuth, "The Art of Computer Programming", 5.2.2)."""
     pairs = []
     top = 1 << (size - 1).bit_length() >> 1
     bit = top
@@ -43,78 +45,56 @@ def _network(size: int) -> np.ndarray:
             pairs += [(i, i + gap) for i in range(size - gap) if i & bit == wanted]
             reach, wanted, gap = reach >> 1, bit, reach - bit
         bit >>= 1
-    return np.array(pairs, np.intp).reshape(-1, 2) * WIDTH
+    return np.array(pairs, np.intp).reshape(-1, 2)
 
 
 @helper
-def _count(used: np.ndarray, i: int) -> Any:
-    members, rows = used.shape
-    count = fill(0)
-    for k in range(members):
-        count += load(used, k * rows + i, rows - i)
-    return count
-
-
-@helper
-def _shelve(values: Any, used: np.ndarray, k: int, i: int, tile: np.ndarray) -> None:
-    """No answer sorts last."""
-    rows = used.shape[1]
-    on = load(used, k * rows + i, rows - i)
-    store(tile, k * WIDTH, WIDTH, if_above(on, 0, values, np.inf))
-
-
-@helper
-def _trim(tile: np.ndarray, members: int, pairs: np.ndarray, count: Any, share: float) -> Any:
-    """Sort the shelved answers, and average the inner ones."""
+def _sort(values: np.ndarray, pairs: np.ndarray) -> None:
+    """Sort each column."""
     for j in range(len(pairs)):
-        first = entry(pairs, 2 * j)
-        second = entry(pairs, 2 * j + 1)
-        a = load_wide(tile, first, WIDTH)
-        b = load_wide(tile, second, WIDTH)
-        store(tile, first, WIDTH, smaller(a, b))
-        store(tile, second, WIDTH, larger(a, b))
-    # The small term keeps a whole product, such as 0.2 of 5, from rounding down.
-    cut = floor(smaller(count * share + 1e-4, (count - 1) * 0.5))
-    low = widen(cut)
-    high = widen(count - cut)
-    place = total = widen(0)
-    for k in range(members):
-        own = if_above(high, place, load_wide(tile, k * WIDTH, WIDTH), 0)
-        total += if_above(low, place, 0, own)
-        place += 1
-    return total / (high - low)
+        low, high = values[pairs[j, 0]], values[pairs[j, 1]]
+        for i in range(len(low)):
+            low[i], high[i] = smaller(low[i], high[i]), larger(low[i], high[i])
 
 
 @kernel
-def _trim_tiles(block: np.ndarray, used: np.ndarray, pairs: np.ndarray, share: float) -> np.ndarray:
-    members, classes, rows = block.shape
-    result = np.empty((classes, rows))
-    tile = shelf(2 * members).view(np.float64)
-    for i in range(0, rows, WIDTH):
-        count = _count(used, i)
+def _trimmed_means(
+    block: np.ndarray, used: np.ndarray, pairs: np.ndarray, share: float
+) -> np.ndarray:
+    members, classes, length = block.shape
+    result = np.zeros((classes, length))
+    for first in range(0, length, CHUNK_ROWS):
+        rows = min(CHUNK_ROWS, length - first)
+        count, cut, values = np.zeros(rows), np.empty(rows), np.empty((members, rows))
+        for k in range(members):
+            on = used[k, first:]
+            for i in range(rows):
+                count[i] += 1.0 if on[i] else 0.0
+        for i in range(rows):
+            # The small term keeps a whole product, such as 0.2 of 5, from rounding down.
+            cut[i] = np.floor(smaller(count[i] * share + 1e-4, (count[i] - 1) / 2))
         for c in range(classes):
             for k in range(members):
-                _shelve(load_wide(block, (k * classes + c) * rows + i, rows - i), used, k, i, tile)
-            store(result, c * rows + i, rows - i, _trim(tile, members, pairs, count, share))
+                x, on = block[k, c, first:], used[k, first:]
+                for i in range(rows):
+                    answer = x[i]
+                    values[k, i] = answer if on[i] else np.inf  # No answer sorts last.
+            _sort(values, pairs)
+            mean = result[c, first:]
+            for k in range(members):
+                for i in range(rows):
+                    value = values[k, i]
+                    mean[i] += value if (cut[i] <= k) & (k < count[i] - cut[i]) else 0.0
+            for i in range(rows):
+                mean[i] /= count[i] - 2 * cut[i]
     return result
 
 
 @kernel
-def _clip_tiles(block: np.ndarray, used: np.ndarray, pairs: np.ndarray, clip: float) -> np.ndarray:
-    members, rows = used.shape
+def _draw_in(block: np.ndarray, middle: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    members, _, rows = block.shape
     result = np.empty((members, 1, rows))
-    tile = shelf(2 * members).view(np.float64)
-    for i in range(0, rows, WIDTH):
-        n = rows - i
-        count = _count(used, i)
-        for k in range(members):
-            _shelve(load_wide(block, k * rows + i, n), used, k, i, tile)
-        middle = _trim(tile, members, pairs, count, 0.5)
-        for k in range(members):
-            gap = load_wide(block, k * rows + i, n) - middle
-            _shelve(larger(gap, 0 - gap), used, k, i, tile)
-        reach = clip * _trim(tile, members, pairs, count, 0.5)
-        for k in range(members):
-            own = load_wide(block, k * rows + i, n)
-            store(result, k * rows + i, n, smaller(larger(own, middle - reach), middle + reach))
+    for k in range(members):
+        for i in range(rows):
+            result[k, 0, i] = clip(block[k, 0, i], middle[i] - reach[i], middle[i] + reach[i])
     return result

@@ -6,8 +6,7 @@ or a row whose curve is negative is left alone. `calibration` says what the tabl
 
 import numpy as np
 
-from consensa._simd.jit import helper, kernel
-from consensa._simd.tiles import entry
+from consensa._jit import helper, kernel
 
 KNOTS = 16  # of a curve; they are quantiles of the member's values at fit, so some may be equal
 GRADES = 3  # of confidence, evenly spaced by rank, at which a label's mistakes are counted
@@ -15,21 +14,19 @@ MOST_LOG_ODDS = 30.0  # that a score gains past a curve's end; more would round 
 
 
 @helper
-def _segment(knots: np.ndarray, curve: int, value: float) -> tuple[int, float]:
+def _segment(knots: np.ndarray, value: float) -> tuple[int, float]:
     """The knot before a value, and how far the value is towards the next, from 0 to 1."""
-    first = curve * KNOTS
     before = 0
     for j in range(1, KNOTS - 1):
-        before += entry(knots, first + j) <= value
-    low = entry(knots, first + before)
-    high = entry(knots, first + before + 1)
+        before += knots[j] <= value
+    low, high = knots[before], knots[before + 1]
     return before, 1.0 if value >= high else max((value - low) / (high - low), 0.0)
 
 
 @helper
-def _between(table: np.ndarray, place: int, stride: int, part: float) -> float:
-    low = entry(table, place)
-    return low + part * (entry(table, place + stride) - low)
+def _between(values: np.ndarray, j: int, part: float) -> float:
+    """Linear interpolation from one of the values towards the next."""
+    return values[j] + part * (values[j + 1] - values[j])
 
 
 @kernel
@@ -51,33 +48,30 @@ def from_confidences(
             if curve < 0 or not block[k, 0, i] >= 0:
                 continue
             label = int(block[k, 0, i])
-            chance = entry(right_unstated, curve * classes + label)
+            chance = right_unstated[curve, label]
             rank = 0.5
             if np.isfinite(block[k, 1, i]):
-                j, part = _segment(knots, curve, block[k, 1, i])
-                chance = _between(right, (curve * classes + label) * KNOTS + j, 1, part)
-                rank = _between(ranks, curve * KNOTS + j, 1, part)
+                j, part = _segment(knots[curve], block[k, 1, i])
+                chance = _between(right[curve, label], j, part)
+                rank = _between(ranks[curve], j, part)
             grade = min(int(rank * (GRADES - 1)), GRADES - 2)
             part = rank * (GRADES - 1) - grade
-            odds = ((curve * lines + min(label, lines - 1)) * GRADES + grade) * classes
-            share = (1 - chance) / (1 - _between(mistakes, odds + label, classes, part))
+            odds = mistakes[curve, min(label, lines - 1)]
+            share = (1 - chance) / (1 - _between(odds[:, label], grade, part))
             for c in range(classes):
-                block[k, c, i] = share * _between(mistakes, odds + c, classes, part)
+                block[k, c, i] = share * _between(odds[:, c], grade, part)
             block[k, label, i] = chance
 
 
 @helper
-def _log_odds(knots: np.ndarray, log_odds: np.ndarray, curve: int, score: float) -> float:
+def _log_odds(knots: np.ndarray, log_odds: np.ndarray, score: float) -> float:
     """Past its ends a curve goes on at its mean slope, so that a change of scale shows."""
-    first = curve * KNOTS
-    last = first + KNOTS - 1
-    j, part = _segment(knots, curve, score)
-    inside = _between(log_odds, first + j, 1, part)
-    low = entry(knots, first)
-    high = entry(knots, last)
+    j, part = _segment(knots, score)
+    inside = _between(log_odds, j, part)
+    low, high = knots[0], knots[-1]
     if low <= score <= high or low == high:
         return inside
-    slope = (entry(log_odds, last) - entry(log_odds, first)) / (high - low)
+    slope = (log_odds[-1] - log_odds[0]) / (high - low)
     beyond = slope * (score - min(max(score, low), high))
     return inside + min(max(beyond, -MOST_LOG_ODDS), MOST_LOG_ODDS)
 
@@ -100,7 +94,7 @@ def from_scores(
                 continue
             if classes == 2:
                 margin = block[k, 1, i] - block[k, 0, i]
-                odds = offsets[curve, 1] + _log_odds(knots, log_odds, curve, margin)
+                odds = offsets[curve, 1] + _log_odds(knots[curve], log_odds[curve], margin)
                 chance = 1 / (1 + np.exp(-odds)) if np.isfinite(margin) else np.nan
                 block[k, 0, i] = 1 - chance
                 block[k, 1, i] = chance
@@ -110,8 +104,10 @@ def from_scores(
             any_score = False
             for c in range(classes):
                 score = block[k, c, i]
-                any_score |= np.isfinite(score)
-                odds = _log_odds(knots, log_odds, curve, score) if np.isfinite(score) else lowest
+                odds = lowest
+                if np.isfinite(score):
+                    any_score = True
+                    odds = _log_odds(knots[curve], log_odds[curve], score)
                 block[k, c, i] = odds + offsets[curve, c]
                 top = max(top, block[k, c, i])
             total = 0.0 if any_score else np.nan

@@ -4,20 +4,15 @@ A block's axes are (members, classes, rows), with one "class" for numbers. Rows 
 every loop over them runs on vector instructions. A channel is one member's one class.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from consensa._simd.jit import helper, in_place, kernel
-from consensa._simd.lanes import WIDTH, fill, pick_from_two, smaller
-from consensa._simd.tiles import entry, load, prefetch, put, shelf, store, turn
-from consensa.panel.settling import are_exact
+from consensa._jit import kernel
 
 Rows = slice | np.ndarray
-AHEAD = 1_024  # values
-STRIP_VALUES = 512
-STAGED = 4  # tiles; a value that was only just stored is slow to load from another offset
-_COUNT = np.arange(WIDTH, dtype=np.float32)
+STRIP_VALUES = 2_048  # So many values are transposed at a time, which stay in the nearest cache.
+FEW_ROWS = 16  # Up to so many, no layout is worth a kernel of its own.
 
 
 class Values(NamedTuple):
@@ -26,19 +21,16 @@ class Values(NamedTuple):
     data: np.ndarray
     channels: np.ndarray
 
-    def fill(self, flat: np.ndarray, rows: Rows) -> bool:
-        """True if it saw that each row holds exact probabilities. Checking them on the way costs
-        nothing, since the copy waits for memory."""
+    def fill(self, flat: np.ndarray, rows: Rows) -> None:
         data = self.data[rows]
-        if len(data) <= WIDTH:
+        if len(data) <= FEW_ROWS:
             _transpose(data, self.channels, flat)
-        elif data.strides[0] == data.itemsize:  # stored column by column
+        elif data.strides[0] == data.itemsize:  # It is stored column by column.
             _copy_columns(data.T, self.channels, flat)
-        elif flat.itemsize == 4 and data.flags.c_contiguous:
-            return (_split_pairs if data.shape[1] == 2 else _turn_tiles)(data, self.channels, flat)
+        elif data.shape[1] == 2 and data.flags.c_contiguous:
+            _split_pairs(data.reshape(-1), self.channels, flat)
         else:
             _transpose(data, self.channels, flat)
-        return False
 
 
 class Labels(NamedTuple):
@@ -75,11 +67,11 @@ class Row(NamedTuple):
 Piece = Values | Labels | Cells | Row
 
 
-@in_place
+@kernel
 def _transpose(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
-    """For any layout. It takes a strip of rows at a time, which stays in the nearest cache."""
+    """For any layout."""
     rows, columns = data.shape
-    strip = max(STRIP_VALUES // columns, WIDTH)
+    strip = max(STRIP_VALUES // columns, FEW_ROWS)
     for first in range(0, rows, strip):
         for j in range(columns):
             line = flat[channels[j], first:]
@@ -88,32 +80,12 @@ def _transpose(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None
                 line[i] = column[i]
 
 
-@in_place
-def _split_pairs(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> bool:
-    """`_turn_tiles` for two columns."""
-    rows = len(data)
-    firsts = channels[0] * rows
-    seconds = channels[1] * rows
-    evens = load(_COUNT, 0, WIDTH) * 2
-    exact = True
-    for i in range(0, rows, WIDTH):
-        i = min(i, rows - WIDTH)
-        early = _load_ahead(data, 2 * i)
-        late = _load_ahead(data, 2 * i + WIDTH)
-        first = pick_from_two(early, late, evens)
-        second = pick_from_two(early, late, evens + 1)
-        store(flat, firsts + i, WIDTH, first)
-        store(flat, seconds + i, WIDTH, second)
-        exact &= are_exact(first + second, 1, smaller(first, second))
-    return exact
-
-
-@helper
-def _load_ahead(data: np.ndarray, place: int) -> Any:
-    """Load lanes, and ask for later ones: left to itself the processor waits half the time."""
-    prefetch(data, place + AHEAD)
-    prefetch(data, place + AHEAD + WIDTH // 2)
-    return load(data, place, WIDTH)
+@kernel
+def _split_pairs(pairs: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
+    """`_transpose` for two contiguous columns. Knowing the stride lets it vectorise."""
+    first, second = flat[channels[0]], flat[channels[1]]
+    for i in range(len(first)):
+        first[i], second[i] = pairs[np.uint64(2 * i)], pairs[np.uint64(2 * i + 1)]
 
 
 @kernel
@@ -122,30 +94,6 @@ def _copy_columns(columns: np.ndarray, channels: np.ndarray, flat: np.ndarray) -
         line, column = flat[channels[j]], np.ascontiguousarray(columns[j])  # a view
         for i in range(len(line)):
             line[i] = column[i]
-
-
-@kernel
-def _turn_tiles(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> bool:
-    """`_transpose` for contiguous rows: it reads a few tiles in memory order, then writes lines.
-    Says whether each row holds exact probabilities."""
-    rows, columns = data.shape
-    tiles = min(rows // WIDTH, STAGED)
-    staged = shelf(tiles * columns + 1)
-    exact = True
-    for start in range(0, rows, tiles * WIDTH):
-        start = min(start, rows - tiles * WIDTH)
-        for j in range(tiles * columns):
-            put(staged, j, _load_ahead(data, start * columns + j * WIDTH))
-        for i in range(0, tiles * WIDTH, WIDTH):
-            total = lowest = fill(0)
-            for first in range(0, columns, WIDTH):
-                for j, column in enumerate(turn(staged, i * columns + first, columns), first):
-                    if j < columns:
-                        store(flat, entry(channels, j) * rows + start + i, WIDTH, column)
-                        total += column
-                        lowest = smaller(column, lowest)
-            exact &= are_exact(total, 1, lowest)
-    return exact
 
 
 @kernel
@@ -193,7 +141,7 @@ def collect(
     return begins, who[: begins[-1]], found
 
 
-@in_place
+@kernel
 def same_on_all_rows(used: np.ndarray) -> bool:
     changes = False
     for k in range(len(used)):

@@ -3,16 +3,14 @@
 Whatever is not plain gives None, and takes the general way, which has the checks and the errors.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from consensa.panel import gather, settling
 from consensa.panel.kinds import Kind
+from consensa.panel.layout import Layout
 from consensa.panel.view import CROWD_SHARE, Panel
-
-if TYPE_CHECKING:
-    from consensa.panel.schema import Schema
 
 _KEYS = ("label", "confidence", "score")
 _VALUES = {float, int, bool, str, dict, type(None)}
@@ -25,7 +23,7 @@ class _NotPlainError(Exception):
 class RowReader:
     """Each writer puts a member's value into its cells, and returns the member's form."""
 
-    def __init__(self, schema: "Schema") -> None:
+    def __init__(self, schema: Layout) -> None:
         members = schema.members
         calibration = schema.calibration
         names = [] if schema.index is None else schema.index.names

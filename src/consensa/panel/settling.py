@@ -1,12 +1,9 @@
 """Find who answered in a gathered block, and which outputs are no probabilities."""
 
-from typing import Any
-
 import numpy as np
 
-from consensa._simd.jit import helper, kernel
-from consensa._simd.lanes import WIDTH, absolute, any_above, smaller
-from consensa._simd.tiles import load
+from consensa._jit import helper, kernel
+from consensa._jit.maths import ONE, ZERO
 
 # A member's form is what `settle` must know of it. SPARSE is added to any of the others.
 WHOLE = 0
@@ -16,7 +13,6 @@ SPARSE = 4  # a row of zeros is no answer
 
 EXACT = 1e-5  # probabilities whose sum is this near to 1 are left as they are
 LEAST_PROBABILITY = -1e-4  # what a subtraction's rounding can leave of a zero
-_ONES = np.ones(WIDTH, np.float32)
 
 
 def lone_form(given: int) -> int:
@@ -25,26 +21,21 @@ def lone_form(given: int) -> int:
 
 
 @helper
-def are_exact(total: Any, expected: Any, lowest: Any) -> bool:
-    """Whether a tile's probabilities have the expected sums, and none is negative or NaN."""
-    return not (any_above(absolute(total - expected), EXACT / 2) | any_above(0, lowest))
-
-
-@helper
 def _tidy(own: np.ndarray) -> bool:
     """Whether a member's outputs are all finite numbers, or all exact probabilities."""
     classes, rows = own.shape
-    count = min(rows, WIDTH)
-    ones = load(_ONES, 0, count)
     tidy = True
-    for start in range(0, rows, WIDTH):
-        i = min(start, rows - count)
-        total = lowest = load(own, i, count)
-        for c in range(1, classes):
-            lanes = load(own, c * rows + i, count)
-            total += lanes
-            lowest = smaller(lanes, lowest)
-        tidy &= are_exact(total, ones, lowest) if classes > 1 else are_exact(total, total, ones)
+    if classes == 1:
+        for i in range(rows):
+            tidy &= abs(own[0, i]) < np.inf
+        return tidy
+    total = np.zeros(rows, own.dtype)
+    for c in range(classes):
+        for i in range(rows):
+            total[i] += own[c, i]
+            tidy &= own[c, i] >= ZERO
+    for i in range(rows):
+        tidy &= abs(total[i] - ONE) < np.float32(EXACT / 2)
     return tidy
 
 
@@ -56,7 +47,6 @@ def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray, invalid: 
     are no answers, but are left as they came.
     """
     any_invalid = False
-    nothing = np.float32(0)
     members, classes, rows = block.shape
     slack = min(0.11 + 0.005 * classes, 0.5)  # what rounding to a decimal or two can lose
     for k in range(members):
@@ -66,7 +56,7 @@ def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray, invalid: 
         implied = forms[k] % SPARSE - 1
         if implied >= 0:
             for i in range(rows):
-                own[implied, i] = 1 - own[1 - implied, i]
+                own[implied, i] = ONE - own[1 - implied, i]
         if _tidy(own):
             found[:] = True
             continue
@@ -85,7 +75,7 @@ def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray, invalid: 
         for c in range(classes):
             line = own[c]
             for i in range(rows):
-                line[i] = line[i] if found[i] else nothing
+                line[i] = line[i] if found[i] else ZERO
         odd = sparse
         for i in range(rows if classes > 1 else 0):
             odd |= found[i] & ((abs(total[i] - 1) > EXACT) | (lowest[i] < 0))

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from consensa._simd.tiles import address, aligned
 from consensa.errors import InputError, OutputError
 from consensa.panel.calibration import Calibration
-from consensa.panel.gather import Cells, Piece, Row, Rows, Values
+from consensa.panel.gather import Cells, Piece, Row, Rows
 from consensa.panel.invalid import Invalid, Unreadable, no_probabilities
 from consensa.panel.kinds import Kind, Task
 from consensa.panel.settling import SPARSE, settle
@@ -141,19 +140,16 @@ class Panel:
         """`block`, and the answers that it leaves out because they are not valid, if any."""
         source = rows if self.index is None else self.index[rows]
         if self.calibration is None:
-            block, exact = self.gathered(rows, np.float64 if self.classes is None else dtype)
+            block = self.raw_block(rows, np.float64 if self.classes is None else dtype)
         else:
-            block = self.gathered(rows, np.float64)[0]  # float32 would make 0.99999999 equal to 1
-            exact = False
+            block = self.raw_block(rows, np.float64)  # float32 would make 0.99999999 equal to 1
             self.calibration.apply(block, source)
             block = block.astype(dtype, copy=False)
         cells = len(block), rows.stop - rows.start
         answered = np.empty(cells, bool)
         mask = np.empty(cells, bool)
         invalid = None
-        if exact:
-            answered.fill(True)
-        elif settle(block, self.forms, answered, mask):
+        if settle(block, self.forms, answered, mask):
             invalid = Invalid(mask, block.copy())
         if self.unreadable is not None:
             invalid = _with_unreadable(invalid, self.unreadable.among(source), block.shape)
@@ -170,26 +166,26 @@ class Panel:
                 block *= answered[:, None]
         return block, answered, invalid
 
-    def gathered(self, rows: slice, dtype: Any) -> tuple[np.ndarray, bool]:
-        """What the pieces hold for these rows, for all members, chosen or not; and whether that is
-        known to be exact probabilities throughout."""
+    def gathered(self, rows: slice, dtype: Any) -> tuple[np.ndarray]:
+        return (self.raw_block(rows, dtype),)
+
+    def raw_block(self, rows: slice, dtype: Any) -> np.ndarray:
+        """What the pieces hold for these rows, for all members, chosen or not."""
         count = rows.stop - rows.start
         members = len(self.forms)
         if count == 1 and type(only := self.pieces[0]) is Row:
-            return only.values.astype(dtype).reshape(members, -1, 1), False
+            return only.values.astype(dtype).reshape(members, -1, 1)
         width = self.width
-        flat = aligned((members * width, count), dtype)
+        flat = np.empty((members * width, count), dtype)
         block = flat.reshape(members, width, count)
         if self.blank is not None:
             flat[self.blank] = np.nan if self.classes is None else 0
             if self.calibration is not None:
                 block[self.calibration.members] = np.nan  # a zero would be a score or a class
         source = rows if self.index is None else self.index[rows]
-        exact = 0  # members
         for piece in self.pieces:
-            if piece.fill(flat, source):
-                exact += piece[0].shape[1] == width
-        return block, exact == members
+            piece.fill(flat, source)
+        return block
 
     def blocks(self, dtype: Any = np.float64) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         for rows in self.spans():
@@ -203,27 +199,6 @@ class Panel:
         step = min(BLOCK_VALUES // (len(self.forms) * self.width * 16), 1024) | 1
         firsts = range(start, self.length, 16 * step)
         return [slice(i, min(i + 16 * step, self.length)) for i in firsts]
-
-    def addresses(self) -> np.ndarray | None:
-        """Where each member's numbers begin in memory, if all lie there as columns of float64."""
-        plain = self.is_plain and self.censor is None and self.blank is None
-        if self.classes is not None or not plain:
-            return None
-        found = np.empty(len(self.members), np.intp)
-        for piece in self.pieces:
-            if not isinstance(piece, Values):
-                return None
-            data = piece.data
-            if (
-                data.dtype != np.float64
-                or data.strides[0] != data.itemsize
-                or not data.flags.aligned
-            ):
-                return None
-            first = address(data)
-            for j, member in enumerate(piece.channels.tolist()):
-                found[member] = first + j * data.strides[1]
-        return found
 
     def values(self) -> np.ndarray:
         """A full copy, (rows, members[, classes]), with NaN for no answer."""

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa._simd.jit import kernel
-from consensa._simd.tiles import entry
+from consensa._jit import kernel
 from consensa.methods.examples import Examples
 from consensa.methods.solvers import kernels
 from consensa.panel import answers
@@ -166,16 +165,11 @@ def _add_up(
             for a in range(len(own)):
                 scores[i, said[a]] += table[own[a], 0, 0]
             continue
-        for c in range(0, width, 2):  # two sums at a time share their lookups
-            d = min(c + 1, width - 1)
-            first = base[c]
-            second = base[d]
+        for c in range(width):
+            total = base[c]
             for a in range(len(own)):
-                line = (own[a] * width + said[a]) * width
-                first += entry(table, line + c)
-                second += entry(table, line + d)
-            scores[i, c] = first
-            scores[i, d] = second
+                total += table[np.uint32(own[a]), np.uint32(said[a]), c]
+            scores[i, c] = total
     return scores
 
 

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from consensa._simd.jit import several
-from consensa._simd.tiles import aligned
 from consensa._utils.order import median
 from consensa.losses import true_probability
 from consensa.methods.classes import floor, hedging, pooling
@@ -30,7 +28,7 @@ class ClassPool(Pool):
 
     precision = np.float32
 
-    tables_: np.ndarray  # laid out for `pooling.pool`, with `T` last; empty if there are none
+    tables_: np.ndarray  # `own_tables` and then `T`, padded as files store them; or empty
     likelihoods_: np.ndarray | None = None  # (members, class, label); they replace hard labels
     abstainers_: np.ndarray | None = None  # the members whose silence is an answer, if any
     least_floor_ = floor.FLOOR
@@ -103,7 +101,6 @@ class ClassPool(Pool):
             which,
             self.tables_,
             (self.least_floor_, edge, self.hedge_, float(self.only_labels_)),
-            several(self.width_ - 1),
             out,
         )
 
@@ -122,11 +119,10 @@ class ClassPool(Pool):
 
     def features(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         """What `u` and `v` multiply, (2, members, classes, rows)."""
-        members, width, rows = block.shape
-        features = aligned((2 * members * width, rows), np.float32)
+        features = np.empty((2, *block.shape), np.float32)
         used = np.ascontiguousarray(used)
         pooling.fill_features(self._read(block), used, self.votes_, self.least_floor_, features)
-        return features.reshape(2, *block.shape)
+        return features
 
     def with_tables(self, features: np.ndarray) -> np.ndarray:
         """What all the members' coefficients multiply, (coefficients, classes, rows)."""

@@ -1,94 +1,64 @@
-"""The row loops of `ClassPool`. `weights` have a column for each subset of members, and
-`which` names each row's, unless there is only one.
-"""
-
-from typing import Any, NamedTuple
+"""The row loops of `ClassPool`, in float32. Unlike BLAS, they round a row the same way wherever
+the row stands in a batch."""
 
 import numpy as np
 
-from consensa._simd.jit import helper, kernel, one_or
-from consensa._simd.lanes import WIDTH, fill, high_bits, larger, mantissa, smaller, sqrt
-from consensa._simd.tiles import count_tiles, entry, get, lines, load, prefetch, put, shelf, store
+from consensa._jit import helper, kernel
+from consensa._jit.maths import ONE, ZERO, larger, log, smaller
 from consensa.methods.classes.floor import FLOOR, SHARE
-from consensa.methods.solvers.scores import add_tables, exponentiate, normalise
+from consensa.methods.solvers.scores import exponentiate, normalise
 from consensa.methods.solvers.subsets import lay_weights
 
-STRIP = 100  # channels times tiles that take each step together, so that their waits overlap
-
-
-class Formula(NamedTuple):
-    """The constants of `ClassPool`."""
-
-    least: float  # of the floor
-    edge: float
-    hedge: float
-    spare: float  # answers that favour no class, in the plain rule
-
-
-class _Shelves(NamedTuple):
-    coef: np.ndarray
-    votes: np.ndarray
-    roots: np.ndarray  # what the tables multiply
-    work: np.ndarray
-    means: np.ndarray  # this and `sums` have a line for each tile of a strip
-    sums: np.ndarray
+CHUNK_ROWS = 448  # So many rows are pooled at a time, which keeps their scores in the cache.
 
 
 @helper
-def _log(p: Any) -> Any:
-    """A logarithm on lanes, good to 1e-4. A float's bits, read as a whole number, are nearly its
-    logarithm, and a polynomial in the mantissa gives the rest."""
-    m = mantissa(p)
-    rest = -89.078325 + m * (2.1280295 + m * (-1.4699446 + m * (0.44718053 + m * -0.056572054)))
-    return high_bits(p, 0) * (0.69314718 / 2**23) + rest
+def _floor(mean: float, least: float) -> float:
+    """As `floor.under` gives it."""
+    return larger(smaller(np.float32(SHARE) * mean, np.float32(FLOOR)), np.float32(least))
 
 
-@helper
-def _lay_votes(used: np.ndarray, votes: np.ndarray, i: int, laid: np.ndarray) -> None:
-    members, rows = used.shape
+@kernel
+def _plain_mean(
+    block: np.ndarray, used: np.ndarray, votes: np.ndarray, first: int, rows: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For so many rows from `first` on: each class's mean by `votes`, (classes, rows), and the
+    votes of the members that answered."""
+    members, classes, _ = block.shape
+    mean = np.zeros((classes, rows), np.float32)
+    weight = np.empty(rows, np.float32)
     for k in range(members):
-        put(laid, k, entry(votes, k) * load(used, k * rows + i, rows - i))
-
-
-@helper
-def _add_members(
-    block: np.ndarray, classes: int, votes: np.ndarray, least: float, i: int, means: np.ndarray
-) -> None:
-    """Shelve each class's mean by the shelved `votes` on a tile; after those each class's floor,
-    as `floor.under` gives it; and last the votes of the members that answered."""
-    members, _, rows = block.shape
-    answers = fill(1e-9)
+        vote, on = np.float32(votes[k]), used[k, first:]
+        for i in range(rows):
+            weight[i] = vote if on[i] else ZERO
+        for c in range(classes):
+            p = block[k, c, first:]
+            for i in range(rows):
+                mean[c, i] += weight[i] * np.float32(p[i])
+    answers = np.empty(rows, np.float32)
+    answers[:] = 1e-9  # Everyone may abstain.
     for c in range(classes):
-        total = fill(0)
-        for k in range(members):
-            total += get(votes, k) * load(block, (k * classes + c) * rows + i, rows - i)
-        put(means, c, total)
-        answers += total
-    share = 1 / answers
+        for i in range(rows):
+            answers[i] += mean[c, i]
     for c in range(classes):
-        mean = share * get(means, c)
-        put(means, c, mean)
-        put(means, classes + c, larger(smaller(SHARE * mean, FLOOR), least))
-    put(means, 2 * classes, answers)
+        for i in range(rows):
+            mean[c, i] /= answers[i]
+    return mean, answers
 
 
 @kernel
 def fill_features(
     block: np.ndarray, used: np.ndarray, votes: np.ndarray, least: float, features: np.ndarray
 ) -> None:
-    """Write the logarithms and then the square roots, each in the shape of the block."""
+    """Write `log(p + floor)` and then `sqrt(p)`, each in the shape of the block."""
     members, classes, rows = block.shape
-    means = shelf(2 * classes + 1)
-    laid = shelf(members)
-    for i in range(0, rows, WIDTH):
-        _lay_votes(used, votes, i, laid)
-        _add_members(block, classes, laid, least, i, means)
-        for k in range(members):
-            for c in range(classes):
-                at = (k * classes + c) * rows + i
-                p = load(block, at, rows - i)
-                store(features, at, rows - i, _log(p + get(means, classes + c)))
-                store(features, block.size + at, rows - i, sqrt(p))
+    mean, _ = _plain_mean(block, used, votes, np.intp(0), rows)
+    for k in range(members):
+        for c in range(classes):
+            for i in range(rows):
+                features[0, k, c, i] = log(np.float32(block[k, c, i]) + _floor(mean[c, i], least))
+            for i in range(rows):
+                features[1, k, c, i] = np.sqrt(np.float32(block[k, c, i]))
 
 
 @kernel
@@ -101,104 +71,101 @@ def pool(
     which: np.ndarray,
     tables: np.ndarray,
     constants: tuple,
-    others: int | None,
     out: np.ndarray,
 ) -> None:
     """The formula of `ClassPool`, which pools `block` and hedges with the mean of what was `said`.
-    `tables` are (members + 1, class, class padded to a multiple of five), transposed. Unlike BLAS,
-    this rounds a row the same way wherever the row stands. `others` counts the classes but one."""
-    members, rows = used.shape
-    classes = 1 + one_or(others)
-    own = (4 if len(tables) else 2) * members
-    entries = members * classes if len(tables) else 0
-    subsets = weights.shape[1]
-    for d in range(3 * members * subsets, own * subsets):
-        if entry(weights, d):  # the shared table counts only if someone is out
-            entries = (members + 1) * classes
-    strip = max(min(STRIP // (members * classes), count_tiles(rows)), 1)
-    shelves = _Shelves(
-        shelf(4 * members + classes),
-        shelf(members),
-        shelf((members + 1) * classes),
-        shelf(2 * classes).view(np.float64),
-        lines(strip, (2 * classes + 1) * WIDTH),
-        lines(strip, classes * WIDTH),
-    )
-    for d in range(4 * members + classes):
-        put(shelves.coef, d, fill(0))
-    formula = Formula(*constants)
-    first = stop = 0
-    while first < rows:
-        if first >= stop:
-            stop = lay_weights(weights, which, first, rows, shelves.coef)
-            _lay_votes(used, votes, first, shelves.votes)
-        tiles = min(count_tiles(stop - first), strip)
-        _score(block, said, classes, first, tiles, tables, entries, formula, shelves)
-        _finish(classes, first, tiles, formula, shelves, out)
-        first += tiles * WIDTH
+
+    See `lay_weights` for `weights` and `which`. `tables` are (members + 1, class given, class
+    scored), or empty. `constants` are the least floor, the edge, the hedge, and the answers that
+    favour no class in the plain rule.
+    """
+    least, edge, hedge, spare = constants
+    members, classes, length = block.shape
+    # Lines past the last of `weights` stay zero, as the offsets do where there are none.
+    coef = np.zeros((4 * members + classes, min(CHUNK_ROWS, length)), np.float32)
+    for first in range(0, length, CHUNK_ROWS):
+        rows = min(CHUNK_ROWS, length - first)
+        lay_weights(weights, which, first, rows, coef)
+        mean, answers = _plain_mean(said, used, votes, first, rows)
+        odds = exponentiate(_scores(block, first, mean, coef, tables, least, edge))
+        if hedge:
+            _hedge(odds, mean, answers, hedge, spare)
+        normalise(odds, out[first:])
 
 
 @helper
-def _score(
+def _scores(
     block: np.ndarray,
-    said: np.ndarray,
-    classes: int,
     first: int,
-    tiles: int,
+    mean: np.ndarray,
+    coef: np.ndarray,
     tables: np.ndarray,
-    entries: int,
-    formula: Formula,
-    shelves: _Shelves,
-) -> None:
-    """Shelve each class's score on so many tiles. `entries` is how many lines of `tables` count."""
-    members, _, rows = block.shape
-    coef, votes, roots, _, means, sums = shelves
-    offsets = (4 if entries else 2) * members
-    for t in range(tiles):
-        _add_members(said, classes, votes, formula.least, first + t * WIDTH, means[t])
-    for t in range(tiles):
-        i = first + t * WIDTH
+    least: float,
+    edge: float,
+) -> np.ndarray:
+    """What goes into the softmax, (classes, rows), for the rows of `mean`."""
+    members = len(block)
+    classes, rows = mean.shape
+    u, v, s, t = coef, coef[members:], coef[2 * members :], coef[3 * members :]
+    b = coef[(4 if len(tables) else 2) * members :]
+    scores = np.empty((classes, rows), np.float32)
+    floor = np.empty((classes, rows), np.float32)
+    below = np.zeros((classes, rows), np.float32)  # How far the mean's logarithm is under the edge.
+    for c in range(classes):
+        for i in range(rows if least < FLOOR else 0):
+            share = larger(mean[c, i], np.float32(least)) * np.float32(1 / edge)
+            below[c, i] = smaller(log(share), ZERO)
+        for i in range(rows):
+            floor[c, i] = _floor(mean[c, i], least)
+            scores[c, i] = b[c, i] + below[c, i]
+    own = np.empty((classes, rows), np.float32)  # What a member's table multiplies.
+    shared = np.zeros((classes, rows), np.float32)  # And what the sum of the tables does.
+    for k in range(members):
         for c in range(classes):
-            floor = get(means[t], classes + c)
-            below = linear = shared = fill(0)
-            if formula.least < FLOOR:
-                mean = larger(get(means[t], c), formula.least)
-                below = smaller(_log(mean * (1 / formula.edge)), 0)
-            logs = get(coef, offsets + c) + below
-            for k in range(members):
-                d = k * classes + c
-                p = load(block, d * rows + i, rows - i)
-                prefetch(block, d * rows + i + tiles * WIDTH)
-                root = sqrt(p)
-                logs += get(coef, k) * (_log(p + floor) - below)
-                linear += get(coef, members + k) * root
-                if entries:
-                    put(roots, d, get(coef, 2 * members + k) * root)
-                    shared += get(coef, 3 * members + k) * root
-            put(sums[t], c, logs + linear)
-            put(roots, members * classes + c, shared)
-        add_tables(tables, roots, 0, entries, classes, sums[t])
+            line = block[k, c, first:]
+            for i in range(rows):
+                p = np.float32(line[i])
+                root = np.sqrt(p)
+                scores[c, i] += u[k, i] * (log(p + floor[c, i]) - below[c, i]) + v[k, i] * root
+                own[c, i] = s[k, i] * root
+                shared[c, i] += t[k, i] * root
+        if len(tables):
+            _add_product(tables[k], own, scores)
+    if len(tables):
+        _add_product(tables[members], shared, scores)
+    return scores
 
 
 @helper
-def _finish(
-    classes: int, first: int, tiles: int, formula: Formula, shelves: _Shelves, out: np.ndarray
+def _add_product(table: np.ndarray, x: np.ndarray, scores: np.ndarray) -> None:
+    """`scores += table.T @ x`. Five terms share each trip to the scores, which halves the time."""
+    classes, rows = x.shape
+    grouped = classes - classes % 5
+    for d in range(0, grouped, 5):
+        for c in range(classes):
+            w0, w1, w2, w3, w4 = table[d : d + 5, c]
+            for i in range(rows):
+                some = w0 * x[d, i] + w1 * x[d + 1, i] + w2 * x[d + 2, i]
+                scores[c, i] += some + w3 * x[d + 3, i] + w4 * x[d + 4, i]
+    for d in range(grouped, classes):
+        for c in range(classes):
+            w = table[d, c]
+            for i in range(rows):
+                scores[c, i] += w * x[d, i]
+
+
+@helper
+def _hedge(
+    odds: np.ndarray, mean: np.ndarray, answers: np.ndarray, hedge: float, spare: float
 ) -> None:
-    """From the shelved scores to probabilities, with the hedge."""
-    for t in range(tiles):
-        i = first + t * WIDTH
-        means = shelves.means[t]
-        sums = shelves.sums[t]
-        total = exponentiate(sums, classes)
-        if formula.hedge:
-            answers = get(means, 2 * classes)
-            pooled = fill((1 - formula.hedge) / total)
-            plain = formula.hedge / (answers + formula.spare)
-            total = total * 0
-            for c in range(classes):
-                counted = answers * get(means, c) + formula.spare / classes
-                put(sums, c, pooled * get(sums, c) + plain * counted)
-                total += get(sums, c)
-        normalise(sums, classes, total, shelves.work, i, out)
-        for place in range(0, classes * WIDTH, WIDTH // 2):
-            prefetch(out, (i + tiles * WIDTH) * classes + place)
+    """Replace the odds by probabilities, of which the share `hedge` is the plain rule's."""
+    classes, rows = odds.shape
+    share, spare, each = np.float32(hedge), np.float32(spare), np.float32(spare / classes)
+    total = np.zeros(rows, np.float32)
+    for c in range(classes):
+        for i in range(rows):
+            total[i] += odds[c, i]
+    for c in range(classes):
+        for i in range(rows):
+            plain = (answers[i] * mean[c, i] + each) / (answers[i] + spare)
+            odds[c, i] = (ONE - share) * odds[c, i] / total[i] + share * plain

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa._simd.tiles import NOWHERE, WITHIN
 from consensa._utils.order import median
 from consensa.losses import Loss
 from consensa.methods.examples import Batch, fill_gaps
@@ -27,10 +26,10 @@ class Frame(NamedTuple):
     def as_floats(self) -> tuple[float, ...]:
         return tuple(map(float, self))
 
-    def levels(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
+    def levels(self, block: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, ...]:
         """Each row's height, the origin that its answers are measured from, and the share of the
         offset that it gets."""
-        return pooling.levels(block, used, self.as_floats())
+        return pooling.levels(block, used, self.as_floats(), 0, used.shape[1])
 
     def features(
         self, block: np.ndarray, used: np.ndarray, mix: np.ndarray
@@ -82,28 +81,15 @@ class NumberPool(Pool):
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         prepared = self.prepare(block, used)
-        negative = self._pool(prepared, WITHIN, used, out) or prepared is not block
+        frame = self.recall("frame", self.frame_.as_floats)
+        pooling.pool_numbers(prepared, used, *self.subset_weights(used), frame, out)
         if self.margin_:
             reach = self.frame_.levels(prepared, used)[2]
             out[:, 0] += self.margin_ * reach * self.sizes_.of(row_sizes(prepared, used))
-            negative = True
         if self.loss_.logarithmic:
             out[:] = self.loss_.restore(np.maximum(out, 0))
-        elif negative and self.nonnegative_ and (out < 0).any():
+        elif self.nonnegative_ and (out < 0).any():
             out[(out[:, 0] < 0) & ~((block[:, 0] < 0) & used).any(0)] = 0
-
-    def combine_columns(self, addresses: np.ndarray, used: np.ndarray, out: np.ndarray) -> bool:
-        as_they_are = self.units_ is None and self.clip_ == np.inf and not self.loss_.logarithmic
-        return as_they_are and not self.margin_ and not self._pool(NOWHERE, addresses, used, out)
-
-    def _pool(
-        self, block: np.ndarray, addresses: np.ndarray, used: np.ndarray, out: np.ndarray
-    ) -> bool:
-        """Says whether some result is NaN, or is negative though no label or answer has been."""
-        weights, which = self.subset_weights(used[:, :1] if len(addresses) else used)
-        frame = self.recall("frame", self.frame_.as_floats)
-        least = 0.0 if self.nonnegative_ else -np.inf
-        return pooling.pool_numbers(block, addresses, used, weights, which, frame, least, out)
 
     def solve(self, subsets: np.ndarray) -> np.ndarray:
         if not self.pro_rata_:

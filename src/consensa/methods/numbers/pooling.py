@@ -1,100 +1,62 @@
-"""The row loops of `NumberPool`. `weights` have a column for each subset of members, and
-`which` names each row's, unless there is only one. `frame` is a `pool.Frame` as a plain tuple.
-"""
-
-from typing import Any
+"""The row loops of `NumberPool`. `frame` is a `pool.Frame` as a plain tuple."""
 
 import numpy as np
 
-from consensa._simd.jit import helper, kernel
-from consensa._simd.lanes import WIDTH, any_above, fill, if_above, larger, smaller, widen
-from consensa._simd.tiles import entry, line_start, load, load_wide, prefetch, shelf, store
+from consensa._jit import kernel
+from consensa._jit.maths import clip, smaller
 from consensa.methods.solvers.subsets import lay_weights
 
-AHEAD = 256  # rows
-UNIT = 1  # its place in a frame
-
-
-@helper
-def _level(mean: Any, frame: tuple) -> tuple[Any, Any, Any]:
-    """The height, the origin and the reach of a tile's rows."""
-    centre, unit, low, high, smallest = frame
-    standard = (mean - centre) * (1 / unit)
-    excess = standard - smaller(larger(standard, low), high)
-    reach = widen(1)
-    if smallest:
-        reach = smaller(larger(mean, 0 - mean) * (1 / smallest), 1)
-    return smaller(larger(standard, -2), 2), reach * centre + unit * excess, reach
+CHUNK_ROWS = 320  # So many rows are combined at a time, which keeps their sums in the cache.
+MOST_HEIGHT = 2.0  # In standard units. Past it, the weights no longer change with the row.
 
 
 @kernel
-def levels(block: np.ndarray, used: np.ndarray, frame: tuple) -> np.ndarray:
-    """Each row's height, origin and reach."""
-    members, rows = used.shape
-    result = np.empty((3, rows))
-    for i in range(0, rows, WIDTH):
-        total = widen(0)
-        count = fill(0)
-        for k in range(members):
-            on = load(used, k * rows + i, rows - i)
-            total += if_above(on, 0, load_wide(block, k * rows + i, rows - i), 0)
-            count += on
-        height, origin, reach = _level(total / count, frame)
-        store(result, i, rows - i, height)
-        store(result, rows + i, rows - i, origin)
-        store(result, 2 * rows + i, rows - i, reach)
-    return result
+def levels(
+    block: np.ndarray, used: np.ndarray, frame: tuple, first: int, rows: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For so many rows from `first` on, and from the mean of each one's answers: its height, the
+    origin that its answers are measured from, and the share of the offset that it gets."""
+    centre, unit, low, high, smallest = frame
+    total, count = np.zeros(rows), np.zeros(rows)
+    for k in range(len(used)):
+        x, on = block[k, 0, first:], used[k, first:]
+        for i in range(rows):
+            answer = x[i]
+            total[i] += answer if on[i] else 0.0
+            count[i] += 1.0 if on[i] else 0.0
+    height, origin, reach = np.empty(rows), np.empty(rows), np.empty(rows)
+    for i in range(rows):
+        mean = total[i] / count[i]
+        standard = (mean - centre) * (1 / unit)
+        height[i] = clip(standard, -MOST_HEIGHT, MOST_HEIGHT)
+        reach[i] = smaller(abs(mean) * (1 / smallest), 1.0) if smallest else 1.0
+        origin[i] = reach[i] * centre + unit * (standard - clip(standard, low, high))
+    return height, origin, reach
 
 
 @kernel
 def pool_numbers(
     block: np.ndarray,
-    addresses: np.ndarray,
     used: np.ndarray,
     weights: np.ndarray,
     which: np.ndarray,
     frame: tuple,
-    least: float,
     out: np.ndarray,
-) -> bool:
-    """The formula of `NumberPool`. Says whether any result is NaN, or is below `least` though none
-    of its row's answers is."""
-    members, rows = used.shape
-    coef = shelf(2 * len(weights)).view(np.float64)
-    starts = np.empty(members, np.intp)
-    for k in range(members):
-        starts[k] = line_start(block, addresses, k, rows)
-    unusual = False
-    stop = 0
-    while stop < rows:
-        first = stop
-        stop = lay_weights(weights, which, first, rows, coef)
-        count = all_u = all_v = widen(0)
+) -> None:
+    """The formula of `NumberPool`. See `lay_weights` for `weights` and `which`."""
+    members, length = used.shape
+    unit = frame[1]
+    coef = np.empty((len(weights), min(CHUNK_ROWS, length)))
+    for first in range(0, length, CHUNK_ROWS):
+        rows = min(CHUNK_ROWS, length - first)
+        lay_weights(weights, which, first, rows, coef)
+        height, origin, reach = levels(block, used, frame, first, rows)
+        total = np.zeros(rows)
         for k in range(members):
-            on = load(used, k * rows + first, rows - first)
-            count += on
-            all_u += on * load_wide(coef, k * WIDTH, WIDTH)
-            all_v += on * load_wide(coef, (members + k) * WIDTH, WIDTH)
-        everyone = not any_above(members, count)
-        offset = frame[UNIT] * load_wide(coef, 2 * members * WIDTH, WIDTH)
-        for i in range(first, stop, WIDTH):
-            n = rows - i
-            total = by_u = by_v = lowest = widen(0)
-            for k in range(members):
-                own = load_wide(block, entry(starts, k) + i, n)
-                prefetch(block, entry(starts, k) + i + AHEAD)
-                prefetch(block, entry(starts, k) + i + AHEAD + WIDTH // 2)
-                if not everyone:
-                    own = if_above(load(used, k * rows + i, n), 0, own, 0)
-                total += own
-                lowest = smaller(own, lowest)
-                by_u += load_wide(coef, k * WIDTH, WIDTH) * own
-                by_v += load_wide(coef, (members + k) * WIDTH, WIDTH) * own
-            height, origin, reach = _level(total / count, frame)
-            result = (by_u - all_u * origin) + height * (by_v - all_v * origin)
-            result += origin + reach * offset
-            store(out, i, n, result)
-            if n < WIDTH:
-                result = load_wide(out, i, n)
-            unusual |= any_above(if_above(least, lowest, -np.inf, widen(least)), result)
-    return unusual
+            x, on = block[k, 0, first:], used[k, first:]
+            for i in range(rows):
+                term = (coef[k, i] + coef[members + k, i] * height[i]) * (x[i] - origin[i])
+                total[i] += term if on[i] else 0.0
+        result = out[first:]
+        for i in range(rows):
+            result[i, 0] = origin[i] + total[i] + unit * reach[i] * coef[2 * members, i]

@@ -1,39 +1,51 @@
-"""The row loop of `Tracker`."""
+"""The row loop of `Tracker`: a mixture of Kalman filters over a pool's coefficients.
+
+Each filter takes the coefficients to follow a random walk, whose steps have `rate` times the
+prior's covariance. With `g` a row's gradient and `h` its curvature, it updates its mean `m` and
+covariance `P` as the extended Kalman filter does::
+
+    gain = P g
+    m   += step * gain / (1 + h g'gain)
+    P   += rate * prior - h gain gain' / (1 + h g'gain)
+
+The coefficients in service are a mixture of the filters' and the fitted ones. Its weights follow
+Kivinen and Warmuth, "Exponentiated gradient versus gradient descent for linear predictors", with
+the fixed share of Herbster and Warmuth, "Tracking the best expert".
+"""
 
 import numpy as np
 
-from consensa._simd.jit import helper, kernel
-from consensa._simd.lanes import WIDTH, widen
-from consensa._simd.tiles import entry, load_wide, store
+from consensa._jit import helper, kernel
 
-# Variance that the coefficients gain in a row, as a share of their prior's. One Kalman filter runs
-# for each rate. Their mixture with the fitted coefficients is learnt too, and beats any one.
+# One filter runs for each of these rates. Their learnt mixture beats any one of them.
 RATES = np.array([0, 1e-4, 2e-3, 4e-2])
-FIRST_MIX = np.array([0.55, 0.15, 0.06, 0.02, 0.22])  # the fitted coefficients come last
-STRIDE = 16  # rows between two steps of the mixture
-CAP = 10.0  # deviations at which an error stops counting; fewer would bias a skewed target
-STEP = 0.15  # of the mixture
-FADE = 0.998  # of the memory of its gradients in a stride, and of the weights in a row
-SHARE = 1e-3  # of the first mixture, kept so that no filter is lost for good
-MOST_PRIORS = 10.0  # of doubt from drift, or directions that no row informs would grow for ever
+FIRST_MIX = np.array([0.55, 0.15, 0.06, 0.02, 0.22])  # The fitted coefficients come last.
+STRIDE = 16  # The mixture takes a step once in so many rows.
+STEP = 0.15  # This is the mixture's learning rate, for gradients of their recent size.
+FADE = 0.998  # Past gradients fade by this factor in a stride, and past weights in a row.
+SHARE = 1e-3  # This share of the first mixture is kept, so that no filter is lost for good.
+CAP = 10.0  # An error counts up to so many deviations. Fewer would bias a skewed target.
+# Drift adds variance up to so many times the prior's. Without a cap, the variance of an unobserved
+# direction is unbounded.
+MOST_PRIORS = 10.0
 
 
 @helper
-def _combine(weights: np.ndarray, count: int, lines: np.ndarray, at: int, out: np.ndarray) -> None:
-    """The weighted sum of `count` lines as long as `out`, from the flat place `at` on."""
-    size = len(out)
-    for e in range(0, size, WIDTH):
-        total = widen(0)
-        for d in range(count):
-            total += entry(weights, d) * load_wide(lines, at + d * size + e, size - e)
-        store(out, e, size - e, total)
+def _combine(weights: np.ndarray, lines: np.ndarray, out: np.ndarray) -> None:
+    """`out = weights @ lines`."""
+    for e in range(len(out)):
+        out[e] = weights[0] * lines[0, e]
+    for d in range(len(weights) - 1):
+        weight = weights[d + 1]
+        for e in range(len(out)):
+            out[e] += weight * lines[d + 1, e]
 
 
 @helper
-def _dot(lines: np.ndarray, at: int, vector: np.ndarray) -> float:
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
-    for d in range(len(vector)):
-        total += entry(lines, at + d) * entry(vector, d)
+    for d in range(len(a)):
+        total += a[d] * b[d]
     return total
 
 
@@ -44,7 +56,7 @@ def _residual(
     """Write truth minus prediction to `out`; return a number's error or the truth's probability."""
     top = -np.inf
     for c in range(len(out)):
-        out[c] = offset[c] + _dot(features, c * len(coef), coef)
+        out[c] = offset[c] + _dot(features[c], coef)
         top = max(top, out[c])
     if len(out) == 1:
         out[0] = target - out[0]
@@ -70,21 +82,17 @@ def _narrow(
             covariance[0, d] += drift - shrink * gain[d] * gain[d]
         return
     room = 1.0
-    for d in range(0, size * size if rate else 0, size + 1):
-        if entry(covariance, d) > (MOST_PRIORS - 1) * entry(prior, d):
-            room = min(room, max(MOST_PRIORS - entry(covariance, d) / entry(prior, d), 0.0))
+    for d in range(size if rate else 0):
+        if covariance[d, d] > (MOST_PRIORS - 1) * prior[d, d]:
+            room = min(room, max(MOST_PRIORS - covariance[d, d] / prior[d, d], 0.0))
     # Both halves of the matrix get the same product, so that it stays exactly symmetric.
-    root = np.sqrt(shrink)
-    for e in range(0, size, WIDTH):
-        n = size - e
-        column = root * load_wide(gain, e, n)
-        for d in range(size):
-            at = d * size + e
-            drifted = load_wide(covariance, at, n) + rate * room * load_wide(prior, at, n)
-            store(covariance, at, n, drifted - (root * entry(gain, d)) * column)
+    for d in range(size):
+        own = gain[d]
+        for e in range(size):
+            covariance[d, e] += rate * room * prior[d, e] - shrink * (own * gain[e])
 
 
-@kernel
+@helper
 def _remix(
     mix: np.ndarray, stale: np.ndarray, served: np.ndarray, gradient: np.ndarray, energy: float
 ) -> float:
@@ -92,7 +100,7 @@ def _remix(
     gains = np.empty(len(mix))
     energy *= FADE
     for r in range(len(mix)):
-        gains[r] = _dot(stale, r * len(served), gradient) - _dot(served, 0, gradient)
+        gains[r] = _dot(stale[r], gradient) - _dot(served, gradient)
         energy += mix[r] * gains[r] * gains[r]
     total = 0.0
     for r in range(len(mix)):
@@ -128,8 +136,7 @@ def run(
     gradient = np.empty(size)
     gain = np.empty(size)
     served = np.empty(size)
-    first = 0 * rows  # not a literal, for which each helper would be compiled once more
-    _combine(mix, len(mix), stale, first, served)
+    _combine(mix, stale, served)
     for i in range(rows):
         # A row that stands for a hundred is still one row's evidence (Kish's effective size).
         weight_sums[0] = FADE * weight_sums[0] + weight[i]
@@ -142,7 +149,7 @@ def run(
             residual[0] = error / variance
             change = min(counted, 1.0) * (error * error - variance) / min(seen + i + 100, 5000)
             variance = max(variance + change, 1e-14)
-        _combine(residual, classes, features, i * classes * size, gradient)
+        _combine(residual, features[i], gradient)
         for d in range(0 if mistaken else size):
             served_gradient[d] += counted * gradient[d]
         for r in range(0 if mistaken else len(RATES)):
@@ -158,13 +165,13 @@ def run(
             else:
                 curvature = counted * max(result, 0.05) / max(1 - result, 1e-9)
                 step = counted
-            _combine(residual, classes, features, i * classes * size, gradient)
+            _combine(residual, features[i], gradient)
             if len(covariance) < size:
                 for d in range(size):
                     gain[d] = covariance[0, d] * gradient[d]
             else:
-                _combine(gradient, size, covariances, r * size * size, gain)
-            damping = 1 + curvature * _dot(gain, first, gradient)
+                _combine(gradient, covariance, gain)
+            damping = 1 + curvature * _dot(gain, gradient)
             for d in range(size):
                 mean[d] += step / damping * gain[d]
             _narrow(covariance, gain, curvature / damping, prior, RATES[r] * min(counted, 1.0))
@@ -175,5 +182,5 @@ def run(
                 for r in range(len(mix)):
                     stale[r, d] = recent[r, d]
                     recent[r, d] = means[r, d]
-            _combine(mix, len(mix), stale, first, served)
+            _combine(mix, stale, served)
     return variance, energy

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from consensa._simd.jit import helper, kernel
-from consensa._simd.lanes import WIDTH
-from consensa._simd.tiles import load, store, take
+from consensa._jit import helper, kernel
 
 
 @helper
@@ -60,17 +58,11 @@ def look_up(block: np.ndarray, tables: np.ndarray) -> np.ndarray:
     chosen = top_class(block)
     result = np.empty_like(block)
     for k in range(members):
-        labels = chosen[k]
-        given = result[k, classes - 1]  # the last line serves as this mark until its own turn
-        given[:] = 0
+        given = np.zeros(rows, np.bool_)
         for c in range(classes):
-            own = block[k, c]
             for i in range(rows):
-                given[i] = 1 if own[i] else given[i]
+                given[i] |= block[k, c, i] != 0
         for c in range(classes):
-            line = result[k, c]
-            for first in range(0, rows, WIDTH):
-                n = rows - first
-                found = take(tables, (k * classes + c) * classes, classes, load(labels, first, n))
-                store(line, first, n, found * load(given, first, n))
+            for i in range(rows):
+                result[k, c, i] = tables[k, c, np.uint32(chosen[k, i])] * given[i]
     return result

@@ -1,10 +1,8 @@
-"""Which members are in use on which rows, and the weights that follow for a tile."""
+"""Which members are in use on which rows, and the weights that follow."""
 
 import numpy as np
 
-from consensa._simd.jit import helper, kernel
-from consensa._simd.lanes import WIDTH, widen
-from consensa._simd.tiles import entry, store
+from consensa._jit import helper, kernel
 
 
 def group_rows(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -56,20 +54,16 @@ def _group(
 
 
 @helper
-def lay_weights(weights: np.ndarray, which: np.ndarray, i: int, rows: int, laid: np.ndarray) -> int:
-    """Put the weights of the tile that begins at row `i` on a shelf. Returns the row up to which
-    they hold, in whole tiles or to the end: all those tiles have the same members in use."""
-    count, subsets = weights.shape
-    subset = entry(which, i) if len(which) else 0
-    stop = i if len(which) else rows
-    while stop < rows and entry(which, stop) == subset:
-        stop += 1
-    if stop < min(i + WIDTH, rows):
-        for d in range(count):
-            for lane in range(min(rows - i, WIDTH)):
-                own = entry(weights, d * subsets + entry(which, i + lane))
-                laid[np.uint64(d * WIDTH + lane)] = own
-        return min(i + WIDTH, rows)
-    for d in range(count):
-        store(laid, d * WIDTH, WIDTH, widen(entry(weights, d * subsets + subset)))
-    return stop if stop == rows else stop - stop % WIDTH
+def lay_weights(
+    weights: np.ndarray, which: np.ndarray, first: int, rows: int, laid: np.ndarray
+) -> None:
+    """Give each row of a chunk its own column of weights in `laid`. `weights` have a column for
+    each subset of members, and `which` names each row's. It is empty if there is only one subset,
+    and then what was laid for the first chunk holds for all."""
+    subsets = which[first:]
+    for d in range(len(weights)):
+        if len(which):
+            for i in range(rows):
+                laid[d, i] = weights[d, np.uint32(subsets[i])]
+        elif first == 0:
+            laid[d] = weights[d, 0]
