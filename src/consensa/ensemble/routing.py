@@ -52,8 +52,9 @@ def route(
     prefit: bool,
 ) -> dict[str, Recipe]:
     """A recipe for each member that is to be fitted. Warns once about unweighted members."""
-    own = _by_member(members, params)
-    given = {WEIGHT: sample_weight, "groups": groups}
+    requested = _requested(members, params)
+    own = _by_member(members, {key: params[key] for key in params if key not in requested})
+    given = {WEIGHT: sample_weight, "groups": groups} | {key: params[key] for key in requested}
     given = {key: value for key, value in given.items() if value is not None}
     recipes = {}
     unweighted = []
@@ -64,7 +65,9 @@ def route(
         model, keywords, routed = _choose(member, wanted, may_reroute=not own[name])
         values = {keyword: given[key] for key, keyword in keywords.items()}
         recipes[name] = Recipe(model, values | own[name], routed)
-        if WEIGHT in given and not (WEIGHT in keywords and _trains_on_weights(member)):
+        parts = parts_of(member) if requested else ()
+        aliased = any(_request_for(part, WEIGHT) in requested for part in parts)
+        if WEIGHT in given and not (aliased or (WEIGHT in keywords and _trains_on_weights(member))):
             unweighted.append(repr(name))
     if unweighted:
         warnings.warn(
@@ -75,6 +78,13 @@ def route(
     return recipes
 
 
+def _requested(members: Mapping[str, Any], params: Mapping[str, Any]) -> set[str]:
+    """The keywords that members ask for through metadata routing, under an alias or not."""
+    if not params or not get_config()["enable_metadata_routing"]:
+        return set()
+    return {key for member in members.values() for key in _routing(member).consumes("fit", params)}
+
+
 def _by_member(members: Mapping[str, Any], params: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     own: dict[str, dict[str, Any]] = {name: {} for name in members}
     for key, value in params.items():
@@ -82,7 +92,8 @@ def _by_member(members: Mapping[str, Any], params: Mapping[str, Any]) -> dict[st
         if name not in members or not param:
             raise InputError(
                 f"fit does not know {key!r}. It takes sample_weight, groups, and member__param "
-                f"for one of {', '.join(members)}."
+                f"for one of {', '.join(members)}. With metadata routing on, it also takes what a "
+                "member requests."
             )
         own[name][param] = value
     return own
@@ -104,8 +115,9 @@ def _choose(member: Any, keys: list[str], may_reroute: bool) -> tuple[Any, dict[
     if get_config()["enable_metadata_routing"]:
         requested = _routable(member, keys)
         # Routing rejects weights that nothing has requested, so such a member goes on below.
-        if WEIGHT in requested or WEIGHT not in keys:
+        if WEIGHT in requested or WEIGHT not in keys or requested.keys() - {"groups"}:
             return member, requested, True
+        keys = [key for key in keys if key in (WEIGHT, "groups")]
     keywords = {key: keyword for key in keys if (keyword := _keyword(member, key))}
     if may_reroute and len(keywords) < len(keys):
         keys = [key for key in keys if key != WEIGHT or _trains_on_weights(member)]
@@ -124,12 +136,18 @@ def _routing(model: Any) -> Any:
 
 
 def _routable(model: Any, keys: list[str]) -> dict[str, str]:
-    """The keys that metadata routing takes to something in `model`, each as its own keyword."""
+    """The keys that metadata routing takes to something in `model`, each with its keyword.
+
+    A router resolves its parts' aliases itself. A plain model takes its parameter's own name.
+    """
     if not keys:
         return {}
     routing = _routing(model)
     consumed = routing.consumes("fit", keys)
     keywords = {key: key for key in keys if key in consumed}
+    if isinstance(routing, MetadataRequest):
+        aliases = routing.fit.requests.items()
+        keywords |= {alias: parameter for parameter, alias in aliases if alias in keywords}
     if isinstance(routing, MetadataRouter):
         try:
             routing.route_params(caller="fit", params=keywords)
@@ -161,9 +179,15 @@ def _request(part: Any, method: str, wanted: bool) -> None:
         getattr(part, f"set_{method}_request")(sample_weight=wanted)
 
 
-def _declines(model: Any, key: str) -> bool:
+def _request_for(model: Any, key: str) -> bool | str | None:
     routing = _routing(model)
-    return isinstance(routing, MetadataRequest) and routing.fit.requests.get(key) is False
+    return routing.fit.requests.get(key) if isinstance(routing, MetadataRequest) else None
+
+
+def _declines(model: Any, key: str) -> bool:
+    """Whether it has refused the key, or asked for that parameter under another name."""
+    request = _request_for(model, key)
+    return request is False or (isinstance(request, str) and request.isidentifier())
 
 
 def _keyword(member: Any, key: str) -> str | None:

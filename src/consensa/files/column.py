@@ -75,6 +75,23 @@ class Column:
         dtype = self.values.dtype
         return dtype.is_numeric() or dtype in _PLAIN
 
+    def without_lists(self) -> "Column":
+        """A list of one choice, as labelling tools write it, is that choice."""
+        values = self.values
+        while values.dtype in (pl.List, pl.Array):
+            lists = values.arr.to_list() if values.dtype == pl.Array else values
+            several = (lists.list.len() > 1).arg_true()
+            if len(several):
+                raise InputError(
+                    f"{self.source.at(self.lines[several[0]])}, column {self.name!r}: it lists "
+                    f"{len(lists[several[0]])} values, where one is needed"
+                )
+            values = lists.list.first()
+        column = replace(self, values=values)
+        if values.dtype.is_nested():
+            column.require_plain()
+        return column
+
     def require_plain(self) -> None:
         if not self.is_plain:
             raise InputError(

@@ -11,13 +11,16 @@ from pathlib import Path
 from typing import TextIO
 
 from consensa.errors import InputError
+from consensa.files import text
 
 # The comma comes last and loses ties, because it is also a decimal mark.
 _SEPARATORS = "\t;|,"
-_HEAD_LINES = 200
+_HEAD_LINES = 200  # So many lines show the table's shape, even below a long title.
+MOST_COLUMNS = 500_000  # This is room for the probabilities of 100 members for 5,000 classes.
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
-# Split at the wrong separator a whole line is one cell, and the default limit is 131,072 letters.
-csv.field_size_limit(2**31 - 1)
+# Split at the wrong separator, a whole line is one cell. The limit is the whole process's, so it is
+# never lowered.
+csv.field_size_limit(max(csv.field_size_limit(), text.LONGEST_LINE))
 
 
 @dataclass(frozen=True)
@@ -28,11 +31,12 @@ class Dialect:
     names: list[str]
     header_end: int  # the number of the header's last line
 
-    def records(self) -> Iterator[tuple[int, list[str]]]:
-        """Each data row with its number. Slow: for what Polars cannot tell us."""
+    def records(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+        """Each data row with its number. It is slow, and serves for what Polars cannot tell us."""
         with self.opened() as file:
-            lines = islice(file, self.header_end, None)
-            yield from enumerate(csv.reader(lines, delimiter=self.separator), self.header_end + 1)
+            lines = islice(text.lines(file), self.header_end, None)
+            rows = csv.reader(lines, delimiter=self.separator, strict=strict)
+            yield from enumerate(rows, self.header_end + 1)
 
     @cached_property
     def unfilled_rows(self) -> list[int]:
@@ -54,26 +58,39 @@ class Dialect:
 
     def fault(self) -> str | None:
         """The first row that breaks the table's shape, in words."""
-        for line, cells in self.records():
-            if len(cells) > len(self.names):
-                return (
-                    f"line {line} has {len(cells)} cells but the header has {len(self.names)}; "
-                    f"put quotes around values that contain {self.separator!r}"
-                )
-            if any('"' in cell and cell.count('"') % 2 for cell in cells):
-                return f"line {line} has a stray quotation mark"
+        line = self.header_end
+        try:
+            for line, cells in self.records(strict=True):
+                if len(cells) > len(self.names):
+                    return (
+                        f"line {line} has {len(cells)} cells but the header has {len(self.names)}; "
+                        f"put quotes around values that contain {self.separator!r}"
+                    )
+                if any('"' in cell and cell.count('"') % 2 for cell in cells):
+                    return f"line {line} has a stray quotation mark"
+        except csv.Error:
+            return (
+                f"line {line + 1} has a stray quotation mark, or a quoted cell beyond the limit of "
+                f"{text.LONGEST_LINE:,} characters"
+            )
         return None
 
 
 def sniff(path: Path, opened: Callable[[], TextIO]) -> Dialect:
     """Find the separator and the header, passing over any title above it."""
+    lines: list[str] = []
     with opened() as file:
-        lines = list(islice(file, _HEAD_LINES))
+        for line in islice(text.lines(file), _HEAD_LINES):
+            lines.append(line)
+            if sum(map(len, lines)) > text.LONGEST_LINE:
+                break
     # csv.Sniffer is misled by titles and decimal commas, so ask which separator gives a rectangle.
     separator = max(_SEPARATORS, key=lambda mark: _regularity(_split(lines, mark)))
     rows = _split(lines, separator)
     if not rows:
         raise InputError(f"{path} is empty")
+    if _width(rows) > MOST_COLUMNS:
+        raise InputError(f"{path} has {_width(rows):,} columns, and the limit is {MOST_COLUMNS:,}")
     if _width(rows) == 1:
         separator = ","
         rows = _split(lines, separator)

@@ -1,6 +1,6 @@
 """Ids: checked for gaps and duplicates, and matched between files exactly as typed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 
 import numpy as np
@@ -11,6 +11,10 @@ from consensa.files.column import MISSING, Column
 
 _PLACE = "\0place"
 _NO_ID = ["", *MISSING - {"NA"}]  # NA is also a country
+_TIME = (
+    r"^(?<day>\d{4}-\d\d-\d\d)"
+    r"(?:[T ](?<minute>\d\d:\d\d)(?:(?<second>:\d\d)(?<fraction>\.\d+)?)?)?$"
+)
 
 
 def cleaned(columns: list[Column]) -> list[pl.Series]:
@@ -89,8 +93,28 @@ def comparable(files: list[list[pl.Series]]) -> list[pl.DataFrame]:
         if len({values.dtype for values in same}) > 1:
             whole = all(values.dtype.is_integer() for values in same)
             same = tuple(values.cast(pl.Int64) if whole else _text(values) for values in same)
-        parts.append([values.alias(same[0].name) for values in same])
+        parts.append([values.alias(same[0].name) for values in _times_spelt_alike(same)])
     return [pl.DataFrame(list(columns)) for columns in zip(*parts, strict=True)]
+
+
+def _times_spelt_alike(files: tuple[pl.Series, ...]) -> Sequence[pl.Series]:
+    """Each moment as the first file to hold it spells it, so that `2025-01-01`,
+    `2025-01-01 00:00:00` and `2025-01-01T00:00:00.000` are one id."""
+    if files[0].dtype != pl.String or not files[0].head(1).str.contains(_TIME).all():
+        return files
+    spellings = pl.concat(files).unique(maintain_order=True)
+    shortest = spellings.str.replace(_TIME, "${day} ${minute}${second}${fraction}")
+    shortest = shortest.str.replace(r"(\.\d*?)0+$", "$1").str.replace(r"(:\d\d):00\.?$", "$1")
+    shortest = shortest.str.replace(r"( 00:00| |\.)$", "")
+    moments = shortest.zip_with(spellings.str.contains(_TIME), spellings)
+    if moments.n_unique() == len(spellings):
+        return files
+    table = pl.DataFrame({"spelling": spellings, "moment": moments})
+    first = table.select(pl.col("spelling").first().over("moment")).to_series()
+    alike = [values.replace_strict(spellings, first) for values in files]
+    # A file that has two spellings of one moment means them as different ids.
+    merges = any(a.n_unique() < b.n_unique() for a, b in zip(alike, files, strict=True))
+    return files if merges else alike
 
 
 def _text(values: pl.Series) -> pl.Series:

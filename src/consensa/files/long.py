@@ -7,14 +7,16 @@ import numpy as np
 import polars as pl
 
 from consensa.errors import InputError
-from consensa.files import ids, names
+from consensa.files import ids, names, nested
 from consensa.files.column import Column, spread
 from consensa.files.options import Options, listed
+from consensa.files.readers import LINE
 from consensa.files.source import Source
 from consensa.files.table import ROLES, Sheet, Table
 from consensa.panel import check_size
 
-MOST_APART = 16  # members; more are pooled
+# More members than this share columns, or the calls for each would cost more than their answers.
+MOST_APART = 16
 
 
 def table(source: Source, options: Options) -> Table:
@@ -23,7 +25,7 @@ def table(source: Source, options: Options) -> Table:
         raise InputError(
             "--long takes three column names, ITEM,MEMBER,VALUE; ITEM may be several columns"
         )
-    sheet = Sheet(source, source.read(), options)
+    sheet = _an_answer_a_row(Sheet(source, source.read(), options))
     rows_read = sheet.frame.height
     sheet = _without_repeats(sheet)
     *item, member, value = (sheet.claim(name, "--long") for name in listed(options.long))
@@ -74,15 +76,47 @@ def _with_confidence(answers: Column, confidences: Column) -> list[Column]:
     return [replace(answers, suffix="label"), replace(confidences, suffix="confidence")]
 
 
+def _an_answer_a_row(sheet: Sheet) -> Sheet:
+    """Argilla and Label Studio write a row for each item, which lists its members and answers:
+    in parallel lists, or as one list of objects whose fields are named `list__field`."""
+    *_, member, value = listed(sheet.options.long)
+    frame, source = sheet.frame, sheet.source
+    lists = [name for name, dtype in frame.schema.items() if dtype in (pl.List, pl.Array)]
+    listing = [
+        name for name in lists if f"{member}__".casefold().startswith(f"{name}__".casefold())
+    ]
+    if not listing:
+        return sheet
+    beside = (names.find(name, lists) for name in (value, sheet.options.confidence) if name)
+    parallel = list(dict.fromkeys([*listing, *filter(None, beside)]))
+    frame = frame.with_columns(
+        frame[name].arr.to_list() for name in parallel if frame.schema[name] == pl.Array
+    )
+    counts = frame.select(pl.col(parallel).list.len().fill_null(0))
+    for name in parallel:
+        if (uneven := counts[name] != counts[listing[0]]).any():
+            raise InputError(
+                f"{source.at(frame[LINE].filter(uneven)[0])}: the lists {listing[0]!r} and "
+                f"{name!r} differ in length; each member needs one answer"
+            )
+    answered = counts[listing[0]] > 0
+    if not answered.any():
+        raise InputError(f"{source.path}: column {listing[0]!r} is empty")
+    if not answered.all():
+        source.notes.append(f"Rows that list no answer, and were skipped: {(~answered).sum():,}")
+    frame = nested.flattened(frame.filter(answered).explode(parallel))
+    return _an_answer_a_row(Sheet(source, frame, sheet.options))
+
+
 def _without_repeats(sheet: Sheet) -> Sheet:
     """Exports that overlap hold some answers twice. Answers that differ stay, to be refused."""
     options = sheet.options
     wanted = [*listed(options.long), *(getattr(options, role) for role in ROLES)]
     used = {names.find(name, sheet.unclaimed) for name in wanted if name} - {None}
-    cells = sheet.frame.select(name for name in sheet.unclaimed if name in used)
+    cells = pl.DataFrame([sheet.plain(name).values for name in sheet.unclaimed if name in used])
     if not cells.width or cells.hash_rows().n_unique() == cells.height:
         return sheet
-    first = sheet.frame.unique(cells.columns, keep="first", maintain_order=True)
+    first = sheet.frame.filter(cells.to_struct().is_first_distinct())
     return Sheet(sheet.source, first, options)
 
 

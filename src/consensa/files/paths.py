@@ -12,6 +12,7 @@ class Format(Enum):
     CSV = auto()
     JSON_LINES = auto()
     PARQUET = auto()
+    ARROW = auto()
     EXCEL = auto()
 
 
@@ -27,6 +28,8 @@ _ENDINGS = {
     **{f"{text}.gz": form for text, form in _TEXT_ENDINGS.items()},
     ".parquet": Format.PARQUET,
     ".pq": Format.PARQUET,
+    ".arrow": Format.ARROW,
+    ".feather": Format.ARROW,
     ".xlsx": Format.EXCEL,
 }
 # How Spark, Dask and Arrow, DuckDB, and pandas name the parts of one table.
@@ -51,8 +54,8 @@ def format_of(path: Path) -> Format:
         return Format.PARQUET
     if not ending(path):
         raise InputError(
-            f"{path}: the name must end in .csv, .tsv, .jsonl (each also with .gz), .parquet "
-            "or .xlsx"
+            f"{path}: the name must end in .csv, .tsv, .jsonl (each also with .gz), .parquet, "
+            ".arrow or .xlsx"
         )
     return _ENDINGS[ending(path)]
 

@@ -4,6 +4,7 @@ Polars' own streaming reads further ahead the more cores there are (over 2 GB wi
 files are cut into pieces here and only the parsing is left to it.
 """
 
+import io
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -16,13 +17,14 @@ from urllib.parse import unquote
 import polars as pl
 
 from consensa.errors import InputError
-from consensa.files import nested, paths
+from consensa.files import nested, paths, text
 from consensa.files.dialect import Dialect
 
 LINE = "\0line"  # the column that says where in the file each row came from
+# Pieces of this size keep Polars' threads busy, and take some tens of megabytes.
 BLOCK_CHARACTERS = 8_000_000
 SLICE_CELLS = 8_000_000
-_TAIL_CHARACTERS = 1_000_000
+_TAIL_CHARACTERS = 1_000_000  # The end of a file is kept, to tell whether it was cut short.
 
 
 def ahead(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -43,19 +45,16 @@ def delimited(dialect: Dialect) -> Iterator[pl.DataFrame]:
     tail = ""
     ends_empty = False
     with dialect.opened() as file:
-        list(islice(file, dialect.header_end))
-        while block := file.read(BLOCK_CHARACTERS) + file.readline():
-            parts = [header, block]
-            open_quote = '"' in block and block.count('"') % 2
-            while open_quote and (line := file.readline()):
-                parts.append(line)
-                open_quote ^= line.count('"') % 2
-            text = "".join(parts).encode()
-            frame = pl.read_csv(text, separator=dialect.separator, infer_schema=False)
+        list(islice(text.lines(file), dialect.header_end))
+        while block := text.block(file, BLOCK_CHARACTERS):
+            if '"' in block and block.count('"') % 2:
+                block += _rest_of_quoted_cell(file, dialect)
+            content = (header + block).encode()
+            frame = pl.read_csv(content, separator=dialect.separator, infer_schema=False)
             frame.columns = columns
             yield frame.with_row_index(LINE, start)
             start += frame.height
-            tail = tail[-_TAIL_CHARACTERS:] + block[-_TAIL_CHARACTERS:] + "".join(parts[2:])
+            tail = tail[-_TAIL_CHARACTERS:] + block[-_TAIL_CHARACTERS:]
             ends_empty = frame[-1, -1] is None
     if ends_empty and dialect.ends_short(tail):
         blank_lines = tail.removesuffix("\n")[len(tail.rstrip()) :].count("\n")
@@ -63,6 +62,28 @@ def delimited(dialect: Dialect) -> Iterator[pl.DataFrame]:
             f"{dialect.path}, line {start - 1 - blank_lines}: the last line has too few cells; "
             "delete it if it is a note, or check that the file is complete"
         )
+
+
+def _rest_of_quoted_cell(file: TextIO, dialect: Dialect) -> str:
+    """The lines up to the one that closes a quotation mark."""
+    rest = io.StringIO()
+    for line in text.lines(file):
+        rest.write(line)
+        if line.count('"') % 2:
+            break
+        if rest.tell() > text.LONGEST_LINE:
+            raise InputError(
+                f"{dialect.path}: {dialect.fault() or 'a quotation mark is left open'}"
+            )
+    return rest.getvalue()
+
+
+def arrow(path: Path) -> Iterator[pl.DataFrame]:
+    """The whole file as one frame."""
+    with path.open("rb") as file:
+        frame = pl.read_ipc(file)
+    frame.columns = _tidy(frame.columns, path)
+    yield frame.with_row_index(LINE, 1)
 
 
 def _scan_parquet(path: Path) -> pl.LazyFrame:
@@ -80,11 +101,18 @@ def parquet(path: Path) -> Iterator[pl.DataFrame]:
     start = 1
     for part in paths.parquet_parts(path):
         folders = [name.partition("=") for name in part.relative_to(path).parts[:-1]]
-        keys = {key: pl.lit(unquote(value)) for key, _, value in folders}
+        keys = {key: pl.lit(_partition(value, part), pl.String) for key, _, value in folders}
         for frame in _slices(part):
             frame = frame.with_columns(**{key: keys[key] for key in keys if key not in frame})
             yield frame.with_row_index(LINE, start).rechunk()
             start += frame.height
+
+
+def _partition(value: str, part: Path) -> str | None:
+    """Spark, Arrow and pandas have one name for a missing key, and DuckDB has another."""
+    by_duckdb = part.name.startswith("data_")
+    is_null = value == "__HIVE_DEFAULT_PARTITION__" or (by_duckdb and value == "NULL")
+    return None if is_null else unquote(value)
 
 
 def _slices(path: Path) -> Iterator[pl.DataFrame]:
@@ -128,16 +156,17 @@ def json_lines(path: Path, opened: Callable[[], TextIO]) -> Iterator[pl.DataFram
     """A frame has the keys of its own lines, so one that first appears late is not missed."""
     start = 1
     with opened() as file:
-        while block := file.readlines(BLOCK_CHARACTERS):
-            lines = {number: text for number, text in enumerate(block, start) if text.strip()}
+        while content := text.block(file, BLOCK_CHARACTERS):
+            block = content.removesuffix("\n").split("\n")
+            lines = {number: line for number, line in enumerate(block, start) if line.strip()}
             start += len(block)
             if not lines:
                 continue
             frame = _parse_json(list(lines.values()))
             if frame is None:
                 records = [_record(path, *line) for line in lines.items()]
-                text = "\n".join(map(json.dumps, nested.made_alike(records)))
-                frame = pl.read_ndjson(text.encode(), infer_schema_length=None)
+                alike = "\n".join(map(json.dumps, nested.made_alike(records)))
+                frame = pl.read_ndjson(alike.encode(), infer_schema_length=None)
             frame.columns = _tidy(frame.columns, path)
             yield frame.insert_column(0, pl.Series(LINE, list(lines), pl.UInt32))
 
@@ -145,18 +174,18 @@ def json_lines(path: Path, opened: Callable[[], TextIO]) -> Iterator[pl.DataFram
 def _parse_json(lines: list[str]) -> pl.DataFrame | None:
     """None if a line is no strict JSON, or if a key's values differ in shape from line to line."""
     try:
-        frame = pl.read_ndjson("".join(lines).encode(), infer_schema_length=None)
+        frame = pl.read_ndjson("\n".join(lines).encode(), infer_schema_length=None)
     except pl.exceptions.PolarsError:
         return None
     # One word in the place of an object makes Polars give all the objects as text.
     texts = frame.select(pl.col(pl.String))
-    return None if any(text.str.contains(r"^[{\[]").any() for text in texts) else frame
+    return None if any(own.str.contains(r"^[{\[]").any() for own in texts) else frame
 
 
-def _record(path: Path, line: int, text: str) -> dict[str, Any]:
+def _record(path: Path, line: int, content: str) -> dict[str, Any]:
     """Python writes NaN and Infinity, which JSON lacks."""
     try:
-        record = json.loads(text, parse_constant=lambda _: None)
+        record = json.loads(content, parse_constant=lambda _: None)
     except ValueError:
         record = None
     if not isinstance(record, dict):

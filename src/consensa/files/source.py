@@ -14,13 +14,13 @@ import polars as pl
 
 from consensa._utils.atomic import is_stream
 from consensa.errors import InputError
-from consensa.files import names, nested, notation, readers, text
+from consensa.files import names, nested, notation, readers, text, workbook
 from consensa.files.dialect import sniff
 from consensa.files.options import Options
 from consensa.files.paths import Format, format_of
 from consensa.files.readers import LINE
 
-_SAMPLE_CELLS = 200_000
+_SAMPLE_CELLS = 200_000  # So many cells show which decimal mark a file uses.
 
 
 class Source:
@@ -41,7 +41,7 @@ class Source:
             self._dialect = sniff(path, self._opened) if self.is_text else None
 
     def at(self, line: int) -> str:
-        unit = "row" if self.format in (Format.PARQUET, Format.EXCEL) else "line"
+        unit = "line" if self.format in (Format.CSV, Format.JSON_LINES) else "row"
         return f"{self.path}, {unit} {line}"
 
     def read(self) -> pl.DataFrame:
@@ -85,6 +85,8 @@ class Source:
             return map(self._without_empty_rows, readers.delimited(self._dialect))
         if self.format is Format.PARQUET:
             return map(nested.flattened, readers.parquet(self.path))
+        if self.format is Format.ARROW:
+            return map(nested.flattened, readers.arrow(self.path))
         return map(nested.flattened, readers.json_lines(self.path, self._opened))
 
     def _opened(self) -> TextIO:
@@ -94,7 +96,7 @@ class Source:
 
     @cached_property
     def _sheet(self) -> str:
-        cells, sheets = text.sheet_as_csv(self.path, self._options.sheet, self._mark or ".")
+        cells, sheets = workbook.sheet_as_csv(self.path, self._options.sheet, self._mark or ".")
         if len(sheets) > 1 and not self._options.sheet:
             self.notes.append(
                 f"Read the sheet {sheets[0]!r} of {self.path}; --sheet chooses among "
@@ -130,6 +132,12 @@ class Source:
                 fault = self._dialect.fault() if self._dialect else None
                 reason = fault or f"cannot be read: {str(error).splitlines()[0]}"
                 raise InputError(f"{self.path}: {reason}") from None
+        except text.LongLineError:
+            with self._opened() as file:
+                place = self.at(text.first_long_line(file))
+            raise InputError(
+                f"{place} is longer than the limit of {text.LONGEST_LINE:,} characters"
+            ) from None
         except UnicodeError:
             raise InputError(
                 f"{self.path} is not {self._options.encoding or 'UTF-8'} text; name its encoding "

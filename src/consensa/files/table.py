@@ -62,7 +62,11 @@ class Sheet:
                 + names.some((name for name in self.frame.columns if name != LINE), 12)
             )
         self.unclaimed.remove(found)
-        return self._column(found)
+        return self.plain(found)
+
+    def plain(self, name: str) -> Column:
+        """A column that must hold one value a row."""
+        return self._column(name).without_lists()
 
     def claim_ids(self) -> list[Column]:
         """The columns of --id, or else the one called id."""

@@ -1,14 +1,20 @@
-"""Files as text: decoded, unzipped, or taken from a sheet of a workbook."""
+"""Files of text, decoded and unzipped, and read in lines of bounded length."""
 
 import codecs
-import csv
 import gzip
-import io
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
 from consensa.errors import InputError
-from consensa.files import names, paths
+from consensa.files import paths
+
+# In characters. This is room for a million numbers, or for a photograph inside a line of JSON.
+LONGEST_LINE = 20_000_000
+
+
+class LongLineError(Exception):
+    """The caller knows which file it is."""
 
 
 def opened(path: Path, encoding: str | None) -> TextIO:
@@ -21,34 +27,19 @@ def opened(path: Path, encoding: str | None) -> TextIO:
         raise InputError(f"--encoding {encoding!r} is unknown; try cp1252 or utf-16") from None
 
 
-def sheet_as_csv(path: Path, wanted: str | None, decimal_mark: str) -> tuple[str, list[str]]:
-    """A sheet of a workbook, and the names of all visible sheets with that one first.
-
-    Sheets have titles, gaps and totals just as CSV files do, so one reader takes both.
-    """
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            visible = SheetVisibleEnum.Visible
-            sheets = [each.name for each in book.sheets_metadata if each.visible == visible]
-            if wanted and not names.find(wanted, book.sheet_names):
-                raise InputError(f"{path} has no sheet {wanted!r}, only {names.some(sheets)}")
-            for chosen in [names.find(wanted, book.sheet_names) or ""] if wanted else sheets:
-                sheet = book.get_sheet_by_name(chosen, load_merged_cells=False)
-                if sheet.height > 1 and sheet.width > 1:  # anything less is a cover or a note
-                    break
-            rows = sheet.to_python(skip_empty_area=False)
-    except CalamineError as error:
-        raise InputError(f"{path}: cannot be read: {error}") from None
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    writer.writerows([_cell(value, decimal_mark) for value in row] for row in rows)
-    return text.getvalue(), [chosen, *(name for name in sheets if name != chosen)]
+def lines(file: TextIO) -> Iterator[str]:
+    while line := file.readline(LONGEST_LINE + 1):
+        if len(line) > LONGEST_LINE:
+            raise LongLineError
+        yield line
 
 
-def _cell(value: object, decimal_mark: str) -> str:
-    """A workbook holds every number as a float, ids and classes too."""
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0").replace(".", decimal_mark)
-    return str(value)
+def block(file: TextIO, characters: int) -> str:
+    """So many characters, and the rest of the line in which they end."""
+    return file.read(characters) + next(lines(file), "")
+
+
+def first_long_line(file: TextIO) -> int:
+    """The number of the first line that fills the limit."""
+    read = iter(lambda: file.readline(LONGEST_LINE), "")
+    return next(number for number, line in enumerate(read, 1) if len(line) == LONGEST_LINE)

@@ -62,7 +62,7 @@ def apostrophes(count: int) -> str:
 def _format(output: Path) -> Format:
     if is_stream(output) and not paths.ending(output):  # such as /dev/null
         return Format.CSV
-    if paths.ending(output) in ("", ".xlsx"):
+    if not paths.ending(output) or paths.format_of(output) in (Format.EXCEL, Format.ARROW):
         raise InputError(
             f"{output}: the name must end in .csv, .tsv, .jsonl (each also with .gz) or .parquet"
         )
