@@ -8,7 +8,6 @@ from scipy.special import softmax
 from simulate import blend, loss, predict
 
 import consensa
-from consensa._simd.lanes import WIDTH
 from consensa.engine.intervals import fitting as intervals
 from consensa.health import baseline
 from consensa.methods.classes import auto, dependence, hedging, holdout, latent_class, pool
@@ -58,7 +57,7 @@ def check(kind, tmp_path, rows=300, members=3, classes=3, answered=1.0, labelled
 @pytest.mark.parametrize(
     ("members", "classes"),
     [
-        *((3, classes) for classes in (2, 3, 5, 6, WIDTH, WIDTH + 1)),
+        *((3, classes) for classes in (2, 3, 5, 6, 11)),
         *((3, classes) for classes in around(pool.MOST_OFFSETS)),
         *((3, classes) for classes in around(np.sqrt(auto.MOST_ENTRIES / 3))),
         *((members, 2) for members in around(auto.MOST_TABLES)),
@@ -122,7 +121,7 @@ def test_rows_in_a_call(kind):
     new = simulate(kind, view.BLOCK_VALUES // 40, 4, 2, 1, 1)[0]
     whole = predict(fitted, new)
     span = fitted.model_.schema.read(new).spans()[0].stop
-    edges = WIDTH, 32, 255, stacking.FEW_ROWS, stacking.FEW_VALUES, span
+    edges = 16, 64, 448, stacking.FEW_ROWS, stacking.FEW_VALUES, span
     for rows in (1, *(size for edge in edges for size in around(edge))):
         mapping = {str(k): new[:rows, k] for k in range(4)}
         frames = [pd.DataFrame(mapping)] if new.ndim == 2 else []

@@ -8,12 +8,13 @@ from typing import Self
 
 import numpy as np
 
-from consensa._simd.jit import kernel
+from consensa._jit import kernel
 from consensa.errors import InputError
 from consensa.methods.examples import Examples
-from consensa.methods.solvers import kernels, logistic
+from consensa.methods.solvers import kernels
 from consensa.methods.solvers.quadratic import Quadratic
 from consensa.methods.solvers.scores import softmax
+from consensa.stats import logistic
 
 KNOTS = np.array([-1, 0, 0.35, 0.65, 0.85])  # thresholds at which curvature is stored
 
@@ -102,7 +103,7 @@ class Confidence(Quadratic):
             softmax(_scores(block, _gates(block, used, self.coef_[:, None])), p)
             gates = np.maximum(_confidence(block, used)[:, None] - KNOTS[:, None], 0)
             features = (gates[:, :, None] * block[:, None]).reshape(-1, *block.shape[1:])
-            self.gram_ += logistic.curvature(features, logistic.widen(p.T), weight, bias=False)
+            self.gram_ += logistic.Design(features).information(logistic.soften(p.T), weight)
         self.gram_ *= examples.weight.sum() / sample.weight.sum()
         self.lay_out(members)
         slopes = _on_knots(np.minimum(self.thresholds_, 0.9)[None])[1]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from consensa._simd.jit import kernel
+from consensa._jit import kernel
 from consensa.losses import Loss
 from consensa.panel import Panel, Task, answers
 from consensa.panel.answers import Answers

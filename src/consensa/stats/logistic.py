@@ -91,6 +91,13 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     return odds / odds.sum(0)
 
 
+def soften(p: np.ndarray, power: float = 0.6) -> np.ndarray:
+    """Flatter probabilities, (classes, rows), at which to measure the information for a model
+    that may turn out less sure. Rows that are certain under `p` would otherwise carry no weight."""
+    p = p**power
+    return p / p.sum(0)
+
+
 def counts_of(labels: np.ndarray, weight: np.ndarray, classes: int) -> np.ndarray:
     """Class indexes in the form that `fit` takes."""
     return (np.arange(classes)[:, None] == labels) * weight

@@ -42,7 +42,7 @@ def fit(examples: Examples) -> ClassPool:
         return label_pool.fit(examples, safeguards=True)
     examples = selection.labelled(examples)
     members, width = len(examples.panel.members), examples.panel.width
-    sample = regression.guide_sample(examples)
+    sample = regression.contest_sample(examples)
     first = skill.first_sample(sample)
     found = skill.measure(first)
     pool = ClassPool(members, width)

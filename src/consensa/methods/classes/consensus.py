@@ -33,7 +33,7 @@ def fit(examples: Examples, safeguards: bool) -> Method:
 def _fit_probabilities(examples: Examples, safeguards: bool) -> ClassPool:
     members = len(examples.panel.members)
     pool = ClassPool(members, examples.panel.width)
-    pool.least_floor_ = floor.least(regression.guide_sample(examples))
+    pool.least_floor_ = floor.least(regression.contest_sample(examples))
     weights = agreement.fit(pool, examples, safeguards)
     coef = np.r_[weights, np.zeros(len(pool.owner_) - members)]
     pool.centre_prior(weights)
@@ -44,7 +44,7 @@ def _fit_probabilities(examples: Examples, safeguards: bool) -> ClassPool:
         coef = stated.fit(pool, examples, safeguards)
     labelled = selection.labelled(examples)
     if labelled.weight.sum() >= holdout.LEAST_ROWS and np.ptp(labelled.target):
-        contest = regression.Contest(pool, labelled, regression.guide_sample(labelled))
+        contest = regression.Contest(pool, labelled, regression.contest_sample(labelled))
         scaled = Candidate("weights by agreement, calibrated", coef[: 2 * members])
         contest.challenge(scaled)
         if pool.has_offsets:

@@ -1,19 +1,26 @@
-"""Mix the plain rule into a model's probabilities, which bounds what a wrong model can cost."""
+"""Mix the plain rule into a model's probabilities, which bounds what a wrong model can cost.
+
+With the share `h`, the result is `(1 - h) * model + h * plain`, and no row's log-loss exceeds the
+plain rule's by more than `-log(h)`. It is the linear pool of Stone, "The opinion pool".
+"""
 
 import numpy as np
 
 from consensa.losses import surprisal
 from consensa.methods.choice import Choice
-from consensa.methods.classes.holdout import SURE, earned
+from consensa.methods.classes import holdout
 
-# Few rows may hold none of the errors to come, so they are taken to hide this many.
-FEW_ROWS, UNSEEN = 200, 2.0
-HEDGES = np.array([0, 0.03, 0.1, 0.25, 0.5, 1])  # shares of the plain rule in the result
-PRIOR_ROWS = 100  # labels that halve the hedge of a fit which had none
-SHARES = np.linspace(0, 1, 21)  # among which a stream chooses
-HEDGE_DEVIATION = 0.1  # by which the fit's share may be off
-FADE = 0.999  # a row
-LEAST_HEDGE = 0.02  # less is not worth its time at predict
+# The shares that a fit weighs against each other. Small ones matter most, so they lie closer.
+HEDGES = np.array([0, 0.03, 0.1, 0.25, 0.5, 1])
+# A smaller share is not worth its time at predict.
+LEAST_HEDGE = 0.02
+# Fewer rows than this may hold none of the errors to come, so they are taken to hide so many.
+FEW_ROWS, UNSEEN_ERRORS = 200, 2.0
+# In a crowd, this many labels halve the share of a fit which had none.
+PRIOR_ROWS = 100
+# A stream chooses among these shares, under a prior of this deviation around the fit's. Each row
+# fades the losses so far by this factor, so that the choice rests on about a thousand rows.
+SHARES, HEDGE_STD, FADE = np.linspace(0, 1, 21), 0.1, 0.999
 
 
 def votes(useful: np.ndarray) -> np.ndarray:
@@ -38,29 +45,35 @@ def follow(
     """The plain rule's best share in a stream, and each share's fading loss, after rows on which
     the model and the rule gave the true class these probabilities."""
     if losses is None:
-        losses = ((SHARES - hedge) / HEDGE_DEVIATION) ** 2 / 2
+        losses = ((SHARES - hedge) / HEDGE_STD) ** 2 / 2
     kept = FADE ** np.arange(len(weight))[::-1]
     mixed = surprisal(model[:, None] + (plain - model)[:, None] * SHARES)
     losses = FADE ** len(weight) * losses + (kept * np.minimum(weight, 1)) @ mixed
     return float(SHARES[losses.argmin()]), losses
 
 
-def choose(model: np.ndarray, plain: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+def choose(
+    model: np.ndarray, plain: np.ndarray, weight: np.ndarray, scarce: bool = False
+) -> tuple[float, float]:
     """From held-out probabilities of the true class: the plain rule's share in a mixture of the
-    two, as a posterior mean, and the part of that rule's log-loss which the mixture saves."""
+    two, as a posterior mean, and the part of that rule's log-loss which the mixture saves.
+
+    A model that is clearly ahead stands alone, unless the mixture is ahead of it in turn by half
+    that margin. Where labels are `scarce`, the mixture must be clearly ahead in any case.
+    """
 
     def mixed(share: float) -> np.ndarray:
-        return surprisal(share * plain + (1 - share) * model)
+        return share * plain + (1 - share) * model
 
-    totals = np.array([mixed(share) @ weight for share in HEDGES])
+    totals = np.array([surprisal(mixed(share)) @ weight for share in HEDGES])
     share = float(np.average(HEDGES, weights=np.exp(totals.min() - totals)))
-    # A model that is surely ahead stands alone, unless the mixture is ahead of it in turn.
-    ahead = earned(mixed(0), mixed(1), weight, SURE)
-    if share < LEAST_HEDGE or (ahead and not earned(mixed(share), mixed(0), weight, SURE / 2)):
+    ahead = holdout.gain(model, plain, weight).exceeds(holdout.CLEAR_MARGIN)
+    helps = holdout.gain(mixed(share), model, weight).exceeds(holdout.CLEAR_MARGIN / (2 - scarce))
+    if share < LEAST_HEDGE or ((ahead or scarce) and not helps):
         share = 0.0
     if weight.sum() < FEW_ROWS:
-        share = max(share, min(UNSEEN / weight.sum(), 1.0))
-    return share, float(1 - (mixed(share) @ weight + 1e-12) / (totals[-1] + 1e-12))
+        share = max(share, min(UNSEEN_ERRORS / weight.sum(), 1.0))
+    return share, float(1 - (surprisal(mixed(share)) @ weight + 1e-12) / (totals[-1] + 1e-12))
 
 
 def choice(words: str, rule: str, hedge: float, gain: float | None = None) -> Choice:

@@ -40,7 +40,7 @@ def fit(examples: Examples, safeguards: bool) -> ClassPool:
         own = np.r_[weights, np.zeros(members)]
     coef = np.r_[own, base if pool.has_offsets else []]
     pool.centre_prior(weights)
-    sample = regression.guide_sample(examples)
+    sample = regression.contest_sample(examples)
     guide = regression.parts(pool, sample.pieces(sample.panel.spans()))
     rows = examples.weight.sum()
     hessian = regression.curvature(pool, guide, coef) * rows / sample.weight.sum()

@@ -1,8 +1,15 @@
-"""Let labels weigh several readings of the same votes, and correct them by a table for each member.
+"""Softmax regression on hard labels, with as much freedom as held-out rows bear out.
 
-This is logistic regression on lists of answers, so its time follows the answers.
+A row's scores, where member `k` gave the label `l_k`, are::
+
+    score_c = sum_j coef_j * term_jc + offset_c + sum_k (weight_k * [l_k = c] + table_k[l_k, c])
+
+The terms are the scores of simpler models, each fitted without the row's fold, as in Wolpert,
+"Stacked generalization". Their prior is centred on a `Start`, and all else on zero. The sums run
+over lists of answers, so time follows the answers, however many members a crowd has.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,116 +18,132 @@ from consensa import losses
 from consensa.methods.choice import Choice
 from consensa.methods.classes import hedging, holdout, latent_class, repeats
 from consensa.methods.classes.ballots import Ballots, Evidence
-from consensa.methods.classes.pool import MOST_OFFSETS
-from consensa.methods.solvers import logistic
 from consensa.methods.solvers.scores import softmax_rows
+from consensa.stats import logistic
 
-ROUNDS, FOLD_ROUNDS = 60, 25  # at most
-ENTRIES_AN_ANSWER = 10  # in all tables; more would only cost time
-SCALE = 0.6  # the prior deviation of a factor on all scores
-MOST_WORK = 6e5  # answers times classes, in the rows on which freedoms are compared
+# Rounds of L-BFGS at most. A fold's fit need only be good enough to rank the models.
+ROUNDS, FOLD_ROUNDS = 60, 25
+# A search ends once a round gains less than this share of the loss, which no held-out row can see.
+TOLERANCE = 1e-4
+# With more entries than this in all tables for each answer, nearly all would stay at their prior.
+ENTRIES_AN_ANSWER = 10
+# The prior standard deviation of a factor on all scores. It lets them double or all but vanish.
+SCALE_STD = 0.6
+# Models are compared on a sample with so many answers times classes, which bounds the time.
+MOST_WORK = 6e5
+
+
+class Start(NamedTuple):
+    """A model to shrink towards."""
+
+    words: str  # for `Choice`
+    coef: np.ndarray  # of the terms, of which the first is the plain vote
+    term: int = 0  # the vote that stands for it where members get weights of their own
 
 
 class Freedom(NamedTuple):
-    """Prior deviations."""
+    """Prior standard deviations, in log-odds."""
 
     words: str
-    readings: float = 0.0
+    terms: float = 0.0
     offsets: float = 0.0
-    weights: float = 0.0  # of each member's vote
-    tables: float = 0.0  # of each entry in a member's table
+    weights: float = 0.0
+    tables: float = 0.0
 
 
-LADDER = (
+# From the simplest to the freest. The tables' freedom triples from step to step, which spans what
+# public crowds, rules and services needed with three fits.
+FREEDOMS = (
     Freedom("{}, calibrated"),
     Freedom("members' accuracies and confusions", 0.3, 0.3),
     Freedom("weights and class tables", 0.3, 0.3, 0.5, 0.12),
     Freedom("weights and class tables", 0.3, 0.5, 0.5, 0.4),
     Freedom("free class tables", 0.3, 1.0, 0.5, 1.2),
 )
-COMMON_READINGS = 2  # the first ones, which treat all members alike
 
 
 class Rows(NamedTuple):
     ballots: Ballots
-    readings: np.ndarray  # (readings, rows, classes): scores from models that did not see the row
+    terms: np.ndarray  # (terms, rows, classes)
     target: np.ndarray
     weight: np.ndarray
     folds: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Rows":
         parts = self.target[rows], self.weight[rows], self.folds[rows]
-        return Rows(self.ballots.take(rows), self.readings.compress(rows, 1), *parts)
+        return Rows(self.ballots.take(rows), self.terms.compress(rows, 1), *parts)
 
 
 class Stack(NamedTuple):
-    coef: np.ndarray  # of the readings
-    correction: Evidence
+    coef: np.ndarray  # of the terms
+    correction: Evidence  # the offsets, weights and tables
 
     def probabilities(self, rows: Rows) -> np.ndarray:
-        scores = np.tensordot(self.coef, rows.readings, 1)
+        size, *shape = rows.terms.shape
+        scores = (self.coef @ rows.terms.reshape(size, -1)).reshape(shape)
         return softmax_rows(scores + rows.ballots.scores(self.correction))
 
 
-def earn(
-    rows: Rows, centre: np.ndarray, words: str, votes: np.ndarray
-) -> tuple[Stack, float, Choice]:
-    """The freest stack that held-out rows bear out, its hedge, and what was chosen. `centre` is
-    how the readings are weighed without labels, and `words` describes that. The hedge counts
-    the members' `votes`."""
+def select(rows: Rows, starts: Sequence[Start], votes: np.ndarray) -> tuple[Stack, float, Choice]:
+    """The freest stack that held-out rows bear out, the share of the plain vote by `votes` that
+    hedges it, and what was chosen. The first of `starts` is preferred."""
     members, width = rows.ballots.members, rows.ballots.width
-    rows = rows._replace(readings=rows.readings - rows.readings.max(2, keepdims=True))
+    rows = rows._replace(terms=rows.terms - rows.terms.max(2, keepdims=True))
     most = max(int(MOST_WORK * len(rows.target) / (len(rows.ballots.who) * width)), 500)
     chosen, counted = repeats.draw(rows.weight, most, seed=0)
     sample = rows._replace(weight=counted).take(chosen)
-    folds = sample.folds
-    splits = [(sample.take(folds != f), sample.take(folds == f)) for f in np.unique(folds)]
-    order = np.argsort(folds, kind="stable")
-    weight = sample.weight[order]
+    folds, weight = sample.folds, sample.weight
+    splits = [(f, sample.take(folds != f), sample.take(folds == f)) for f in np.unique(folds)]
 
-    def held_out(freedom: Freedom) -> np.ndarray:
-        found = [
-            fit(train, centre, freedom, FOLD_ROUNDS).probabilities(test) for train, test in splits
-        ]
-        return losses.true_probability(sample.target[order], np.concatenate(found))
+    def held_out(start: Start, freedom: Freedom) -> np.ndarray:
+        chances = np.empty(len(folds))
+        for fold, train, test in splits:
+            found = fit(train, start, freedom, FOLD_ROUNDS).probabilities(test)
+            chances[folds == fold] = losses.true_probability(test.target, found)
+        return chances
 
-    best, chances = LADDER[0], held_out(LADDER[0])
-    margin = holdout.MARGIN - holdout.allowance(rows.weight.sum() / sample.weight.sum())
+    scarce = len(starts) > 1 and rows.weight.sum() < holdout.SCARCE_LABELS * members
+    caution = scarce * (holdout.CLEAR_MARGIN - holdout.MARGIN)
+    start, best = starts[0], FREEDOMS[0]
+    chances = held_out(start, best)
+    for rival in starts[1:]:
+        trial = held_out(rival, best)
+        if holdout.gain(trial, chances, weight).exceeds(holdout.MARGIN + caution):
+            start, chances = rival, trial
+    margin = holdout.margin(rows.weight.sum() / weight.sum()) + caution
     answers = rows.weight @ np.diff(rows.ballots.starts)
     previous = np.inf
-    for freedom in LADDER[1:]:
+    for freedom in FREEDOMS[1:]:
         if members * width**2 > min(latent_class.MOST_ENTRIES, ENTRIES_AN_ANSWER * answers):
             freedom = freedom._replace(words="weights", tables=0.0)
-        trial = held_out(freedom)
-        if holdout.earned(losses.surprisal(trial), losses.surprisal(chances), weight, margin):
+        trial = held_out(start, freedom)
+        if holdout.gain(trial, chances, weight).exceeds(margin):
             best, chances = freedom, trial
         loss = losses.surprisal(trial) @ weight
-        if loss >= previous:  # freer tables would only do worse
+        if loss >= previous:  # Freer tables would only do worse.
             break
         previous = loss if freedom.weights else np.inf
-    plain = losses.true_probability(sample.target, sample.ballots.shares(votes))[order]
-    hedge, gain = hedging.choose(chances, plain, weight)
-    return (
-        fit(rows, centre, best, ROUNDS),
-        hedge,
-        hedging.choice(best.words.format(words), "vote", hedge, gain),
-    )
+    plain = losses.true_probability(sample.target, sample.ballots.shares(votes))
+    hedge, gain = hedging.choose(chances, plain, weight, scarce)
+    choice = hedging.choice(best.words.format(start.words), "vote", hedge, gain)
+    return fit(rows, start, best, ROUNDS), hedge, choice
 
 
-def fit(rows: Rows, centre: np.ndarray, freedom: Freedom, rounds: int) -> Stack:
-    ballots, readings, target, weight, _ = rows
-    members, width, size = ballots.members, ballots.width, len(centre)
+def fit(rows: Rows, start: Start, freedom: Freedom, rounds: int) -> Stack:
+    """The posterior mode. Each unknown is scaled so that its prior is standard normal."""
+    ballots, terms, target, weight, _ = rows
+    members, width, size = ballots.members, ballots.width, len(terms)
     truth = target[:, None] == np.arange(width)
     places = np.flatnonzero(truth)
-    free = np.ones(size)
+    centre, free = start.coef, np.ones(size)
     if freedom.weights:
-        # A member's own reading differs from fold to fold by the labels that were left out. Beside
-        # terms of the member's own, that difference would give those labels away.
-        free[COMMON_READINGS:] = 0
-        centre = np.eye(size)[0] * centre.sum()
-    # Each unknown has a standard normal prior. The first scales the centre as a whole.
-    moves = np.vstack([SCALE * centre, np.diag(freedom.readings * free)])
-    offsets = freedom.offsets * (width <= MOST_OFFSETS)
+        # A fitted term differs from fold to fold by the labels that were left out. Beside each
+        # member's own weight, that difference would give those labels away, so only a vote stays.
+        centre = np.eye(size)[start.term] * centre.sum()
+        free = np.eye(size)[0]
+    # How each unknown moves the terms' coefficients. The first scales the centre as a whole.
+    moves = np.vstack([SCALE_STD * centre, np.diag(freedom.terms * free)])
+    offsets = freedom.offsets * (width <= logistic.MOST_OFFSETS)
 
     def gather(values: np.ndarray, power: int = 1) -> np.ndarray:
         """From a value for each row and class, one for each offset, weight and table entry."""
@@ -133,31 +156,28 @@ def fit(rows: Rows, centre: np.ndarray, freedom: Freedom, rounds: int) -> Stack:
             sums.append(freedom.weights**power * ballots.count(values, tables=False)[:, 0, 0])
         return np.concatenate(sums)
 
-    def correction(unknowns: np.ndarray) -> Evidence:
-        base, votes, entries = np.split(unknowns, [width, width + members])
+    def stack(of_terms: np.ndarray, rest: np.ndarray) -> Stack:
+        base, votes, entries = rest[:width], rest[width : width + members], rest[width + members :]
         table = (freedom.weights * votes if freedom.weights else np.zeros(members))[:, None, None]
         if freedom.tables:
             table = table * np.eye(width) + freedom.tables * entries.reshape(-1, width, width)
-        return Evidence(table, offsets * base)
+        return Stack(centre + of_terms @ moves, Evidence(table, offsets * base))
 
-    # The search runs in units of about one posterior deviation, so that it needs few passes.
-    p = softmax_rows(np.tensordot(centre, readings, 1))
-    features = np.tensordot(moves, readings, 1).swapaxes(1, 2)
-    hessian = logistic.curvature(features, logistic.widen(p.T), weight, bias=False)
-    whitened = logistic.whiten(hessian + np.eye(size + 1))
-    units = 1 / np.sqrt(1 + gather((p * (1 - p) + 0.01 / width) * weight[:, None], power=2))
-
-    def unpack(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, Stack]:
-        first, rest = x[: size + 1] @ whitened, x[size + 1 :] * units
-        return first, rest, Stack(centre + first @ moves, correction(rest))
-
-    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
-        first, rest, stack = unpack(x)
-        p = stack.probabilities(rows)
-        loss = -np.log(p.ravel()[places] + 1e-300) @ weight + (first @ first + rest @ rest) / 2
+    def log_loss(of_terms: np.ndarray, rest: np.ndarray) -> tuple[float, list[np.ndarray]]:
+        p = stack(of_terms, rest).probabilities(rows)
         errors = (p - truth) * weight[:, None]
-        first_slope = first + moves @ (readings.reshape(size, -1) @ errors.ravel())
-        return loss, np.r_[whitened @ first_slope, units * (rest + gather(errors))]
+        slopes = [moves @ (terms.reshape(size, -1) @ errors.ravel()), gather(errors)]
+        return -np.log(p.ravel()[places] + 1e-300) @ weight, slopes
 
-    options = {"maxiter": rounds, "ftol": 1e-4, "gtol": 0.02}
-    return unpack(logistic.descend(objective, np.zeros(size + 1 + len(units)), options))[2]
+    # The start is often too sure, so its curvature is measured at softer probabilities.
+    p = softmax_rows(np.tensordot(centre, terms, 1))
+    design = logistic.Design(np.tensordot(moves, terms, 1).swapaxes(1, 2))
+    hessians = [
+        design.information(logistic.soften(p.T), weight) + np.eye(size + 1),
+        gather((p * (1 - p) + 0.01 / width) * weight[:, None], power=2) + 1,
+    ]
+    blocks = [
+        logistic.Block(np.zeros(len(own)), 0.0, np.ones(len(own)), logistic.whiten(own))
+        for own in hessians
+    ]
+    return stack(*logistic.fit_large(log_loss, blocks, rounds, TOLERANCE))

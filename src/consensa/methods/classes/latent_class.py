@@ -1,28 +1,41 @@
 """The factor model's counterpart for hard labels: a true class that each member garbles.
 
-Dawid and Skene, "Maximum Likelihood Estimation of Observer Error-Rates Using the EM Algorithm".
-Members err independently, given the class.
+Given the class `c`, member `k` says `l` with probability `table_k[c, l]`, so that::
+
+    log P(c | labels) = log prior[c] + sum_k vote_k * log table_k[c, l_k] + constant
+
+With all votes at 1 this is Dawid and Skene, "Maximum Likelihood Estimation of Observer Error-Rates
+Using the EM Algorithm", whose members err independently. `dependence` lowers the votes of those
+that do not.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from consensa.methods.classes.ballots import Ballots, Evidence
 from consensa.methods.solvers.scores import softmax_rows
 
-MOST_ENTRIES = 2_000_000  # in all members' tables together
-PRIOR_ANSWERS = 4  # a member with few answers is taken to be like the average one
-MOST_ROUNDS = 50
-TOLERANCE = 5e-4  # of the mean change in a row's belief
+# Past this many entries in all members' tables, only accuracies are kept, to bound the memory.
+MOST_ENTRIES = 2_000_000
+# A member is taken to be like the average one until it has more answers than this.
+PRIOR_ANSWERS = 4
+# Likewise for how often it gives a label. This is weak, since many members do have favourites.
+PRIOR_LABELS = 0.3
+# However alike the members are, the common table counts for at most this many answers in a class.
+MOST_BORROWED = 49
+# EM stops after so many rounds, or once a row's belief changes by less than this on average. Later
+# rounds move hardly any row to another class.
+MOST_ROUNDS, TOLERANCE = 50, 5e-4
 
 
 class Form(Enum):
-    """How much is a member's own. The values are for `Choice`."""
+    """How much is a member's own."""
 
-    COMMON = "one confusion table for all members"
     ACCURACIES = "each member's accuracy"
     TABLES = "each member's confusion table"
 
@@ -31,7 +44,7 @@ class Form(Enum):
 class LatentClass:
     counts: np.ndarray  # as `Ballots.count` gives them
     totals: np.ndarray  # of rows, by class
-    votes: np.ndarray  # how much each member counts: copies share one vote
+    votes: np.ndarray  # the power of each member's likelihood
     specialists: np.ndarray  # the members whose answering at all depends on the class
     form: Form
 
@@ -51,18 +64,21 @@ class LatentClass:
     def seen(self) -> np.ndarray:
         return self.counts.sum((1, 2))
 
+    @property
+    def right(self) -> np.ndarray:
+        return np.einsum("kcc->k", self.counts) if self.has_tables else self.counts[:, 0, 0]
+
+    @property
+    def mean_accuracy(self) -> float:
+        return float((self.right.sum() + 1) / (self.seen.sum() + 2))
+
     @cached_property
     def accuracy(self) -> np.ndarray:
-        right = np.einsum("kcc->k", self.counts) if self.has_tables else self.counts[:, 0, 0]
-        usual = (right.sum() + 1) / (self.seen.sum() + 2)
-        if self.form is Form.COMMON:
-            return np.full(len(right), usual)
-        return (right + PRIOR_ANSWERS * usual) / (self.seen + PRIOR_ANSWERS)
+        return (self.right + PRIOR_ANSWERS * self.mean_accuracy) / (self.seen + PRIOR_ANSWERS)
 
     @property
     def strength(self) -> np.ndarray:
-        """The log-odds that a label carries, judged by accuracy alone."""
-        return np.log(self.accuracy / (1 - self.accuracy) * (self.width - 1))
+        return log_odds(self.accuracy, self.width)
 
     @property
     def loadings(self) -> np.ndarray:
@@ -95,9 +111,6 @@ class LatentClass:
         if self.form is Form.ACCURACIES or not self.has_tables:
             return None
         own = self.counts.swapaxes(1, 2)
-        if self.form is Form.COMMON:
-            common = np.tensordot(self.votes, own, 1) + 1 + np.eye(self.width)
-            return np.broadcast_to(common / common.sum(1, keepdims=True), own.shape)
         tables = own + _borrowed(own)
         return tables / tables.sum(2, keepdims=True)
 
@@ -123,15 +136,6 @@ class LatentClass:
         rate = (answered + prior_rows * usual) / (self.totals + prior_rows)
         return np.log(rate / usual), np.log((1 - rate) / (1 - usual))
 
-    def log_likelihood(self, ballots: Ballots) -> np.ndarray:
-        """Of the labels that members gave, for each row."""
-        scores = ballots.scores(self.evidence())
-        if self.tables is None:  # the scores leave out what is the same for all classes
-            wrong = self.votes * np.log((1 - self.accuracy) / (self.width - 1))
-            scores += ballots.scores(Evidence.of_votes(wrong, self.width)).sum(1, keepdims=True)
-        top = scores.max(1)
-        return top + np.log(np.exp(scores - top[:, None]).sum(1))
-
     def agreement(self, members: np.ndarray) -> np.ndarray:
         """The chance that two of these members give the same label."""
         if self.tables is None:
@@ -140,6 +144,12 @@ class LatentClass:
         flat = (self.tables[members] * np.sqrt(self.prior)[:, None]).reshape(-1, self.width**2)
         return flat @ flat.T
 
+    def with_votes(self, votes: np.ndarray) -> "LatentClass":
+        """It keeps the tables, which take time to work out and do not depend on the votes."""
+        model = replace(self, votes=votes)
+        vars(model)["tables"] = self.tables
+        return model
+
     def with_rows(self, ballots: Ballots, belief: np.ndarray) -> "LatentClass":
         """Add rows with their weighted beliefs. Negative ones take rows out."""
         counts = self.counts + ballots.count(belief, self.has_tables)
@@ -147,24 +157,37 @@ class LatentClass:
         return LatentClass(counts.clip(0), totals.clip(0), self.votes, self.specialists, self.form)
 
 
+def log_odds(accuracy: Any, width: int) -> Any:
+    """What a label says for its class, where errors are spread evenly over the other classes."""
+    return np.log(accuracy / (1 - accuracy) * (width - 1))
+
+
 def fit(
     ballots: Ballots,
     target: np.ndarray,
     weight: np.ndarray,
     specialists: np.ndarray,
-    votes: np.ndarray,
     form: Form,
+    votes: np.ndarray,
+    discount: Callable[[LatentClass], np.ndarray],
 ) -> tuple[LatentClass, np.ndarray]:
-    """Expectation-maximisation from the vote. Returns the model and the rows' weighted beliefs."""
+    """Expectation-maximisation from the majority by `votes`, with labelled rows held at their
+    class. Returns the model and the rows' weighted beliefs.
+
+    `discount` sets the votes in every round. Were it applied only at the end, members that err
+    together would by then have made their common answer the truth.
+    """
     width = ballots.width
     tables = ballots.members * width**2 <= MOST_ENTRIES
     known = np.flatnonzero(~np.isnan(target))
-    belief = ballots.scores(Evidence.of_votes(votes, width))
+    tally = ballots.scores(Evidence.of_votes(votes, width))
+    belief = 1.0 * (tally >= tally.max(1, keepdims=True) - 1e-9)
     previous = np.zeros(belief.shape)
     for _ in range(MOST_ROUNDS):
         belief[known] = target[known, None] == np.arange(width)
         belief *= (weight / (belief @ np.ones(width)))[:, None]
         model = LatentClass(ballots.count(belief, tables), belief.sum(0), votes, specialists, form)
+        model = model.with_votes(discount(model))
         if len(known) == len(target) or np.abs(belief - previous).sum() < TOLERANCE * weight.sum():
             return model, belief
         previous = belief
@@ -173,8 +196,12 @@ def fit(
 
 
 def _borrowed(own: np.ndarray) -> np.ndarray:
-    """Counts for each member from the crowd's table, bent to its own skill and favourite labels.
-    They are the more, the less members stray from that beyond what chance explains."""
+    """A Dirichlet prior for each member's table, as counts, (members, true class, label).
+
+    Its mean is the table of all members, bent by iterative proportional fitting to the member's
+    own skill and taste for each label. Its strength is estimated by the method of moments: the
+    less members stray from those means beyond what chance explains, the more counts they borrow.
+    """
     width, rows, said = own.shape[1], np.einsum("kcl->kc", own), np.einsum("kcl->kl", own)
     common, right, total = own.sum(0) + 1 + np.eye(width), np.einsum("kcc->k", own), rows.sum(1)
     usual, skill, taste = common.trace() / common.sum(), np.ones(len(own)), np.ones(said.shape)
@@ -187,14 +214,15 @@ def _borrowed(own: np.ndarray) -> np.ndarray:
 
     for _ in range(4):
         hits = expect()[1].sum(1)
-        odds = [(n + 4 * usual) / (total - n + 4 * (1 - usual)) for n in (right, hits)]
-        skill *= odds[0] / odds[1] / skill ** (4 / (total + 4))
+        smoothed = [(n + PRIOR_ANSWERS * usual) / (total + PRIOR_ANSWERS) for n in (right, hits)]
+        odds = [share / (1 - share) for share in smoothed]
+        skill *= odds[0] / odds[1] / skill ** (PRIOR_ANSWERS / (total + PRIOR_ANSWERS))
         # Without this, a member's favourite label would pass for skill, and one class take all.
-        taste *= (said + 0.3) / (expect()[0] + 0.3 * taste)
+        taste *= (said + PRIOR_LABELS) / (expect()[0] + PRIOR_LABELS * taste)
     expected = common * taste[:, None]
     expected[:, range(width), range(width)] *= skill[:, None]
     expected /= np.einsum("kcl->kc", expected)[..., None]
     scatter = 1 - np.einsum("kcl,kcl->kc", expected, expected)
     excess = ((own - rows[..., None] * expected) ** 2).sum() - (rows * scatter).sum()
     room = (rows * np.maximum(rows - 1, 0) * scatter).sum() + 1e-9
-    return expected * max(1 / max(excess / room, 0.02) - 1, width)
+    return expected * max(1 / max(excess / room, 1 / (MOST_BORROWED + 1)) - 1, width)

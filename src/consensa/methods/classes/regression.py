@@ -1,4 +1,8 @@
-"""Fit a pool of classes to labels, with as much freedom as held-out rows bear out."""
+"""Fit a pool of probabilities to labels, with as much freedom as held-out rows bear out.
+
+Each candidate is `ClassPool`'s softmax regression under another Gaussian prior. `holdout` gives the
+rule by which one replaces another, and `hedging` the plain mean's share beside the winner.
+"""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -7,19 +11,25 @@ from typing import NamedTuple
 import numpy as np
 
 from consensa import losses
-from consensa.methods.classes import hedging, holdout, repeats
+from consensa.methods.classes import hedging, holdout, pool_loss, repeats
 from consensa.methods.classes.pool import ClassPool
+from consensa.methods.classes.pool_loss import Part, Prior, Solution
 from consensa.methods.examples import Batch, Examples, fill_gaps
-from consensa.methods.solvers import logistic
-from consensa.methods.solvers.logistic import Part, Prior, Solution
+from consensa.stats import logistic
 
-GUIDE_VALUES, GUIDE_ROWS = 600_000, 40_000  # the sample on which candidates are compared
-HELD = 1e-6  # a prior deviation that leaves no freedom
-SCALE_VARIANCE = 0.3  # of the prior, for a factor on all weights
+# Candidates are compared on a sample of at most so many values and rows, which bounds the time.
+SAMPLE_VALUES, SAMPLE_ROWS = 600_000, 40_000
+# A prior standard deviation that holds a coefficient where it is.
+HELD = 1e-6
+# The prior variance of a factor on all weights. It lets them double or all but vanish.
+SCALE_VARIANCE = 0.3
 # The curvature is for subsets of the members, which are less sure than all of them, and doubt where
 # single members do. So it is measured at softened probabilities, with a share of the members' own.
 SOFTENING, SAID_SHARE = 0.8, 0.05
-FOLD_TOLERANCE = 1e-4
+# A search ends after so many rounds, or once one gains less than this share of the loss. The first
+# only finds a better place to measure the curvature. The fits of the folds, and that of all rows
+# after a sample, start near their end and cost most, so they stop sooner.
+ROUGH_FIT, FULL_FIT, FOLD_FIT, LAST_FIT = (5, 2e-5), (100, 2e-5), (100, 1e-4), (40, 1.5e-4)
 
 
 class Candidate(NamedTuple):
@@ -47,17 +57,19 @@ class Candidate(NamedTuple):
         return Prior(self.centre, np.linalg.inv(self.covariance), scales)
 
 
-class Trial(NamedTuple):
+class Entry(NamedTuple):
     candidate: Candidate
     prior: Prior
     solution: Solution  # on the whole sample
     chances: np.ndarray  # of each row's true class, from a fit without the row's fold
 
 
-def guide_sample(examples: Examples) -> Examples:
+def contest_sample(examples: Examples) -> Examples:
     members, width = len(examples.panel.members), examples.panel.width
     least = min(max(500, 40 * members), 4_000)
-    return repeats.sample(examples, max(min(GUIDE_VALUES // (members * width), GUIDE_ROWS), least))
+    return repeats.sample(
+        examples, max(min(SAMPLE_VALUES // (members * width), SAMPLE_ROWS), least)
+    )
 
 
 def parts(pool: ClassPool, batches: Iterable[Batch]) -> Iterator[Part]:
@@ -68,18 +80,20 @@ def parts(pool: ClassPool, batches: Iterable[Batch]) -> Iterator[Part]:
         yield Part(features.reshape(-1, *block.shape[1:]), roots, target, weight)
 
 
-def curvature(pool: ClassPool, guide: Iterable[Part], coef: np.ndarray) -> np.ndarray:
+def curvature(pool: ClassPool, sample_parts: Iterable[Part], coef: np.ndarray) -> np.ndarray:
     """The Hessian of the log-loss on these rows, in the pool's coefficients. Needs no labels."""
     own = pool.owner_ >= 0
     offsets = coef[~own].reshape(pool.width_, -1)
     hessian = np.zeros((len(coef), len(coef)))
-    for part in guide:
+    for part in sample_parts:
         by_member = part.features.reshape(2, -1, *part.features.shape[1:])
         features = pool.with_tables(by_member)
         p = part._replace(features=features).probabilities(coef[own], offsets)
         said = np.square(by_member[1]).sum(0) + 1e-9
-        softer = (1 - SAID_SHARE) * logistic.widen(p.T, SOFTENING) + SAID_SHARE * said / said.sum(0)
-        hessian += logistic.curvature(features, softer, part.weight, not own.all())
+        softer = (1 - SAID_SHARE) * logistic.soften(p.T, SOFTENING) + SAID_SHARE * said / said.sum(
+            0
+        )
+        hessian += logistic.Design(features, offsets=not own.all()).information(softer, part.weight)
     return hessian
 
 
@@ -99,23 +113,20 @@ class Contest:
             batches = list(rows.pieces(rows.panel.spans()))
             self.folds.append(list(parts(pool, batches)))
             plain += [pool.plain_chances(batch) for batch in batches]
-        self.guide = [part for fold in self.folds for part in fold]
-        self.weight = np.concatenate([part.weight for part in self.guide])
+        self.sample_parts = [part for fold in self.folds for part in fold]
+        self.weight = np.concatenate([part.weight for part in self.sample_parts])
         self.plain = np.concatenate(plain)
-        self.winner: Trial | None = None
+        self.winner: Entry | None = None
 
     def challenge(self, candidate: Candidate) -> bool:
         """Whether the candidate takes over."""
-        trial = self._try(candidate)
-        margin = holdout.MARGIN - (holdout.allowance(self.scale) if candidate.offsets else 0)
-        won = self.winner is None or holdout.earned(
-            losses.surprisal(trial.chances),
-            losses.surprisal(self.winner.chances),
-            self.weight,
-            margin,
-        )
+        entry = self._try(candidate)
+        margin = holdout.margin(self.scale if candidate.offsets else 1)
+        won = True
+        if self.winner is not None:
+            won = holdout.gain(entry.chances, self.winner.chances, self.weight).exceeds(margin)
         if won:
-            self.winner = trial
+            self.winner = entry
         return won
 
     def settle(self) -> tuple[np.ndarray, np.ndarray]:
@@ -125,15 +136,14 @@ class Contest:
         pool, (candidate, prior, solution, chances) = self.pool, self.winner
         if self.sampled:
             batches = self.examples.rereader()
-            guide = list(map(candidate.part, self.guide))
-            whitened = logistic.precondition(guide, self.scale, prior, solution)
-            solution = logistic.minimise(
+            sample_parts = list(map(candidate.part, self.sample_parts))
+            whitened = pool_loss.precondition(sample_parts, self.scale, prior, solution)
+            solution = pool_loss.minimise(
                 lambda: map(candidate.part, parts(pool, batches())),
                 prior,
                 solution,
                 whitened,
-                rounds=40,
-                tolerance=1.5e-4,
+                *LAST_FIT,
             )
         coef, table = solution
         if candidate.covariance is None:
@@ -148,21 +158,19 @@ class Contest:
         pool.hedge_, gain = hedging.choose(chances, self.plain, self.weight)
         pool.labelled_ = float(self.examples.weight.sum())
         pool.choice_ = hedging.choice(candidate.words, "mean", pool.hedge_, gain)
-        return coef, self.scale * curvature(pool, self.guide, coef)
+        return coef, self.scale * curvature(pool, self.sample_parts, coef)
 
-    def _try(self, candidate: Candidate) -> Trial:
+    def _try(self, candidate: Candidate) -> Entry:
         prior = candidate.prior(self.pool.width_)
         folds = [list(map(candidate.part, fold)) for fold in self.folds]
-        guide = [part for fold in folds for part in fold]
+        sample_parts = [part for fold in folds for part in fold]
         solution = prior.centre, np.zeros((self.pool.width_, len(prior.scales)))
-        for rounds in (5, 100):  # the curvature at the start is a poor guide, so measure it again
-            whitened = logistic.precondition(guide, 1.0, prior, solution)
-            solution = logistic.minimise(lambda: guide, prior, solution, whitened, rounds)
+        for limits in (ROUGH_FIT, FULL_FIT):
+            whitened = pool_loss.precondition(sample_parts, 1.0, prior, solution)
+            solution = pool_loss.minimise(lambda: sample_parts, prior, solution, whitened, *limits)
         chances = []
         for held in folds:
             rest = [part for fold in folds if fold is not held for part in fold]
-            found = logistic.minimise(
-                partial(iter, rest), prior, solution, whitened, tolerance=FOLD_TOLERANCE
-            )
+            found = pool_loss.minimise(partial(iter, rest), prior, solution, whitened, *FOLD_FIT)
             chances += [losses.true_probability(p.labels, p.probabilities(*found)) for p in held]
-        return Trial(candidate, prior, solution, np.concatenate(chances))
+        return Entry(candidate, prior, solution, np.concatenate(chances))

@@ -7,6 +7,7 @@ import numpy as np
 from consensa.methods.classes import holdout
 from consensa.methods.examples import Examples
 from consensa.methods.solvers import kernels
+from consensa.stats.folds import stratified_weights
 
 
 def distinct(examples: Examples) -> tuple[Examples, np.ndarray]:
@@ -21,7 +22,7 @@ def distinct(examples: Examples) -> tuple[Examples, np.ndarray]:
     digests = np.concatenate(parts) + factors[0] * classes
     _, first, which = np.unique(digests, return_index=True, return_inverse=True)
     order = np.argsort(first)
-    shares = holdout.spread(examples.target, examples.weight)
+    shares = stratified_weights(examples.target, examples.weight, holdout.CONTEST_FOLDS)
     counts = np.column_stack([np.bincount(which, share)[order] for share in shares])
     rows, folds = np.nonzero(counts > 1e-9)
     return replace(examples.take(first[order][rows]), weight=counts[rows, folds]), folds

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa._simd.jit import in_place
+from consensa._jit import kernel
 from consensa.methods.classes import floor
 from consensa.methods.examples import Examples
 
@@ -23,7 +23,7 @@ DEVIATIONS = 3.0  # by which a class's labels must stray from its predictions
 PRIOR_ROWS = 1e-4  # keeps the weight of a class without labels finite
 
 
-@in_place
+@kernel
 def _add_rows(total: np.ndarray, fading: float, probabilities: np.ndarray, step: int) -> None:
     """Each row that is read stands for `step` rows."""
     for c in range(len(total)):

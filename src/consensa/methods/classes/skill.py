@@ -7,6 +7,28 @@ import numpy as np
 from consensa._utils.order import median
 from consensa.methods.examples import Batch, Examples
 
+# From this many members on, a fit shrinks towards the better ones. With fewer, the weights below
+# would be nearly equal anyway.
+MANY_MEMBERS = 12
+# A member's weight falls by a factor of e for each so many places in the ranking. On public
+# libraries of 24 to 124 models with 100 labels, any scale from 3 to 5 does about equally well.
+RANK_SCALE = 4.0
+# The last member keeps this share of the first's weight, since it may be a row's only answer.
+LEAST_WEIGHT = 1e-4
+
+
+def rank_weights(losses: np.ndarray) -> np.ndarray:
+    """Weights in proportion to `exp(-rank / RANK_SCALE)`, where ties share their places.
+
+    A few labels tell the good members from the poor ones, but not the best from the next. Weights
+    by rank average the good ones, where weights by loss would follow the luckiest. Aiolfi and
+    Timmermann, "Persistence in forecasting performance and conditional combination strategies".
+    """
+    ordered = np.sort(losses)
+    ranks = (ordered.searchsorted(losses) + ordered.searchsorted(losses, "right") - 1) / 2
+    weights = np.exp((ranks.min() - ranks) / RANK_SCALE) + LEAST_WEIGHT
+    return weights / weights.sum()
+
 
 class Skill(NamedTuple):
     useful: np.ndarray  # who is related to the target at all
