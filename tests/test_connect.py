@@ -91,7 +91,7 @@ def test_a_late_call_is_abandoned_and_charged_and_the_member_left_to_rest(blend,
     assert "TimeoutError" in service.health()["dear"].reason
 
 
-def test_async_members_share_a_loop_and_are_cancelled_when_late(blend):
+def test_async_members_have_a_loop_each_and_are_cancelled_when_late(blend):
     loops, cancelled = set(), threading.Event()
 
     def member(name):
@@ -110,7 +110,7 @@ def test_async_members_share_a_loop_and_are_cancelled_when_late(blend):
         return blend.connect({name: member(name) for name in NEW}, timeout=0.5).predict(ROWS)
 
     assert_allclose(asyncio.run(handler()), without(blend, "dear"))
-    assert cancelled.wait(PATIENCE) and len(loops) == 1
+    assert cancelled.wait(PATIENCE) and len(loops) == len(NEW)
 
 
 @pytest.mark.parametrize("is_async", [False, True])
@@ -185,7 +185,8 @@ CONTAINERS = {
 def test_learn_uses_the_remembered_answers_and_counts_the_rest(blend, kind):
     pack, unpack = CONTAINERS[kind]
     vendors = Vendors(NEW)
-    service = blend.connect({n: lambda X, f=f: f(unpack(X)) for n, f in vendors.items()})
+    members = {n: lambda X, f=f: f(unpack(X)) for n, f in vendors.items()}
+    service = blend.connect(members)
     live = blend.live()
     service.predict(pack(np.arange(200)))
     live.predict({name: output[:200] for name, output in NEW.items()})
@@ -197,7 +198,7 @@ def test_learn_uses_the_remembered_answers_and_counts_the_rest(blend, kind):
     expected = live.predict({name: output[ROWS] for name, output in NEW.items()})
     assert_allclose(service.predict(pack(ROWS)), expected)
     assert not np.allclose(expected, without(blend, None))
-    assert np.isfinite(blend.connect(service._caller.members, budget=2).predict(pack(rows))).all()
+    assert np.isfinite(blend.connect(members, budget=2).predict(pack(rows))).all()
 
 
 def test_the_oldest_rows_are_forgotten(blend, monkeypatch):

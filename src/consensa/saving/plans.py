@@ -47,6 +47,13 @@ def _plans(attributes: dict[str, Any], scope: Scope) -> Plans:
     return Plans(**attributes, chain=chain)
 
 
+def read_spent(saved: dict[str, Any]) -> dict[str, float]:
+    """What a service had spent in each calendar period, which its `max_spend` resumes from."""
+    spent = {str(period): float(amount) for period, amount in saved.items()}
+    require(all(0 <= amount < np.inf for amount in spent.values()), "a sum spent is no amount")
+    return spent
+
+
 _CELLS = Record(
     Cells,
     _cells,

@@ -1,7 +1,9 @@
 """Check what `connect` is given, and make a service of it."""
 
+import copy
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -9,11 +11,14 @@ from consensa.engine import Model
 from consensa.errors import InputError
 from consensa.live import Live
 from consensa.planning import Budget
+from consensa.serving.cap import Cap, Tally
 from consensa.serving.service import Service
 from consensa.serving.side_by_side import SideBySide
 
 
-def connect(stream: Live, members: Any, budget: Budget, timeout: float | None) -> Service:
+def connect(
+    stream: Live, members: Any, budget: Budget, timeout: float | None, max_spend: Any = None
+) -> Service:
     if not isinstance(members, Mapping):
         raise InputError("connect takes a mapping from each member's name to a function of X.")
     calls = {str(name): call for name, call in members.items()}
@@ -32,13 +37,23 @@ def connect(stream: Live, members: Any, budget: Budget, timeout: float | None) -
             raise InputError(f"member {name!r} has no function to call.", member=name)
     if timeout is not None and not (isinstance(timeout, Real) and 0 < timeout < math.inf):
         raise InputError(f"timeout is {timeout!r}; it must be a number of seconds, or None.")
-    return Service(stream, SideBySide(calls, timeout), budget)
+    plans = stream.model.plans
+    cap = None if max_spend is None else Cap(max_spend, Tally(stream.state.spent))
+    if cap is not None and plans is None:
+        raise InputError("max_spend needs each member's cost; fit with costs={name: cost, ...}.")
+    caller = SideBySide(timeout, cap)
+    for k, name in enumerate(stream.members_):
+        caller.add(name, calls[name], 0.0 if plans is None else float(plans.costs[k]))
+    return Service(stream, caller, budget, cap=cap)
 
 
 def resume(state: Any, model: Model) -> Live:
-    """A stream that starts from `state`, a live or plain blend of the same members as `model`."""
+    """A stream that starts from `state`, a live or plain blend of the same fit as `model`.
+
+    Prices and plans are those of `model`, since the same rows may be fitted again at new prices.
+    """
     if isinstance(state, Service):
-        state = state.blend
+        state = state.snapshot()
     if isinstance(state, Live):
         stream = state.copy()
     elif hasattr(state, "model_"):
@@ -56,4 +71,12 @@ def resume(state: Any, model: Model) -> Live:
             f"The state has the classes {theirs}, and this model has {ours}. "
             "Load the model that it was saved from."
         )
+    if stream.model.fingerprint != model.fingerprint:
+        raise InputError(
+            "The state is from another fit, whose weights and plans would replace this model's. "
+            "Load the model that it was saved from, or start without a state."
+        )
+    stream.model = copy.copy(stream.model)
+    stream.model.plans = model.plans
+    stream.model.options = replace(stream.model.options, costs=model.options.costs)
     return stream

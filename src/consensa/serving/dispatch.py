@@ -1,6 +1,7 @@
 """Decide whom a service asks about each batch, and keep the books."""
 
 import logging
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +10,16 @@ from consensa.engine import Model, State
 from consensa.planning import Budget, check_budget
 from consensa.planning.chain import Policy
 from consensa.serving.audits import Auditor, Extra, Standing
-from consensa.serving.ledger import Entry
+from consensa.serving.breaker import Breaker
+from consensa.serving.ledger import Ledger
+from consensa.serving.replies import Outcome
 from consensa.serving.sheet import Sheet
-from consensa.serving.spending import Account
+from consensa.serving.spending import Account, RealPrices
 from consensa.serving.sweep import Sweep
 from consensa.serving.waiting import Lock
 
 logger = logging.getLogger("consensa")
-TRIAL_ROWS = 4  # that a member is asked about, to see whether its calls get through again
+RETRY_ROWS = 4  # A few rows show whether calls get through again, and cost little if they do not.
 LEAST_AMOUNT = 0.1  # of the cost of everyone: what a named budget's audits are a share of
 SILVER = 2**0.5 - 1  # spreads rows between two levels, independently of the audits
 
@@ -44,7 +47,10 @@ class Dispatcher:
         amount = None if budget is None or isinstance(budget, str) else float(budget)
         self.account = None if amount is None or amount == np.inf else Account(amount)
         self.auditor = Auditor(self.plans, len(model.members))
-        self.entries = [Entry() for _ in model.members]
+        self.declared = np.zeros(len(model.members)) if self.plans is None else self.plans.costs
+        self.real = RealPrices(self.declared)
+        self.ledger = Ledger()
+        self.breakers = [Breaker() for _ in model.members]
         self._rows = first_row
         self._requests = 0
         self._lock = Lock()
@@ -54,39 +60,56 @@ class Dispatcher:
             numbers = self._rows + np.arange(sheet.length)
             self._rows += sheet.length
             self._requests += 1
-            serving = np.array([k not in state.retired for k in range(len(self.entries))])
-            resting = serving & [self.spares and entry.resting for entry in self.entries]
+            serving = np.array([k not in state.retired for k in range(len(self.breakers))])
+            resting = serving & [self.spares and each.is_open for each in self.breakers]
             standing = self._standing(state, serving, resting)
             members = standing.members
             extra = self._extra(numbers, standing, state)
             for k in np.flatnonzero(serving & ~members):
-                extra.forced[k, :TRIAL_ROWS] |= self.entries[k].take_trial(self._requests)
+                extra.forced[k, :RETRY_ROWS] |= self.breakers[k].take_retry(self._requests)
         used = None
-        if self.budget is None:
-            sheet.ask(extra.forced)
-        else:
-            used = self._follow_plan(sheet, state, numbers, standing, extra)
-        if sheet.failed.any():  # an excluded member's answer is better than none
-            sheet.ask((serving & ~resting)[:, None] & ~sheet.answered.any(0))
-        self.book(sheet)
-        expected = sheet.asked
-        if resting.any():  # such a member is as silent as if it had been called
-            expected = expected | (resting & ~sheet.answered.any(1))[:, None]
+        try:
+            if self.budget is None:
+                sheet.ask(extra.forced)
+            else:
+                used = self._follow_plan(sheet, state, numbers, standing, extra)
+            if sheet.failed.any():  # An excluded member's answer is better than none.
+                sheet.ask((serving & ~resting)[:, None] & ~sheet.answered.any(0))
+        finally:
+            self.book(sheet)
+        # One batch that is too large for the timeout is no run of silent rows. A member that is
+        # always late opens its breaker, and is then as silent as if it had been called.
+        expected = sheet.asked & ~sheet.late
+        if resting.any():
+            expected |= (resting & ~sheet.answered.any(1))[:, None]
         return Asked(expected, extra.fair, used)
 
     def book(self, sheet: Sheet) -> None:
+        """Enter a sheet's calls in the ledger, and learn from them who is down and at what price."""
         with self._lock:
-            for k, reply in sheet.replies:
-                entry = self.entries[k]
-                if reply.error is not None and not entry.error:
-                    logger.warning("member %r: %s", self.model.members[k], reply.reason)
-                if entry.streak or reply.failed:
-                    self.auditor.hopeful[k] = not reply.failed
-                entry.add(reply, self._requests, max(self._rows - sheet.length, 0))
+            for k, outcome in sheet.outcomes:
+                name, breaker = self.model.members[k], self.breakers[k]
+                outcome.cost = self._cost(k, outcome)
+                self.ledger.record(name, outcome)
+                if outcome.error is not None and not outcome.excused and not breaker.error:
+                    logger.warning("member %r: %s", name, outcome.reason)
+                if breaker.streak or outcome.failed:
+                    self.auditor.hopeful[k] = not outcome.failed
+                breaker.add(outcome, self._requests, max(self._rows - sheet.length, 0))
+                if self.account is not None:
+                    self.real.add(k, outcome.rows, outcome.cost)
+            if self.account is not None and self.real.prices is not self.plans.costs:
+                self.plans = self.auditor.plans = replace(self.plans, costs=self.real.prices)
+
+    def _cost(self, member: int, outcome: Outcome) -> float:
+        return float(outcome.rows * self.declared[member]) if outcome.cost is None else outcome.cost
+
+    def _spent(self, sheet: Sheet) -> float:
+        return sum(self._cost(*each) for each in sheet.outcomes)
 
     def forget(self, member: int) -> None:
         with self._lock:
-            self.entries[member].streak = 0
+            self.breakers[member].streak = 0
 
     def _standing(self, state: State, serving: np.ndarray, resting: np.ndarray) -> Standing:
         health = state.health(len(serving))
@@ -122,8 +145,10 @@ class Dispatcher:
 
         def pace(policy: Policy, level: float, turn: int, cells: np.ndarray) -> np.ndarray:
             if self.account is not None:
-                promised = (extra.forced & ~sheet.asked & ~sheet.failed[:, None]).sum(1)
-                level = self.account.level(policy, turn, cells, costs @ (sheet.charged + promised))
+                promised = (extra.forced & ~sheet.offered & ~sheet.failed[:, None]).sum(1)
+                level = self.account.level(
+                    policy, turn, cells, self._spent(sheet) + costs @ promised
+                )
                 expected.append(policy.cost_at(level) * sheet.length)
             return np.minimum(level + dither, len(policy.row_cost) - 1).astype(np.intp)
 
@@ -139,7 +164,7 @@ class Dispatcher:
                     hoped = self.auditor.hopeful[k]
                     self.auditor.hopeful[k] = self.auditor.alarms.mended(probe, hoped)
             if self.account is not None:
-                spent = float(costs @ sheet.charged)
+                spent = self._spent(sheet)
                 least = float(self.plans.team_costs(members)[self.plans.teams[members]].min())
                 self.account.settle(sheet.length, spent, float(np.mean(expected or spent)), least)
         return sweep.used

@@ -1,5 +1,6 @@
 """Call models in this process, one after another, and find the rows that one of them refuses."""
 
+import asyncio
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -7,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from consensa.serving.replies import ALL, Member, Reply
+from consensa.serving.replies import ALL, Member, Outcome
 from consensa.serving.rows import Rows, incomplete, require_rows, take
+from consensa.serving.waiting import Request
 
 # Libraries have their own errors for a bad row, so any other error may be about a few rows.
 NOT_ABOUT_ROWS = (OSError, MemoryError)  # a timeout or a lost connection is an OSError
@@ -20,42 +22,47 @@ class InTurn:
     def __init__(self, members: Mapping[str, Member]) -> None:
         self.members = members
 
-    def __call__(self, requests: Mapping[str, Any]) -> dict[str, Reply]:
-        return {name: _call(self.members[name], X) for name, X in requests.items()}
+    def __call__(
+        self, rows: Mapping[str, Any], request: Request, outcomes: dict[str, Outcome]
+    ) -> None:
+        for name, X in rows.items():
+            if request.stopped:
+                raise asyncio.CancelledError
+            outcomes[name] = _call(self.members[name], X)
 
 
-def _call(member: Member, X: Any) -> Reply:
-    reply = Reply(require_rows(X))
+def _call(member: Member, X: Any) -> Outcome:
+    outcome = Outcome(require_rows(X))
     start = time.perf_counter()
     try:
-        reply.pieces.append((ALL, member(X)))
+        outcome.pieces.append((ALL, member(X)))
     except Exception as error:
-        reply.error = error
-        if reply.rows > 1 and not isinstance(error, NOT_ABOUT_ROWS):
-            _search(member, X, reply)
-    reply.seconds = time.perf_counter() - start
-    return reply
+        outcome.error = error
+        if outcome.rows > 1 and not isinstance(error, NOT_ABOUT_ROWS):
+            _search(member, X, outcome)
+    outcome.seconds = time.perf_counter() - start
+    return outcome
 
 
-def _search(member: Member, X: Any, reply: Reply) -> None:
+def _search(member: Member, X: Any, outcome: Outcome) -> None:
     """Halve the batch until the refused rows stand alone, so that they cost no other row."""
 
     def answers(rows: Rows) -> bool:
-        reply.calls += 1
+        outcome.calls += 1
         try:
-            reply.pieces.append((rows, member(take(X, rows))))
+            outcome.pieces.append((rows, member(take(X, rows))))
         except Exception:
             return False
         return True
 
-    refused = deque([np.arange(reply.rows)])
+    refused = deque([np.arange(outcome.rows)])
     gaps = incomplete(X)
-    if 0 < gaps.sum() < reply.rows and answers(np.flatnonzero(~gaps)):
+    if 0 < gaps.sum() < outcome.rows and answers(np.flatnonzero(~gaps)):
         refused = deque([np.flatnonzero(gaps)])  # the commonest cause, settled in one call
     # Random, since evenly spaced probes could all land on rows that are bad with a period.
     probes = np.random.default_rng(0).permutation(refused[0])[:PROBES]
     if not any(answers(row) for row in probes[:, None]):
         return
-    while refused and reply.calls + 2 <= MOST_CALLS:  # the largest pieces come first
+    while refused and outcome.calls + 2 <= MOST_CALLS:  # the largest pieces come first
         halves = np.array_split(refused.popleft(), 2)
         refused.extend(half for half in halves if len(half) and not answers(half) and len(half) > 1)

@@ -15,11 +15,13 @@ from consensa.methods import Method
 from consensa.panel import Task
 from consensa.panel.indexes import check_indexes
 from consensa.planning import Budget
+from consensa.serving.cap import Cap
 from consensa.serving.dispatch import Dispatcher
 from consensa.serving.memory import Memory
 from consensa.serving.replies import Caller
 from consensa.serving.rows import require_rows
 from consensa.serving.sheet import Sheet
+from consensa.serving.waiting import Request, in_thread
 
 
 class Answer(NamedTuple):
@@ -36,13 +38,21 @@ class Service:
     `blend` is that live blend. Threads may share a service, and their members' calls overlap.
     """
 
-    def __init__(self, blend: Live, caller: Caller, budget: Budget, thrifty: bool = True) -> None:
+    def __init__(
+        self,
+        blend: Live,
+        caller: Caller,
+        budget: Budget,
+        thrifty: bool = True,
+        cap: Cap | None = None,
+    ) -> None:
         """A `thrifty` service leaves broken members alone, and remembers answers for `learn`."""
         self.blend = blend
         self.members_ = blend.members_
         self.classes_ = blend.classes_
         self.skipped_labels = 0  # given to `learn` for rows that were not remembered
         self._caller = caller
+        self._cap = cap
         self._dispatcher = Dispatcher(blend.model, budget, thrifty, blend.rows)
         self._memory = Memory(len(self.members_), blend.model.schema.width) if thrifty else None
 
@@ -56,11 +66,12 @@ class Service:
 
     def answer(self, X: Any) -> Answer:
         """The predictions, their probabilities and who was asked, for the price of one request."""
-        output, sheet, _ = self._run(X)
-        asked = dict(zip(self.members_, sheet.asked, strict=True))
-        if self.classes_ is None:
-            return Answer(output, None, asked)
-        return Answer(choose_labels(output, self.classes_), output, asked)
+        return self._answer(*self._run(X)[:2])
+
+    async def answer_async(self, X: Any) -> Answer:
+        """`answer`, without blocking the caller's loop, on which `async` members then run.
+        Cancelling it stops further calls."""
+        return await in_thread(lambda request: self._answer(*self._run(X, None, request)[:2]))
 
     def predict(self, X: Any) -> np.ndarray:
         return self.answer(X).prediction
@@ -87,7 +98,7 @@ class Service:
         check_indexes(X, y=y, sample_weight=sample_weight)
         schema = self.blend.model.schema
         labelled = ~np.isnan(schema.read_target(y, require_rows(X)))
-        sheet = Sheet(schema, self._caller, X)
+        sheet = self._sheet(X)
         unknown = labelled
         if self._memory is not None:
             unknown = labelled & ~self._memory.recall(X, sheet.values, sheet.asked)
@@ -98,34 +109,30 @@ class Service:
     def health(self) -> dict[str, Health]:
         """Each member's status. The reason includes what its latest call raised."""
         health = self.blend.health()
-        for name, entry in zip(self.members_, self._dispatcher.entries, strict=True):
-            if entry.resting and self._dispatcher.spares and health[name].status == "healthy":
-                health[name] = Health("excluded", "its calls fail", entry.down_since)
-            if entry.error and health[name].status != "healthy":
-                health[name] = health[name]._replace(reason=f"{health[name].reason}; {entry.error}")
+        for name, breaker in zip(self.members_, self._dispatcher.breakers, strict=True):
+            if breaker.is_open and self._dispatcher.spares and health[name].status == "healthy":
+                health[name] = Health("excluded", "its calls fail", breaker.down_since)
+            if breaker.error and health[name].status != "healthy":
+                reason = f"{health[name].reason}; {breaker.error}"
+                health[name] = health[name]._replace(reason=reason)
         return health
 
     def usage(self) -> dict[str, dict[str, Any]]:
         """For each member, since this service began: its `calls`, the `rows` that it was asked
         about, the calls that ended in `failures`, their `time` in seconds, their `cost`, and its
         `status`. The values are plain, ready for JSON."""
-        plans = self.blend.model.plans
-        costs = [0.0] * len(self.members_) if plans is None else plans.costs.tolist()
-        members = zip(self.health().items(), self._dispatcher.entries, costs, strict=True)
-        return {
-            name: {
-                "calls": entry.calls,
-                "rows": entry.rows,
-                "failures": entry.failures,
-                "time": entry.seconds,
-                "cost": entry.rows * cost,
-                "status": health.status,
-            }
-            for (name, health), entry, cost in members
-        }
+        usage = {}
+        for name, health in self.health().items():
+            usage[name] = self._dispatcher.ledger.totals(name) | {"status": health.status}
+            del usage[name]["late"]
+        return usage
 
     def left_out(self) -> dict[str, dict[str, int]]:
-        return self.blend.left_out()
+        """As a live blend's. Rows that time ran out on count as "missing"."""
+        counts = self.blend.left_out()
+        for name, own in counts.items():
+            own["missing"] += int(self._dispatcher.ledger.totals(name)["late"])
+        return counts
 
     def retire(self, member: str) -> Self:
         """Stop calling a member, until it is `reset`."""
@@ -140,12 +147,33 @@ class Service:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the blend and its state, to be given as `state=consensa.load(path)`."""
-        self.blend.save(path)
+        self.snapshot().save(path)
 
-    def _run(self, X: Any, recorder: Recorder | None = None) -> tuple[np.ndarray, Sheet, Any]:
+    def snapshot(self) -> Live:
+        """A copy of the live blend, whose state also holds what counts against `max_spend`."""
+        stream = self.blend.copy()
+        if self._cap is not None:
+            stream.state = stream.state.draft()
+            stream.state.spent = self._cap.spent()
+        return stream
+
+    def _sheet(self, X: Any, request: Request | None = None) -> Sheet:
+        """Where a batch's replies are collected. `Sheet.read` and `_answer` are the two places at
+        which a subclass can translate between what members say and what the blend combines."""
+        return Sheet(self.blend.model.schema, self._caller, X, request)
+
+    def _answer(self, output: np.ndarray, sheet: Sheet) -> Answer:
+        asked = dict(zip(self.members_, sheet.asked, strict=True))
+        if self.classes_ is None:
+            return Answer(output, None, asked)
+        return Answer(choose_labels(output, self.classes_), output, asked)
+
+    def _run(
+        self, X: Any, recorder: Recorder | None = None, request: Request | None = None
+    ) -> tuple[np.ndarray, Sheet, Any]:
         """The output, the answers, and the log of health, which starts with everyone's."""
         model = self.blend.model
-        sheet = Sheet(model.schema, self._caller, X)
+        sheet = self._sheet(X, request)
         asked = self._dispatcher.ask(sheet, self.blend.state)
         self._require_answers(sheet)
         run, log, before = self.blend.run(sheet.panel(), recorder, asked.expected, asked.fair)

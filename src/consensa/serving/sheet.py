@@ -11,8 +11,9 @@ from consensa.errors import InputError
 from consensa.panel import Panel
 from consensa.panel.invalid import Unreadable
 from consensa.panel.schema import Schema
-from consensa.serving.replies import ALL, Caller, Reply
+from consensa.serving.replies import ALL, Caller, Outcome
 from consensa.serving.rows import Rows, require_rows, take
+from consensa.serving.waiting import Request
 
 NOT_ASKED = "it was not asked"
 
@@ -26,18 +27,25 @@ class Reading(NamedTuple):
 
 
 class Sheet:
-    """No member is asked about a row twice. Masks are (members, rows)."""
+    """No member is offered a row twice. Masks are (members, rows).
 
-    def __init__(self, schema: Schema, caller: Caller, X: Any) -> None:
+    A row that was `offered` was also `asked`, unless time or money ran out before its turn.
+    """
+
+    def __init__(
+        self, schema: Schema, caller: Caller, X: Any, request: Request | None = None
+    ) -> None:
+        self.request = request or Request()
         self.schema = schema
         self.caller = caller
         self.X = X
         self.length = require_rows(X)
         shape = len(schema.members), self.length
+        self.offered = np.zeros(shape, bool)
         self.asked = np.zeros(shape, bool)
+        self.late = np.zeros(shape, bool)
         self.failed = np.zeros(shape[0], bool)  # the members whose call gave nothing
-        self.charged = np.zeros(shape[0])  # rows
-        self.replies: list[tuple[int, Reply]] = []
+        self.outcomes: list[tuple[int, Outcome]] = []
         self._readings: list[Reading] = []
         self._entered = 0  # of the readings
         self._values = np.empty(0)
@@ -58,34 +66,54 @@ class Sheet:
     @property
     def errors(self) -> dict[str, str]:
         names = self.schema.members
-        return {names[k]: reply.reason for k, reply in self.replies if reply.error is not None}
+        return {
+            names[k]: outcome.reason for k, outcome in self.outcomes if outcome.error is not None
+        }
 
     def ask(self, wanted: np.ndarray) -> np.ndarray:
         """Call the members for what is wanted and new, in one step. Returns that."""
         wanted = np.broadcast_to(wanted, self.asked.shape).copy()  # `&` is slow if it broadcasts
-        wanted &= ~self.asked
+        wanted &= ~self.offered
         wanted[self.failed] = False
-        names = self.schema.members
+        self.offered |= wanted
         counts = map(np.count_nonzero, wanted)
         rows: dict[int, Any] = {
             k: ALL if count == self.length else np.flatnonzero(wanted[k])
             for k, count in enumerate(counts)
             if count
         }
-        requests = {
-            names[k]: self.X if own is ALL else take(self.X, own) for k, own in rows.items()
-        }
-        answers = self.caller(requests) if requests else {}
-        replies = {k: answers[names[k]] for k in rows}
-        self.asked |= wanted
-        together = self._read_together({k: replies[k] for k in rows if rows[k] is ALL})
-        for k, reply in replies.items():
+        outcomes = self._call(rows) if rows else {}
+        together = self._read_together({k: outcomes[k] for k in rows if rows[k] is ALL})
+        for k, outcome in outcomes.items():
+            if k not in together or outcome.error is not None:
+                own = np.arange(self.length)[rows[k]]
+                wanted[k, own[outcome.rows :]] = False
+                self.late[k, own[outcome.late]] = True
             if k not in together:
-                self._read_alone(k, reply, np.arange(self.length)[rows[k]])
-            self.failed[k] = reply.failed
-            self.charged[k] += reply.rows
-            self.replies.append((k, reply))
+                self._read_alone(k, outcome, own)
+            self.failed[k] = outcome.failed
+        self.asked |= wanted
         return wanted
+
+    def read(self, outputs: dict[str, Any], rows: Rows | slice) -> Panel:
+        """Some members' outputs about these rows of the batch, in the blend's terms.
+
+        Every reply comes in here, stage by stage, so a subclass can code replies by what else was
+        said about their row. If it raises `ValueError` or `TypeError`, each member's output is
+        read again by itself, and the one that still raises has no answer.
+        """
+        return self.schema.read(outputs)
+
+    def _call(self, rows: dict[int, Any]) -> dict[int, Outcome]:
+        names = self.schema.members
+        parts = {names[k]: self.X if own is ALL else take(self.X, own) for k, own in rows.items()}
+        arrived: dict[str, Outcome] = {}
+        try:
+            self.caller(parts, self.request, arrived)
+        finally:  # Calls that were made before an interruption are paid for too.
+            outcomes = {k: arrived[names[k]] for k in rows if names[k] in arrived}
+            self.outcomes += outcomes.items()
+        return outcomes
 
     def panel(self) -> Panel:
         if not self._entered and len(self._readings) == 1 and self._readings[0].rows is ALL:
@@ -98,12 +126,12 @@ class Sheet:
         ]
         return replace(self.schema.converted(self.values), unreadable=Unreadable.join(texts))
 
-    def _read_together(self, replies: dict[int, Reply]) -> list[int]:
-        """Read the replies that hold all rows as one, if they can be. Returns whose they were."""
+    def _read_together(self, outcomes: dict[int, Outcome]) -> list[int]:
+        """Read the outcomes that hold all rows as one, if they can be. Returns whose they were."""
         outputs = {
-            k: reply.pieces[0][1]
-            for k, reply in replies.items()
-            if len(reply.pieces) == 1 and reply.pieces[0][0] is ALL
+            k: outcome.pieces[0][1]
+            for k, outcome in outcomes.items()
+            if len(outcome.pieces) == 1 and outcome.pieces[0][0] is ALL
         }
         try:
             self._read(outputs, ALL, self.length)
@@ -111,18 +139,19 @@ class Sheet:
             return []  # read alone, the culprit fails by itself
         return list(outputs)
 
-    def _read_alone(self, member: int, reply: Reply, rows: Rows) -> None:
+    def _read_alone(self, member: int, outcome: Outcome, rows: Rows) -> None:
         try:
-            for places, output in reply.pieces:
+            for places, output in outcome.pieces:
                 self._read({member: output}, rows[places], len(rows[places]))
         except (ValueError, TypeError) as error:
-            reply.pieces = []
-            reply.error = error
+            outcome.pieces = []
+            outcome.error = error
+            outcome.excused = False
 
     def _read(self, outputs: dict[int, Any], rows: Rows | slice, length: int) -> None:
         given = {self.schema.members[k]: own for k, own in outputs.items() if own is not None}
         if given:
-            panel = self.schema.read(given)
+            panel = self.read(given, rows)
             if len(panel) != length:
                 raise InputError(f"there are {len(panel):,} answers for {length:,} rows.")
             self._readings.append(Reading(list(outputs), rows, panel))
@@ -146,7 +175,7 @@ class Sheet:
     def require_answers(self, on_every_row: bool) -> None:
         """If errors left any row, or else all rows, without an answer, the first of them surfaces,
         with all as its notes."""
-        raised = [reply.error for _, reply in self.replies if reply.error is not None]
+        raised = [outcome.error for _, outcome in self.outcomes if outcome.error is not None]
         if raised and not (self.answered.any(0).all() if on_every_row else self.answered.any()):
             raised[0].add_note("No member answered:")
             for name, reason in self.errors.items():
@@ -158,16 +187,16 @@ class Sheet:
         asked."""
         frame = nw.from_native(trace.frame(self.X), eager_only=True)
         lines = trace.lines
-        asked = self.asked[lines.member, lines.row]
+        offered = self.offered[lines.member, lines.row]
 
         def write(column: str, where: np.ndarray, text: str) -> Any:
             places = np.flatnonzero(where).tolist()
             return frame.with_columns(frame[column].scatter(places, text)) if places else frame
 
-        spared = ~asked & (frame["reason"] == NO_ANSWER).to_numpy()
+        spared = ~offered & (frame["reason"] == NO_ANSWER).to_numpy()
         frame = write("status", spared, "healthy")
         frame = write("reason", spared, NOT_ASKED)
         for name, reason in self.errors.items():
             own = lines.member == trace.members.index(name)
-            frame = write("reason", own & asked & ~lines.answered, reason)
+            frame = write("reason", own & offered & ~lines.answered, reason)
         return frame.to_native()

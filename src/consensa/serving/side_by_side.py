@@ -1,75 +1,84 @@
 """Call members at the same time, and abandon those that are late."""
 
-import threading
-import time
-from collections.abc import Mapping
-from functools import partial
+import asyncio
+from collections.abc import Callable, Mapping
+from numbers import Integral
 from typing import Any
 
-from consensa.serving import waiting
-from consensa.serving.one_row import PerRow
-from consensa.serving.replies import ALL, Member, Reply
-from consensa.serving.rows import require_rows
-
-MOST_ABANDONED = 16  # calls to one member that still hold a thread; it gets no more until they end
+from consensa.errors import InputError
+from consensa.serving.calls import Call, Endpoint
+from consensa.serving.cap import Cap
+from consensa.serving.replies import Member, Outcome
+from consensa.serving.slots import Slots
+from consensa.serving.waiting import Request
 
 
 class SideBySide:
-    """A failed call is not repeated on fewer rows, since each call may be paid for."""
+    """The `Caller` of `connect`."""
 
-    def __init__(self, members: Mapping[str, Member], timeout: float | None) -> None:
-        self.members = dict(members)
+    def __init__(self, timeout: float | None = None, cap: Cap | None = None) -> None:
         self.timeout = timeout
-        self._abandoned: dict[str, list[threading.Thread]] = {name: [] for name in members}
-        self._lock = threading.Lock()
+        self.cap = cap
+        self.endpoints: dict[str, Endpoint] = {}
 
-    def __call__(self, requests: Mapping[str, Any]) -> dict[str, Reply]:
-        deadline = None if self.timeout is None else time.monotonic() + self.timeout
-        if deadline is None and len(requests) == 1:
-            return {name: self._call(name, X, None) for name, X in requests.items()}
-        arrived: dict[str, Reply] = {}
+    def add(self, name: str, member: Member, price: float) -> None:
+        if isinstance(member, PerRow):
+            self.endpoints[name] = Endpoint(name, member.function, member.slots, price)
+        else:
+            self.endpoints[name] = Endpoint(name, member, Slots(None), price)
 
-        def work(name: str) -> None:
-            arrived[name] = self._call(name, requests[name], deadline)
-
-        threads = {
-            name: waiting.start(partial(work, name)) for name in requests if self._free(name)
+    def __call__(
+        self, rows: Mapping[str, Any], request: Request, outcomes: dict[str, Outcome]
+    ) -> None:
+        calls = {
+            name: Call(self.endpoints[name], X, request, self.timeout, self.cap)
+            for name, X in rows.items()
         }
-        replies = {}
-        for name, X in requests.items():
-            if name not in threads:
-                error = TimeoutError(f"{MOST_ABANDONED} earlier calls have not returned")
-                replies[name] = Reply(0, calls=0, error=error)
-                continue
-            keeps_time = isinstance(self.members[name], PerRow)
-            threads[name].join(None if keeps_time else waiting.remaining(deadline))
-            replies[name] = arrived.get(name) or self._abandon(name, X, threads[name])
-        return replies
 
-    def _call(self, name: str, X: Any, deadline: float | None) -> Reply:
-        member = self.members[name]
-        reply = Reply(require_rows(X))
-        start = time.monotonic()
+        def over() -> bool:
+            return request.stopped or not any(call.workers for call in calls.values())
+
         try:
-            if isinstance(member, PerRow):
-                reply = member.reply(X, deadline)
-            else:
-                reply.pieces.append((ALL, waiting.call(member, X, deadline)))
-        except Exception as error:
-            reply.error = error
-        reply.seconds = time.monotonic() - start
-        return reply
+            for call in calls.values():
+                call.start()
+            with request.changed:
+                request.changed.wait_for(over, self.timeout)
+        except BaseException:  # such as Ctrl-C
+            request.stop()
+            raise
+        finally:
+            outcomes.update((name, call.close()) for name, call in calls.items())
+        if request.stopped:
+            raise asyncio.CancelledError
 
-    def _free(self, name: str) -> bool:
-        with self._lock:
-            self._abandoned[name] = [each for each in self._abandoned[name] if each.is_alive()]
-            return len(self._abandoned[name]) < MOST_ABANDONED
 
-    def _abandon(self, name: str, X: Any, thread: threading.Thread) -> Reply:
-        with self._lock:
-            self._abandoned[name].append(thread)
-        error = TimeoutError(f"no reply within {self.timeout} seconds")
-        return Reply(require_rows(X), self.timeout or 0.0, error=error)
+def per_row(function: Callable[[Any], Any], concurrency: int = 8) -> "PerRow":
+    """Wrap a plain or `async` function of one row, such as a request to a service, for `connect`.
 
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return SideBySide, (self.members, self.timeout)
+    It gets an element of a list, a row of an array, or a frame's row as a dict, and may return a
+    `Reply`. At most `concurrency` calls run at once, over all requests. A row on which it raises
+    has no answer, and when time runs out the finished rows are kept.
+    """
+    if not callable(function):
+        raise InputError(f"per_row takes a function of one row, not {function!r}.")
+    if not isinstance(concurrency, Integral) or concurrency < 1:
+        raise InputError(f"concurrency is {concurrency!r}; it must be a whole number from 1 up.")
+    return PerRow(function, int(concurrency))
+
+
+class PerRow:
+    def __init__(self, function: Callable[[Any], Any], concurrency: int) -> None:
+        self.function = function
+        self.slots = Slots(concurrency)
+
+    def __call__(self, X: Any) -> list[Any]:
+        """A record for each row, without its cost, and None where the function raised. If it
+        always did, so does this."""
+        caller = SideBySide()
+        caller.add("per_row", self, 0.0)
+        outcomes: dict[str, Outcome] = {}
+        caller({"per_row": X}, Request(), outcomes)
+        (outcome,) = outcomes.values()
+        if outcome.error is not None and outcome.failed:
+            raise outcome.error
+        return outcome.pieces[0][1]

@@ -12,10 +12,32 @@ logger = logging.getLogger("consensa")
 # can run over, and the longer it is, the less the plan changes from one small batch to the next.
 HORIZON_SHARE = 0.04
 HORIZONS = (100, 2000)  # rows, at least and at most
-MEMORY = 1000  # rows, over which the cost of recent traffic is compared with what was expected
+RECENT_ROWS = 1000  # Costs are averaged over about this many, which evens out single dear rows.
+DECLARED_ROWS = 10  # A declared price counts as this many rows, so one dear row does not decide.
+REPRICE_SHARE = 0.1  # Planning anew is slow, and the balance absorbs a price that is off by less.
+
+
+class RealPrices:
+    """Each member's mean cost on the rows that it was lately asked about."""
+
+    def __init__(self, declared: np.ndarray) -> None:
+        self.prices = declared  # They move only when the mean has left them by `REPRICE_SHARE`.
+        self._rows = np.full(len(declared), float(DECLARED_ROWS))
+        self._costs = declared * DECLARED_ROWS
+
+    def add(self, member: int, rows: int, cost: float) -> None:
+        kept = np.exp(-rows / RECENT_ROWS)
+        self._rows[member] = kept * self._rows[member] + rows
+        self._costs[member] = kept * self._costs[member] + cost
+        mean = self._costs[member] / self._rows[member]
+        if abs(mean - self.prices[member]) > REPRICE_SHARE * self.prices[member]:
+            self.prices = self.prices.copy()
+            self.prices[member] = mean
 
 
 class Account:
+    """A feedback controller, whose state is the `balance` of budget less spending so far."""
+
     def __init__(self, budget: float) -> None:
         self.budget = budget
         self.rows = 0
@@ -46,6 +68,6 @@ class Account:
         self.rows += rows
         self.balance += rows * max(self.budget, least) - spent
         self.balance = min(self.balance, self.budget * self.horizon)
-        kept = np.exp(-rows / MEMORY)
+        kept = np.exp(-rows / RECENT_ROWS)
         self._spent = kept * self._spent + spent
         self._expected = kept * self._expected + expected

@@ -1,15 +1,18 @@
-"""Run plain and `async` functions so that the caller can stop waiting for them."""
+"""Threads and event loops, on which a caller can stop waiting for a member."""
 
 import asyncio
+import contextlib
 import contextvars
-import inspect
 import os
 import threading
-import time
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
-_loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process, since a fork has no threads
+import sklearn
+
+T = TypeVar("T")
+_loops: dict[Hashable, asyncio.AbstractEventLoop] = {}
 _starting = threading.Lock()
 
 
@@ -29,35 +32,70 @@ class Lock:
         return Lock, ()
 
 
-def remaining(deadline: float | None) -> float | None:
-    """Seconds until a time on the `time.monotonic` clock."""
-    return None if deadline is None else max(deadline - time.monotonic(), 0)
+class Request:
+    """What the calls about one batch share. `changed` guards their bookkeeping."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
+        self.loop = loop  # The caller's, if `async` members are to run on it.
+        self.changed = threading.Condition()
+        self.stopped = False
+
+    def stop(self) -> None:
+        """No call starts once this has returned."""
+        with self.changed:
+            self.stopped = True
+            self.changed.notify_all()
 
 
-def start(work: Callable[[], Any]) -> threading.Thread:
-    """A pool's threads are joined at exit, so one call that hangs would hold the program."""
+def start(work: Callable[[], Any]) -> None:
+    """Run `work` in a thread that has the caller's context and scikit-learn configuration.
+
+    A pool would not do: its threads are joined at exit, so a call that hangs holds the program.
+    """
+    configuration = sklearn.get_config()  # This is thread-local, and no part of the context.
+
+    def run() -> None:
+        sklearn.set_config(**configuration)
+        work()
+
     context = contextvars.copy_context()
-    thread = threading.Thread(target=context.run, args=(work,), name="consensa", daemon=True)
-    thread.start()
-    return thread
+    threading.Thread(target=context.run, args=(run,), name="consensa", daemon=True).start()
 
 
-def call(function: Callable[[Any], Any], argument: Any, deadline: float | None) -> Any:
-    """The function's result. An `async` one is cancelled at the deadline."""
-    result = function(argument)
-    if not inspect.isawaitable(result):
-        return result
-    return asyncio.run_coroutine_threadsafe(_until(result, deadline), _loop()).result()
+async def in_thread(work: Callable[[Request], T]) -> T:
+    """Await `work`, whose `async` members run on this loop. Cancellation stops its request."""
+    request = Request(asyncio.get_running_loop())
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work(request))
+        except BaseException as error:
+            result.set_exception(error)
+
+    awaited = asyncio.wrap_future(result)
+    start(run)
+    try:
+        return await asyncio.shield(awaited)
+    except asyncio.CancelledError:
+        request.stop()
+        # The thread ends at once, and has then entered the calls that were made in the ledger.
+        await asyncio.gather(awaited, return_exceptions=True)
+        raise
 
 
-async def _until(result: Awaitable[Any], deadline: float | None) -> Any:
-    return await asyncio.wait_for(result, remaining(deadline))
-
-
-def _loop() -> asyncio.AbstractEventLoop:
-    """One loop serves every call, since a client's connections belong to one loop."""
+def own_loop(owner: Hashable) -> asyncio.AbstractEventLoop:
+    """A running loop that is always the same for one owner, since a client's connections belong
+    to one loop. Owners share none, so that one that blocks its loop holds up nobody else."""
+    key = os.getpid(), owner  # A forked process has none of its parent's threads.
     with _starting:
-        if os.getpid() not in _loops:
-            _loops[os.getpid()] = asyncio.new_event_loop()
-            start(_loops[os.getpid()].run_forever)
-        return _loops[os.getpid()]
+        if key not in _loops:
+            loop = _loops[key] = asyncio.new_event_loop()
+            start(lambda: _run_for_ever(loop))
+        return _loops[key]
+
+
+def _run_for_ever(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):  # A member's task may raise them.
+            loop.run_forever()
