@@ -43,7 +43,8 @@ def test_without_a_budget_it_answers_as_the_live_blend_does(blend):
     assert_array_equal(stream(service.predict, 0, 500), blend.live().predict(NEW)[:500])
     usage = json.loads(json.dumps(service.usage()))
     assert usage["fair"].pop("time") > 0
-    assert usage["fair"] == dict(calls=5, rows=500, failures=0, cost=1500, status="healthy")
+    health = dict(status="healthy", cause=None, in_use=True)
+    assert usage["fair"] == dict(calls=5, rows=500, failures=0, cost=1500) | health
 
 
 @pytest.mark.parametrize(

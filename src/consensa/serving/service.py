@@ -111,7 +111,7 @@ class Service:
         health = self.blend.health()
         for name, breaker in zip(self.members_, self._dispatcher.breakers, strict=True):
             if breaker.is_open and self._dispatcher.spares and health[name].status == "healthy":
-                health[name] = Health("excluded", "its calls fail", breaker.down_since)
+                health[name] = Health("excluded", "its calls fail", breaker.down_since, "silent")
             if breaker.error and health[name].status != "healthy":
                 reason = f"{health[name].reason}; {breaker.error}"
                 health[name] = health[name]._replace(reason=reason)
@@ -120,10 +120,14 @@ class Service:
     def usage(self) -> dict[str, dict[str, Any]]:
         """For each member, since this service began: its `calls`, the `rows` that it was asked
         about, the calls that ended in `failures`, their `time` in seconds, their `cost`, and its
-        `status`. The values are plain, ready for JSON."""
-        usage = {}
+        health's `status`, `cause` and `in_use`. The values are plain, ready for JSON."""
+        usage: dict[str, dict[str, Any]] = {}
         for name, health in self.health().items():
-            usage[name] = self._dispatcher.ledger.totals(name) | {"status": health.status}
+            usage[name] = self._dispatcher.ledger.totals(name) | {
+                "status": health.status,
+                "cause": health.cause,
+                "in_use": health.in_use,
+            }
             del usage[name]["late"]
         return usage
 
