@@ -85,7 +85,7 @@ class Dispatcher:
         return Asked(expected, extra.fair, used)
 
     def book(self, sheet: Sheet) -> None:
-        """Enter a sheet's calls in the ledger, and learn from them who is down and at what price."""
+        """Enter a sheet's calls in the ledger, and learn who is down and what each charges."""
         with self._lock:
             for k, outcome in sheet.outcomes:
                 name, breaker = self.model.members[k], self.breakers[k]
