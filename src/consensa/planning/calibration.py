@@ -7,25 +7,29 @@ are left. So each stage gets a correction. With `p` the method's probabilities i
 
 A quantile must lie further out when fewer members have answered, so it gets an offset for each
 level of the prediction. Other numbers need no correction.
+
+This is temperature scaling with offsets, from Guo and others, "On calibration of modern neural
+networks", with one more term, which lets sure and unsure answers be corrected differently.
 """
 
 import numpy as np
 
-from consensa.losses import surprisal
+from consensa.stats import logistic
 
 SHAPES = 2  # `a` and `b`, which come before the offsets
-SHAPE_VARIANCES = (0.25, 4.0)  # of the prior, which is no correction
-OFFSET_VARIANCE = 0.05
-FLOOR = 1e-9
-MOST_STEPS = 30
-CLOSE_ENOUGH = 0.1  # a gradient, in standard errors of its coefficient
+# The prior is centred on no correction. It lets the temperature move by about a half, and lets
+# `sqrt(p)`, whose range is far smaller than that of `log p`, have a larger coefficient.
+SHAPE_VARIANCES = (0.25, 4.0)
+OFFSET_VARIANCE = 0.05  # There is an offset for each class, with few rows behind it.
+LEAST_PROBABILITY = 1e-9  # This keeps the logarithm of a probability of 0 finite.
 
 
 def apply(output: np.ndarray, coef: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """`output` is (rows, classes), and `coef` has each row's correction."""
     if output.shape[1] == 1:
         return output + np.take_along_axis(coef, np.searchsorted(levels, output), 1)
-    return _softmax(_features(output), coef.T).T
+    log, root = _features(output)
+    return logistic.softmax((1 + coef[:, 0]) * log + coef[:, 1] * root + coef[:, SHAPES:].T).T
 
 
 def fit_quantile(
@@ -43,43 +47,17 @@ def fit_quantile(
     return offsets
 
 
-def fit_probabilities(
-    probabilities: np.ndarray, target: np.ndarray, weight: np.ndarray
-) -> np.ndarray:
-    """The most probable correction. Each coefficient is scaled by its curvature at the start,
-    which lets L-BFGS finish in a few steps."""
-    from scipy.optimize import minimize  # slow to import, and of no use to a loaded blend
-
+def fit_probabilities(probabilities: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The most probable correction. `counts`, (classes, rows), are weighted labels, or shares."""
     features = _features(probabilities)
-    rows = np.arange(len(target))
-    classes = probabilities.shape[1]
-    precision = 1 / np.r_[SHAPE_VARIANCES, np.full(classes, OFFSET_VARIANCE)]
-    observed = np.r_[features[:, target, rows] @ weight, np.bincount(target, weight, classes)]
-    start = probabilities.T
-    centred = features - (features * start).sum(1, keepdims=True)
-    variances = np.r_[(centred**2 * start).sum(1), start * (1 - start)]
-    scale = 1 / np.sqrt(variances @ weight + precision)
-
-    def objective(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-        coef = scaled * scale
-        fitted = _softmax(features, coef[:, None])
-        loss = surprisal(fitted[target, rows]) @ weight + precision @ coef**2 / 2
-        fitted *= weight
-        expected = np.r_[features.reshape(SHAPES, -1) @ fitted.ravel(), fitted.sum(1)]
-        return loss, (expected - observed + precision * coef) * scale
-
-    options = {"maxiter": MOST_STEPS, "gtol": CLOSE_ENOUGH}
-    found = minimize(objective, np.zeros(len(scale)), jac=True, method="L-BFGS-B", options=options)
-    return found.x * scale
+    classes = len(counts)
+    offsets = classes if classes <= logistic.MOST_OFFSETS else 0
+    design = logistic.Design(features, base=features[0], offsets=bool(offsets))
+    variances = np.r_[SHAPE_VARIANCES, np.full(offsets, OFFSET_VARIANCE)]
+    return np.r_[logistic.fit(design, counts, 1 / variances), np.zeros(classes - offsets)]
 
 
 def _features(probabilities: np.ndarray) -> np.ndarray:
     """(2, classes, rows), since sums over a short last axis are slow."""
     by_class = np.ascontiguousarray(probabilities.T)
-    return np.stack([np.log(by_class + FLOOR), np.sqrt(by_class)])
-
-
-def _softmax(features: np.ndarray, coef: np.ndarray) -> np.ndarray:
-    scores = (1 + coef[0]) * features[0] + coef[1] * features[1] + coef[SHAPES:]
-    scores = np.exp(scores - scores.max(0))
-    return scores / scores.sum(0)
+    return np.stack([np.log(by_class + LEAST_PROBABILITY), np.sqrt(by_class)])

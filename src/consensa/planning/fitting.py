@@ -1,4 +1,4 @@
-"""From a fitted model and its labelled rows to plans."""
+"""From a fitted model and its rows, labelled or not, to plans."""
 
 import math
 from collections.abc import Mapping
@@ -14,15 +14,19 @@ from consensa.methods.examples import Examples
 from consensa.planning import teams, tradeoff
 from consensa.planning.chain import LOSS, Chain
 from consensa.planning.dissent import Dissent
-from consensa.planning.held_out import FOLDS, HeldOut
+from consensa.planning.held_out import HeldOut
 from consensa.planning.plans import Plans
 from consensa.planning.stages import Stages
-from consensa.planning.trials import Trials
+from consensa.planning.validation import CrossValidation
+from consensa.stats.folds import FOLDS
 
-LEAST_ROWS = 2 * FOLDS
+LEAST_ROWS = 2 * FOLDS  # Each fold needs more than one row.
+# Prices are this factor apart. Rows are shared out between neighbours, so finer steps gain nothing,
+# and the limit on their count bounds the time of a fit where costs span many orders of magnitude.
 PRICE_STEP = 1.25
 MOST_PRICES = 120
-SMALLEST_GAIN = 1e-4  # of the regret of asking nobody; less is not worth the dearest team's cost
+# A gain below this share of the regret of asking nobody is not worth the dearest team's cost.
+SMALLEST_GAIN = 1e-4
 
 
 def fit(model: Model, examples: Examples) -> Plans:
@@ -33,12 +37,12 @@ def fit(model: Model, examples: Examples) -> Plans:
             "costs need members that answer most rows, to learn whom to ask next; "
             "these each answer only a few."
         )
-    examples = examples.labelled()
+    labelled = not np.isnan(examples.target).all()
+    examples = examples.labelled() if labelled else examples
     if len(examples) < LEAST_ROWS:
-        raise InputError(
-            f"costs need at least {LEAST_ROWS} labelled rows; there are {len(examples)}."
-        )
-    rows = HeldOut(model, examples)
+        kind = "labelled rows" if labelled else "rows"
+        raise InputError(f"costs need at least {LEAST_ROWS} {kind}; there are {len(examples)}.")
+    rows = HeldOut(model, examples, costs)
 
     def regret(members: list[int]) -> float:
         output = rows.output(np.isin(np.arange(len(costs)), members))
@@ -49,8 +53,8 @@ def fit(model: Model, examples: Examples) -> Plans:
     stages = Stages.measure(rows, team_of)
     chain = stages.chain(rows.weight)
     prices = _prices(chain, team_costs)
-    trials = Trials(rows, stages, chain, team_costs, prices)
-    auto, best_member, lines = tradeoff.assess(trials, model.members, costs, team_of)
+    validation = CrossValidation(rows, stages, chain, team_costs, prices)
+    auto, best_member, floor, lines = tradeoff.assess(validation, model.members, costs, team_of)
     return Plans(
         costs=costs,
         teams=team_of,
@@ -62,6 +66,7 @@ def fit(model: Model, examples: Examples) -> Plans:
         auto=auto,
         best_member=best_member,
         tradeoff=lines,
+        floor=floor,
     )
 
 

@@ -9,11 +9,14 @@ from consensa.engine import Model
 from consensa.methods import Method
 from consensa.methods.examples import Examples
 from consensa.panel import Kind, Panel, Task
-from consensa.planning.subsets import combine, last_answers
+from consensa.planning import exchange
+from consensa.planning.subsets import combine, last_answers, verdicts
+from consensa.stats.folds import FOLDS
+from consensa.stats.logistic import counts_of
 
-FOLDS = 5
 MOST_ROWS = 20_000
 LEAST_ROWS = 2_000  # that are kept however wide they are
+SHUFFLED_ROWS = 4_000
 MOST_VALUES = 1_500_000  # in the members' outputs
 # The share of the labels in what a regret is measured against. The rest is the answer of everyone,
 # which is far less noisy, and is wrong only where the blend is.
@@ -23,32 +26,49 @@ LOSS_SHARE = 0.1
 
 
 class HeldOut:
-    """A sample of the labelled rows, in folds, each with a method fitted on all other rows."""
+    """A sample of the rows, in folds, each with a method fitted on all other rows.
 
-    def __init__(self, model: Model, examples: Examples) -> None:
+    Without labels, the consensus of everyone takes their place: its number, or its probabilities.
+    """
+
+    def __init__(self, model: Model, examples: Examples, costs: np.ndarray) -> None:
         self.task = model.task
         self.number_loss = model.options.objective
+        self.labelled = not np.isnan(examples.target).all()
         row_values = len(model.members) * examples.panel.width
         size = np.clip(MOST_VALUES // row_values, LEAST_ROWS, MOST_ROWS)
-        drawn = np.random.default_rng(examples.seed).permutation(len(examples))[:size]
+        rng = np.random.default_rng(examples.seed)
+        drawn = rng.permutation(len(examples))[:size]
         parts = [np.sort(part) for part in np.array_split(drawn, FOLDS)]
         rows = np.concatenate(parts)
-        self.fold = np.arange(FOLDS).repeat([len(part) for part in parts])
-        self.target = examples.target[rows]
-        self.weight = examples.weight[rows] / examples.weight[rows].mean()
         panel = examples.panel.take(rows)
         self.block, self.answered = panel.block(slice(0, len(rows)), model.method.precision)
         self.used = model.start().screen(self.block, self.answered)[1]
-        self._stated = _stated_labels(panel)
+        self._stated = _stated_labels(panel) if self.labelled else {}
+        self.groups = [] if self.labelled else exchange.groups(self.block, self.answered, costs)
+        copies = max(min(SHUFFLED_ROWS, size) // len(rows), 1) if self.groups else 1
+        self.origin = np.arange(len(rows)).repeat(copies)  # Copies of one row are not independent.
+        if self.groups:
+            self._shuffle(exchange.shuffles(self.groups, len(costs), len(self.origin), rng))
+        rows = rows[self.origin]
+        self.fold = np.arange(FOLDS).repeat([copies * len(part) for part in parts])
+        self.target = np.nan_to_num(examples.target[rows])
+        self.weight = examples.weight[rows] / examples.weight[rows].mean()
         self._folds = []
-        start = 0
-        for part in parts:
+        for fold, part in enumerate(parts):
             method = _refit(model, examples, part)
-            span = slice(start, start + len(part))
-            self._folds.append((method, panel.block(span, method.precision)[0], span))
-            start = span.stop
+            span = slice(*np.searchsorted(self.fold, [fold, fold + 1]))
+            block = np.ascontiguousarray(self.block[..., span], method.precision)
+            self._folds.append((method, block, span))
         self.everyone = self.output(np.ones(len(model.members), bool))
+        if not self.labelled:
+            self.target = verdicts(self.everyone).astype(float)
         self._least = self._expected_losses(self.everyone)
+
+    def _shuffle(self, sources: np.ndarray) -> None:
+        self.block = np.ascontiguousarray(self.block[sources, :, self.origin].swapaxes(1, 2))
+        self.answered = self.answered[sources, self.origin]
+        self.used = self.used[sources, self.origin]
 
     def in_use(self, members: np.ndarray) -> np.ndarray:
         return last_answers(self.used & members[:, None], self.answered & members[:, None])
@@ -75,12 +95,21 @@ class HeldOut:
             scores[0] = self._stated[member] != self.target
         return scores
 
+    def class_shares(self, rows: np.ndarray) -> np.ndarray:
+        """(classes, rows): the labels, one-hot, or else the probabilities of the consensus."""
+        if not self.labelled:
+            return self.everyone[rows].T
+        return counts_of(self.target[rows], np.ones(len(rows)), self.everyone.shape[1])
+
     def scores(self, output: np.ndarray) -> np.ndarray:
-        """(2, rows): the error and the loss. For numbers the error is the absolute one."""
+        """(2, rows): the error and the loss. For numbers the error is the absolute one. Without
+        labels both are what is expected beyond those of the consensus."""
         if self.task is Task.REGRESSION:
             predicted = output[:, 0]
             error = losses.absolute_error(self.target, predicted)
             return np.stack([error, self.number_loss(self.target, predicted)])
+        if not self.labelled:
+            return self._expected_losses(output) - self._least
         error = losses.zero_one(self.target, output)
         return np.stack([error, losses.log_loss(self.target, output)])
 
@@ -98,6 +127,8 @@ class HeldOut:
             error = 1 - losses.true_probability(output.argmax(1), self.everyone)
             loss = np.einsum("ij,ij->i", self.everyone, losses.surprisal(output))
             expected = np.stack([error, loss])
+        if not self.labelled:
+            return expected
         return LABEL_SHARE * self.scores(output) + (1 - LABEL_SHARE) * expected
 
 

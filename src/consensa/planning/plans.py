@@ -27,6 +27,14 @@ class Plan(NamedTuple):
     order: tuple[int, ...]
 
 
+class Floor(NamedTuple):
+    """The best single member. Any budget from its price up to `until` is spent on it alone, since
+    no plan that cheap was shown to beat it on held-out rows."""
+
+    member: int
+    until: float
+
+
 class Line(NamedTuple):
     """A line of `tradeoff_`."""
 
@@ -68,6 +76,7 @@ class Plans(Memo):
     auto: Plan
     best_member: Plan
     tradeoff: tuple[Line, ...]
+    floor: Floor | None = None  # Without labels, no member is known to be the best.
 
     def table(self) -> Any:
         """The trade-off as a frame."""
@@ -101,10 +110,34 @@ class Plans(Memo):
         if isinstance(budget, str):
             if not getattr(self, budget).order:
                 return None
+            choose = self._for_name
+        elif self._is_at_floor(budget, members):
+            choose = self._for_floor
         elif budget >= self.costs @ members:
             return None
-        choose = self._for_name if isinstance(budget, str) else self._for_amount
+        else:
+            choose = self._for_amount
         return self.recall((budget, members.tobytes()), lambda: choose(budget, members))
+
+    def _is_at_floor(self, budget: float, members: np.ndarray) -> bool:
+        if self.floor is None or not members[self.floor.member]:
+            return False
+        return self.team_costs(members)[self.teams[self.floor.member]] <= budget < self.floor.until
+
+    def _for_floor(self, budget: Any, members: np.ndarray) -> tuple[Policy, float]:
+        """The best member at the top level. The level below asks the cheapest team instead, so
+        that audits and dear rows can be paid for."""
+        assert self.floor is not None
+        costs = self.team_costs(members)
+        best = int(self.teams[self.floor.member])
+        cheapest = min([best, *self.teams[members].tolist()], key=costs.__getitem__)
+        order = tuple(dict.fromkeys([cheapest, best]))
+        ask = np.zeros((len(order), len(self.cells), 2), bool)
+        cost = np.zeros(ask.shape)
+        ask[0, 0, 0] = ask[-1, 0] = True  # Cell 0 holds the rows that nobody has answered.
+        cost[:, 0] = costs[best]
+        cost[0, 0, 0] = costs[cheapest]
+        return Policy(order, ask, cost, np.zeros(2)), 1.0
 
     def _for_name(self, budget: Any, members: np.ndarray) -> tuple[Policy, float]:
         aim, level, order = getattr(self, budget)

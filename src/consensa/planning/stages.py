@@ -35,7 +35,8 @@ class Stages:
         if rows.task is Task.CLASSIFICATION:
             width = calibration.SHAPES + rows.everyone.shape[1]
         else:
-            width = 0 if rows.number_loss.quantile is None else cells.group_count
+            is_quantile = rows.labelled and rows.number_loss.quantile is not None
+            width = cells.group_count if is_quantile else 0
         self = cls(
             cells,
             np.zeros((count, width)),
@@ -79,8 +80,8 @@ class Stages:
 def _calibrate(rows: HeldOut, cells: Cells, output: np.ndarray, reached: np.ndarray) -> np.ndarray:
     found = np.flatnonzero(reached)
     found = found[:: 1 + len(found) * output.shape[1] // CALIBRATED_VALUES]
-    output, target, weight = output[found], rows.target[found], rows.weight[found]
+    output, weight = output[found], rows.weight[found]
     quantile = rows.number_loss.quantile
     if quantile is not None:
-        return calibration.fit_quantile(output, target, weight, cells.levels, quantile)
-    return calibration.fit_probabilities(output, target.astype(int), weight)
+        return calibration.fit_quantile(output, rows.target[found], weight, cells.levels, quantile)
+    return calibration.fit_probabilities(output, rows.class_shares(found) * weight)

@@ -9,9 +9,20 @@ from consensa.planning.calibration import SHAPES
 from consensa.planning.cells import MOST_GROUPS, Cells
 from consensa.planning.chain import Chain
 from consensa.planning.dissent import Dissent
-from consensa.planning.plans import NAMED_BUDGETS, Line, Plan, Plans
+from consensa.planning.plans import NAMED_BUDGETS, Floor, Line, Plan, Plans
 from consensa.planning.teams import MOST_TEAMS
-from consensa.saving.fields import REAL, TEXT, WHOLE, Array, Each, Record, Scope, require
+from consensa.saving.fields import (
+    REAL,
+    TEXT,
+    WHOLE,
+    Array,
+    Each,
+    Index,
+    Optional,
+    Record,
+    Scope,
+    require,
+)
 
 
 def _cells(attributes: dict[str, Any], scope: Scope) -> Cells:
@@ -81,6 +92,7 @@ _PLAN = Record(Plan, aim=("aim", WHOLE), level=("level", REAL), order=("order", 
 _LINE = Record(
     Line, plan=("plan", TEXT), cost=("cost", REAL), loss=("loss", REAL), error=("error", REAL)
 )
+_FLOOR = Record(Floor, member=("member", Index("members")), until=("until", REAL))
 PLANS = Record(
     Plans,
     _plans,
@@ -94,4 +106,5 @@ PLANS = Record(
     auto=("auto", _PLAN),
     best_member=("best_member", _PLAN),
     tradeoff=("tradeoff", Each(_LINE)),
+    floor=("floor", Optional(_FLOOR)),
 )

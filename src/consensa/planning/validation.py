@@ -5,32 +5,33 @@ from dataclasses import dataclass
 import numpy as np
 
 from consensa.planning.chain import Chain
-from consensa.planning.held_out import FOLDS, HeldOut
+from consensa.planning.held_out import HeldOut
 from consensa.planning.plans import Plan
 from consensa.planning.stages import Stages
+from consensa.stats.folds import FOLDS
 
 ORDER_STRIDE = 3  # neighbouring prices have much the same best order, so this many share one
 
 
 @dataclass
-class Trial:
+class Evaluation:
     """A plan, and how it did."""
 
     plan: Plan
     cost: float
     scores: np.ndarray  # (2, rows): the error and the loss
 
-    def towards(self, other: "Trial", share: float) -> "Trial":
+    def towards(self, other: "Evaluation", share: float) -> "Evaluation":
         """The plan that hands this share of the rows to another level."""
         level = self.plan.level + share * (other.plan.level - self.plan.level)
-        return Trial(
+        return Evaluation(
             self.plan._replace(level=level),
             self.cost + share * (other.cost - self.cost),
             self.scores + share * (other.scores - self.scores),
         )
 
 
-class Trials:
+class CrossValidation:
     """Each fold follows a policy that was fitted on the other folds. `costs` are the teams'."""
 
     def __init__(
@@ -45,7 +46,7 @@ class Trials:
         teams = np.arange(len(stages.places))[:, None] >> np.arange(len(costs)) & 1
         self._stage_costs = teams @ costs
 
-    def at_each_price(self, aim: int) -> list[Trial]:
+    def at_each_price(self, aim: int) -> list[Evaluation]:
         """The teams take their turns in the best order for that price."""
         coarse = self.prices[::ORDER_STRIDE]
         orders = []
@@ -55,9 +56,9 @@ class Trials:
             values.append(policy.regret + coarse * policy.row_cost)
         best = np.argmin(values, axis=0).repeat(ORDER_STRIDE)[: len(self.prices)]
         found = [self.run(aim, orders[k], np.flatnonzero(best == k)) for k in np.unique(best)]
-        return [trial for trials in found for trial in trials]
+        return [each for evaluations in found for each in evaluations]
 
-    def run(self, aim: int, order: tuple[int, ...], levels: np.ndarray) -> list[Trial]:
+    def run(self, aim: int, order: tuple[int, ...], levels: np.ndarray) -> list[Evaluation]:
         parts = []
         for fold, chain in enumerate(self._chains):
             policy = chain.solve(order, self.costs, aim, self.prices[levels])
@@ -68,8 +69,8 @@ class Trials:
             for level, stages in zip(levels, asked, strict=True)
         ]
 
-    def score(self, plan: Plan, asked: np.ndarray | int) -> Trial:
+    def score(self, plan: Plan, asked: np.ndarray | int) -> Evaluation:
         """`asked` is the stage that each row, or every row, is taken to."""
         rows = np.arange(len(self.rows.fold))
         cost = np.mean(self._stage_costs[asked] * self.rows.weight)
-        return Trial(plan, float(cost), self.stages.scores[:, asked, rows])
+        return Evaluation(plan, float(cost), self.stages.scores[:, asked, rows])
