@@ -17,6 +17,8 @@ from consensa.planning.teams import stages_of
 
 Budget = float | Literal["auto", "best_member"] | None
 NAMED_BUDGETS = ("auto", "best_member")
+# A stand-in for the best member costs at most this share of the budget, so few rows need go to it.
+SUBSTITUTE_SHARE = 0.5
 
 
 class Plan(NamedTuple):
@@ -120,24 +122,31 @@ class Plans(Memo):
         return self.recall((budget, members.tobytes()), lambda: choose(budget, members))
 
     def _is_at_floor(self, budget: float, members: np.ndarray) -> bool:
+        """A service replaces `costs` with real ones, and a run of dear rows must not end this."""
         if self.floor is None or not members[self.floor.member]:
             return False
-        return self.team_costs(members)[self.teams[self.floor.member]] <= budget < self.floor.until
+        best, until = self.floor
+        declared = self.tradeoff[best - len(self.costs)].cost  # The members' lines come last.
+        return min(declared, self.costs[best]) <= budget < until
 
     def _for_floor(self, budget: Any, members: np.ndarray) -> tuple[Policy, float]:
-        """The best member at the top level. The level below asks the cheapest team instead, so
+        """The best member at the top level. The level below asks a far cheaper one instead, so
         that audits and dear rows can be paid for."""
         assert self.floor is not None
         costs = self.team_costs(members)
+        lines = self.tradeoff[-len(self.costs) :]
+        cheap = max(SUBSTITUTE_SHARE * budget, costs[self.teams[members]].min())
+        affordable = np.flatnonzero(members & (costs[self.teams] <= cheap)).tolist()
+        substitute = int(self.teams[min(affordable, key=lambda k: lines[k].error)])
         best = int(self.teams[self.floor.member])
-        cheapest = min([best, *self.teams[members].tolist()], key=costs.__getitem__)
-        order = tuple(dict.fromkeys([cheapest, best]))
+        order = tuple(dict.fromkeys([substitute, best]))
         ask = np.zeros((len(order), len(self.cells), 2), bool)
-        cost = np.zeros(ask.shape)
         ask[0, 0, 0] = ask[-1, 0] = True  # Cell 0 holds the rows that nobody has answered.
-        cost[:, 0] = costs[best]
-        cost[0, 0, 0] = costs[cheapest]
-        return Policy(order, ask, cost, np.zeros(2)), 1.0
+        ask[-1, :, 1] = self.chain.stages >> best & 1 == 0  # An audit does not replace its answer.
+        cost = ask[[-1] * len(order)] * costs[best]
+        cost[0, 0, 0] = costs[substitute]
+        policy = Policy(order, ask, cost, np.zeros(2))
+        return policy, level_for(budget, policy.row_cost)
 
     def _for_name(self, budget: Any, members: np.ndarray) -> tuple[Policy, float]:
         aim, level, order = getattr(self, budget)
