@@ -1,6 +1,7 @@
 """Combine several models' predictions, and stay right when one of them breaks."""
 
 import os
+from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from consensa.evaluation import compare
     from consensa.forecast import BlendForecaster
     from consensa.live import Live
-    from consensa.serving import per_row
+    from consensa.serving import Reply, per_row
 
 __all__ = [
     "BlendClassifier",
@@ -23,6 +24,7 @@ __all__ = [
     "EnsembleRegressor",
     "InputError",
     "Live",
+    "Reply",
     "StrayReplyWarning",
     "compare",
     "load",
@@ -40,21 +42,29 @@ _HOMES = {
     "EnsembleRegressor": "ensemble",
     "InputError": "errors",
     "Live": "live",
+    "Reply": "serving",
     "StrayReplyWarning": "errors",
     "compare": "evaluation",
     "per_row": "serving",
 }
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Open what `save` wrote: a blend, a forecaster, or a live blend where it stopped."""
+def load(path: str | os.PathLike[str], *, key: Callable[[str], Any] | None = None) -> Any:
+    """Open what `save` wrote: a blend, a forecaster, or a live blend where it stopped.
+
+    A file holds no code, so a blend that was fitted with a function as its `key` needs it again.
+    """
     from consensa import blend, saving
+    from consensa.saving.schema import with_function
 
     def forecaster(document: dict[str, Any]) -> Any:
         return import_module("consensa.forecast").restore(document)
 
     saved = saving.read_document(path, forecaster)
-    return blend.restore(*saved) if isinstance(saved, saving.Saved) else saved
+    if not isinstance(saved, saving.Saved):
+        return saved
+    with_function(saved.model, key)
+    return blend.restore(*saved)
 
 
 def __getattr__(name: str) -> Any:

@@ -44,11 +44,12 @@ class Candidates(Method):
     that mean something only within a row, and the last is "none". A vote is 1 at its code, less
     any doubt that its member states, which goes to "none".
 
-    Without labels a member's accuracy `a` is its agreement with the others' consensus, and `w` is
-    proportional to `-log(1 - a)`. The scale of `w`, and `b`, are fitted so that `P(c)` is the
-    chance that one more member would say `c`, which makes confidences cautious. Labels then update
-    this as the centre of a Gaussian prior. Where members are missing, the coefficients of the rest
-    minimise the quadratic approximation of the loss.
+    Without labels, `w` is proportional to a member's agreement with the others' consensus. Its
+    log-odds would gain more where errors are independent, and lose to the vote where they are not.
+    The scale of `w`, and `b`, are fitted so that `P(c)` is the chance that one more member would
+    say `c`, which makes confidences cautious. With labels, the fit is the posterior mode under a
+    Gaussian prior that favours the more accurate members. Where members are missing, the
+    coefficients of the rest minimise the quadratic approximation of the loss.
 
     McFadden, "Conditional logit analysis of qualitative choice behavior". The chance of one more
     vote is that of Blackwell and MacQueen, "Ferguson distributions via Pólya urn schemes".
@@ -89,7 +90,7 @@ class Candidates(Method):
         votes = _votes(batch.block, batch.used)
         weights = np.ones(len(votes))
         for _ in range(ROUNDS):
-            weights = -np.log1p(-_accuracy(_agrees(votes, weights), batch))
+            weights = _accuracy(_agrees(votes, weights), batch)
         support = np.tensordot(weights, votes, 1)
         support[-1] = weights.mean()  # for an answer that nobody has given yet
         directions = np.zeros((2, 2 * len(votes) + 1))

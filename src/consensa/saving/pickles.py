@@ -1,14 +1,15 @@
 """What a pickle of an estimator holds: its parameters, and the tree that `save` would write.
 
 So a pickle names no inner class, and opens through the same migrations as a file. Unlike a file,
-it may hold the user's own objects, such as a method.
+it may hold the user's own objects, such as a method, or a function as `key`.
 """
 
 from typing import Any
 
 from consensa import saving
 from consensa.methods import Method
-from consensa.saving import document, stand_ins
+from consensa.panel import keys
+from consensa.saving import document, schema, stand_ins
 from consensa.saving.format1 import pickles as format1
 from consensa.saving.format2 import pickles as format2
 
@@ -50,4 +51,7 @@ def unpack(state: dict[str, Any]) -> document.Saved | None:
         tree = format1.tree(model)
     else:
         tree = format2.tree(model, state.get("state"))
-    return document.read(saving.migrate(tree))
+    saved = document.read(saving.migrate(tree))
+    if saved.model.schema.key is keys.unsaved:
+        schema.with_function(saved.model, state.get("key"))
+    return saved

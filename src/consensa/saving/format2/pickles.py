@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -27,6 +28,7 @@ _PARAMETERS = {
     "Trimmed": ("share",),
 }
 _MODES = {True: "on", False: "off", "warn": "warn"}
+_PATHS: dict[type, str] = {}  # from a class of today, or a stand-in, to its name in that release
 
 
 def register(*packages: str) -> None:
@@ -35,6 +37,7 @@ def register(*packages: str) -> None:
         if path.partition(".")[0] in packages:
             place, _, name = path.rpartition(".")
             stand_ins.register({place: name})
+            _PATHS[getattr(sys.modules[f"consensa.{place}"], name)] = path
 
 
 def tree(model: Any, state: Any = None) -> Tree:
@@ -84,7 +87,7 @@ def plain(value: Any) -> Any:
 
 
 def _path(value: Any) -> str:
-    return f"{type(value).__module__}.{type(value).__name__}".removeprefix("consensa.")
+    return _PATHS.get(type(value), "")
 
 
 def _arguments(value: Any) -> tuple[Any, ...]:
@@ -92,7 +95,7 @@ def _arguments(value: Any) -> tuple[Any, ...]:
 
 
 def _record(path: str, value: Any) -> Tree:
-    own, name = vars(value), type(value).__name__
+    own, name = vars(value), path.rpartition(".")[2]
     record: Tree = {}
     for entry in (TYPED | RECORDS)[path].split():
         key, attribute = entry.partition("=")[0], entry.rpartition("=")[2]
