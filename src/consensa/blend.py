@@ -8,16 +8,20 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from consensa import planning, saving
+from consensa import performance, planning, saving
 from consensa.engine import Model, Options, State, notes
 from consensa.engine.dense_pass import prepare_for_gaps
 from consensa.engine.fitting import fit_with_examples
 from consensa.engine.intervals import BoundsRecorder
-from consensa.engine.passes import choose_labels
 from consensa.engine.recorder import Recorder
-from consensa.live import Live, OnChange
+from consensa.health import Log
+from consensa.live import Live, OnChange, OnStatus
 from consensa.methods import Method
 from consensa.panel import Task
+from consensa.panel.columns import as_numpy
+from consensa.panel.containers import target_column
+from consensa.panel.keys import Key, Parser
+from consensa.performance import Answer, batch, estimates
 from consensa.saving import document, pickles
 
 if TYPE_CHECKING:
@@ -52,6 +56,7 @@ class _Blend(BaseEstimator):
         """
         options = Options(**self.get_params(deep=False))
         model, examples = fit_with_examples(self._task, options, predictions, y, sample_weight)
+        performance.fit(model, examples)
         if self.costs is not None:
             model.plans = planning.fit(model, examples)
         return self._adopt(model)
@@ -60,6 +65,7 @@ class _Blend(BaseEstimator):
         self.model_, self.members_, self.method_ = model, model.members, model.method
         if model.classes is not None:
             self.classes_ = model.classes
+            self.threshold_ = model.threshold
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -71,17 +77,18 @@ class _Blend(BaseEstimator):
         if saved := pickles.unpack(state):
             self._adopt(saved[0])
 
-    def live(self, on_change: OnChange | None = None) -> Live:
+    def live(self, on_change: OnChange | None = None, on_status: OnStatus | None = None) -> Live:
         """The same calls, with evidence about each member carried between them."""
-        live = self._stream(on_change)
-        prepare_for_gaps()
+        live = self._stream()
+        live.on_change, live.on_status = on_change, on_status
+        _prepare(live.model)
         return live
 
-    def _stream(self, on_change: OnChange | None = None) -> Live:
+    def _stream(self) -> Live:
         """Enough for a single call, which need not prepare for what its rows do not hold."""
         if not hasattr(self, "model_"):
             check_is_fitted(self)
-        live = Live(self.model_, on_change)
+        live = Live(self.model_)
         live.on_empty = self.on_empty
         return live
 
@@ -91,19 +98,22 @@ class _Blend(BaseEstimator):
         *,
         budget: planning.Budget = None,
         timeout: float | None = None,
+        max_spend: tuple[float, str] | None = None,
         on_change: OnChange | None = None,
+        on_status: OnStatus | None = None,
         state: Any = None,
     ) -> "Service":
         """A live blend whose calls take `X`, and which calls a function for each member.
 
         `budget` is a mean cost a row, "auto", "best_member", or None to ask everyone. `timeout` is
-        in seconds a call. `state=consensa.load(path)` resumes what `service.save(path)` wrote.
+        in seconds a call. `max_spend=(50, "day")` is a hard cap; past it only members that cost
+        nothing are asked. `state=consensa.load(path)` resumes what `service.save(path)` wrote.
         """
         from consensa import serving
 
         stream = self.live() if state is None else serving.resume(state, self.live().model)
-        stream.on_change = on_change
-        return serving.connect(stream, members, budget, timeout)
+        stream.on_change, stream.on_status = on_change, on_status
+        return serving.connect(stream, members, budget, timeout, max_spend)
 
     @property
     def tradeoff_(self) -> Any:
@@ -112,6 +122,25 @@ class _Blend(BaseEstimator):
         if self.model_.plans is None:
             raise AttributeError("tradeoff_ needs each member's cost; fit with costs=.")
         return self.model_.plans.table()
+
+    def answer(self, predictions: Any) -> Answer:
+        """Each row's `prediction` and `confidence`, and whether it is `accepted`."""
+        check_is_fitted(self, "model_")
+        in_use = self.model_.bars and performance.InUse(self.model_)
+        output = self._combine(predictions, in_use)
+        return performance.answer(self.model_, output, in_use and in_use.mask())
+
+    def performance(self, predictions: Any, y: Any = None, metric: str | None = None) -> Any:
+        """A frame with a line for the blend, whose `member` is null, and one for each member.
+
+        `at_fit` is the `metric` on the fitting rows, `estimated` needs no labels, and `measured` is
+        over the `labels` that `y` holds. The default is the error rate, or the mean absolute error.
+        """
+        check_is_fitted(self, "model_")
+        model = self.model_
+        found = estimates.find_metric(model, metric)
+        stretches = batch.follow(model, predictions, y)
+        return estimates.table(model, found, batch.losses(model, found, stretches), predictions)
 
     def explain(self, predictions: Any) -> Any:
         """A frame with a line for each row and member: its share, status and reason."""
@@ -141,8 +170,13 @@ class _Blend(BaseEstimator):
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def _combine(self, predictions: Any, recorder: Recorder | None = None) -> np.ndarray:
-        run, log, before = self._stream().run(predictions, recorder)
-        notes.warn(self.model_, notes.of_stream(self.model_, run, log, before), stacklevel=3)
+        """A new stream that is used once, and so keeps nothing for later calls."""
+        if not hasattr(self, "model_"):
+            check_is_fitted(self)
+        model, before = self.model_, self.model_.start()
+        log: Log = []
+        run = before.draft().predict(model.schema.read(predictions), self.on_empty, recorder, log)
+        notes.warn(model, notes.of_stream(model, run, log, before), stacklevel=3)
         return run.result()
 
 
@@ -153,19 +187,56 @@ class BlendClassifier(ClassifierMixin, _Blend):
     `self_correct=False` makes every row stand alone, and `"warn"` watches and reports but answers
     as `False` does. A `trusted` member is never left out for disagreeing. `on_empty="missing"`
     gives a missing value, not an error, for a row that nobody answered. With `costs`, each member's
-    for one row, the fit also plans whom `connect` should ask.
+    for one row, the fit also plans whom `connect` should ask. `key` parses replies and labels that
+    are text: "choice", "number", "text", "exact", a compiled pattern or a function.
 
-    Fitted: `classes_`, `members_` and `method_`; with `costs`, also `tradeoff_`.
+    With two classes, `threshold` is the least probability at which the second is predicted, or "f1"
+    or "balanced_accuracy" to choose that on held-out rows. With `max_error_rate`, `answer` accepts
+    as many rows as it can within that rate.
+
+    Fitted: `classes_`, `members_`, `method_` and `threshold_`; with `costs`, also `tradeoff_`.
     """
 
     _task = Task.CLASSIFICATION
+
+    def __init__(
+        self,
+        method: str | Method = "auto",
+        *,
+        threshold: float | str | None = None,
+        max_error_rate: float | None = None,
+        key: Key | None = None,
+        self_correct: bool | Literal["warn"] = True,
+        trusted: Sequence[str] | None = None,
+        costs: Mapping[str, float] | None = None,
+        on_empty: str = "raise",
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            method,
+            self_correct=self_correct,
+            trusted=trusted,
+            costs=costs,
+            on_empty=on_empty,
+            random_state=random_state,
+        )
+        self.threshold = threshold
+        self.max_error_rate = max_error_rate
+        self.key = key
 
     def predict_proba(self, predictions: Any) -> np.ndarray:
         """Probabilities, (rows, classes). Evidence crosses rows within the call, in their order."""
         return self._combine(predictions)
 
     def predict(self, predictions: Any) -> np.ndarray:
-        return choose_labels(self._combine(predictions), self.classes_)
+        probabilities = self._combine(predictions)
+        return self.model_.labels(probabilities)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, with the labels parsed by any `key`."""
+        if self.key is not None:
+            y = as_numpy(Parser(self.key).labels(target_column(y), truths=True)).tolist()
+        return super().score(X, y, sample_weight)
 
 
 class BlendRegressor(RegressorMixin, _Blend):
@@ -208,10 +279,19 @@ class BlendRegressor(RegressorMixin, _Blend):
         return recorder.bounds()[0]
 
 
+def _prepare(model: Model) -> None:
+    """Do now what some later call of a stream would have to wait for."""
+    prepare_for_gaps()
+    if model.reference is not None:
+        usual = model.reference.outputs
+        usual.advance(usual.no_counts(), 0, np.empty((0, model.schema.width)), 1.0, 0.0)
+        usual.widest(usual.no_counts())
+
+
 def restore(model: Model, state: State | None) -> Any:
     """What was saved: a blend or, with a state, a live blend."""
     if state is not None:
-        prepare_for_gaps()
+        _prepare(model)
         return Live(model, state=state)
     blend = BlendRegressor() if model.task is Task.REGRESSION else BlendClassifier()
     blend.set_params(**{name: getattr(model.options, name) for name in blend.get_params(False)})

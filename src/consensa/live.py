@@ -8,25 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from consensa import saving
+from consensa import performance, saving
 from consensa.engine import Model, State, selection
 from consensa.engine.dense_pass import prepare_for_gaps
 from consensa.engine.intervals import BoundsRecorder
-from consensa.engine.passes import REASONS, Pass, choose_labels
+from consensa.engine.passes import REASONS, Pass
 from consensa.engine.recorder import Recorder
 from consensa.engine.state import snapshot
 from consensa.engine.trace import Trace, Tracer
+from consensa.engine.weighting import relative_weights
 from consensa.errors import InputError
 from consensa.health import Health, Log
 from consensa.methods import Method
 from consensa.panel.indexes import check_indexes
 from consensa.panel.inputs import read_weights
+from consensa.performance import Answer, estimates, watch
 from consensa.saving import document, pickles
 
 logger = logging.getLogger("consensa")
 logger.addHandler(logging.NullHandler())
 OnChange = Callable[[str, Health], Any]
-_PICKLED = "on_change", "on_empty", "_left_out"  # beside the saved format
+OnStatus = Callable[[Health], Any]
+_PICKLED = "on_change", "on_status", "on_empty", "_left_out"  # beside the saved format
 
 
 class Live:
@@ -34,16 +37,23 @@ class Live:
 
     Results do not depend on how rows are cut into batches. Threads may share one: calls take turns,
     and a call that fails changes nothing. `on_change(name, health)` is called after the call in
-    which a member's status changed.
+    which a member's status changed, and `on_status(health)` likewise for the blend's own.
     """
 
     def __init__(
-        self, model: Model, on_change: OnChange | None = None, state: State | None = None
+        self,
+        model: Model,
+        on_change: OnChange | None = None,
+        state: State | None = None,
+        on_status: OnStatus | None = None,
     ) -> None:
         self.model = model
         self.on_change = on_change
+        self.on_status = on_status
         self.on_empty = model.options.on_empty
         self.state = model.start() if state is None else state
+        if self.state.watch is None:
+            self.state.watch = watch.Watch(self.state.rows)
         self._left_out: Any = 0
         self._lock = threading.Lock()
 
@@ -70,8 +80,13 @@ class Live:
 
     def predict(self, predictions: Any) -> np.ndarray:
         run = self.run(predictions)[0]
-        classes = run.panel.classes
-        return run.result() if classes is None else choose_labels(run.output, classes)
+        return run.result() if run.panel.classes is None else self.model.labels(run.output)
+
+    def answer(self, predictions: Any) -> Answer:
+        """Each row's `prediction` and `confidence`, and whether it is `accepted`."""
+        in_use = self.model.bars and performance.InUse(self.model)
+        output = self.run(predictions, in_use)[0].result()
+        return performance.answer(self.model, output, in_use and in_use.mask())
 
     def predict_proba(self, predictions: Any) -> np.ndarray:
         if self.model.schema.classes is None:
@@ -119,11 +134,12 @@ class Live:
             run = state.predict(panel, self.on_empty, recorder, log, asked, fair)
             state.rows += panel.length
             selection.note_served(state, panel, run.output)
+            changes = watch.serve(self.model, state, panel, run.output, self.on_status is not None)
             self.state = state
             if run.left_out is not None:
                 self._left_out = self._left_out + run.left_out
-        if log:
-            self._announce(before, log)
+        if log or changes or before.watch.shifted is not state.watch.shifted:
+            self._announce(before, state, log, changes)
         return run, log, before
 
     def learn(
@@ -137,6 +153,7 @@ class Live:
         """Take labels for rows that were predicted earlier. Missing labels are skipped.
 
         Where only some rows get a label, `sample_weight` is how many rows each stands for.
+        Only the ratios of a stream's weights matter.
         Without it, labels that come mostly for one class do not move the base rate. `asked` is as
         in `run`.
         """
@@ -144,7 +161,24 @@ class Live:
         panel = self.model.schema.read(predictions)
         target = self.model.schema.read_target(y, len(panel))
         weight = read_weights(sample_weight, len(panel))
-        return self._change(lambda state: selection.learn(state, panel, target, weight, asked))
+
+        def change(state: State) -> list[watch.Watch]:
+            before, relative = self.state, relative_weights(state, target, weight)
+            learnt = selection.learn(state, panel, target, relative, asked)
+            return watch.learn(self.model, before, state, panel, target, learnt)
+
+        return self._change(change)
+
+    def status(self) -> Health:
+        """The blend's own health. It is "shifted" while its outputs are far from those at fitting
+        or most members are in dispute, and "degraded" while labels show that it does worse."""
+        return watch.status(self.state)
+
+    def performance(self, metric: str | None = None) -> Any:
+        """A Polars frame like that of the blend's `performance`, over the last 1,000 rows and the
+        last 1,000 labels."""
+        found = estimates.find_metric(self.model, metric)
+        return estimates.table(self.model, found, watch.losses(self.model, self.state, found))
 
     def health(self) -> dict[str, Health]:
         return dict(zip(self.members_, self.state.health(len(self.members_)), strict=True))
@@ -190,13 +224,13 @@ class Live:
             self.state = other.state
             self._left_out = other._left_out
 
-    def _change(self, change: Callable[[State], None]) -> "Live":
+    def _change(self, change: Callable[[State], list[watch.Watch] | None]) -> "Live":
         with self._lock:
             before = self.state
             state = before.draft()
-            change(state)
+            changes = change(state)
             self.state = state
-        self._announce(before, [self._everyone(state)])
+        self._announce(before, state, [self._everyone(state)], changes or [])
         return self
 
     def _find(self, member: str) -> int:
@@ -210,27 +244,24 @@ class Live:
     def _everyone(self, state: State) -> tuple[int, dict[int, Health]]:
         return state.rows, dict(enumerate(state.health(len(self.members_))))
 
-    def _announce(self, before: State, log: Log) -> None:
+    def _announce(
+        self, before: State, after: State, log: Log, watches: Sequence[watch.Watch]
+    ) -> None:
         known = before.health(len(self.members_))
         for _, changes in log:
             for k, now in changes.items():
                 name, was, known[k] = self.members_[k], known[k], now
-                if was.status == now.status:
-                    continue
-                if now.status == "healthy":
-                    logger.info("member %r is healthy again", name)
-                else:
-                    logger.warning(
-                        "member %r is %s since row %s: %s", name, now.status, now.since, now.reason
-                    )
-                if self.on_change is not None:
-                    try:
-                        self.on_change(name, now)
-                    except Exception:  # a broken alert must not take predictions down with it
-                        logger.exception("on_change failed for member %r", name)
+                if was.status != now.status:
+                    _tell(f"member {name!r}", now, "on_change", self.on_change, name)
+        was = watch.status(before)
+        for now in [*(watch.status(after, each) for each in watches), watch.status(after)]:
+            if was.status != now.status:
+                _tell("the blend", now, "on_status", self.on_status)
+            was = now
 
     def __getstate__(self) -> dict[str, Any]:
         kept = {name: vars(self)[name] for name in _PICKLED}
+        kept["key"] = self.model.options.key  # A function is not in the saved format.
         return pickles.pack(kept, document.write(self.model, self.state))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -245,4 +276,19 @@ class Live:
             name: each.status for name, each in self.health().items() if each.status != "healthy"
         }
         size = f"{len(self.members_)} members, {self.rows:,} rows"
+        status = self.status().status
+        if status != "healthy":
+            return f"<Live {self.method_.name} blend, {status}: {size}, {ill or 'none unwell'}>"
         return f"<Live {self.method_.name} blend: {size}, {ill or 'all healthy'}>"
+
+
+def _tell(subject: str, now: Health, option: str, callback: Any, *arguments: str) -> None:
+    if now.status == "healthy":
+        logger.info("%s is healthy again", subject)
+    else:
+        logger.warning("%s is %s since row %s: %s", subject, now.status, now.since, now.reason)
+    if callback is not None:
+        try:
+            callback(*arguments, now)
+        except Exception:  # A broken alert must not take predictions down with it.
+            logger.exception("%s failed for %s", option, subject)

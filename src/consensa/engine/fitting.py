@@ -25,7 +25,7 @@ def fit_with_examples(
 ) -> tuple[Model, Examples]:
     """Also returns the rows that counted, with any confidences and scores cross-fitted."""
     options.check(task, labelled=y is not None)
-    panel, target, weight = read_fit(predictions, y, sample_weight, task=task)
+    panel, target, weight = read_fit(predictions, y, sample_weight, task=task, key=options.key)
     if task is Task.CLASSIFICATION and target is not None and _is_one_class(target):
         # Controls of one class would favour a member that always names it, so agreement decides.
         target = None
@@ -34,7 +34,7 @@ def fit_with_examples(
     examples, absence = choose(panel, target, weight, options.draw_seed())
     examples.loss = options.objective
     calibration, examples.panel = calibrate(examples)
-    schema = Schema(panel.members, panel.classes, panel.kinds, calibration)
+    schema = Schema(panel.members, panel.classes, panel.kinds, calibration, options.key)
     if examples.coverage < CROWD_SHARE and options.new_method().takes_crowds:
         return CrowdModel.fit(schema, examples, options), examples
     return DenseModel.fit(schema, examples, absence, options), examples

@@ -10,7 +10,7 @@ import numpy as np
 
 from consensa.engine.intervals import BoundsRecorder, Intervals
 from consensa.engine.options import Options
-from consensa.engine.passes import Pass
+from consensa.engine.passes import Pass, choose_labels
 from consensa.engine.recorder import Recorder
 from consensa.engine.state import State
 from consensa.engine.trace import Trace, Tracer
@@ -32,6 +32,9 @@ class Model:
     # False if release 0.1.0 fitted it. That took a file's lone column of probabilities for the
     # second class's whatever its name, and the weights were learnt so.
     column_names_count: bool = True
+    reference: Any = None  # `performance.Reference`: what was usual at fitting
+    threshold: float | None = None  # the least probability at which the second of two classes wins
+    bars: Any = None  # `performance.Bars`, if it has a `max_error_rate`
 
     @property
     def members(self) -> tuple[str, ...]:
@@ -62,6 +65,18 @@ class Model:
         changed.options = replace(self.options, on_empty=on_empty)
         return changed
 
+    def tilted(self, probabilities: np.ndarray) -> np.ndarray:
+        """Scores whose largest is the predicted class. The second wins at the threshold."""
+        if self.threshold is None:
+            return probabilities
+        least = np.nextafter(self.threshold, 0) + 0 * probabilities[:, 1]  # A NaN stays one.
+        return np.column_stack([least, probabilities[:, 1]])
+
+    def labels(self, probabilities: np.ndarray) -> np.ndarray:
+        """Each row's predicted class, and None where nobody answered."""
+        assert self.schema.classes is not None
+        return choose_labels(self.tilted(probabilities), self.schema.classes)
+
     def start(self) -> State:
         """The state of a stream that has seen no rows."""
         raise NotImplementedError
@@ -72,13 +87,16 @@ class Model:
 
     def predict_rows(self, predictions: Any) -> tuple[np.ndarray, dict[str, str]]:
         """Combine each row by itself; also says which members were left out somewhere, and why."""
-        run = self._each_row(self.schema.read(predictions), None)
+        run = self.each_row(predictions, None)
         return run.result(), run.notes()
+
+    def each_row(self, predictions: Any, recorder: Recorder | None) -> Pass:
+        return self._each_row(self.schema.read(predictions), recorder)
 
     def bound_rows(self, predictions: Any, level: float) -> tuple[np.ndarray, dict[str, str]]:
         """`predict_rows` for intervals, (rows, 2)."""
         recorder = BoundsRecorder(self.intervals, [level])
-        run = self._each_row(self.schema.read(predictions), recorder)
+        run = self.each_row(predictions, recorder)
         return recorder.bounds()[0], run.notes()
 
     def trace_rows(self, predictions: Any) -> Trace:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +13,9 @@ from consensa.engine.intervals import Intervals
 from consensa.engine.intervals import fit as fit_intervals
 from consensa.errors import InputError
 from consensa.losses import Loss
-from consensa.panel import Task
+from consensa.panel import Task, keys
+
+TUNED = "f1", "balanced_accuracy"  # the metrics for which a threshold can be chosen
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,9 @@ class Options:
     loss: str = "squared_error"  # this and `quantile` are for numbers
     quantile: float | None = None
     costs: Mapping[str, float] | None = None
+    key: keys.Key | None = None  # this and the next two are for classes
+    threshold: float | str | None = None
+    max_error_rate: float | None = None
     intervals: bool = True  # no parameter: the many fits of a comparison go without them
 
     @property
@@ -50,8 +56,9 @@ class Options:
             raise InputError(
                 f"self_correct is {self.self_correct!r}; it must be True, False or 'warn'."
             )
-        if self.costs is not None and not labelled:
-            raise InputError("costs need labels, to learn what each answer is worth; pass y.")
+        if self.key is not None:
+            keys.check(self.key)
+        self._check_decisions(labelled)
         Loss(self.loss, self.quantile)
         method = self.new_method()
         if task is Task.REGRESSION and not method.takes_numbers:
@@ -60,6 +67,24 @@ class Options:
             raise InputError(
                 f"the {method.name} method needs labels; without them use 'consensus'."
             )
+
+    def _check_decisions(self, labelled: bool) -> None:
+        threshold, rate = self.threshold, self.max_error_rate
+        if threshold is not None and rate is not None:
+            raise InputError("threshold and max_error_rate do not go together; pass one.")
+        tuned = isinstance(threshold, str) and threshold in TUNED
+        if threshold is not None and not tuned and not _is_share(threshold):
+            raise InputError(
+                f"threshold is {threshold!r}; it must lie between 0 and 1, or be "
+                f"{' or '.join(map(repr, TUNED))}."
+            )
+        if rate is not None and not _is_share(rate):
+            raise InputError(
+                f"max_error_rate is {rate!r}; it must lie between 0 and 1, as 0.05 does."
+            )
+        if not labelled and (tuned or rate is not None):
+            option = f"threshold={threshold!r}" if tuned else "max_error_rate"
+            raise InputError(f"{option} needs labels of at least two classes; pass y.")
 
     def new_method(self) -> methods.Method:
         if isinstance(self.method, methods.Method):
@@ -85,3 +110,7 @@ class Options:
         if isinstance(self.random_state, np.random.RandomState | np.random.Generator):
             return int(self.random_state.random() * 2**31)
         return self.random_state
+
+
+def _is_share(value: Any) -> bool:
+    return isinstance(value, Real) and 0 < float(value) < 1

@@ -20,8 +20,9 @@ from consensa.ensemble.routing import route
 from consensa.ensemble.stream import LiveEnsemble
 from consensa.ensemble.targets import read_target
 from consensa.ensemble.training import train
-from consensa.live import OnChange
+from consensa.live import OnChange, OnStatus
 from consensa.panel import Task
+from consensa.performance import Answer
 from consensa.planning import Budget, check_budget, read_costs
 from consensa.saving import pickles
 from consensa.serving import resume
@@ -123,7 +124,9 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         return isinstance(self.costs, str) and self.costs == "time"
 
     def _blend_params(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._blend().get_params(deep=False)}
+        """Members are models, whose labels need no `key`."""
+        names = self._blend().get_params(deep=False)
+        return {name: getattr(self, name) for name in names if name != "key"}
 
     def _check_options(self, names: tuple[str, ...]) -> None:
         options = Options(**self._blend_params())
@@ -159,14 +162,31 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         """A frame with a line per row and member, for `predict`: share, status and reason."""
         return self._poll(X, self.budget).explain()
 
-    def live(self, on_change: OnChange | None = None, *, state: Any = None) -> LiveEnsemble:
+    def answer(self, X: Any) -> Answer:
+        """Each row's `prediction` and `confidence`, and whether it is `accepted`."""
+        answer, problems = self._poll(X, self.budget).answer()
+        notes.warn(self.blend_.model_, problems, stacklevel=2)
+        return answer
+
+    def performance(self, X: Any, y: Any = None, metric: str | None = None) -> Any:
+        """The blend's `performance`, with every member asked about `X`."""
+        outputs = self._poll(X, budget=None).sheet.panel()
+        return self.blend_.performance(outputs, y, metric)
+
+    def live(
+        self,
+        on_change: OnChange | None = None,
+        on_status: OnStatus | None = None,
+        *,
+        state: Any = None,
+    ) -> LiveEnsemble:
         """A predictor that carries evidence about the members from row to row.
 
         `state=consensa.load(path)` resumes what `live.save(path)` wrote.
         """
         check_is_fitted(self)
         stream = self.blend_.live() if state is None else resume(state, self.blend_.model_)
-        stream.on_change = on_change
+        stream.on_change, stream.on_status = on_change, on_status
         return LiveEnsemble(self._members.for_schema(stream.model.schema), stream, self.budget)
 
     def save(self, path: str | os.PathLike[str]) -> None:

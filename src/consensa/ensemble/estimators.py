@@ -13,7 +13,6 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from consensa.blend import BlendClassifier, BlendRegressor
-from consensa.engine.passes import choose_labels
 from consensa.ensemble.base import Ensemble
 from consensa.panel import Task
 from consensa.planning import Budget
@@ -40,7 +39,7 @@ class EnsembleClassifier(ClassifierMixin, Ensemble):
         The size of the one joblib pool that runs every member on every fold.
     progress : bool, default=False
         Show a progress bar during `fit`.
-    method, self_correct, trusted, on_empty, random_state
+    method, threshold, max_error_rate, self_correct, trusted, on_empty, random_state
         As in `BlendClassifier`. `random_state` also seeds the folds, but not the members.
 
     Attributes
@@ -60,6 +59,39 @@ class EnsembleClassifier(ClassifierMixin, Ensemble):
     _blend = BlendClassifier
     _task = Task.CLASSIFICATION
 
+    def __init__(
+        self,
+        estimators: list[tuple[str, Any]] | None = None,
+        *,
+        method: Any = "auto",
+        threshold: float | str | None = None,
+        max_error_rate: float | None = None,
+        cv: Any = 5,
+        self_correct: bool | Literal["warn"] = True,
+        trusted: Sequence[str] | None = None,
+        costs: Mapping[str, float] | Literal["time"] | None = None,
+        budget: Budget = None,
+        on_empty: str = "raise",
+        n_jobs: int | None = None,
+        progress: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            estimators,
+            method=method,
+            cv=cv,
+            self_correct=self_correct,
+            trusted=trusted,
+            costs=costs,
+            budget=budget,
+            on_empty=on_empty,
+            n_jobs=n_jobs,
+            progress=progress,
+            random_state=random_state,
+        )
+        self.threshold = threshold
+        self.max_error_rate = max_error_rate
+
     def _default_members(self) -> list[tuple[str, Any]]:
         return [
             ("lda", LinearDiscriminantAnalysis()),
@@ -72,8 +104,9 @@ class EnsembleClassifier(ClassifierMixin, Ensemble):
         return self._combine(X)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The likeliest class. Each row stands alone."""
-        return choose_labels(self._combine(X), self.classes_)
+        """The likeliest class, or the one that `threshold` gives. Each row stands alone."""
+        probabilities = self._combine(X)
+        return self.blend_.model_.labels(probabilities)
 
 
 class EnsembleRegressor(RegressorMixin, Ensemble):

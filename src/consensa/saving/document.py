@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from consensa.engine import Model, Options, State
 from consensa.engine.crowd import CrowdModel
 from consensa.engine.dense import DenseModel
-from consensa.saving import health, intervals
+from consensa.performance import watch
+from consensa.saving import health, intervals, performance
 from consensa.saving.classes import SELECTION
 from consensa.saving.fields import (
     FLAG,
@@ -18,6 +19,7 @@ from consensa.saving.fields import (
     Field,
     Optional,
     Record,
+    Row,
     Scope,
     assign,
     by_member,
@@ -25,7 +27,7 @@ from consensa.saving.fields import (
     require,
 )
 from consensa.saving.methods import METHOD
-from consensa.saving.plans import PLANS
+from consensa.saving.plans import PLANS, read_spent
 from consensa.saving.schema import SCHEMA
 
 
@@ -61,10 +63,19 @@ OPTIONS = Record(
     quantile=("quantile", Optional(REAL)),
     on_empty=("on_empty", TEXT),
     random_state=("random_state", _only(int, WHOLE)),
+    tuned_for=("threshold", _only(str, TEXT)),
+    max_error_rate=("max_error_rate", Optional(REAL)),
 )
 _INTERVALS = Optional(intervals.FITTED)
 _LEARNT_INTERVALS = Optional(intervals.LEARNT)
 _RETIRED = by_member(WHOLE)
+_LABEL_WEIGHTS = Row(total=REAL, count=WHOLE)
+# Fitted attributes that have the same name in the file, and may be absent.
+_DECISIONS = {
+    "reference": Optional(performance.REFERENCE),
+    "threshold": Optional(REAL),
+    "bars": Optional(performance.BARS),
+}
 
 
 def _asked(attributes: dict[str, Any], scope: Scope) -> Any:
@@ -85,6 +96,7 @@ def write(model: Model, state: State | None) -> dict[str, Any]:
         "intervals": _INTERVALS.write(model.intervals),
         "plans": Optional(PLANS).write(model.plans),
     }
+    document |= {name: field.write(getattr(model, name)) for name, field in _DECISIONS.items()}
     if state is not None:
         document["state"] = {
             "rows": WHOLE.write(state.rows),
@@ -92,6 +104,9 @@ def write(model: Model, state: State | None) -> dict[str, Any]:
             "method": None if state.method is model.method else METHOD.write(state.method),
             "monitor": layout.monitor.write(state.monitor),
             "selection": Optional(SELECTION).write(state.selection),
+            "watch": Optional(performance.WATCH).write(state.watch and watch.to_save(model, state)),
+            "label_weights": _LABEL_WEIGHTS.write(state.label_weights),
+            "spent": dict(state.spent),
             "intervals": _LEARNT_INTERVALS.write(
                 None if state.intervals is model.intervals else state.intervals
             ),
@@ -105,6 +120,10 @@ def read(document: dict[str, Any]) -> Saved:
     scope: Scope = {"members": len(schema.members), "classes": schema.width}
     method = read_entry(document, "method", METHOD, scope)
     options = read_entry(document, "options", OPTIONS, {"method": method})
+    decisions = {name: read_entry(document, name, own, scope) for name, own in _DECISIONS.items()}
+    require(decisions["threshold"] is None or schema.width == 2, "a threshold needs two classes")
+    threshold = options.threshold or decisions["threshold"]
+    options = replace(options, key=schema.key, threshold=threshold)
     options.check(schema.task, labelled=True)
     baseline = read_entry(document, "baseline", layout.baseline, scope)
     require(baseline is not None or not options.self_correct, "the baseline is missing")
@@ -113,7 +132,7 @@ def read(document: dict[str, Any]) -> Saved:
     if plans is not None:
         costs = dict(zip(schema.members, plans.costs.tolist(), strict=True))
         options = replace(options, costs=costs)
-    model = layout.model(schema, method, baseline, options, fitted, plans)
+    model = layout.model(schema, method, baseline, options, fitted, plans, **decisions)
     model.column_names_count = read_entry(document, "column_names_count", FLAG, scope)
     assign(model, {"fingerprint": read_entry(document, "fingerprint", TEXT, scope)})
     if "state" not in document:
@@ -127,4 +146,8 @@ def read(document: dict[str, Any]) -> Saved:
     state.monitor = read_entry(saved, "monitor", layout.monitor, scope)
     state.selection = read_entry(saved, "selection", Optional(SELECTION), scope)
     state.intervals = read_entry(saved, "intervals", _LEARNT_INTERVALS, scope) or fitted
+    state.label_weights = read_entry(saved, "label_weights", _LABEL_WEIGHTS, scope)
+    state.spent = read_spent(saved.get("spent", {}))
+    state.watch = read_entry(saved, "watch", Optional(performance.WATCH), scope)
+    require(state.watch is None or state.watch.rows == state.rows, "the watch does not fit")
     return Saved(model, state)

@@ -1,0 +1,215 @@
+"""Each member's loss and the blend's, with labels and without.
+
+The members that are sound give, through the blend, a distribution `q` of each row's truth: its
+probabilities for classes, and the quantiles of its intervals for numbers. The raw estimate of
+anyone's loss is the metric with `q` in place of the labels. So a member is judged by its peers, and
+one that breaks cannot vouch for itself. The estimate is then corrected by its known bias::
+
+    estimated = raw + (1 - s) * (measured - raw at fitting) + s * (measured - raw on labelled rows)
+    s = n / (n + PRIOR_LABELS * (1 - n / N))
+
+with `n` recent labels for `N` recent rows. With a label for every row it is the measured loss.
+
+This is the confidence-based estimate of Kivimäki and others, "Confidence-based estimators for
+predictive performance in model monitoring", with the correction of Angelopoulos and others,
+"Prediction-powered inference".
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+from scipy.special import ndtri
+
+from consensa import metrics
+from consensa.engine import Model, State
+from consensa.engine.intervals import BoundsRecorder
+from consensa.metrics import Metric
+from consensa.panel import Kind, Task
+from consensa.panel.answers import Answers
+from consensa.performance import recent
+from consensa.performance.recent import Rows
+
+# One label's deviation from `q` is about six times the bias that drift brings, so this many labels
+# say as much about the bias as the fit does.
+PRIOR_LABELS = 40
+# A row's truth is stood for by this many quantiles, or by at most this many likeliest classes.
+TRUTHS = 16
+# An estimate from more values than these would only take longer.
+MOST_VALUES = 4_000_000
+_LEVELS = (100 * (2 * np.arange(TRUTHS // 2) + 1) / TRUTHS).tolist()
+
+
+class Judged(NamedTuple):
+    """Rows with the distribution of their truths."""
+
+    given: Answers
+    output: np.ndarray  # the blend's, (rows, classes)
+    truths: np.ndarray  # (rows, classes) or (rows, quantiles); NaN where no sound member answered
+    target: np.ndarray
+    weight: np.ndarray
+
+    @classmethod
+    def join(cls, parts: Sequence["Judged"]) -> "Judged":
+        given, *arrays = zip(*parts, strict=True)
+        return cls(Answers.join(given), *map(np.concatenate, arrays))
+
+
+class Losses(NamedTuple):
+    """Each has an entry for the blend, and then one for each member. NaN is unknown."""
+
+    raw: np.ndarray  # the estimate before its correction
+    rows: np.ndarray
+    measured: np.ndarray
+    bias: np.ndarray  # measured less raw, on the labelled rows
+    labels: np.ndarray
+
+
+def find_metric(model: Model, name: str | None) -> Metric:
+    default = "mae" if model.task is Task.REGRESSION else "error"
+    return metrics.find_metric(
+        default if name is None else name, model.task, model.options.objective
+    )
+
+
+def loss_name(metric: Metric) -> str:
+    """The name under which a metric's losses are kept. Accuracy is the error in other terms."""
+    return "error" if metric.name == "accuracy" else metric.name
+
+
+def blamed(model: Model, state: State) -> list[int]:
+    """The members whose answers cannot be taken as they come. Silence spoils no answer."""
+    health = state.health(len(model.members))
+    found = [
+        k
+        for k, each in enumerate(health)
+        if each.status in ("excluded", "repaired") and each.cause != "silent"
+    ]
+    return found if len(found) < len(health) else list(state.retired)
+
+
+def judge(model: Model, state: State, calls: Sequence[Rows]) -> Judged:
+    """Give the rows their truths, by the members that are sound in this state."""
+    panels = [call.panel for call in calls]
+    given = recent.answers_of(panels)
+    panel = panels[0] if len(panels) == 1 else recent.panel_of(given, panels[0])
+    absent, recorder = blamed(model, state), None
+    if model.task is Task.REGRESSION:
+        recorder = state.intervals and BoundsRecorder(state.intervals, _LEVELS)
+    truths = recent.recombine(state, absent, panel, recorder)
+    if recorder is not None:
+        truths = np.hstack(list(recorder.bounds()))
+    elif model.task is Task.REGRESSION:
+        truths = _around(truths, given.keep(~np.isin(given.who, absent)))
+    if Kind.CONFIDENCE in model.schema.kinds:  # A member answers with the label that it states.
+        given = recent.answers_of([panel.as_stated() for panel in panels])
+    output = np.concatenate([call.output for call in calls])
+    if calls[0].target is None:
+        return Judged(given, output, truths, np.full(len(output), np.nan), np.ones(len(output)))
+    target, weight = (np.concatenate([call[j] for call in calls]) for j in (2, 3))
+    return Judged(given, output, truths, target, weight)
+
+
+def _around(prediction: np.ndarray, given: Answers) -> np.ndarray:
+    """Without intervals, the truth is taken to be normal, with the standard error of a mean of
+    independent members. This misses any error that they share."""
+    distances = np.abs(given.values[0] - prediction[given.rows, 0])
+    counts = given.counts
+    mean = np.bincount(given.rows, distances, len(counts)) / np.maximum(counts, 1)
+    error = mean * np.sqrt(np.pi / 2 / np.maximum(counts - 1, 1))
+    return prediction + error[:, None] * ndtri((np.arange(TRUTHS) + 0.5) / TRUTHS)
+
+
+def losses(model: Model, metric: Metric, seen: Judged | None, labelled: Judged | None) -> Losses:
+    """From recent rows, and from recent rows with labels."""
+    found = Losses(*np.full((len(Losses._fields), 1 + len(model.members)), np.nan))
+    found.rows[:] = found.labels[:] = 0
+    if seen is not None:
+        for line, rows, output in lines(model, metric, seen):
+            found.raw[line] = expected(metric, seen, rows, output)
+            found.rows[line] = len(rows)
+    if labelled is not None:
+        for line, rows, output in lines(model, metric, labelled):
+            found.measured[line] = measured(metric, labelled, rows, output)
+            found.bias[line] = found.measured[line] - expected(metric, labelled, rows, output)
+            found.labels[line] = len(rows)
+    return found
+
+
+def lines(
+    model: Model, metric: Metric, judged: Judged, members: Iterable[int] | None = None
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """For the blend and each member that answered: its line, its rows and its outputs there."""
+    rows = np.flatnonzero(~np.isnan(judged.output[:, 0]))
+    if len(rows):
+        output = judged.output[rows]
+        yield 0, rows, output if metric.smooth else model.tilted(output)
+    given = judged.given
+    order, of_answer = np.argsort(given.who, kind="stable"), given.rows
+    starts = np.searchsorted(given.who[order], np.arange(len(model.members) + 1))
+    for k in np.flatnonzero(np.diff(starts)) if members is None else members:
+        if len(own := order[starts[k] : starts[k + 1]]):
+            yield 1 + k, of_answer[own], np.ascontiguousarray(given.values.T[own])
+
+
+def measured(metric: Metric, judged: Judged, rows: np.ndarray, output: np.ndarray) -> float:
+    return _loss(metric, judged.target[rows], output, judged.weight[rows])
+
+
+def expected(metric: Metric, judged: Judged, rows: np.ndarray, output: np.ndarray) -> float:
+    """The loss where each row counts once for each of its possible truths, by its probability."""
+    known = np.flatnonzero(np.isfinite(judged.truths[rows, 0]))
+    if not len(known):
+        return np.nan
+    width = output.shape[1]
+    if loss_name(metric) == "error":  # It needs only the probability of each answer.
+        right = judged.truths[rows[known], output.argmax(1)[known]]
+        return 1 - float(np.average(right, weights=judged.weight[rows[known]]))
+    known = known[:: 1 + len(known) * width * min(width, TRUTHS) // MOST_VALUES]
+    truths, output, weight = judged.truths[rows[known]], output[known], judged.weight[rows[known]]
+    if width == 1:
+        values, chances = truths, np.ones(truths.shape)
+    else:
+        values = np.argsort(truths, axis=1)[:, -TRUTHS:]
+        chances = np.take_along_axis(truths, values, 1)
+    counts = chances * (weight / chances.sum(1))[:, None]
+    possible = counts > 0
+    return _loss(metric, values[possible], output.repeat(possible.sum(1), 0), counts[possible])
+
+
+def _loss(metric: Metric, target: np.ndarray, output: np.ndarray, counts: np.ndarray) -> float:
+    with np.errstate(all="ignore"):  # A member may send numbers whose loss is infinite.
+        if output.shape[1] > 1:
+            return metric.loss(target.astype(np.intp), output, counts)
+        target = np.maximum(target, 0) if metric.name == "rmsle" else target
+        return metric.loss(target, output[:, 0], counts)
+
+
+def corrected(model: Model, metric: Metric, found: Losses) -> np.ndarray:
+    """The estimates, as losses."""
+    usual = 0.0 if model.reference is None else np.nan_to_num(model.reference.figures(metric)[1])
+    labels = np.where(np.isfinite(found.bias), found.labels, 0)
+    unlabelled = 1 - labels / np.maximum(np.maximum(found.rows, labels), 1)
+    share = labels / (labels + PRIOR_LABELS * unlabelled)
+    bias = (1 - share) * usual + share * np.where(labels > 0, found.bias, 0)
+    # Labels may come for rows that were predicted elsewhere, and are then all that there is.
+    raw = np.where(found.rows > 0, found.raw, found.measured - found.bias)
+    return (raw + bias).clip(0, np.inf if metric.smooth else 1)
+
+
+def table(model: Model, metric: Metric, found: Losses, like: Any = None) -> Any:
+    """The frame of `performance`: pandas if `like` holds pandas, otherwise Polars."""
+    parts = like.values() if isinstance(like, dict) else [like]
+    pandas = any(type(part).__module__.partition(".")[0] == "pandas" for part in parts)
+    backend: Any = "pandas" if pandas else "polars"
+    unknown = np.full(len(found.rows), np.nan)
+    figures = {
+        "at_fit": unknown if model.reference is None else model.reference.figures(metric)[0],
+        "estimated": corrected(model, metric, found),
+        "measured": found.measured,
+    }
+    columns = {"member": [None, *model.members], "metric": [metric.name] * len(unknown)}
+    columns |= {name: metric.score(own) for name, own in figures.items()}
+    frame = nw.from_dict(columns | {"labels": found.labels.round().astype(int)}, backend=backend)
+    return (frame if pandas else frame.with_columns(nw.col(*figures).fill_nan(None))).to_native()

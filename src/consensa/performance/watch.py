@@ -1,0 +1,188 @@
+"""What a stream keeps, to say how the blend itself is doing.
+
+A call only links a copy of its rows into `state.unreviewed`. The tests run whenever the number of
+rows, or of labels, passes a fixed multiple, so their results do not depend on batches.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from consensa.engine import Model, State
+from consensa.health import Health
+from consensa.health.status import HEALTHY
+from consensa.metrics import Metric
+from consensa.panel import Panel
+from consensa.panel.gather import Row, Values
+from consensa.performance import estimates, harm, recent, shift
+from consensa.performance.estimates import Losses
+from consensa.performance.recent import WINDOW, Recent
+
+# Labels are scarcer than outputs and say more, so their window moves on a tenth at a time.
+LABEL_BLOCKS = 10
+BLOCK_LABELS = WINDOW // LABEL_BLOCKS
+DISPUTE = "most of its members are in dispute"
+
+
+class Watch(NamedTuple):
+    """`counts` and `sums` have a line for each block of the window, and one for the open block."""
+
+    rows: int = 0  # that it has reviewed
+    counts: np.ndarray | None = None
+    shifted: Health = HEALTHY
+    seen: Recent = ()
+    labels: int = 0
+    sums: np.ndarray | None = None
+    degraded: Health = HEALTHY
+    labelled: Recent = ()
+    earlier: Losses | None = None  # A file holds these in place of the rows.
+
+
+def status(state: State, watch: Watch | None = None) -> Health:
+    """Labels outrank outputs, and outputs outrank agreement. `watch` is one from earlier in the
+    call that led to this state."""
+    now = watch or state.watch
+    if now.degraded.since is not None:
+        return now.degraded
+    if now.shifted.since is not None:
+        return now.shifted
+    since = state.dispute()
+    if since is None or (watch is not None and since > watch.rows):
+        return HEALTHY
+    return Health("shifted", DISPUTE, since, "dispute")
+
+
+def serve(
+    model: Model, state: State, panel: Panel, output: np.ndarray, every_change: bool
+) -> Sequence[Watch]:
+    """Take the rows that `state.rows` has just counted, and return the watch at each change of
+    `shifted`. Unless `every_change` is wanted, a shift that is over by the end may be missed."""
+    rows = panel.length
+    if rows > WINDOW or panel.index is not None:
+        size = recent.window(model)
+        watch = caught_up(model, state)[0]
+        seen = recent.extended(watch.seen, [recent.copied(panel, output, size)], size)
+        watch, changes = _review(model, watch._replace(seen=seen), output, every_change)
+    else:
+        if type(panel.pieces[0]) is not Row:  # A `Row` was made for this call.
+            panel.pieces = [
+                Values(piece.data.copy("K"), piece.channels) if type(piece) is Values else piece
+                for piece in panel.pieces
+            ]
+        state.unreviewed = state.unreviewed, (panel, output.copy())
+        if state.rows % shift.BLOCK_ROWS >= rows:
+            return ()
+        watch, changes = caught_up(model, state)
+    state.watch, state.unreviewed = watch, None
+    return changes
+
+
+def caught_up(model: Model, state: State) -> tuple[Watch, list[Watch]]:
+    """The watch after the unreviewed calls, and at each change of `shifted` in them."""
+    calls, link, watch = [], state.unreviewed, state.watch
+    while link is not None:
+        link, call = link
+        calls.append(call)
+    if not calls:
+        return watch, []
+    calls.reverse()
+    watch = watch._replace(seen=recent.extended(watch.seen, calls, recent.window(model)))
+    return _review(model, watch, np.concatenate([call[1] for call in calls]), True)
+
+
+def _review(
+    model: Model, watch: Watch, output: np.ndarray, every_change: bool
+) -> tuple[Watch, list[Watch]]:
+    row, end = watch.rows, watch.rows + len(output)
+    if model.reference is None:
+        return watch._replace(rows=end), []
+    usual: shift.Outputs = model.reference.outputs
+    if not every_change and len(output) > 2 * WINDOW:
+        # If the last whole window would end any shift, nothing before it matters.
+        counts = usual.no_counts()
+        usual.advance(counts, 0, output[-WINDOW - end % shift.BLOCK_ROWS :], np.inf, 0.0)
+        if usual.widest(counts)[0] < shift.RECOVERY:
+            return watch._replace(rows=end, counts=counts, shifted=HEALTHY), []
+    counts = usual.no_counts() if watch.counts is None else watch.counts.copy()
+    changes = []
+    while row < end:
+        ongoing = watch.shifted.since is not None
+        limits = (np.inf, shift.RECOVERY) if ongoing else (1.0, 0.0)
+        taken, changed = usual.advance(counts, row % shift.BLOCK_ROWS, output[row - end :], *limits)
+        row += taken
+        if changed:
+            found = HEALTHY
+            if not ongoing:
+                found = Health("shifted", usual.reason(counts, model.classes), row, "outputs")
+            watch = watch._replace(rows=row, shifted=found)
+            changes.append(watch)
+    return watch._replace(rows=end, counts=counts), changes
+
+
+def learn(
+    model: Model, before: State, state: State, panel: Panel, target: np.ndarray, weight: np.ndarray
+) -> list[Watch]:
+    """Take labels, for which the blend answers as it stood `before` it learnt from them. Returns
+    the watch after each test."""
+    known = np.flatnonzero(~np.isnan(target) & (weight > 0))
+    if not len(known):
+        return []
+    if len(known) < len(panel):
+        panel, target, weight = panel.take(known), target[known], weight[known]
+    absent = estimates.blamed(model, before) if before.corrects else list(before.retired)
+    output, values = harm.observe(model, before, absent, panel, target)
+    size, watch = recent.window(model), state.watch
+    call = *recent.copied(panel, output, size), target[-size:].copy(), weight[-size:].copy()
+    answered = ~np.isnan(values[0])
+    terms = harm.terms(values[:, answered], weight[answered])
+    sums = np.zeros((LABEL_BLOCKS + 1, harm.SUMS)) if watch.sums is None else watch.sums.copy()
+    ends = range(BLOCK_LABELS - watch.labels % BLOCK_LABELS, len(terms) + 1, BLOCK_LABELS)
+    *closed, rest = np.split(terms, ends)
+    tested = []
+    for block in closed:
+        sums = np.vstack([sums[1:-1], sums[-1] + block.sum(0), np.zeros(harm.SUMS)])
+        usual, since = model.reference and model.reference.errors, watch.degraded.since
+        degraded = HEALTHY
+        if found := usual and usual.test(sums.sum(0), since is not None):
+            since = state.rows if since is None else since
+            degraded = Health("degraded", found[1], since, found[0])
+        watch = watch._replace(degraded=degraded)
+        tested.append(watch._replace(rows=state.rows))
+    sums[-1] += rest.sum(0)
+    labelled = recent.extended(watch.labelled, [call], size)
+    state.watch = watch._replace(labels=watch.labels + len(terms), sums=sums, labelled=labelled)
+    return tested
+
+
+def losses(model: Model, state: State, metric: Metric) -> Losses:
+    """Over the last rows and the last labels. Those from before a save fade as new ones come."""
+    watch, size = caught_up(model, state)[0], recent.window(model)
+    windows = recent.last(watch.seen, size), recent.last(watch.labelled, size)
+    seen, labelled = (estimates.judge(model, state, each) if each else None for each in windows)
+    now, old = estimates.losses(model, metric, seen, labelled), watch.earlier
+    if old is None or estimates.loss_name(metric) != estimates.find_metric(model, None).name:
+        return now
+    rows, labels = (
+        counts * min(max(size - new[0], 0) / max(counts[0], 1), 1)
+        for counts, new in ((old.rows, now.rows), (old.labels, now.labels))
+    )
+    return Losses(
+        _pooled(old.raw, rows, now.raw, now.rows),
+        rows + now.rows,
+        _pooled(old.measured, labels, now.measured, now.labels),
+        _pooled(old.bias, labels, now.bias, now.labels),
+        labels + now.labels,
+    )
+
+
+def _pooled(old: np.ndarray, rows: np.ndarray, new: np.ndarray, more: np.ndarray) -> np.ndarray:
+    share = more / np.maximum(rows + more, 1e-9)
+    with np.errstate(invalid="ignore"):  # An infinite loss may have a share of 0.
+        both = (1 - share) * old + share * new
+    return np.where(np.isnan(new), np.where(rows > 0, old, np.nan), np.where(rows > 0, both, new))
+
+
+def to_save(model: Model, state: State) -> Watch:
+    earlier = losses(model, state, estimates.find_metric(model, None))
+    return caught_up(model, state)[0]._replace(earlier=earlier)
