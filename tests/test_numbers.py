@@ -266,3 +266,38 @@ def test_the_page_on_numbers():
     names = run("numbers.md")
     assert names["blend"].method_.choice_.gain > 0.3
     assert names["enough"].mean() == pytest.approx(0.9, abs=0.02)
+
+
+def _censored(rng, rows, members):
+    """A target that piles up at zero. Only the first member knows that it stops there."""
+    latent = rng.normal(60, 45, rows)
+    X = latent[:, None] + rng.normal(0, 4, (rows, members))
+    X[:, 0] = X[:, 0].clip(0)
+    return X, latent.clip(0)
+
+
+def _as_crowd(rng, X):
+    return np.where(rng.random(X.shape).argsort(1) < 3, X, np.nan) if X.shape[1] > 10 else X
+
+
+@pytest.mark.parametrize("members", [3, 60])
+def test_labels_that_pile_up_at_zero_bound_results_until_one_is_negative(members, tmp_path):
+    rng = np.random.default_rng(0)
+    X, y = _censored(rng, 1000, members)
+    X = _as_crowd(rng, X)
+    fit(X, y).live().save(tmp_path / "saved")
+    live = consensa.load(tmp_path / "saved")
+    assert live.predict(X).min() == live.predict_interval(X).min() == 0
+    assert live.learn(X[:1], [-1.0]).predict(X).min() < 0
+    assert fit(X[y > 0], y[y > 0]).predict(X).min() < 0
+
+
+@pytest.mark.parametrize("members", [3, 60])
+def test_labels_of_zero_and_one_bound_results_but_not_those_of_plain_counts(members):
+    rng = np.random.default_rng(0)
+    chance = rng.uniform(-0.2, 1.2, 1000)
+    X = _as_crowd(rng, chance[:, None] + rng.normal(0, 0.05, (1000, members)))
+    fitted = fit(X, 1.0 * (rng.random(1000) < chance))
+    for found in (fitted.predict(X), fitted.predict_interval(X)):
+        assert (found.min(), found.max()) == (0, 1)
+    assert fitted.predict(X + 50).min() > 30

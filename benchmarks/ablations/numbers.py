@@ -11,9 +11,44 @@ import polars as pl
 import consensa
 from benchmarks.panels import Panel
 
-NUMBERS = "consensa.methods.numbers"
+
+def _patch(name: str, value: object) -> object:
+    return mock.patch(f"consensa.methods.numbers.{name}", value)
+
+
+def _nothing(*arguments: object) -> None:
+    """Stands in for a step that is skipped, or a test that never passes."""
+
+
 SWITCHES = {
     "sizes": mock.patch("consensa.stats.sizes.PARAMETERS", np.inf),
+    "units": _patch("units.find", _nothing),
+    "bounds": _patch("bounds.Bounds.crossed", _nothing),
+    "weights_by_skill": _patch("stages.Stages.weigh_by_skill", _nothing),
+    "regression": _patch("stages.Stages.regress", _nothing),
+    "cautious_ridge": _patch("stages.CAUTIOUS_ROWS", np.inf),
+    "margin": _patch("stages.Stages.add_margin", _nothing),
+    "line": _patch("stages.Stages.rescale", _nothing),
+    "far_ahead": _patch("holdout.Holdout.far_ahead", _nothing),
+    "risk_limit": _patch("holdout.RISK", 1e6),
+    "drift": _patch("holdout.DRIFT", np.inf),
+    "recency": _patch("holdout.RECENCY", 1.0),
+    "clips": _patch("labelled.CLIPS", ()),
+    "spikes": _patch("labelled.SPIKE_GAIN", np.inf),
+    "bounded_leverage": _patch("rows.DISAGREEMENT", 0.0),
+    "absurd_labels": _patch("rows.ABSURD", 1e100),
+    "clip_without_labels": _patch("agreement.CLIP_BY_INFLATION", ()),
+    "drift_without_labels": _patch("agreement.drifts", _nothing),
+    "wild_members": _patch("agreement.EQUAL_UP_TO", 1e100),
+}
+GUARDS = {
+    "units": "A member in other units is converted and used.",
+    "bounds": "Results keep to the bounds that labels show.",
+    "far_ahead": "A far better member is followed from a dozen labels.",
+    "spikes": "Spikes that one member gets right are kept.",
+    "absurd_labels": "A label that is a mistake does not move the fit.",
+    "clip_without_labels": "Members with heavy tails do not ruin the blend.",
+    "wild_members": "One member cannot take the answer down.",
 }
 
 
@@ -40,17 +75,11 @@ def _public(data: Path) -> Iterator[Panel]:
         if stored["fit"].ndim == 2:
             outputs = np.r_[stored["fit"], stored["sound"]]
             yield _halves(path.stem, outputs, np.r_[stored["fit_y"], stored["test_y"]])
-    for name, step in (
-        ("series_m3", 7),
-        ("stations_srft", 5),
-        ("cv_tourism", 1),
-        ("cv_carparts", 3),
-    ):
+    steps = {"series_m3": 7, "stations_srft": 5, "cv_tourism": 1, "cv_carparts": 3}
+    for name, step in steps.items():
         table = pl.read_parquet(data / f"field/{name}.parquet").gather_every(step)
-        outputs = table.select(pl.selectors.float()).select(
-            pl.exclude("y", "mase_scale", "^.*-(lo|hi)-.*$")
-        )
-        yield _halves(name, outputs.to_numpy(), table["y"].to_numpy())
+        points = table.select(pl.selectors.float().exclude("y", "mase_scale", "^.*-(lo|hi)-.*$"))
+        yield _halves(name, points.to_numpy(), table["y"].to_numpy())
 
 
 def _loss(panel: Panel, rows: np.ndarray | slice, labelled: bool, **options: object) -> float:

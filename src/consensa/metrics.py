@@ -113,12 +113,17 @@ METRIC_OF_LOSS = {
 }
 
 
-def find_metric(name: str, task: Task, loss: Loss) -> Metric:
+def usable(task: Task, loss: Loss) -> dict[str, Metric]:
     metrics = _FOR_CLASSES if task is Task.CLASSIFICATION else _FOR_NUMBERS
-    usable = {metric.name: metric for metric in metrics}
+    by_name = {metric.name: metric for metric in metrics}
     if loss.quantile is not None:
-        usable["pinball"] = Metric("pinball", _mean_of(loss))
-    if name not in usable:
+        by_name["pinball"] = Metric("pinball", _mean_of(loss))
+    return by_name
+
+
+def find_metric(name: str, task: Task, loss: Loss) -> Metric:
+    metrics = usable(task, loss)
+    if name not in metrics:
         kind = "classes" if task is Task.CLASSIFICATION else "numbers"
-        raise InputError(f"{name!r} is not a metric for {kind}. Use one of: {', '.join(usable)}.")
-    return usable[name]
+        raise InputError(f"{name!r} is not a metric for {kind}. Use one of: {', '.join(metrics)}.")
+    return metrics[name]

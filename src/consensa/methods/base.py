@@ -33,7 +33,6 @@ class Method(Memo):
     takes_numbers: ClassVar[bool] = True
     weighs_members: ClassVar[bool] = True  # whether the fit itself sets a useless member aside
     takes_crowds: ClassVar[bool] = False  # whether it has the methods that work on `Answers`
-    averages: ClassVar[bool] = False  # whether the result is always the plain mean
     precision: ClassVar[Any] = np.float64  # of probabilities; numbers always get float64
 
     weights_: np.ndarray  # each member's overall share

@@ -1,21 +1,22 @@
 """The record of prediction intervals. It holds statistics of the errors, and no label."""
 
 from consensa.engine.intervals import Intervals, histogram, widths
-from consensa.engine.intervals.deviations import Ruler
+from consensa.engine.intervals.deviations import MemberScales
 from consensa.engine.intervals.histogram import Histogram
 from consensa.engine.intervals.widths import Widths
-from consensa.saving.fields import FLAG, REAL, WHOLE, Array, Record, Scope, require
+from consensa.saving.fields import REAL, WHOLE, Array, Record, Scope, require
 from consensa.saving.methods import METHOD
+from consensa.saving.numbers import BOUNDS
 
 
-def _ruler(attributes: dict, scope: Scope) -> Ruler:
-    require((attributes["weights"] > 0).all(), "not all weights are positive")
-    return Ruler(**attributes)
+def _scales(attributes: dict, scope: Scope) -> MemberScales:
+    require((attributes["weights"] >= 0).all(), "some weights are negative")
+    return MemberScales(**attributes)
 
 
-_RULER = Record(
-    Ruler,
-    _ruler,
+_SCALES = Record(
+    MemberScales,
+    _scales,
     weights=("weights", Array("members")),
     usual_distances=("usual", Array("members")),
     leading=("leading", Array("leading", dtype=int, below="members")),
@@ -36,18 +37,18 @@ HISTOGRAM = Record(
 def _intervals(attributes: dict, scope: Scope) -> Intervals:
     attributes.setdefault("snapshot", scope.get("method"))
     intervals = Intervals(**attributes)
-    leading = len(intervals.ruler.leading)
+    leading = len(intervals.scales.leading)
     sizes = len(intervals.widths.absence), intervals.widths.ranges.shape[1]
-    expected = 3 + leading, widths.OTHER_FEATURES + widths.KNOTS - 1 + leading
+    expected = widths.OTHER_ABSENCES + leading, widths.OTHER_FEATURES + widths.KNOTS - 1 + leading
     require(sizes == expected, "the widths do not fit the members")
     return intervals
 
 
 _FIELDS = {
-    "ruler": ("ruler", _RULER),
+    "ruler": ("scales", _SCALES),
     "widths": ("widths", _WIDTHS),
     "errors": ("errors", HISTOGRAM),
-    "nonnegative": ("nonnegative", FLAG),
+    "bounds": ("label_bounds", BOUNDS),
 }
 FITTED = Record(Intervals, _intervals, **_FIELDS)
 LEARNT = Record(

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from consensa.losses import Loss
+from consensa.methods.numbers.bounds import Bounds
 from consensa.methods.numbers.crowd import NumberCrowd
 from consensa.methods.numbers.pool import Frame, NumberPool
-from consensa.methods.numbers.sizes import Sizes
 from consensa.methods.numbers.units import Units
 from consensa.methods.solvers import crowd_factor
 from consensa.methods.solvers.factor_crowd import LABEL_FREEDOM, FactorCrowd
@@ -15,6 +15,7 @@ from consensa.saving.fields import (
     FLAG,
     REAL,
     TEXT,
+    WHOLE,
     Array,
     Field,
     Optional,
@@ -25,6 +26,7 @@ from consensa.saving.fields import (
     require,
 )
 from consensa.saving.shared import BY_MEMBER, POOL, build_quadratic
+from consensa.stats.sizes import Sizes
 
 
 def _pool(attributes: dict[str, Any], scope: Scope) -> Any:
@@ -48,23 +50,24 @@ def _with_labels(scope: Scope) -> int:
     return scope["members"] + 1
 
 
-def _named(kind: type, **fields: Field) -> Record:
+def named(kind: type, **fields: Field) -> Record:
     """For a class whose attributes have the same names in the file."""
     return Record(kind, **{name: (name, field) for name, field in fields.items()})
 
 
-LOSS = _named(Loss, name=TEXT, quantile=Optional(REAL))
-_SIZES = _named(Sizes, power=REAL, floor=REAL, typical=REAL)
+LOSS = named(Loss, name=TEXT, quantile=Optional(REAL))
+BOUNDS = named(Bounds, **dict.fromkeys(Bounds._fields, WHOLE))
+_SIZES = named(Sizes, power=REAL, floor=REAL, typical=REAL)
 NUMBER_POOL = Record(
     NumberPool,
     _pool,
     **POOL,
     loss=("loss_", LOSS),
-    units=("units_", Optional(_named(Units, scales=BY_MEMBER, shifts=BY_MEMBER))),
+    units=("units_", Optional(named(Units, scales=BY_MEMBER, shifts=BY_MEMBER))),
     clip=("clip_", REAL),
-    frame=("frame_", _named(Frame, centre=REAL, unit=REAL, low=REAL, high=REAL, smallest=REAL)),
+    frame=("frame_", named(Frame, centre=REAL, unit=REAL, low=REAL, high=REAL, smallest=REAL)),
     sizes=("sizes_", _SIZES),
-    nonnegative=("nonnegative_", FLAG),
+    bounds=("bounds_", BOUNDS),
     margin=("margin_", REAL),
     pro_rata=("pro_rata_", FLAG),
     variance=("variance_", REAL),
@@ -98,7 +101,7 @@ NUMBER_CROWD = Record(
     sizes=("sizes_", _SIZES),
     clip=("clip_", REAL),
     smallest=("smallest_", REAL),
-    nonnegative=("nonnegative_", FLAG),
+    bounds=("bounds_", BOUNDS),
     share=("share_", REAL),
     margin=("margin_", REAL),
     margin_rows=("margin_rows_", REAL),

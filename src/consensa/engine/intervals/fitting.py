@@ -4,22 +4,32 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from consensa._utils.order import quantiles
-from consensa.engine.intervals.deviations import Deviations, Ruler
+from consensa._utils.order import median, quantiles
+from consensa.engine.intervals.deviations import Deviations, MemberScales
 from consensa.engine.intervals.histogram import Histogram
 from consensa.engine.intervals.model import Intervals
 from consensa.engine.intervals.widths import Widths, row_worth
 from consensa.methods import Examples, Method
 from consensa.methods.examples import Batch
+from consensa.methods.numbers.bounds import Bounds
+from consensa.stats.folds import blocked
 
-MOST_ROWS = 8_000  # which place the bounds of a 90% interval within a third of a point
+# This many rows place the coverage of a 90% interval within a third of a point.
+MOST_ROWS = 8_000
+# With very many members fewer rows are read, which bounds the memory.
 MOST_VALUES = 1_000_000
-MOST_LEADING = 10  # members
-TRIAL_ROWS = 500  # on which members are left out; the comparison is paired, so few will do
-FOLDS = 4
+# Each leading member costs a feature and a trial, and the others have little weight.
+MOST_LEADING = 10
+# Members are left out on this many rows. The comparison is paired, so few will do.
+TRIAL_ROWS = 500
+# Trials that leave out several members keep these shares of them, and always at least one.
+KEPT_SHARES = (0.7, 0.5, 0.3, 0.0)
+# Widths that were fitted on this many independent rows do not overfit noticeably. With fewer they
+# are cross-fitted, in few folds since each costs a whole fit.
 MANY_ROWS = 2_000
+WIDTH_FOLDS = 4
+# Past this many members for each row, the method's shrinkage keeps it from overfitting further.
 MOST_FREEDOM = 0.3
-KEPT_SHARES = (0.7, 0.5, 0.3, 0.0)  # of the members, in the trials that leave out several
 
 
 def fit(method: Method, examples: Examples) -> Intervals | None:
@@ -37,31 +47,31 @@ def fit(method: Method, examples: Examples) -> Intervals | None:
         weight = weight * (given.counts > 0)
         prediction = np.zeros((len(sample), 1))
         method.combine_answers(given, prediction)
-        ruler = Ruler(weights, np.ones(members), np.empty(0, int))
-        rows = ruler.of_answers(given, prediction[:, 0])
+        scales = MemberScales(weights, np.ones(members), np.empty(0, int))
+        rows = scales.of_answers(given, prediction[:, 0])
         widths = Widths.fit(rows, target - rows.prediction, weight)
-        freedom = 0.0  # labels set little more than the scale
+        freedom = 0.0  # Labels set little more than the scale.
     else:
         sample = labelled.sample(min(values, MOST_VALUES))
         batch = Batch(*(np.concatenate(each, -1) for each in zip(*sample.batches(), strict=True)))
         batch = Batch(*(each.compress(batch.used.any(0), -1) for each in batch))
         target, weight = batch.target, batch.weight
-        ruler, rows, widths = _fit_blocks(method, batch, weights)
+        scales, rows, widths = _fit_blocks(method, batch, weights)
         freedom = members * method.weighs_members / len(labelled)
     errors = _standardised(widths, rows, target - rows.prediction, weight)
     histogram = Histogram.of(errors * _optimism(freedom), weight)
-    return Intervals(ruler, widths, histogram, bool(labelled.target.min() >= 0), method)
+    return Intervals(scales, widths, histogram, Bounds().after(labelled.target), method)
 
 
 def _standardised(
     widths: Widths, rows: Deviations, errors: np.ndarray, weight: np.ndarray
 ) -> np.ndarray:
     """Widths fit their own rows too well, unless there are many. Then others' widths are used."""
-    if len(errors) < 2 * FOLDS or len(errors) * row_worth(errors) >= MANY_ROWS:
+    if len(errors) < 2 * WIDTH_FOLDS or len(errors) * row_worth(errors) >= MANY_ROWS:
         return widths.standardise(rows, errors)
-    folds = np.arange(len(errors)) * FOLDS // len(errors)
+    folds = blocked(len(errors), WIDTH_FOLDS)
     parts = []
-    for fold in range(FOLDS):
+    for fold in range(WIDTH_FOLDS):
         own = folds == fold
         others = Widths.fit(rows.take(~own), errors[~own], weight[~own])
         parts.append(others.standardise(rows.take(own), errors[own]))
@@ -78,34 +88,34 @@ def _optimism(freedom: float) -> float:
 
 def _fit_blocks(
     method: Method, batch: Batch, weights: np.ndarray
-) -> tuple[Ruler, Deviations, Widths]:
+) -> tuple[MemberScales, Deviations, Widths]:
     prediction = _predict(method, batch.block, batch.used)
     distances = np.where(batch.used, np.abs(batch.block[:, 0] - prediction), np.nan)
     usual = np.nan_to_num(quantiles(distances, 0.75))
-    middle = np.median(usual)
+    middle = median(usual)
     usual = np.maximum(usual / middle, 0.5) if middle > 0 else np.ones(len(usual))
-    ruler = Ruler(weights, usual, np.argsort(-weights, kind="stable")[:MOST_LEADING])
-    rows = ruler.of_block(batch.block, batch.used, prediction)
+    scales = MemberScales(weights, usual, np.argsort(-weights, kind="stable")[:MOST_LEADING])
+    rows = scales.of_block(batch.block, batch.used, prediction)
     widths = Widths.fit(rows, batch.target - prediction, batch.weight)
 
     few = batch.take(slice(None, None, -(-len(prediction) // TRIAL_ROWS)))
     trials = []
-    for kept in _trials(ruler):
+    for kept in _trials(scales):
         used = few.used & kept[:, None]
         used |= few.used & ~used.any(0)
         block = few.block * used[:, None]
         prediction = _predict(method, block, used)
-        trials.append((ruler.of_block(block, used, prediction), few.target - prediction))
-    return ruler, rows, widths.with_absences(trials, few.weight)
+        trials.append((scales.of_block(block, used, prediction), few.target - prediction))
+    return scales, rows, widths.with_absences(trials, few.weight)
 
 
-def _trials(ruler: Ruler) -> Iterator[np.ndarray]:
+def _trials(scales: MemberScales) -> Iterator[np.ndarray]:
     """Who is kept: everyone; all but each leading member; then fewer, the best or the worst."""
-    members = len(ruler.weights)
+    members = len(scales.weights)
     yield np.ones(members, bool)
-    for k in ruler.leading:
+    for k in scales.leading:
         yield np.arange(members) != k
-    ranks = np.argsort(np.argsort(ruler.weights, kind="stable"))
+    ranks = np.argsort(np.argsort(scales.weights, kind="stable"))
     for count in sorted({max(round(share * members), 1) for share in KEPT_SHARES}):
         yield ranks < count
         yield ranks >= members - count

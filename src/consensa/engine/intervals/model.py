@@ -1,4 +1,8 @@
-"""Prediction intervals: a row's widths, times quantiles of the errors in units of such widths."""
+"""Prediction intervals: a row's widths, times quantiles of the errors in units of such widths.
+
+This is locally weighted conformal prediction (Lei et al., "Distribution-free predictive inference
+for regression"), with a width and a quantile for each side.
+"""
 
 import copy
 from collections.abc import Sequence
@@ -7,24 +11,26 @@ from numbers import Real
 
 import numpy as np
 
-from consensa.engine.intervals.deviations import Deviations, Ruler
+from consensa.engine.intervals.deviations import Deviations, MemberScales
 from consensa.engine.intervals.histogram import Histogram
 from consensa.engine.intervals.widths import Widths
 from consensa.engine.recorder import Recorder
 from consensa.errors import InputError
 from consensa.methods import Method
 from consensa.methods.examples import Batch
+from consensa.methods.numbers.bounds import Bounds
 from consensa.panel.answers import Answers
 
-STRIDE = 256  # labelled rows between two snapshots of a method that is learning
+# A method that is learning is copied after this many labelled rows, which stands for their delay.
+STRIDE = 256
 
 
 @dataclass(frozen=True)
 class Intervals:
-    ruler: Ruler
+    scales: MemberScales
     widths: Widths
     errors: Histogram
-    nonnegative: bool  # no label was negative
+    label_bounds: Bounds
     # Late labels are compared with the method as it was before it could have learnt from them.
     snapshot: Method
     labelled: int = 0
@@ -35,7 +41,18 @@ class Intervals:
         ends = np.array([self.errors.bounds(level) for level in levels])[:, None]
         centre = rows.prediction[:, None]
         bounds = centre + ends * np.where(ends < 0, below, above)
-        return np.maximum(bounds, np.minimum(centre, 0)) if self.nonnegative else bounds
+        return self.label_bounds.clip(bounds, centre)
+
+    def with_member(self, method: Method) -> "Intervals":
+        """For `method`, which has gained a last member. Nothing changes until labels come."""
+        return replace(self, scales=self.scales.with_member(), snapshot=copy.copy(method))
+
+    def without_member(self, method: Method, member: int) -> "Intervals":
+        """For `method`, which has lost this member. Widths are as where it was absent."""
+        widths, scales = self.widths, self.scales.without_member(member)
+        for place in np.flatnonzero(self.scales.leading == member):
+            widths = widths.without_leading(place)
+        return replace(self, scales=scales, widths=widths, snapshot=copy.copy(method))
 
     def teach(self, method: Method, batch: Batch) -> "Intervals":
         """Let `method` learn from the batch, and follow the errors on it."""
@@ -46,7 +63,7 @@ class Intervals:
             method.learn(part)
             prediction = np.empty((len(part.target), 1))
             intervals.snapshot.combine(part.block, part.used, prediction)
-            deviations = self.ruler.of_block(part.block, part.used, prediction[:, 0])
+            deviations = self.scales.of_block(part.block, part.used, prediction[:, 0])
             intervals = intervals._follow(deviations, part.target, part.weight)
             if intervals.labelled % STRIDE == 0:
                 intervals = replace(intervals, snapshot=copy.copy(method))
@@ -57,7 +74,7 @@ class Intervals:
         """A crowd's method moves slowly, so its errors are those of the fitted one."""
         prediction = np.zeros((len(target), 1))
         self.snapshot.combine_answers(given, prediction)
-        deviations = self.ruler.of_answers(given, prediction[:, 0])
+        deviations = self.scales.of_answers(given, prediction[:, 0])
         return self._follow(deviations, target, weight * (given.counts > 0))
 
     def _follow(self, rows: Deviations, target: np.ndarray, weight: np.ndarray) -> "Intervals":
@@ -65,7 +82,7 @@ class Intervals:
         return replace(
             self,
             errors=self.errors.updated(errors, weight),
-            nonnegative=self.nonnegative and not (target < 0).any(),
+            label_bounds=self.label_bounds.after(target),
             labelled=self.labelled + len(target),
         )
 
@@ -93,12 +110,12 @@ class BoundsRecorder(Recorder):
         used: np.ndarray,
         out: np.ndarray,
     ) -> None:
-        self._add(self._intervals.ruler.of_block(block, used, out[:, 0]))
+        self._add(self._intervals.scales.of_block(block, used, out[:, 0]))
 
     def add_answers(
         self, method: Method, given: Answers, used: np.ndarray, out: np.ndarray
     ) -> None:
-        self._add(self._intervals.ruler.of_answers(given.keep(used), out[:, 0]))
+        self._add(self._intervals.scales.of_answers(given.keep(used), out[:, 0]))
 
     def _add(self, rows: Deviations) -> None:
         self._parts.append(self._intervals.bounds(rows, self._levels))

@@ -1,18 +1,32 @@
-"""The expected size of each row's error, below the prediction and above it."""
+"""The expected size of each row's error, below the prediction and above it.
+
+The logarithm of each size is linear in the row's features, as in `stats.sizes`. They are the
+members' spread about the prediction, its size, who answered, to which side the members lean, a
+piecewise linear function of the prediction, and each leading member's own distance.
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from consensa._utils.order import median, quantiles
 from consensa.engine.intervals.deviations import Deviations
 from consensa.stats.sizes import LARGEST_RATIO, fit_log_scale
 
-KNOTS = 9  # of the piecewise linear function of the prediction
-# Ridge penalties, in rows' worth. Size is what matters most in a table of large and small series,
-# so the first three features are nearly free; the finer ones must be earned.
+# The piecewise linear function has a knot near every eighth quantile of the predictions.
+KNOTS = 9
+# These are ridge penalties, in rows' worth. Size is what matters most in a table of large and small
+# series, so the first three features are nearly free. The finer ones, and any difference between
+# the two sides, need more evidence.
 COARSE, FINE, BY_SIDE = 3.0, 75.0, 150.0
-ALONE = 30  # the weight of a trial with one member out, which is by far the commonest case
-OTHER_FEATURES = 5  # beside those for the knots and the leading members
+# A trial with one member out has this weight, since that is by far the commonest case in service.
+ONE_OUT_WEIGHT = 30
+# So many features come before those between the knots, and those of the leading members.
+OTHER_FEATURES = 5
+# In `absence`, the leading members come after an intercept, the share in use and the count.
+OTHER_ABSENCES = 3
+# This is added to a member's relative distance, so that exact agreement has a logarithm.
+LEAST_DISTANCE = 0.5
 
 
 @dataclass(frozen=True)
@@ -26,7 +40,7 @@ class Widths:
     @classmethod
     def fit(cls, rows: Deviations, errors: np.ndarray, weight: np.ndarray) -> "Widths":
         floors = np.array([_small(rows.spread), _small(np.abs(rows.prediction))])
-        knots = np.quantile(rows.prediction, np.linspace(0.01, 0.99, KNOTS))
+        knots = quantiles(rows.prediction, np.linspace(0.01, 0.99, KNOTS))
         raw = _features(rows, floors, knots)
         ranges = np.stack([raw.min(1), raw.max(1)])
         mean = raw.mean(1)
@@ -46,7 +60,7 @@ class Widths:
         )
         slopes = coef[:, 1:] / deviation
         coef = np.c_[coef[:, 0] - slopes @ mean, slopes]
-        return cls(floors, knots, ranges, coef, np.zeros(3 + len(rows.used)))
+        return cls(floors, knots, ranges, coef, np.zeros(OTHER_ABSENCES + len(rows.used)))
 
     def with_absences(
         self, trials: list[tuple[Deviations, np.ndarray]], weight: np.ndarray
@@ -59,10 +73,21 @@ class Widths:
         features = np.array([_absences(rows) @ weight / weight.sum() for rows, _ in trials])
         changes = features[1:] - features[0]
         growth = np.log((np.array(sizes[1:]) + 1e-300) / (sizes[0] + 1e-300))
-        weighted = changes.T * np.where(np.arange(len(growth)) < len(trials[0][0].used), ALONE, 1)
+        weighted = changes.T * np.where(
+            np.arange(len(growth)) < len(trials[0][0].used), ONE_OUT_WEIGHT, 1
+        )
         ridge = 1e-2 * np.eye(changes.shape[1])
         slopes = np.linalg.solve(weighted @ changes + ridge, weighted @ growth)
         return replace(self, absence=np.r_[-slopes @ features[0], slopes])
+
+    def without_leading(self, place: int) -> "Widths":
+        """Where a leading member is absent for good, so that its features are nearly constant."""
+        feature, absence = OTHER_FEATURES + KNOTS - 1 + place, OTHER_ABSENCES + place
+        coef, factors = np.delete(self.coef, 1 + feature, 1), np.delete(self.absence, absence)
+        value = np.log(1 + LEAST_DISTANCE).clip(*self.ranges[:, feature])
+        coef[:, 0] += self.coef[:, 1 + feature] * value
+        factors[0] += self.absence[absence]
+        return replace(self, ranges=np.delete(self.ranges, feature, 1), coef=coef, absence=factors)
 
     def __call__(self, rows: Deviations) -> np.ndarray:
         """(2, rows)."""
@@ -79,15 +104,18 @@ class Widths:
 
 
 def row_worth(errors: np.ndarray) -> float:
-    """What a row is worth beside an independent one, where errors run on from row to row."""
-    signs = np.sign(errors - np.median(errors))
+    """What a row is worth beside an independent one, where errors run on from row to row.
+
+    It is `(1 - r) / (1 + r)`, as for a first-order autoregression, with `r` that of their signs.
+    """
+    signs = np.sign(errors - median(errors))
     carried = max(float(signs[1:] @ signs[:-1]) / len(signs), 0)
     return (1 - carried) / (1 + carried)
 
 
 def _small(values: np.ndarray) -> float:
     positive = values[values > 0]
-    return float(np.quantile(positive, 0.01)) if len(positive) else 1.0
+    return float(quantiles(positive, 0.01)) if len(positive) else 1.0
 
 
 def _features(rows: Deviations, floors: np.ndarray, knots: np.ndarray) -> np.ndarray:
@@ -102,7 +130,7 @@ def _features(rows: Deviations, floors: np.ndarray, knots: np.ndarray) -> np.nda
             np.log(rows.share),
             rows.lean / spread,
             ramps,
-            np.log(np.where(rows.used, rows.distances, rows.spread) / spread + 0.5),
+            np.log(np.where(rows.used, rows.distances, rows.spread) / spread + LEAST_DISTANCE),
         ]
     )
 

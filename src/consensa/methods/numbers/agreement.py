@@ -1,4 +1,12 @@
-"""Weights for numbers without labels, from how closely each member follows the rest."""
+"""Weights for numbers without labels, from how closely each member follows the rest.
+
+Under the one-factor model of `solvers.factor`, a member's weight is its squared loading over its
+noise variance. But members that agree closely may be accurate or may share an error, and only
+labels can tell which. So those weights are shrunk towards equal ones (Diebold and Pauly, "The use
+of prior information in forecast combination")::
+
+    weights = trust * by_factor + (1 - trust) * equal
+"""
 
 from typing import NamedTuple
 
@@ -10,18 +18,22 @@ from consensa.methods.numbers.rows import Rows
 from consensa.methods.ranks import medians
 from consensa.methods.solvers import factor
 
-# The share of the weights that the one-factor model sets; the rest are equal. Members that agree
-# closely may be accurate or may share an error, and only labels can tell which.
-TRUST = 0.85
-MISFIT_TRUST = 0.6  # where a test rejects one factor, or there are too few members for the test
-DRIFT_TRUST = 0.15  # where members stay apart for long stretches, as one that knows more would
+# Less trust loses where errors are independent, and more where a majority shares one.
+TRUST = 0.8
+# Members that stay apart for long stretches may know more, which the model would take for noise.
+DRIFT_TRUST = 0.15
+# With this many answers from each member the trust is halved, since variances are then unsure.
 HALF_TRUST_ROWS = 20
-EQUAL_UP_TO = 30.0  # times the median member's variance; past it, even the equal share falls
+# Past this many times the median member's variance even a member's equal share falls, or one wild
+# member would still ruin the blend.
+EQUAL_UP_TO = 30.0
 
-FAR = 3.0  # median deviations from a row's median
-# Where far answers make the mean's squared distance from the median this many times as large, the
-# clip beside it is used. With normal errors the figure is 1.1 to 1.4.
-CLIPS = (7.0, 1.0), (3.0, 4.0)
+# An answer is far at this many median deviations from its row's median, where normal errors are
+# rare.
+FAR = 3.0
+# Where far answers multiply the mean's squared distance from the median by the first figure, the
+# second is the clip. With normal errors the factor is 1.1 to 1.4.
+CLIP_BY_INFLATION = (7.0, 1.0), (3.0, 4.0)
 
 
 class Agreement(NamedTuple):
@@ -44,7 +56,8 @@ def clip_for(rows: Rows) -> float:
     whole = np.square(deviations.sum(0)).sum()
     near = np.square(deviations.clip(-reach, reach).sum(0)).sum()
     rounding = 1e-20 * np.square(deviations).sum()
-    return next((clip for times, clip in CLIPS if whole > times * near + rounding), np.inf)
+    clips = (clip for times, clip in CLIP_BY_INFLATION if whole > times * near + rounding)
+    return next(clips, np.inf)
 
 
 def fit(rows: Rows, safeguards: bool) -> Agreement:
@@ -65,8 +78,8 @@ def fit(rows: Rows, safeguards: bool) -> Agreement:
     follows = np.clip(2 * loadings, 1e-6, 1) ** 2
     strays = model.variances + (model.loadings - factor_std) ** 2
     equal = follows * np.minimum(EQUAL_UP_TO * median(strays) / strays, 1) ** 2
-    equal /= np.bincount(model.groups)[model.groups]  # copies count once
-    trust = _trust(rows, model) if safeguards else 1.0
+    equal /= np.bincount(model.groups)[model.groups]  # Copies count once.
+    trust = _trust(rows) if safeguards else 1.0
     weights = trust * by_factor / by_factor.sum() + (1 - trust) * equal / equal.sum()
     return Agreement(weights, clip, trust, loadings, np.sqrt(model.variances), factor_std)
 
@@ -77,13 +90,11 @@ def _fit_factor(rows: Rows, safeguards: bool) -> factor.Factor:
     model = factor.fit(lambda: [(rows.block, rows.used, weight)], safeguards, bool(rows.used.all()))
     if (model.loadings > 0).any():
         return model
-    ones = np.ones(len(rows.block))  # nothing varies, so nobody is better
+    ones = np.ones(len(rows.block))  # Nothing varies, so nobody is better.
     return model._replace(loadings=ones, variances=ones)
 
 
-def _trust(rows: Rows, model: factor.Factor) -> float:
+def _trust(rows: Rows) -> float:
     count = rows.used.sum() / len(rows.used)  # of the average member's answers
-    trust = TRUST if model.holds else MISFIT_TRUST
-    if drifts(rows.deviations):
-        trust = DRIFT_TRUST
+    trust = DRIFT_TRUST if drifts(rows.deviations) else TRUST
     return float(trust * count / (count + HALF_TRUST_ROWS))

@@ -10,21 +10,30 @@ from consensa.methods.base import Method
 from consensa.methods.choice import Choice
 from consensa.methods.examples import Batch, Examples
 from consensa.methods.numbers.agreement import FAR, clip_for
+from consensa.methods.numbers.bounds import Bounds
 from consensa.methods.numbers.holdout import Holdout, drifts
 from consensa.methods.numbers.labelled import CLIPS
 from consensa.methods.numbers.least_squares import fit_lines
 from consensa.methods.numbers.rows import Rows, find_frame, find_sizes, root_mean_square
-from consensa.methods.numbers.sizes import Sizes
 from consensa.methods.numbers.stages import WEIGHTS_CAUTION, margin_caution
 from consensa.methods.ranks import clipped, means
 from consensa.methods.solvers.factor_crowd import FITTED_VALUES, LOADING_SPREAD, FactorCrowd
 from consensa.panel.answers import Answers
+from consensa.stats.sizes import Sizes
 
-TRUST = 0.9  # without labels; it is high since workers who seldom meet can hardly share an error
-HEAVY_TAIL_TRUST = 0.4  # the model takes a wild answer for a careless worker
-LIKE_SLOPES = 1e-6  # the variance of workers' loadings, where they are held alike
-MOST_SLOTS = 64  # answers of a row that are read to find sizes and clips
-MARGIN_MEMORY = 20, 2_000  # labelled rows that a quantile's margin rests on, at least and at most
+# The share of the model of the workers, without labels. It is high, since workers who seldom meet
+# can hardly share an error.
+TRUST = 0.9
+# With heavy tails it is lower, since the model takes one wild answer for a careless worker.
+HEAVY_TAIL_TRUST = 0.4
+# Across many sizes, a worker's slope that is a little off would ruin the largest rows. Loadings
+# then get this prior variance, which holds them alike.
+LIKE_SLOPES = 1e-6
+# This many of a row's answers are enough to find its size and the clip.
+MOST_SLOTS = 64
+# A quantile's margin rests on at least the first number of labelled rows, so that one label does
+# not throw it, and at most on the second, so that it follows a change.
+MARGIN_MEMORY = 20, 2_000
 
 
 class NumberCrowd(Method):
@@ -42,7 +51,7 @@ class NumberCrowd(Method):
     sizes_: Sizes
     clip_: float
     smallest_: float  # as in `Frame`
-    nonnegative_: bool
+    bounds_: Bounds
     share_: float
     margin_: float = 0.0
     margin_rows_: float = MARGIN_MEMORY[0]
@@ -56,7 +65,7 @@ class NumberCrowd(Method):
     def fit(self, examples: Examples) -> Self:
         self.loss_ = examples.loss
         self.loss_.check(examples.target)
-        self.nonnegative_ = not (examples.target < 0).any()
+        self.bounds_ = Bounds().after(examples.target)
         examples = examples.sample_answers(FITTED_VALUES)
         answers = examples.joined()
         heard = answers.counts > 0
@@ -78,7 +87,6 @@ class NumberCrowd(Method):
         plain, steady = self._read(answers)
         labels = self.sizes_.stabilise(rows.target)
         members = len(examples.panel.members)
-        # Across many sizes, a worker's slope that is a little off would ruin the largest rows.
         spread = LIKE_SLOPES if self.sizes_.power else LOADING_SPREAD
         self.workers_ = FactorCrowd().fit_answers(steady, labels, weight, members, spread)
         if holdout is None:
@@ -88,16 +96,15 @@ class NumberCrowd(Method):
             expected = self.workers_.held_out(
                 steady, labels, weight, np.split(known, holdout.starts[1:])
             )
-            predicted = self._earn(holdout, plain[known], expected)
+            predicted = self._fit_share(holdout, plain[known], expected)
             errors = (holdout.target - predicted) / holdout.scale
             self.choice_ = rows.take(known).choice(self._describe(), predicted, self.loss_)
         self.step_size_ = self.loss_.step_size(errors) or root_mean_square(errors)
         return self
 
     def _choose_clip(self, rows: Rows) -> Holdout:
-        target = rows.capped_target() if self.loss_.level is None else rows.target
-        drifting = drifts((target - rows.mean) / rows.scale)
-        holdout = Holdout.of(target, rows.weight, rows.scale, self.loss_, drifting)
+        drifting = drifts((rows.target - rows.mean) / rows.scale)
+        holdout = Holdout.of(rows.target, rows.weight, rows.scale, self.loss_, drifting)
         plain = {
             clip: means(clipped(rows.block, rows.used, clip), rows.used)[0]
             for clip in (self.clip_, *CLIPS)
@@ -107,23 +114,23 @@ class NumberCrowd(Method):
                 self.clip_ = clip
         return holdout
 
-    def _earn(self, holdout: Holdout, plain: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    def _fit_share(self, holdout: Holdout, plain: np.ndarray, expected: np.ndarray) -> np.ndarray:
         """Set the share and the margin. Returns the held-out predictions."""
         change = self.sizes_.restore(expected) - plain
         # Few labels cannot show a gain, so they start from the trust that there is without any.
         predicted = plain + self.share_ * change
         for goal in (0.0, 1.0):
             step = goal - self.share_
-            earned = holdout.earned(predicted, step * change, WEIGHTS_CAUTION)
-            self.share_ += earned * step
+            taken = holdout.safe_share(predicted, step * change, WEIGHTS_CAUTION)
+            self.share_ += taken * step
             predicted = plain + self.share_ * change
         scale = self.sizes_.of(np.abs(plain))[None]
         margins = fit_lines(holdout, scale, holdout.target - predicted)
         change = holdout.apply(margins, scale)
-        earned = holdout.earned(predicted, change, margin_caution(self.loss_))
-        self.margin_ = float(earned * margins[-1, 0])
-        self.margin_rows_ = float(np.clip(earned * len(plain), *MARGIN_MEMORY))
-        return predicted + earned * change
+        taken = holdout.safe_share(predicted, change, margin_caution(self.loss_))
+        self.margin_ = float(taken * margins[-1, 0])
+        self.margin_rows_ = float(np.clip(taken * len(plain), *MARGIN_MEMORY))
+        return predicted + taken * change
 
     def _describe(self) -> str:
         plain = {np.inf: "mean", 0.0: "median"}.get(self.clip_, "mean of clipped answers")
@@ -153,11 +160,11 @@ class NumberCrowd(Method):
         self.combine_answers(Answers.of(block, used), out)
 
     def combine_answers(self, answers: Answers, out: np.ndarray) -> None:
-        result = self.loss_.restore(self._predict(*self._read(answers)))
-        if self.nonnegative_:
-            signed = np.bincount(answers.rows, answers.values[0] < 0, len(result)) > 0
-            result = np.where(signed, result, np.maximum(result, 0))
-        out[:, 0] = result
+        out[:, 0] = self.loss_.restore(self._predict(*self._read(answers)))
+        if self.bounds_.crossed(out):
+            lowest = np.full(len(out), np.inf)
+            np.minimum.at(lowest, answers.rows, answers.values[0])
+            out[:, 0] = self.bounds_.clip(out[:, 0], lowest)
 
     def answer_shares(self, answers: Answers) -> np.ndarray:
         equal = 1 / answers.counts[answers.rows]
@@ -165,7 +172,7 @@ class NumberCrowd(Method):
 
     def learn_answers(self, answers: Answers, target: np.ndarray, weight: np.ndarray) -> None:
         self.loss_.check(target)
-        self.nonnegative_ = self.nonnegative_ and not (target < 0).any()
+        self.bounds_ = self.bounds_.after(target)
         target = self.loss_.transform(target)
         plain, steady = self._read(answers)
         if self.loss_.level is not None:  # the model of the workers learns means alone

@@ -5,11 +5,14 @@ import numpy as np
 from consensa.methods.choice import Choice
 from consensa.methods.examples import Examples
 from consensa.methods.numbers import agreement, labelled, units
+from consensa.methods.numbers.bounds import Bounds
 from consensa.methods.numbers.pool import NumberPool, prior
 from consensa.methods.numbers.rows import Rows, find_frame, find_sizes, root_mean_square, sample
 from consensa.methods.ranks import clipped
 
-UNKNOWN_VARIANCE = 0.01  # of errors, in standard units, where members never disagree
+# Where members never disagree, errors are taken to be a tenth of the answers' spread until labels
+# say more. A variance of zero would stop all learning.
+UNKNOWN_VARIANCE = 0.01
 
 
 def fit(examples: Examples, by_skill: bool, safeguards: bool = True) -> NumberPool:
@@ -25,7 +28,7 @@ def fit(examples: Examples, by_skill: bool, safeguards: bool = True) -> NumberPo
 
     pool = NumberPool(members)
     pool.loss_ = loss
-    pool.nonnegative_ = not (examples.target < 0).any()
+    pool.bounds_ = Bounds().after(examples.target)
     pool.spread_ = np.ones(members)
     pool.units_ = units.find(known if len(with_labels) >= units.LEAST_ROWS else basis, loss)
     pool.sizes_ = find_sizes(basis, pool.units_, loss)

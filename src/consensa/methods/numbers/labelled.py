@@ -5,23 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from consensa.methods.numbers.agreement import clip_for
 from consensa.methods.numbers.holdout import Holdout, drifts
-from consensa.methods.numbers.pool import NumberPool
+from consensa.methods.numbers.pool import NumberPool, row_sizes
 from consensa.methods.numbers.rows import Rows
-from consensa.methods.numbers.sizes import row_sizes
 from consensa.methods.numbers.stages import JOINT, LINE, MARGIN, REGRESSION, WEIGHTS, Stages
 from consensa.methods.ranks import clipped, means
 
-CLIPS = np.inf, 3.0, 1.0, 0.0  # from the mean to the median
-FEW_ROWS = 200  # may hold none of the rare large errors that clipping is for
-MOST_REGRESSED = 200  # members; the time of a regression grows as the cube of their number
-# With this many rows, and this share of the answers, the members' covariance is known well enough
-# to make up for one that is absent.
+# Clips are in median deviations from the row's median, and lead from the mean to the median.
+CLIPS = np.inf, 3.0, 1.0, 0.0
+# The time of a regression grows as the cube of the number of members, so more go without one.
+MOST_REGRESSED = 200
+# With this many rows for each member, and this share of the answers, the members' covariance is
+# known well enough to make up for one that is absent.
 ROWS_A_MEMBER = 20
 NEARLY_ALL = 0.9
-SPIKE_GAIN = 0.3  # of the loss, for rows on which members disagree widely to count in full
-NOTABLE = 0.25  # the share of a stage from which the choice names it
+# Rows on which members disagree widely count in full only if that saves this share of the loss.
+# They are few, so a smaller gain may be luck.
+SPIKE_GAIN = 0.3
+# A stage that was taken by less than this share is left out of the choice's description.
+NOTABLE = 0.25
 
 
 def fit(pool: NumberPool, rows: Rows, by_skill: bool, by_agreement: bool) -> np.ndarray:
@@ -29,8 +31,7 @@ def fit(pool: NumberPool, rows: Rows, by_skill: bool, by_agreement: bool) -> np.
     members, count = rows.used.shape
     drifting = drifts((rows.target - rows.mean) / rows.scale)
     bounded = rows.with_bounded_leverage()
-    target = bounded.capped_target() if pool.loss_.level is None else rows.target
-    holdout = Holdout.of(target, rows.weight, bounded.scale, pool.loss_, drifting)
+    holdout = Holdout.of(rows.target, rows.weight, bounded.scale, pool.loss_, drifting)
     unbounded = replace(holdout, scale=rows.scale)
 
     def run(clip: float, holdout: Holdout = holdout) -> Stages:
@@ -46,11 +47,8 @@ def fit(pool: NumberPool, rows: Rows, by_skill: bool, by_agreement: bool) -> np.
         stages.rescale()
         return stages
 
-    first = pool.clip_
-    if not by_agreement and (drifting or count < FEW_ROWS):
-        first = clip_for(rows)
     # Clips are compared at the rows' sizes alone, since bounded leverage hides what they are for.
-    best = _best(run, first, rows, unbounded)
+    best = _best(run, pool.clip_, rows, unbounded)
     # It also hides spikes that some member gets right, which then hold much of the loss.
     losses = unbounded.losses(best.predicted)
     least = SPIKE_GAIN * losses.sum()
@@ -63,19 +61,19 @@ def fit(pool: NumberPool, rows: Rows, by_skill: bool, by_agreement: bool) -> np.
     pool.clip_ = best.clip
     pool.mix_ = best.mix
     ample = by_skill and rows.used.mean() >= NEARLY_ALL and count >= ROWS_A_MEMBER * members
-    pool.pro_rata_ = not ample and max(best.earned[JOINT], best.earned[REGRESSION]) < 0.5
+    pool.pro_rata_ = not ample and max(best.shares[JOINT], best.shares[REGRESSION]) < 0.5
     coef = best.coef[-1].copy()
     if pool.sizes_.power:
         pool.margin_ = best.margin
     else:  # it is the same on every row, and the offset is cheaper to apply
         coef[-1] += best.margin / pool.frame_.unit
     pool.adopt(coef)
-    notable = {kind for kind, share in best.earned.items() if share >= NOTABLE}
-    chosen = pool.describe(_name(notable, any(best.earned.values()), by_agreement))
+    notable = {kind for kind, share in best.shares.items() if share >= NOTABLE}
+    chosen = pool.describe(_name(notable, any(best.shares.values()), by_agreement))
     if notable & {MARGIN, LINE} and REGRESSION not in notable:
         chosen += ", with a slope and an offset" if LINE in notable else ", with an offset"
     pool.choice_ = rows.choice(chosen, best.predicted, pool.loss_)
-    return (target - best.predicted) / bounded.scale
+    return (rows.target - best.predicted) / bounded.scale
 
 
 def _best(run: Callable[[float], Stages], first: float, rows: Rows, holdout: Holdout) -> Stages:

@@ -3,15 +3,22 @@ from all rows. No fit here visits the rows again."""
 
 import numpy as np
 
-from consensa.methods.numbers.holdout import Holdout, leave_out
+from consensa.methods.numbers.holdout import Holdout
+from consensa.stats.folds import leave_out
 
+# The quadratic approximation of a quantile's loss has settled after this many steps.
 NEWTON_STEPS = 5
-EQUAL_ROWS = 4.0  # the evidence for equal weights that non-negative least squares starts from
+# Non-negative least squares starts from this many rows' evidence for equal weights, which keeps it
+# from choosing between near copies on a few rows.
+EQUAL_ROWS = 4.0
 
 
 class LeastSquares:
-    """Weighted by each row's size. A loss that is not quadratic is replaced by its quadratic
-    approximation at a loose fit on all rows."""
+    """Minimises `sum(weight * ((target - coef @ features) / scale)**2)`.
+
+    A loss that is not quadratic is replaced by its quadratic approximation at a loose fit on all
+    rows, as in iteratively reweighted least squares.
+    """
 
     def __init__(
         self,

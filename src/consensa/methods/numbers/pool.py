@@ -8,10 +8,28 @@ from consensa._utils.order import median
 from consensa.losses import Loss
 from consensa.methods.examples import Batch, fill_gaps
 from consensa.methods.numbers import pooling
-from consensa.methods.numbers.sizes import Sizes, row_sizes
+from consensa.methods.numbers.bounds import Bounds
 from consensa.methods.numbers.units import Units, align
-from consensa.methods.ranks import clipped
+from consensa.methods.ranks import clipped, medians
 from consensa.methods.solvers.pool import Pool
+from consensa.stats.sizes import Sizes
+
+# These set the prior variance of the coefficients, and were chosen on held-out public data. A
+# weight is within about 0.08 of its typical value, and its slope in the height within 0.05 of zero.
+WEIGHT_VARIANCE, SLOPE_VARIANCE = 1 / 150, 1 / 400
+# Weight moves between members far more readily than its total changes, so the totals of the weights
+# and of the slopes get these shares of those variances.
+TOTAL_WEIGHT_SHARE, TOTAL_SLOPE_SHARE = 0.05, 1e-3
+# The offset is within a tenth of an error of zero, so it gets this share of an error's variance.
+OFFSET_SHARE = 0.01
+# Files of the first release have no conversions. There, a member whose spread is this many times
+# off the median member's is in other units, and its coefficient is no measure of its share.
+OTHER_UNITS = 4.0
+
+
+def row_sizes(block: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """The median magnitude of each row's answers, so that a wild one does not excuse itself."""
+    return medians(np.abs(block), used)[0]
 
 
 class Frame(NamedTuple):
@@ -47,13 +65,14 @@ class Frame(NamedTuple):
 
 
 class NumberPool(Pool):
-    """In standard units, and with `h` the row's height::
+    """In standard units, and with `h` the row's height, its mean answer cut off at 2 and -2::
 
         b + sum_k (u_k + v_k h) x_k
 
-    The answers `x` are first put in common units, taken to the scale of the loss, and clipped to
-    within `clip_` median deviations of their median. So equal weights give the mean without
-    clipping, and the median with a `clip_` of 0.
+    So weights may differ between high and low values, as in Sill et al., "Feature-weighted linear
+    stacking". The answers `x` are first put in common units, taken to the scale of the loss, and
+    clipped to within `clip_` median deviations of their median. So equal weights give the mean
+    without clipping, and the median with a `clip_` of 0.
 
     Past the range seen at fitting, the result moves one for one with the members, since a fitted
     slope would carry its error ever further along a trend. Towards zero, what the slope and the
@@ -68,7 +87,7 @@ class NumberPool(Pool):
     frame_ = Frame()
     sizes_ = Sizes()
     margin_ = 0.0  # added, times the size of the row's errors; it serves quantiles
-    nonnegative_ = False  # whether no label has been negative
+    bounds_ = Bounds()
     step_size_ = 1.0  # of the loss, in standard units
     # Whether an absent member's weight is shared out by `mix_`, and not by the members' covariance.
     pro_rata_ = False
@@ -88,8 +107,9 @@ class NumberPool(Pool):
             out[:, 0] += self.margin_ * reach * self.sizes_.of(row_sizes(prepared, used))
         if self.loss_.logarithmic:
             out[:] = self.loss_.restore(np.maximum(out, 0))
-        elif self.nonnegative_ and (out < 0).any():
-            out[(out[:, 0] < 0) & ~((block[:, 0] < 0) & used).any(0)] = 0
+        if self.bounds_.crossed(out):
+            lowest = np.where(used, block[:, 0], np.inf).min(0)
+            out[:, 0] = self.bounds_.clip(out[:, 0], lowest)
 
     def solve(self, subsets: np.ndarray) -> np.ndarray:
         if not self.pro_rata_:
@@ -108,7 +128,7 @@ class NumberPool(Pool):
 
     def learn(self, batch: Batch) -> None:
         self.loss_.check(batch.target)
-        self.nonnegative_ = self.nonnegative_ and bool(batch.target.min() >= 0)
+        self.bounds_ = self.bounds_.after(batch.target)
         super().learn(batch)
 
     def _observe(self, batch: Batch, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -143,21 +163,19 @@ class NumberPool(Pool):
 
     def _influence(self, weights: np.ndarray, height: np.ndarray | float = 0.0) -> np.ndarray:
         members = len(self.mix_)
-        # Numbers count by their weights, unless they come in plainly different units.
         units = self.spread_ / (median(self.spread_) + 1e-300)
-        units = np.where((units > 0.25) & (units < 4), 1, units)
+        units = np.where((units > 1 / OTHER_UNITS) & (units < OTHER_UNITS), 1, units)
         return (weights[:members] + height * weights[members : 2 * members]) * units[:, None]
 
 
 def prior(typical: np.ndarray, variance: float) -> np.ndarray:
     """The covariance of the coefficients, around `typical` weights that add up to one, where a
-    residual has this variance. The figures were chosen on held-out public data."""
+    residual has this variance."""
     members = len(typical)
     common = np.outer(typical, typical)
-    # Weight moves between members far more readily than its total changes.
     trade = np.eye(members) * (1 + 1e-9) - typical - typical[:, None] + members * common
     covariance = np.zeros((2 * members + 1, 2 * members + 1))
-    covariance[:members, :members] = (trade + 0.05 * common) / 150
-    covariance[members:-1, members:-1] = (trade + 1e-3 * common) / 400
-    covariance[-1, -1] = variance / 100
+    covariance[:members, :members] = (trade + TOTAL_WEIGHT_SHARE * common) * WEIGHT_VARIANCE
+    covariance[members:-1, members:-1] = (trade + TOTAL_SLOPE_SHARE * common) * SLOPE_VARIANCE
+    covariance[-1, -1] = variance * OFFSET_SHARE
     return covariance

@@ -8,20 +8,24 @@ from consensa._utils.order import winsorize
 from consensa.losses import Loss
 from consensa.methods.choice import Choice
 from consensa.methods.examples import Batch, Examples
-from consensa.methods.numbers.pool import Frame
-from consensa.methods.numbers.sizes import Sizes, row_sizes
+from consensa.methods.numbers.pool import Frame, row_sizes
 from consensa.methods.numbers.units import Units, align
 from consensa.methods.ranks import means, medians
+from consensa.stats.sizes import Sizes
 
 # More rows or answers than these would no longer move the few coefficients.
 MOST_ROWS = 20_000
 SAMPLE_VALUES = 500_000
+# Hundreds of members still get this many rows, or their weights would be noise.
 LEAST_ROWS = 3_000
 # Rows on which members disagree by more than this many times the usual are scaled down to it, so
 # that a few of them cannot decide the weights.
 DISAGREEMENT = 3.0
-LABEL_CAP = 5.0  # usual errors by which a label may lie beyond all of its row's answers
-ABSURD = 30.0  # usual errors between a label and the nearest answer, from which it is a mistake
+# A label this many usual errors from the nearest answer is a mistake, such as -9999 for unknown.
+ABSURD = 30.0
+# Where large misses are common, as with insurance claims, they are no mistakes. So a mistake must
+# also be this many times as far off as this quantile of the misses.
+BEYOND_COMMON, COMMON = 5.0, 0.995
 
 
 class Rows(NamedTuple):
@@ -62,25 +66,14 @@ class Rows(NamedTuple):
         misses = np.where(self.used, np.abs(self.block[:, 0] - self.target), np.inf)
         nearest = misses.min(0) / self.scale
         usual = winsorize(np.abs(self.median - self.target) / self.scale).mean()
-        # Where large misses are common, as with insurance claims, they are no mistakes.
-        common = np.quantile(nearest, 0.995, method="lower")
-        return np.flatnonzero(nearest <= max(ABSURD * usual, 5 * common))
+        common = np.quantile(nearest, COMMON, method="lower")
+        return np.flatnonzero(nearest <= max(ABSURD * usual, BEYOND_COMMON * common))
 
     def with_bounded_leverage(self) -> "Rows":
+        """Mallows's weights (Hampel et al., "Robust Statistics"), by the members' spread."""
         spread = np.sqrt(np.square(self.deviations).sum(0) / self.used.sum(0))
         limit = DISAGREEMENT * root_mean_square(spread)
         return self._replace(scale=self.scale * np.maximum(spread / limit, 1)) if limit else self
-
-    def capped_target(self) -> np.ndarray:
-        """Labels drawn in towards their row's answers, so that a few hard rows do not choose
-        between members. What that takes off is spread over all rows, or a skewed target would be
-        forecast too low."""
-        residual = (self.target - self.median) / self.scale
-        cap = max(LABEL_CAP * root_mean_square(residual), np.quantile(np.abs(residual), 0.99))
-        deviations = self.deviations
-        capped = residual.clip(deviations.min(0) - cap, deviations.max(0) + cap)
-        capped += np.average(residual - capped, weights=self.weight)
-        return self.median + self.scale * capped
 
     def choice(self, chosen: str, predicted: np.ndarray, loss: Loss) -> Choice:
         """With the gain of held-out predictions over the better plain rule, in raw units."""

@@ -1,4 +1,19 @@
-"""Depart from the plain rule in stages, each as far as held-out rows bear it out."""
+"""Depart from the plain rule in stages, each as far as held-out rows bear it out.
+
+This is stacked regression (Breiman, "Stacked regressions") along a path from the simplest blend to
+the freest. Each stage proposes coefficients, and the blend goes `Holdout.safe_share` of the way:
+
+weights
+    Inverse powers of each member's own error (Bates and Granger, "The combination of forecasts").
+margin
+    For a quantile, a multiple of the row's error scale.
+joint
+    Non-negative least squares, which allows for members that err together.
+regression
+    Ridge regression around those weights, with every coefficient of `NumberPool`.
+line
+    A slope and an offset for the blend so far.
+"""
 
 import numpy as np
 
@@ -11,15 +26,20 @@ from consensa.methods.ranks import clipped
 
 KINDS = "weights", "margin", "joint", "regression", "line"
 WEIGHTS, MARGIN, JOINT, REGRESSION, LINE = KINDS
-SKILL_POWERS = 1, 4  # weights go as the mean squared error to the minus each of these in turn
-# The caution of `Holdout.earned`. Once errors have drifted, weights that are spread by skill still
-# give a fair blend. A slope fitted while an epidemic rose can double the error as it falls.
+# Weights go as the mean squared error to the minus each of these in turn. The first is best for
+# independent errors, and the second for members that share most of theirs.
+SKILL_POWERS = 1, 4
+# These are cautions for `Holdout.safe_share`. Once errors have drifted, weights that are spread by
+# skill still give a fair blend. A slope fitted while an epidemic rose can double the error as it
+# falls.
 WEIGHTS_CAUTION = 0.5
 FREE_CAUTION = 4.0
-BORROWED_ROWS = 2.0  # of average skill, that are added to each member's own
-# Ridge regression is tried as if there were this many rows at most, which suits rows that are far
-# from independent; and then with all rows, and a prior this many times wider than the usual one.
+# Each member is credited with this many rows of average skill, so that one lucky answer is no lead.
+BORROWED_ROWS = 2.0
+# Ridge regression is first tried as if there were at most this many rows, which suits rows that are
+# far from independent.
 CAUTIOUS_ROWS = 500
+# Its prior is this many times wider than that of `learn`, since held-out rows shrink it again.
 LOOSENESS = 3.0
 
 
@@ -47,7 +67,7 @@ class Stages:
         self.mix = weights
         self.margin = 0.0  # as in `NumberPool`
         self.margins: np.ndarray | float = 0.0  # what it adds to each row
-        self.earned = dict.fromkeys(KINDS, 0.0)  # the largest share of each kind of stage
+        self.shares = dict.fromkeys(KINDS, 0.0)  # the largest share of each kind of stage
 
     @property
     def variance(self) -> float:
@@ -60,7 +80,9 @@ class Stages:
         goal = np.zeros_like(self.coef)
         goal[:, : self.members] = weights / weights.sum(-1, keepdims=True)
         change = self._average(goal) - self.predicted
-        share = 1.0 if outright else self.holdout.earned(self.predicted, change, WEIGHTS_CAUTION)
+        share = (
+            1.0 if outright else self.holdout.safe_share(self.predicted, change, WEIGHTS_CAUTION)
+        )
         self._move(goal, change, share, WEIGHTS)
         self.predicted = self._average(self.coef)
         self.mix = self.coef[-1, : self.members].copy()
@@ -86,8 +108,8 @@ class Stages:
         holdout = self.holdout
         margins = fit_lines(holdout, scale[None], holdout.target - self.predicted)
         change = holdout.apply(margins, scale[None])
-        share = holdout.earned(self.predicted, change, margin_caution(holdout.loss))
-        self.earned[MARGIN] = share
+        share = holdout.safe_share(self.predicted, change, margin_caution(holdout.loss))
+        self.shares[MARGIN] = share
         self.margin = float(share * margins[-1, 0])
         self.margins = share * change
         self.predicted = self.predicted + self.margins
@@ -106,7 +128,7 @@ class Stages:
         goals.append((REGRESSION, fits.ridge(centre, 1.0)))
         for kind, goal in goals:
             change = self.frame.unit * holdout.apply(goal - self.coef, features)
-            self._move(goal, change, holdout.earned(self.predicted, change, FREE_CAUTION), kind)
+            self._move(goal, change, holdout.safe_share(self.predicted, change, FREE_CAUTION), kind)
 
     def rescale(self) -> None:
         """A slope and an offset for the blend as it stands."""
@@ -117,7 +139,7 @@ class Stages:
         goal = self.coef * (1 + lines[:, :1])
         goal[:, -1] += lines[:, 1]
         change = holdout.apply(lines, features)
-        self._move(goal, change, holdout.earned(self.predicted, change, FREE_CAUTION), LINE)
+        self._move(goal, change, holdout.safe_share(self.predicted, change, FREE_CAUTION), LINE)
 
     def _average(self, coef: np.ndarray) -> np.ndarray:
         weights = coef[:, : self.members]
@@ -128,4 +150,4 @@ class Stages:
     def _move(self, goal: np.ndarray, change: np.ndarray, share: float, kind: str) -> None:
         self.coef = self.coef + share * (goal - self.coef)
         self.predicted = self.predicted + share * change
-        self.earned[kind] = max(share, self.earned[kind])
+        self.shares[kind] = max(share, self.shares[kind])

@@ -5,12 +5,17 @@ import numpy as np
 from consensa.methods.base import Method
 from consensa.methods.classes.pool import MOST_OFFSETS
 from consensa.methods.examples import Examples
-from consensa.methods.solvers import logistic
-from consensa.methods.solvers.logistic import Part
 from consensa.methods.solvers.scores import softmax_rows
 from consensa.panel.answers import Answers
+from consensa.stats import logistic
+from consensa.stats.logistic import Design
 
-KEPT = 5.0  # answers' worth of what was known about a member that is reset
+# A member that is reset keeps this many answers' worth of its record, which is soon outweighed.
+KEPT = 5.0
+# The priors of the calibration are weak: the scale is 1 give or take 1, and each class's offset is
+# 0 give or take a half.
+SCALE_PRECISION = 1.0
+OFFSET_PRECISION = 4.0
 
 
 class Crowd(Method):
@@ -48,17 +53,17 @@ class Crowd(Method):
         self.weights_ = parts / parts.sum()
 
     def _calibrate(self, examples: Examples) -> None:
-        """Let labels set how bold the probabilities are, and the classes' rates."""
+        """Fit an inverse temperature and the classes' offsets to the labels (Guo et al., "On
+        calibration of modern neural networks")."""
         width = examples.panel.width
         self.offsets_, labelled = np.zeros(width), examples.labelled()
         if width == 1 or not len(labelled):
             return
         sample = labelled.sample_answers(1e6)
-        scores = self.scores(sample.joined()).T.astype(np.float32, order="C")[None]
-        parts = [Part(scores, scores[0, :0], np.array(sample.target), np.array(sample.weight))]
-        scales = np.full(int(width <= MOST_OFFSETS), 0.5)
-        start = np.ones(1), np.zeros((width, len(scales)))
-        prior = logistic.Prior(start[0], np.eye(1), scales)
-        whitened = logistic.precondition(parts, 1.0, prior, start)
-        scale, table = logistic.minimise(lambda: parts, prior, start, whitened)
-        self.scale_, self.offsets_ = float(scale[0]), table.sum(1)
+        design = Design(self.scores(sample.joined()).T[None], offsets=width <= MOST_OFFSETS)
+        precision = np.r_[SCALE_PRECISION, np.full(width * design.offsets, OFFSET_PRECISION)]
+        counts = logistic.counts_of(sample.target, sample.weight, width)
+        coef = logistic.fit(design, counts, precision, centre=np.eye(len(precision))[0])
+        self.scale_ = float(coef[0])
+        if design.offsets:
+            self.offsets_ = coef[1:]

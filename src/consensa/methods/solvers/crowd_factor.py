@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa._simd.jit import kernel
+from consensa._jit import kernel
 from consensa.panel.answers import Answers
 
 BORROWED = 4.0  # answers at the crowd's noise level, added to each member's own

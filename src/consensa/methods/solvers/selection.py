@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from consensa import losses
-from consensa._simd.jit import kernel
+from consensa._jit import kernel
 from consensa.methods.base import Method
 from consensa.methods.examples import Batch, Examples, fill_gaps
 from consensa.panel import Task
