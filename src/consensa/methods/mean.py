@@ -1,10 +1,18 @@
 """The mean."""
 
-from consensa.methods.rule import Rule
+import numpy as np
+
+from consensa.methods.rule import WeightedRule
 
 
-class Mean(Rule):
-    """The average of the answers; for probabilities, the sum rule."""
+class Mean(WeightedRule):
+    """The average of the answers; for probabilities, the sum rule (Kittler et al., "On combining
+    classifiers").
+
+    `weights` is a number of 0 or more for each member, in their order or by name.
+    """
 
     name = "mean"
-    averages = True
+
+    def _counted(self, values: np.ndarray) -> np.ndarray:
+        return values
