@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from consensa import methods
+from consensa.methods.amended import Amended
 from consensa.methods.choice import Choice
 from consensa.methods.confidence import KNOTS
+from consensa.methods.rule import WeightedRule
+from consensa.methods.solvers import newcomer
 from consensa.saving import classes, numbers
 from consensa.saving.fields import (
     FLAG,
@@ -15,11 +18,17 @@ from consensa.saving.fields import (
     TEXT,
     WHOLE,
     Array,
+    Converted,
+    Each,
+    Field,
     OneOf,
     Optional,
     Record,
+    Row,
     Scope,
     assign,
+    read_entry,
+    require,
 )
 from consensa.saving.shared import BY_MEMBER, QUADRATIC, build_quadratic
 
@@ -53,6 +62,25 @@ def _rule(kind: Callable[[], methods.Method], **fields: Any) -> Record:
     return Record(kind, build, **fields)
 
 
+def _weighted(kind: type[WeightedRule]) -> Record:
+    def build(attributes: dict[str, Any], scope: Scope) -> methods.Method:
+        given = attributes["given_"]
+        require((given >= 0).all() and given.any(), "the weights are negative, or all zero")
+        return kind(weights=attributes["weights"]).weigh(given)
+
+    pairs = Each(Row(member=Optional(TEXT), weight=REAL))
+    parameter = Optional(Converted(pairs, _to_pairs, _from_pairs))
+    return Record(kind, build, parameter=("weights", parameter), weights=("given_", BY_MEMBER))
+
+
+def _to_pairs(weights: Any) -> Any:
+    return weights.items() if hasattr(weights, "keys") else [(None, each) for each in weights]
+
+
+def _from_pairs(pairs: Any) -> Any:
+    return dict(pairs) if any(name for name, _ in pairs) else [weight for _, weight in pairs]
+
+
 def _confidence(attributes: dict[str, Any], scope: Scope) -> Any:
     method = methods.Confidence()
     method.lay_out(scope["members"])
@@ -63,7 +91,7 @@ def _knots(scope: Scope) -> int:
     return scope["members"] * len(KNOTS)
 
 
-METHOD = OneOf(
+_FITTED = OneOf(
     auto=_plain(methods.Auto, **_DELEGATE),
     consensus=_plain(methods.Consensus, safeguards=("safeguards", FLAG), **_DELEGATE),
     confidence=Record(
@@ -79,11 +107,65 @@ METHOD = OneOf(
         loss_curve=("loss_curve_", Array("passes")),
     ),
     greedy=_plain(
-        methods.Greedy, rounds=("rounds", WHOLE), anchor=("anchor_", BY_MEMBER), **_SELECTION
+        methods.Greedy,
+        rounds=("rounds", WHOLE),
+        metric=("metric", Optional(TEXT)),
+        anchor=("anchor_", BY_MEMBER),
+        **_SELECTION,
     ),
     best=_plain(methods.Best, **_SELECTION),
-    mean=_rule(methods.Mean),
+    mean=_weighted(methods.Mean),
     median=_rule(methods.Median),
     trimmed=_rule(methods.Trimmed, share=("share", REAL)),
-    vote=_rule(methods.Vote),
+    vote=_weighted(methods.Vote),
+)
+
+
+class _Base(Field):
+    """The method inside an amended one, which has as many members as it was fitted with."""
+
+    def write(self, value: Any) -> Any:
+        return {"members": len(value.weights_), "method": _FITTED.write(value)}
+
+    def read(self, saved: Any, scope: Scope) -> Any:
+        members = read_entry(saved, "members", WHOLE, scope)
+        require(scope.setdefault("fitted_members", members) == members, "the members differ")
+        return read_entry(saved, "method", _FITTED, scope | {"members": members})
+
+
+def _amended(attributes: dict[str, Any], scope: Scope) -> Amended:
+    kept = attributes["kept_"]
+    require((np.diff(kept) > 0).all(), "the kept members are out of order")
+    require(len(kept) + len(attributes["newcomers_"]) == scope["members"], "the members differ")
+    return assign(Amended(), attributes | {"classes_": scope["classes"]}).derive()
+
+
+def _stacked(scope: Scope) -> int:
+    return newcomer.coefficients(scope["classes"])
+
+
+_NEWCOMER = numbers.named(
+    newcomer.Newcomer,
+    coef=Array(_stacked),
+    information=Array(_stacked, _stacked),
+    gradient=Array(_stacked),
+    log_errors=Array(2),
+    typical_error=REAL,
+    stride_gain=REAL,
+    gain=REAL,
+    gain_variance=REAL,
+    earned=FLAG,
+)
+METHOD = OneOf(
+    **_FITTED.records,
+    amended=Record(
+        Amended,
+        _amended,
+        base=("base_", _Base()),
+        earlier=("earlier_", _Base()),
+        kept=("kept_", Array("kept", dtype=int, below="fitted_members")),
+        newcomers=("newcomers_", Each(_NEWCOMER)),
+        loss=("loss_", numbers.LOSS),
+        labelled=("labelled_", WHOLE),
+    ),
 )
