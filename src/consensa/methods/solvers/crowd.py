@@ -3,12 +3,11 @@
 import numpy as np
 
 from consensa.methods.base import Method
-from consensa.methods.classes.pool import MOST_OFFSETS
 from consensa.methods.examples import Examples
 from consensa.methods.solvers.scores import softmax_rows
 from consensa.panel.answers import Answers
 from consensa.stats import logistic
-from consensa.stats.logistic import Design
+from consensa.stats.logistic import MOST_OFFSETS, Design
 
 # A member that is reset keeps this many answers' worth of its record, which is soon outweighed.
 KEPT = 5.0
