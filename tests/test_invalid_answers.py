@@ -139,7 +139,7 @@ def test_a_row_without_a_valid_answer_names_member_and_row():
         ("rows", [27.0, 73.0], [3]),
         ("numbers", "1,200", [3]),
         ("numbers", "ERROR", range(3, ROWS, 20)),
-        ("labels", "ERROR", range(3, ROWS, 20)),
+        ("labels", "ERROR", [row for row in range(3, ROWS) if row % 20 not in (0, 1, 2)]),
     ],
 )
 def test_a_fit_refuses_invalid_answers(kind, reply, rows, form):

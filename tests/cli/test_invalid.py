@@ -82,8 +82,18 @@ def test_a_stray_reply_at_fit_is_no_class_and_is_reported(run, votes, classes, f
 
 
 def test_many_unknown_replies_at_fit_name_their_line(run, votes):
-    spoil(votes(), "b", "unsure", range(9, 40)).write_csv("in.csv")
-    assert "line 11: member 'b' gives 'unsure'" in run.error("fit in.csv --target kind -o m")
+    table = votes()
+    table.with_columns(pl.col("b").replace("owl", "bird")).write_csv("in.csv")
+    line = table["b"].index_of("owl") + 2
+    assert f"line {line}: member 'b' gives 'bird'" in run.error("fit in.csv --target kind -o m")
+
+
+@pytest.mark.parametrize("flags", ["", "--target y"])
+def test_frequent_refusals_at_fit_are_reported(run, votes, flags):
+    spoil(votes().rename({"kind": "y"}), "b", "unsure", range(9, 40)).write_csv("in.csv")
+    summary = run.mean("in.csv", flags)[0]
+    assert summary["classes"] == ["cat", "dog", "owl"]
+    assert summary["stray_replies"] == {"b": {"unsure": 31}}
 
 
 def test_values_that_self_correction_sets_aside_are_counted(run, forecasts):

@@ -1,16 +1,14 @@
 """The classes of a table, and its columns as those classes."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import polars as pl
 
-from consensa.errors import InputError
 from consensa.files import names
 from consensa.files.column import Column
 from consensa.files.notation import resembles_number
-from consensa.panel.spelling import ClassNames, folded, is_whole, slips, spelling
+from consensa.panel.spelling import ClassNames, is_whole, spelling
 
 
 class Classes:
@@ -39,20 +37,6 @@ class Classes:
 
     def add(self, texts: Iterable[str]) -> None:
         self._names.add(spelling(text) if is_whole(text) else text for text in texts)
-
-    def add_labels(self, column: Column, defining: bool, meant: Collection[str] = ()) -> None:
-        """A word such as None is a class only among other words, in a `defining` column. A rare
-        spelling of a word is a slip of the hand, unless it is `meant`."""
-        texts = list(column.distinct.values())
-        words = [text for text in texts if not column.means_missing(text)]
-        surely = defining and not all(is_whole(word) for word in words)
-        if "NA" in texts and defining and self.find("NA") is None:
-            _refuse_doubtful_na(column, words)
-        slipped = _slips(column).difference(meant)
-        for own in column.vocabularies():
-            self.add(
-                t for t in own if t not in slipped and not column.means_missing(t, surely=surely)
-            )
 
     def typed_like(self, column: Column) -> "Classes":
         """The same classes as the Python values that a model should hold."""
@@ -92,32 +76,8 @@ class Classes:
             return pl.Series(dtype=dtype).extend_constant(None, len(column.values))
         return column.values.replace_strict(found, default=None, return_dtype=dtype)
 
-    def without(self, names: Collection[Any]) -> "Classes":
-        return Classes(value for value in self.values if value not in names)
-
     def _unknown(self, column: Column) -> dict[Any, str]:
         texts = column.distinct.items()
         return {
             v: text for v, text in texts if not self.has(text) and not column.means_missing(text)
         }
-
-
-def _slips(column: Column) -> set[str]:
-    """Spellings that a column gives far less often than another one of the same word."""
-    texts = column.distinct
-    if len(set(map(folded, texts.values()))) == len(texts):
-        return set()
-    counts: Counter[str] = Counter()
-    for value, count in column.values.alias("value").value_counts().rows():
-        counts[texts.get(value, "")] += count
-    return slips(counts)
-
-
-def _refuse_doubtful_na(column: Column, others: list[str]) -> None:
-    """Among codes such as EU and US, NA may well be North America or Namibia."""
-    codes = all(word.isupper() for word in others) and set(others) != {"YES", "NO"}
-    if column.missing is None and column.source.is_text and codes and 2 in map(len, others):
-        raise InputError(
-            f"{column.source.path}, column {column.name!r}: NA could be a class or a missing "
-            "value; pass --missing '' if it is a class, or --missing NA"
-        )

@@ -11,6 +11,7 @@ import polars as pl
 from consensa.errors import InputError
 from consensa.files.notation import resembles_number
 from consensa.files.source import Source
+from consensa.panel.columns import SAMPLE_ROWS
 from consensa.panel.names import Meaning, Role
 
 # What R, pandas and spreadsheets write for a missing value.
@@ -20,7 +21,6 @@ MISSING = frozenset(
 # Missing among numbers, but a plausible name for a class.
 NOTHING = frozenset({"None", "none", "NULL", "null"})
 _PLAIN = (pl.String, pl.Boolean, pl.Categorical, pl.Enum, pl.Null)
-SAMPLE_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,16 +189,6 @@ class Column:
         if self.source.is_text:
             return {value: text for value in values if (text := value.strip().strip('"'))}
         return {value: str(value) for value in values if value != ""}
-
-    def vocabularies(self) -> list[list[str]]:
-        """The texts that each member uses, once for all members that use the same."""
-        texts = self.distinct
-        if self.pooled is None:
-            return [list(texts.values())]
-        cells = pl.DataFrame({"owner": self.owners, "value": self.values})
-        own = cells.group_by("owner", maintain_order=True).agg(pl.col("value").unique().sort())
-        distinct = dict.fromkeys(map(tuple, own["value"].to_list()))
-        return [[texts[value] for value in values if value in texts] for values in distinct]
 
     def means_missing(self, text: str, *, surely: bool = False) -> bool:
         """Parquet and JSON have a null of their own, so only CSV needs words for it."""

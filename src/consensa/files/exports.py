@@ -29,7 +29,8 @@ _CLASS_CHANCE = re.compile(
     r"|(p|prob|proba|probability|\.?pred|(prediction_)?score)[_. ])(?P<name>.+)"
 )
 _NEARLY_ALL = 0.99  # Models seldom agree on more of the rows, but true values with a slip do.
-_WITNESSES = 5  # other files to compare a column with
+# A column is compared with at most so many other files, which is enough to tell its role.
+_WITNESSES = 5
 
 
 @dataclass(frozen=True)

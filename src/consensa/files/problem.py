@@ -39,34 +39,36 @@ def recognise(table: Table, options: Options) -> Problem:
     if options.task == Task.REGRESSION or not (options.task or task.names_classes(table, labels)):
         headers.as_numbers(table)
     replies.parse_members(table, key)
-    sieve = _Sieve(table, options)
-    sieve.drop(screening.by_name, every=True)
+    candidates = _Candidates(table, options)
+    candidates.drop(screening.by_name, every=True)
     check_size(len(grouped(table.columns)), crowd=bool(options.long))
-    sieve.drop(screening.by_type)
+    candidates.drop(screening.by_type)
     if all(c.rows is not None and screening.by_type(c) == "empty" for c in table.columns):
         raise InputError(
             f"{table.columns[0].source.path}: column {table.columns[0].name!r} is empty"
         )
-    _drop_counters(table, sieve)
+    _drop_counters(table, candidates)
     if target is None and not any(column.suffix for column in table.columns):
-        sieve.drop(lambda c: None if c.sample.dtype.is_float() else sieve.no_vote(c))
+        candidates.drop(lambda c: None if c.sample.dtype.is_float() else candidates.no_vote(c))
 
     classify = (options.task or task.of(table.columns, target)) == Task.CLASSIFICATION
     if target is not None:
-        sieve.drop(lambda column: screening.copy_of_target(column, target, classify))
+        candidates.drop(lambda column: screening.copy_of_target(column, target, classify))
     if classify:
-        sure = vocabulary.vouched(table)
-        sieve.drop(lambda c: screening.no_class(c, sure) if len(sure) > 1 else sieve.no_vote(c))
+        known = vocabulary.declared(table)
+        candidates.drop(
+            lambda c: screening.no_class(c, known) if len(known) > 1 else candidates.no_vote(c)
+        )
     else:
-        sieve.drop(screening.no_number)
-    classes = vocabulary.complete(table, sure) if classify else None
+        candidates.drop(screening.no_number)
+    classes = vocabulary.complete(table, known) if classify else None
     alone = len(table.columns) == len(table.columns[0].members) == 1
     if alone and len(table.left_out) > 1 and not options.members:
-        raise sieve.failure(f"only {table.columns[0].name!r} looks like a member")
+        raise candidates.failure(f"only {table.columns[0].name!r} looks like a member")
     return Problem(table, classes, key)
 
 
-class _Sieve:
+class _Candidates:
     """Drops columns from a table, with reasons. Those that --members names are never dropped."""
 
     def __init__(self, table: Table, options: Options) -> None:
@@ -112,13 +114,15 @@ class _Sieve:
         return screening.no_vote(column, self.others(column))
 
 
-def _drop_counters(table: Table, sieve: _Sieve) -> None:
+def _drop_counters(table: Table, candidates: _Candidates) -> None:
     """Before the task is judged, since their values would count as evidence."""
     target = [table.target] if table.target else []
-    sieve.drop(lambda column: screening.row_numbers(column, sieve.others(column) + target))
+    candidates.drop(
+        lambda column: screening.row_numbers(column, candidates.others(column) + target)
+    )
     for basis in (target, [column for column in table.columns if column.rows is None]):
         samples = [c.sample.alias(str(i)) for i, c in enumerate(basis) if c.sample.dtype.is_float()]
         if samples:
             typical = pl.DataFrame(samples).select(pl.concat_list(pl.all()).list.median())
-            sieve.drop(partial(screening.id_or_clock, typical=typical.to_series().to_numpy()))
+            candidates.drop(partial(screening.id_or_clock, typical=typical.to_series().to_numpy()))
             return

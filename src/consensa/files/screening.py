@@ -7,13 +7,12 @@ from consensa.files import names
 from consensa.files.classes import Classes
 from consensa.files.column import Column
 from consensa.panel import marks
+from consensa.panel.marks import ENOUGH_ROWS
 
 _DATE = (
     r"^(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}-\d\d$|\d{1,2}:\d\d"
     r"|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9} \d{1,2}, \d{4})"
 )
-# On fewer rows than this, a good member and a bad one can look like anything.
-ENOUGH_ROWS = 20
 # A member may well be right on all of a few control items, but not on this many.
 _MANY_CONTROLS = 200
 

@@ -1,8 +1,13 @@
-"""The classes of a table that no model has seen yet."""
+"""The classes of a table that no model has seen yet.
+
+Which votes are classes is decided in `panel/votes.py`. Here is what only files raise: words for a
+missing value, -1 for an abstention, and whether the classes are text or numbers.
+"""
 
 from collections.abc import Collection
+from typing import Any
 
-import numpy as np
+import narwhals as nw
 import polars as pl
 
 from consensa.errors import InputError
@@ -12,7 +17,8 @@ from consensa.files.column import Column, grouped
 from consensa.files.table import Table
 from consensa.panel import MAX_CLASSES
 from consensa.panel.names import Role, claimed_class
-from consensa.panel.strays import are_strays
+from consensa.panel.spelling import is_whole, without_slips
+from consensa.panel.votes import Votes, classes_named
 
 
 def of_target(table: Table) -> Classes:
@@ -24,30 +30,35 @@ def of_target(table: Table) -> Classes:
     return classes
 
 
-def vouched(table: Table) -> Classes:
+def declared(table: Table) -> Classes:
     """The classes of the target, and of the members that have a column for each class."""
     classes = Classes()
     if table.target is not None:
         meant = {column.class_name for column in table.columns if column.class_name}
         for column in table.columns:
             meant.update(() if column.is_numbers else column.sample.drop_nulls().unique())
-        _add_labels(classes, table.target, defining=True, meant=meant)
+        classes.add(_target_classes(table.target, meant))
+        if len(classes) > MAX_CLASSES:
+            raise _too_many_classes(table.target)
     for columns in _with_every_class(table):
         classes.add(column.class_name or "" for column in columns)
     return classes
 
 
-def complete(table: Table, sure: Classes) -> Classes:
+def complete(table: Table, known: Classes) -> Classes:
     """Add the classes that members vote for. They are spelt as in the first column to name them."""
-    classes = Classes(sure.values)
-    voters = [column for column in table.columns if _gives_labels(column, sure)]
-    for column in voters:
-        _add_labels(classes, column, defining=not len(sure))
-    classes = classes.without(_strays(voters, classes, sure))
-    _question_minus_one(table, voters, classes, sure)
+    classes = Classes(known.values)
+    voters = [column for column in table.columns if _gives_labels(column, known)]
+    confident = {column.member for column in table.columns if column.role is Role.CONFIDENCE}
+    votes = [_votes(c, defining=not len(known), confident=c.member in confident) for c in voters]
+    for named in dict.fromkeys(map(tuple, classes_named(votes, known.values, table.length))):
+        classes.add(named)
+    if len(classes) > MAX_CLASSES:
+        raise _too_many_classes(max(voters, key=lambda column: len(column.distinct)))
+    _question_minus_one(table, voters, classes, known)
     lone = [column for column in table.columns if not column.suffix and column not in voters]
-    if lone and len(sure) == 2:  # a third class would be blamed on the columns of probabilities
-        classes = sure
+    if lone and len(known) == 2:  # a third class would be blamed on the columns of probabilities
+        classes = known
     if table.target is not None and not lone:
         _question_unnamed(table, table.target, voters, classes)
     if not len(classes):
@@ -59,7 +70,7 @@ def complete(table: Table, sure: Classes) -> Classes:
 
 
 def _with_every_class(table: Table) -> list[list[Column]]:
-    """Columns that sum to 1 vouch for their classes, even one too rare to be among the labels."""
+    """Columns that sum to 1 declare their classes, even one too rare to be among the labels."""
     members = grouped([column for column in table.columns if column.class_name]).values()
     return [
         columns
@@ -78,47 +89,70 @@ def _gives_labels(column: Column, classes: Classes) -> bool:
     )
 
 
-def _add_labels(
-    classes: Classes, column: Column, defining: bool, meant: Collection[str] = ()
-) -> None:
-    if column.values.n_unique() <= 2 * MAX_CLASSES:
-        classes.add_labels(column, defining, meant)
-        if len(classes) <= MAX_CLASSES:
-            return
-    raise InputError(
+def _votes(column: Column, defining: bool, confident: bool) -> Votes:
+    texts = _label_texts(column, defining)
+    cells = column.values.replace_strict(texts, default=None, return_dtype=pl.String)
+    return Votes(
+        column.rows,
+        nw.from_native(cells, series_only=True),
+        list(dict.fromkeys(texts.values())),
+        confident,
+        owners=column.owners if column.pooled else None,
+    )
+
+
+def _target_classes(target: Column, meant: Collection[str]) -> list[str]:
+    """A rare spelling of a word is a slip of the hand, unless a member shows that it is `meant`."""
+    texts = _label_texts(target, defining=True)
+    counts = dict.fromkeys(texts.values(), 0)
+    for value, count in target.values.alias("value").value_counts().rows():
+        if value in texts:
+            counts[texts[value]] += count
+    usual = set(without_slips(counts))
+    return [text for text in counts if text in usual or text in meant]
+
+
+def _label_texts(column: Column, defining: bool) -> dict[Any, str]:
+    """The text of each value that is an answer.
+
+    A word such as None is one only among other words, in a column that is `defining` the classes.
+    """
+    if column.values.n_unique() > 2 * MAX_CLASSES:
+        raise _too_many_classes(column)
+    texts = column.distinct
+    words = [text for text in texts.values() if not column.means_missing(text)]
+    if defining and "NA" in texts.values():
+        _refuse_doubtful_na(column, words)
+    surely = defining and not all(map(is_whole, words))
+    return {v: text for v, text in texts.items() if not column.means_missing(text, surely=surely)}
+
+
+def _too_many_classes(column: Column) -> InputError:
+    return InputError(
         f"{column.source.path}, column {column.name!r}: more than the limit of {MAX_CLASSES:,} "
         "classes; if these are quantities, write them as plain numbers and pass --task regression"
     )
 
 
-def _strays(voters: list[Column], classes: Classes, sure: Classes) -> set[str]:
-    if len(classes) == len(sure):
-        return set()
-    places = {name: place for place, name in enumerate(classes.values)}
-    votes = []
-    members = 0
-    for column in voters:
-        known = {
-            value: places.get(classes.find(text), -1) for value, text in column.distinct.items()
-        }
-        codes = column.values.replace_strict(known, default=-1, return_dtype=pl.Int32).to_numpy()
-        rows = np.arange(len(codes)) if column.rows is None else column.rows
-        votes.append(np.stack([rows, members + column.owners, codes])[:, codes >= 0])
-        members += len(column.members)
-    rows, owners, codes = np.hstack(votes)
-    stray = are_strays(rows, owners, codes, np.array([name in sure.values for name in places]))
-    return {name for name, place in places.items() if stray[place]}
+def _refuse_doubtful_na(column: Column, others: list[str]) -> None:
+    """Among codes such as EU and US, NA may well be North America or Namibia."""
+    codes = all(word.isupper() for word in others) and set(others) != {"YES", "NO"}
+    if column.missing is None and column.source.is_text and codes and 2 in map(len, others):
+        raise InputError(
+            f"{column.source.path}, column {column.name!r}: NA could be a class or a missing "
+            "value; pass --missing '' if it is a class, or --missing NA"
+        )
 
 
 def _question_minus_one(
-    table: Table, voters: list[Column], classes: Classes, sure: Classes
+    table: Table, voters: list[Column], classes: Classes, known: Classes
 ) -> None:
     """Labelling rules abstain with -1, and scikit-learn marks unlabelled rows with it."""
     if not voters or voters[0].missing is not None or not {"-1", "0"} <= set(classes.values):
         return
     voted = any(classes.find(text) == "-1" for c in voters for text in c.distinct.values())
     headed = any(column.class_name == "-1" for column in table.columns)
-    if not headed and not (voted and "-1" in sure.values):
+    if not headed and not (voted and "-1" in known.values):
         raise InputError(
             "among classes that start at 0, -1 could be a class or mean no answer; pass "
             "--missing=-1 if it is no answer, or --missing '' if it is a class"

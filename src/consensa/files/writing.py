@@ -20,7 +20,8 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
 # Without brackets, bars or quotes nothing can be called. One random base64 id in 64 starts so.
 _PLAIN_TOKEN = r"^[+\-@][\w.\-]*$"
-_GZIP_LEVEL = 6  # gzip's own default; Python's, 9, is several times slower
+# This is gzip's own default. Python's, 9, is several times slower.
+_GZIP_LEVEL = 6
 
 
 def refuse_overwrite(output: Path, inputs: Iterable[Path | None]) -> None:

@@ -89,7 +89,7 @@ def uncalibrated(panel: Panel, members: np.ndarray) -> Iterator[tuple[slice, Ans
             yield rows, stored.keep(members[stored.who])
         return
     for rows in panel.spans():
-        block = panel.gathered(rows, np.float64)[0]
+        block = panel.raw_block(rows, np.float64)
         block = block if panel.chosen is None else block[panel.chosen]
         yield rows, Answers.of(block, members[:, None] & ~np.isnan(block).all(1))
 

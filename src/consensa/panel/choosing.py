@@ -9,6 +9,7 @@ import numpy as np
 from consensa.errors import InputError
 from consensa.panel.spelling import ClassNames, folded, is_whole, spelling
 from consensa.panel.view import MAX_CLASSES
+from consensa.panel.votes import OPEN_ENDED
 
 
 class Named(NamedTuple):
@@ -76,5 +77,5 @@ def _check_count(classes: int) -> None:
     if classes > MAX_CLASSES:
         raise InputError(
             f"there are {classes:,} classes, and the limit is {MAX_CLASSES:,}. "
-            "If the values are quantities, use a regressor."
+            f"If the values are quantities, use a regressor. {OPEN_ENDED}"
         )

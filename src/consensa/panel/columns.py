@@ -13,8 +13,10 @@ from consensa.panel.invalid import quote
 
 Column = np.ndarray | nw.Series  # a series only for text, which NumPy would turn into objects
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
-HEAD_ROWS = 100  # enough to show what a column holds, which spares a pass over the rest
-SAMPLE_ROWS = 2_048  # enough to judge how columns relate
+# So many rows show what a column holds, which spares a pass over the rest.
+HEAD_ROWS = 100
+# So many rows show how columns relate, to about two points in a hundred.
+SAMPLE_ROWS = 2_048
 _NO_ROWS = np.empty(0, np.intp)
 
 

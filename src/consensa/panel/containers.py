@@ -14,7 +14,8 @@ from consensa.panel.columns import FLOATS, HEAD_ROWS, Column, is_missing
 from consensa.panel.names import Role, role_of
 
 Plain = Column | dict[Any, Any] | None  # an array or a series of text, or such by name
-FEW_LABELS = 2_000  # up to here, a library's calls cost more than a loop over the labels
+# Up to so many labels, a library's calls cost more than a loop over them.
+FEW_LABELS = 2_000
 TWO_DIMENSIONAL_Y = (
     "y must hold one value for each row. If it is one-hot, pass y.argmax(axis=1). For several "
     "targets or labels a row, fit one blend for each column of y. If each row lists the answers "

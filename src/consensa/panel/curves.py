@@ -8,9 +8,12 @@ import numpy as np
 
 from consensa._jit import helper, kernel
 
-KNOTS = 16  # of a curve; they are quantiles of the member's values at fit, so some may be equal
-GRADES = 3  # of confidence, evenly spaced by rank, at which a label's mistakes are counted
-MOST_LOG_ODDS = 30.0  # that a score gains past a curve's end; more would round a probability to 0
+# A curve's knots are quantiles of the member's values at fit, so some may be equal.
+KNOTS = 16
+# A label's mistakes are counted at so many levels of confidence, evenly spaced by rank.
+GRADES = 3
+# A score gains at most this past a curve's end, since more would round a probability to 0.
+MOST_LOG_ODDS = 30.0
 
 
 @helper

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-LONGEST_SHOWN = 80  # characters of a reply in a message
+# A message shows so many characters of a reply, which is about one line.
+LONGEST_SHOWN = 80
 NO_NUMBER = "is no number"
 FAR_CONFIDENCE = "is far from the confidences that it gave at fit"
 FAR_SCORE = "is far from the scores that it gave at fit"

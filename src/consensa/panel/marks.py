@@ -20,9 +20,12 @@ Sample = Callable[[str], np.ndarray]
 KindOf = Callable[[str], Kind | None]  # None for a name that is no fitted member's
 Parts = dict[str, tuple[str, str]]  # a column's member and suffix
 
-ENOUGH_ROWS = 20  # on fewer, values can line up by chance
-SUM_SLACK = 0.05  # of rounded probabilities
-LEAST_STD = 0.05  # two members that both stay near a half would sum to 1 as well
+# On fewer rows than this, values can line up by chance.
+ENOUGH_ROWS = 20
+# Rounded probabilities miss a sum of 1 by less than this.
+SUM_SLACK = 0.05
+# Columns must vary by this much, since two members that stay near a half also sum to 1.
+LEAST_STD = 0.05
 _MARK = re.compile(r"[-_.: ]+")
 _CHANCE = re.compile(r"(?i)[-_. ]+(p|prob|proba|probability|pred|class)$")
 _CONFIDENCE = re.compile(r"(?i)(.+?)[-_. ]+(confidence|conf|score)")

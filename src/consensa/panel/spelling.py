@@ -7,8 +7,10 @@ from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
 
-SLIP_SHARE = 1 / 5  # of a word's usual spelling; a rarer one is a slip, and no class of its own
-REMEMBERED = 1_024  # names; each worker of a crowd gives the same few
+# A spelling that is rarer than this share of the word's usual one is a slip, and no class.
+SLIP_SHARE = 1 / 5
+# Each worker of a crowd gives the same few names, so the forms of this many are remembered.
+REMEMBERED = 1_024
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})([.,]0+)?")
 _UNNAMED = re.compile(r"^label_(?=\d+$)")  # Hugging Face's LABEL_0, for a class without a name
 _BITS = {"False": "0", "True": "1"}
@@ -47,12 +49,12 @@ def normalised(text: str) -> str:
     return whole[1] if whole else text
 
 
-def slips(counts: Mapping[Any, int]) -> set[Any]:
-    """The names that one member gives far less often than another spelling of the same word."""
+def without_slips(counts: Mapping[Any, int]) -> list[Any]:
+    """One member's names, but for those that are far rarer than another spelling of the word."""
     most: dict[str, int] = defaultdict(int)
     for name, count in counts.items():
         most[folded(name)] = max(most[folded(name)], count)
-    return {name for name, count in counts.items() if count < SLIP_SHARE * most[folded(name)]}
+    return [name for name, count in counts.items() if count >= SLIP_SHARE * most[folded(name)]]
 
 
 class ClassNames:

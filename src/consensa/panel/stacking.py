@@ -18,9 +18,12 @@ from consensa.panel.kinds import Kind
 from consensa.panel.layout import Layout
 from consensa.panel.view import Panel
 
-FEW_VALUES = 2_048  # of one member
-FEW_ROWS = 1_024  # of a frame
-FEW_COLUMNS = 8  # are sooner taken one by one than found to be one array
+# Up to so many values a member, copying them into one array costs less than a call for each.
+FEW_VALUES = 2_048
+# The same holds for a frame of up to so many rows.
+FEW_ROWS = 1_024
+# So few columns are sooner taken one by one than found to be one array.
+FEW_COLUMNS = 8
 _STACKED = {np.ndarray, list, NoneType}
 
 

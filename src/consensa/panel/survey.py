@@ -1,6 +1,5 @@
 """Find the classes, and the kind of each member's output, from what a fit is given."""
 
-from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,6 @@ from consensa.panel.classes import MISSING, UNKNOWN, ClassIndex, distinct
 from consensa.panel.columns import (
     HEAD_ROWS,
     Column,
-    as_numpy,
     has_fractions,
     holds_floats,
     is_numeric,
@@ -22,13 +20,16 @@ from consensa.panel.kinds import Kind
 from consensa.panel.names import named_class
 from consensa.panel.outputs import Confident, Output, Scored
 from consensa.panel.placing import is_matrix
-from consensa.panel.spelling import ClassNames, folded, is_whole, slips
-from consensa.panel.strays import Votes, find_strays
-from consensa.panel.view import MAX_CLASSES, Sparse
+from consensa.panel.spelling import ClassNames, is_whole
+from consensa.panel.view import Sparse
+from consensa.panel.votes import Votes, classes_named
 
-FEW_LABELS = 25  # for each class in y; so few may well miss a rarer one
-MANY_CLASSES = 100  # labels on some rows only may miss any number of classes up to this
-FEW_VOTES = 10  # so few may be mistakes, whatever they say
+# With fewer labels than this for each class in `y`, a rarer class may well have been missed.
+FEW_LABELS_A_CLASS = 25
+# Labels on only some of the rows may miss any number of classes up to this.
+MOST_MISSED_CLASSES = 100
+# So few votes may be mistakes, whatever they say.
+FEW_VOTES = 10
 
 
 class Labelled(NamedTuple):
@@ -55,11 +56,10 @@ def survey(
     members = {name: _look_at(name, output, y) for name, output in outputs.items()}
     in_headers = [c for own in members.values() for c in own.headers or ()]
     votes = [own.votes for own in members.values() if own.votes is not None]
-    strays = find_strays(votes, vouched=labelled + in_headers)
     named = [Named(own.headers) for own in members.values() if own.headers is not None]
-    for own in members.values():
-        if own.votes is not None:
-            named.append(_named_by_votes(own.votes, own.kind, strays, rows, y))
+    for own, names in zip(votes, classes_named(votes, labelled + in_headers, rows), strict=True):
+        names = [int(v) if type(v) is float and v.is_integer() else v for v in names]
+        named.append(Named(names, y is not None and _is_believed(own, names, rows, y)))
     classes = choose_classes(labelled, named, max(own.width for own in members.values()))
     kinds = [
         Kind.FIRST_PROBABILITY
@@ -73,7 +73,8 @@ def survey(
 def _look_at(name: str, given: Output, y: Labelled | None) -> _Found:
     rows, output = (given.rows, given.values) if isinstance(given, Sparse) else (None, given)
     if isinstance(output, Confident):
-        return _Found(Kind.CONFIDENCE, votes=Votes(rows, output.labels, distinct(output.labels)))
+        votes = Votes(rows, output.labels, distinct(output.labels), confident=True)
+        return _Found(Kind.CONFIDENCE, votes=votes)
     kind = Kind.SCORE if isinstance(output, Scored) else Kind.PROBABILITIES
     output = output.scores if isinstance(output, Scored) else output
     if output is None:
@@ -100,24 +101,18 @@ def _names_first_class(member: str, classes: np.ndarray) -> bool:
     return not is_whole(claimed) and ClassNames(classes.tolist()).find(claimed) == 0
 
 
-def _named_by_votes(
-    votes: Votes, kind: Kind, strays: set[Any], rows: int, y: Labelled | None
-) -> Named:
-    labels = [label for label in votes.labels if label not in strays]
-    if len(labels) <= MAX_CLASSES and len(set(map(folded, labels))) < len(labels):
-        rare = slips(Counter(as_numpy(votes.column).tolist()))
-        labels = [label for label in labels if label not in rare]
-    labels = [int(v) if type(v) is float and v.is_integer() else v for v in labels]
-    if y is None or all(map(y.classes.has, labels)):
-        return Named(labels)
-    if kind is Kind.CONFIDENCE and sum(map(y.classes.has, labels)) > 1:
-        return Named(labels, believed=True)  # a refusal would come without a confidence
+def _is_believed(votes: Votes, names: list[Any], rows: int, y: Labelled) -> bool:
+    """Whether this member's word alone makes a class that `y` lacks."""
+    if all(map(y.classes.has, names)):
+        return False
+    if votes.confident and sum(map(y.classes.has, names)) > 1:
+        return True
     # A rule or a worker can abstain, so what it does say is a class, if y may have missed that.
     codes = y.classes.look_up(votes.column)
     abstains = 2 * np.count_nonzero(codes != MISSING) < rows
     untested = np.count_nonzero(_on_labelled_rows(codes, votes, y) == UNKNOWN) <= FEW_VOTES
-    few_labels = len(y.rows) < FEW_LABELS * len(y.classes.names)
-    return Named(labels, believed=bool(abstains and (untested or few_labels)))
+    few_labels = len(y.rows) < FEW_LABELS_A_CLASS * len(y.classes.names)
+    return bool(abstains and (untested or few_labels))
 
 
 def _on_labelled_rows(codes: np.ndarray, votes: Votes, y: Labelled) -> np.ndarray:
@@ -159,7 +154,7 @@ def _refuse_scores(name: str, votes: Votes, y: Labelled | None) -> None:
     """Ranks or ratings beside a few classes are not hundreds of classes that are never true."""
     if y is None or not is_numeric(votes.column):
         return
-    if len(votes.labels) <= max(2 * len(y.classes.names), 0 if y.complete else MANY_CLASSES):
+    if len(votes.labels) <= max(2 * len(y.classes.names), 0 if y.complete else MOST_MISSED_CLASSES):
         return
     codes = _on_labelled_rows(y.classes.look_up(votes.column), votes, y)
     if np.count_nonzero(codes == UNKNOWN) > max(int(np.count_nonzero(codes >= 0)), FEW_VOTES):

@@ -13,11 +13,16 @@ from consensa.panel.inputs import read_fit
 from consensa.panel.kinds import Task
 from consensa.panel.view import Panel
 
-FEW_LEVELS = 3  # so few whole numbers are classes
-MANY_LEVELS = 20  # more, on which members seldom agree, are quantities
-SELDOM_AGREE = 0.7  # the share of pairs that differ
-NEAR = 0.7  # of the distance between unrelated values; ratings miss by less
-THIN = 0.1  # of the commonest value's count; the largest of some counts is rarer than this
+# So few different whole numbers are classes.
+FEW_LEVELS = 3
+# More different whole numbers than this are quantities, if members seldom agree on them.
+MANY_LEVELS = 20
+# Members seldom agree if more than this share of their pairs differ.
+SELDOM_AGREE = 0.7
+# Ratings miss by less than this share of the distance between unrelated values; classes do not.
+NEAR = 0.7
+# Among counts, the largest value is rarer than this share of the commonest.
+THIN = 0.1
 
 
 def find_task(predictions: Any, y: Any) -> Task:

@@ -13,11 +13,16 @@ from consensa.panel.invalid import Invalid, Unreadable, no_probabilities
 from consensa.panel.kinds import Kind, Task
 from consensa.panel.settling import SPARSE, settle
 
+# Dense fits keep tables of pairs of members, which limits their number.
 MAX_MEMBERS = 2_000
-MAX_CROWD = 50_000  # members, where each answers few of the rows
-CROWD_SHARE = 1 / 8  # of the cells; where fewer hold an answer, the members are a crowd
+# A crowd keeps only its answers, so it may have more members.
+MAX_CROWD = 50_000
+# Members are a crowd where less than this share of the cells hold an answer.
+CROWD_SHARE = 1 / 8
+# More different labels than this are most likely quantities, ids or open-ended answers.
 MAX_CLASSES = 5_000
-BLOCK_VALUES = 800_000  # a block stays in cache, yet dwarfs the cost of a call for each column
+# A block of so many values stays in cache, yet dwarfs the cost of a call for each column.
+BLOCK_VALUES = 800_000
 
 
 def check_size(members: int, crowd: bool) -> None:
@@ -86,12 +91,6 @@ class Panel:
     def is_sparse(self) -> bool:
         """Whether it stores nothing but answers."""
         return self.chosen is None and [type(piece) for piece in self.pieces] == [Cells]
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether its pieces, as they lie, hold the members' numbers or probabilities."""
-        changes = (self.unreadable, self.calibration, self.index, self.chosen)
-        return all(change is None for change in changes)
 
     def take(self, rows: Rows) -> "Panel":
         if isinstance(rows, slice) and self.index is None:
@@ -165,9 +164,6 @@ class Panel:
             if not answered.all():
                 block *= answered[:, None]
         return block, answered, invalid
-
-    def gathered(self, rows: slice, dtype: Any) -> tuple[np.ndarray]:
-        return (self.raw_block(rows, dtype),)
 
     def raw_block(self, rows: slice, dtype: Any) -> np.ndarray:
         """What the pieces hold for these rows, for all members, chosen or not."""
