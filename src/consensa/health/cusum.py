@@ -7,8 +7,8 @@ An alarm is raised on the first row whose evidence passes a threshold.
 
 import numpy as np
 
-from consensa._jit import kernel
-from consensa._jit.maths import ZERO, larger
+from consensa._jit import helper, kernel
+from consensa._jit.maths import ZERO, larger, smaller
 
 # Steps are multiples of this power of two, so that sums are exact however the rows are cut.
 GRAIN = 1 / 64
@@ -49,3 +49,26 @@ def accumulate(
         if alarmed:
             return i
     return rows
+
+
+@helper
+def leap(steps: np.ndarray, evidence: np.ndarray, thresholds: np.ndarray) -> bool:
+    """Advance `evidence` over all the rows, unless some line passes its threshold on the way.
+
+    The evidence is also the plain sum of the steps less its lowest value so far. That form takes
+    half the instructions of `accumulate`.
+    """
+    lines, rows = steps.shape
+    ends = np.empty(lines, np.float32)
+    for k in range(lines):
+        total, lowest, peak = np.float64(evidence[k]), 0.0, 0.0
+        for i in range(rows):
+            total += steps[k, i]
+            lowest = smaller(total, lowest)
+            peak = larger(total - lowest, peak)
+        if peak > thresholds[k]:
+            return False
+        ends[k] = total - lowest
+    for k in range(lines):
+        evidence[k] = ends[k]
+    return True

@@ -8,7 +8,7 @@ import numpy as np
 from consensa._jit import helper, kernel
 from consensa.health.baseline import Baseline
 from consensa.health.calibration import Calibration
-from consensa.health.cusum import accumulate
+from consensa.health.cusum import accumulate, leap
 from consensa.health.distance import Peers, measure, weigh
 from consensa.health.evidence import (
     DIGEST,
@@ -82,6 +82,7 @@ def _scan(
     all_answered, all_given, all_asked, fair, all_used = masks
     members = len(all_used)
     lines = members + 1
+    evidence, thresholds = state.reshape(-1), rules.thresholds.reshape(-1)
     whole, was_ordinary = True, False
     for first in range(start, stop, chunk):
         rows = min(chunk, stop - first)
@@ -118,7 +119,9 @@ def _scan(
                 for k in range(lines):
                     steps[k, i] = 0
 
-        alarm = accumulate(steps, state.reshape(-1), rules.thresholds.reshape(-1), rehearsal)
+        alarm = rows
+        if not leap(steps, evidence, thresholds):
+            alarm = accumulate(steps, evidence, thresholds, rehearsal)
         for k in range(members):
             state[DIGEST, k] = digest[k, min(alarm, rows - 1)]
         if alarm < rows:

@@ -69,15 +69,16 @@ Piece = Values | Labels | Cells | Row
 
 @kernel
 def _transpose(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
-    """For any layout."""
+    """For any layout. Two columns at a time share the cost of the loop, which is scalar."""
     rows, columns = data.shape
-    strip = max(STRIP_VALUES // columns, FEW_ROWS)
-    for first in range(0, rows, strip):
-        for j in range(columns):
-            line = flat[channels[j], first:]
-            column = data[first : first + strip, j]
-            for i in range(len(column)):
-                line[i] = column[i]
+    step = max(STRIP_VALUES // columns, FEW_ROWS)
+    for first in range(0, rows, step):
+        strip = data[first : first + step]
+        for j in range(0, columns, 2):
+            k = min(j + 1, columns - 1)
+            one, other = flat[channels[j], first:], flat[channels[k], first:]
+            for i in range(len(strip)):
+                one[i], other[i] = strip[i, j], strip[i, k]
 
 
 @kernel

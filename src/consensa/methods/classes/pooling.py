@@ -138,7 +138,7 @@ def _scores(
 
 @helper
 def _add_product(table: np.ndarray, x: np.ndarray, scores: np.ndarray) -> None:
-    """`scores += table.T @ x`. Five terms share each trip to the scores, which halves the time."""
+    """`scores += table.T @ x`. Five terms share each load and store of the scores."""
     classes, rows = x.shape
     grouped = classes - classes % 5
     for d in range(0, grouped, 5):

@@ -6,7 +6,7 @@ from consensa._jit import kernel
 from consensa._jit.maths import clip, smaller
 from consensa.methods.solvers.subsets import lay_weights
 
-CHUNK_ROWS = 320  # So many rows are combined at a time, which keeps their sums in the cache.
+CHUNK_ROWS = 448  # So many rows are combined at a time, which keeps their sums in the cache.
 MOST_HEIGHT = 2.0  # In standard units. Past it, the weights no longer change with the row.
 
 
@@ -57,6 +57,6 @@ def pool_numbers(
             for i in range(rows):
                 term = (coef[k, i] + coef[members + k, i] * height[i]) * (x[i] - origin[i])
                 total[i] += term if on[i] else 0.0
-        result = out[first:]
+        result = out.reshape(-1)[first:]
         for i in range(rows):
-            result[i, 0] = origin[i] + total[i] + unit * reach[i] * coef[2 * members, i]
+            result[i] = origin[i] + total[i] + unit * reach[i] * coef[2 * members, i]
