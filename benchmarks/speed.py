@@ -20,7 +20,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from threadpoolctl import threadpool_limits
 
 import consensa
-from benchmarks import commands, workloads
+from benchmarks import commands, floors, workloads
 from benchmarks.accuracy import dawid_skene, read_votes
 from benchmarks.panels import predict, table
 from benchmarks.timing import Call, Stacking, crowd, duration, race, simulate
@@ -210,7 +210,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="public data, for dream_s1")
     parser.add_argument(
-        "--only", choices=["common", "reviews", "first", "targets", "shapes", "commands"]
+        "--only", choices=["floors", "common", "reviews", "first", "targets", "shapes", "commands"]
     )
     parser.add_argument("--threads", type=int, default=1, help="for both sides; commands use all")
     options = parser.parse_args()
@@ -219,6 +219,8 @@ def main() -> None:
         threadpool_limits(options.threads),
         patch.dict(os.environ, OMP_NUM_THREADS=str(options.threads)),
     ):
+        if options.only in (None, "floors"):
+            floors.main()
         if options.only in (None, "common"):
             workloads.common_inputs()
             workloads.harder_inputs()

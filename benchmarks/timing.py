@@ -40,7 +40,7 @@ def crowd(workers: int, items: int = 100_000, answers: int = 5) -> tuple[dict, p
     return given, pd.DataFrame({"task": item, "worker": who, "label": said})
 
 
-def race(ours: Call, peer: Call, budget: float = 1.5, per: int = 1) -> list[str]:
+def best_times(ours: Call, peer: Call, budget: float) -> list[float]:
     """The best of alternating runs, after one of ours to load its kernels."""
     ours()
     best, began, rounds = [np.inf, np.inf], time.perf_counter(), 0
@@ -52,10 +52,16 @@ def race(ours: Call, peer: Call, budget: float = 1.5, per: int = 1) -> list[str]
             start = time.perf_counter()
             call()
             best[side] = min(best[side], time.perf_counter() - start)
-    return [
-        *(duration(each / per) for each in best),
-        f"{best[1] / best[0]:.2g}x" if best[1] < 10 * best[0] else f"{best[1] / best[0]:.0f}x",
-    ]
+    return best
+
+
+def race(ours: Call, peer: Call, budget: float = 1.5, per: int = 1) -> list[str]:
+    own, other = best_times(ours, peer, budget)
+    return [duration(own / per), duration(other / per), factor(other / own)]
+
+
+def factor(ratio: float) -> str:
+    return f"{ratio:.2g}x" if ratio < 10 else f"{ratio:.0f}x"
 
 
 def duration(seconds: float) -> str:

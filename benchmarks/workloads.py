@@ -4,11 +4,11 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from functools import partial
 from itertools import count
 from pathlib import Path
+from timeit import repeat
 
 import numpy as np
 import pandas as pd
@@ -151,23 +151,20 @@ def explaining() -> None:
     table(["workers", "`explain`", "`report`"], lines)
 
 
+def first_run(what: str, runs: int = 2) -> list[float]:
+    """The seconds of some runs in a row, of which the first has no compiled kernels."""
+    code = f"import numpy, consensa; x = numpy.random.rand(1000, 5); {FIRST_RUNS[what]}"
+    with tempfile.TemporaryDirectory() as folder:
+        settings = os.environ | {"NUMBA_CACHE_DIR": folder}
+        command = [sys.executable, "-c", code]
+        run = partial(subprocess.run, command, env=settings, capture_output=True, check=True)
+        return repeat(run, number=1, repeat=runs)
+
+
 def first_runs() -> None:
-    lines = []
-    for what, work in FIRST_RUNS.items():
-        code = f"import numpy, consensa; x = numpy.random.rand(1000, 5); {work}"
-        with tempfile.TemporaryDirectory() as folder:
-            settings = os.environ | {"NUMBA_CACHE_DIR": folder}
-            run = partial(
-                subprocess.run, [sys.executable, "-c", code], env=settings, capture_output=True
-            )
-            lines.append([what, *(_best(partial(run, check=True), 1) for _ in range(2))])
+    lines = [[what, *map(duration, first_run(what))] for what in FIRST_RUNS]
     table(["import, fit and predict", "first run", "later runs"], lines)
 
 
-def _best(call: Call, runs: int = 2) -> str:
-    times = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return duration(min(times))
+def _best(call: Call) -> str:
+    return duration(min(repeat(call, number=1, repeat=2)))
