@@ -1,5 +1,4 @@
-"""From class scores to probabilities: `softmax(s)[c] = exp(s[c]) / sum(exp(s))`, and to the
-slopes of the log-loss."""
+"""From class scores to probabilities: `softmax(s)[c] = exp(s[c]) / sum(exp(s))`."""
 
 import numpy as np
 
@@ -48,48 +47,3 @@ def softmax_rows(scores: np.ndarray, out: np.ndarray | None = None) -> np.ndarra
     out = np.empty(scores.shape) if out is None else out
     softmax(scores.T, out)
     return out
-
-
-@kernel
-def _residuals(odds: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Replace odds by `weight * (probability - is the label)`. Returns each label's probability."""
-    classes, rows = odds.shape
-    total, chances = np.zeros(rows, np.float32), np.empty(rows)
-    for c in range(classes):
-        for i in range(rows):
-            total[i] += odds[c, i]
-    for i in range(rows):
-        label = np.uint32(labels[i])
-        chances[i] = odds[label, i] / total[i]
-        odds[label, i] -= total[i]
-        total[i] = np.float32(weight[i]) / total[i]
-    for c in range(classes):
-        for i in range(rows):
-            odds[c, i] *= total[i]
-    return chances
-
-
-def log_loss(
-    features: np.ndarray,
-    inputs: np.ndarray,
-    labels: np.ndarray,
-    weight: np.ndarray,
-    coef: np.ndarray,
-    offsets: np.ndarray,
-    table: np.ndarray,
-    slopes: np.ndarray,
-) -> np.ndarray:
-    """The probability of each row's label, where the scores, (classes, rows), are
-    `coef @ features + offsets + table.T @ inputs`. Adds the weighted log-loss's slopes in `coef`,
-    `offsets` and `table`, in that order, to `slopes`."""
-    size, classes, rows = features.shape
-    flat = features.reshape(size, classes * rows)
-    scores = (coef @ flat).reshape(classes, rows)
-    scores += offsets[:, None].astype(np.float32)
-    if len(inputs):
-        scores += table[:, :classes].T @ inputs
-    residuals = exponentiate(scores)
-    chances = _residuals(residuals, labels, weight)
-    found = np.concatenate([flat @ residuals.ravel(), residuals.sum(1), *(inputs @ residuals.T)])
-    slopes.reshape(len(slopes), -1)[: len(found), 0] += found
-    return chances
