@@ -186,6 +186,11 @@ def _loss(metric: Metric, target: np.ndarray, output: np.ndarray, counts: np.nda
         return metric.loss(target, output[:, 0], counts)
 
 
+def at_fit(model: Model, metric: Metric) -> np.ndarray:
+    unknown = np.full(1 + len(model.members), np.nan)
+    return unknown if model.reference is None else model.reference.figures(metric)[0]
+
+
 def corrected(model: Model, metric: Metric, found: Losses) -> np.ndarray:
     """The estimates, as losses."""
     usual = 0.0 if model.reference is None else np.nan_to_num(model.reference.figures(metric)[1])
@@ -203,13 +208,12 @@ def table(model: Model, metric: Metric, found: Losses, like: Any = None) -> Any:
     parts = like.values() if isinstance(like, dict) else [like]
     pandas = any(type(part).__module__.partition(".")[0] == "pandas" for part in parts)
     backend: Any = "pandas" if pandas else "polars"
-    unknown = np.full(len(found.rows), np.nan)
     figures = {
-        "at_fit": unknown if model.reference is None else model.reference.figures(metric)[0],
+        "at_fit": at_fit(model, metric),
         "estimated": corrected(model, metric, found),
         "measured": found.measured,
     }
-    columns = {"member": [None, *model.members], "metric": [metric.name] * len(unknown)}
+    columns = {"member": [None, *model.members], "metric": [metric.name] * len(found.rows)}
     columns |= {name: metric.score(own) for name, own in figures.items()}
     frame = nw.from_dict(columns | {"labels": found.labels.round().astype(int)}, backend=backend)
     return (frame if pandas else frame.with_columns(nw.col(*figures).fill_nan(None))).to_native()

@@ -120,8 +120,6 @@ class Reference:
 
     @cached_property
     def all_figures(self) -> dict[str, np.ndarray]:
-        model = self._model
-        usable = metrics._FOR_NUMBERS if model.classes is None else metrics._FOR_CLASSES
-        for name in [each.name for each in usable] + ["pinball"] * bool(model.options.quantile):
-            self.figures(estimates.find_metric(model, name))
+        for metric in metrics.usable(self._model.task, self._model.options.objective).values():
+            self.figures(metric)
         return dict(sorted(self.known.items()))

@@ -63,12 +63,11 @@ OPTIONS = Record(
     quantile=("quantile", Optional(REAL)),
     on_empty=("on_empty", TEXT),
     random_state=("random_state", _only(int, WHOLE)),
-    tuned_for=("threshold", _only(str, TEXT)),
-    max_error_rate=("max_error_rate", Optional(REAL)),
 )
 _INTERVALS = Optional(intervals.FITTED)
 _LEARNT_INTERVALS = Optional(intervals.LEARNT)
 _RETIRED = by_member(WHOLE)
+_ASKED = Row(threshold_for=_only(str, TEXT), max_error_rate=Optional(REAL))
 _LABEL_WEIGHTS = Row(total=REAL, count=WHOLE)
 # Fitted attributes that have the same name in the file, and may be absent.
 _DECISIONS = {
@@ -94,6 +93,7 @@ def write(model: Model, state: State | None) -> dict[str, Any]:
         "method": METHOD.write(model.method),
         "baseline": layout.baseline.write(model.baseline),
         "intervals": _INTERVALS.write(model.intervals),
+        "decisions": _ASKED.write((model.options.threshold, model.options.max_error_rate)),
         "plans": Optional(PLANS).write(model.plans),
     }
     document |= {name: field.write(getattr(model, name)) for name, field in _DECISIONS.items()}
@@ -122,8 +122,9 @@ def read(document: dict[str, Any]) -> Saved:
     options = read_entry(document, "options", OPTIONS, {"method": method})
     decisions = {name: read_entry(document, name, own, scope) for name, own in _DECISIONS.items()}
     require(decisions["threshold"] is None or schema.width == 2, "a threshold needs two classes")
-    threshold = options.threshold or decisions["threshold"]
-    options = replace(options, key=schema.key, threshold=threshold)
+    metric, rate = read_entry(document, "decisions", _ASKED, scope)
+    threshold = metric or decisions["threshold"]
+    options = replace(options, key=schema.key, threshold=threshold, max_error_rate=rate)
     options.check(schema.task, labelled=True)
     baseline = read_entry(document, "baseline", layout.baseline, scope)
     require(baseline is not None or not options.self_correct, "the baseline is missing")
