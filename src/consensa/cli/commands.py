@@ -104,7 +104,7 @@ def predict(
 
 @app.command()
 @parameters.reading("weight")
-@parameters.fitting("method", "self_correct", "warn_only", "trusted")
+@parameters.fitting("method", "self_correct", "warn_only", "trusted", "threshold", "max_error_rate")
 def compare(
     files: Inputs,
     options: Options,
@@ -157,7 +157,7 @@ def learn(
 
 @app.command()
 def health(model: ModelPath, state: State, json: Json = False) -> None:
-    """Show each member's status in a state file."""
+    """Show the blend's status and performance, and each member's."""
     from consensa.cli import states
 
     states.health(model, state).show(json)

@@ -47,6 +47,7 @@ def run(report_path: str | os.PathLike[str], console: Console) -> None:
         "stacking": stacking.predict_proba(np.hstack(list(stream.values()))),
     }
     console.print(_scores(outputs, truth))
+    console.print(_estimates(blend, stream, truth, victim), highlight=False)
     console.print(thrift, highlight=False)
     report.write(report_path, blend.live(), stream, truth, title="consensa demo")
     console.print(f"Report: {escape(os.fspath(report_path))}", highlight=False)
@@ -79,6 +80,16 @@ def _thrift(blend: BlendClassifier, stream: Outputs, truth: np.ndarray) -> str:
         cost = sum(own["cost"] for own in service.usage().values()) / len(truth)
         lines.append(f"  {how:<17} a digit costs {cost:4.1f}, and the error is {error:.1%}")
     return "\n".join(lines) + "\n"
+
+
+def _estimates(blend: BlendClassifier, stream: Outputs, truth: np.ndarray, victim: str) -> str:
+    after = {name: output[ONSET:] for name, output in stream.items()}
+    estimated = dict(blend.performance(after).select("member", "estimated").iter_rows())
+    true = np.mean(after[victim].argmax(1) != truth[ONSET:])
+    return (
+        f"\nWithout labels, the error of {victim} after the fault is estimated at "
+        f"{estimated[victim]:.1%}. It was {true:.1%}."
+    )
 
 
 def _scores(outputs: Outputs, truth: np.ndarray) -> Table:

@@ -1,11 +1,12 @@
 """The commands that fit a model."""
 
+import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from consensa import engine, methods, saving
+from consensa import engine, methods, performance, saving
 from consensa.cli import batches, results
 from consensa.cli.settings import Columns, Settings
 from consensa.cli.summary import Summary
@@ -51,7 +52,7 @@ def combine(
     with progress("Combining"):
         batch = batches.unfitted(files, summary)
         live = Live(fitted_model(batch, settings, summary), on_change=summary.on_change)
-        live.on_empty = "missing"
+        live.on_empty, live.on_status = "missing", summary.on_status
         results.write([batch], live, output, columns, summary)
     summary.describe(live)
     summary.count_left_out(live)
@@ -70,8 +71,8 @@ def with_task(options: Options, settings: Settings) -> Options:
         raise InputError(
             f"method {settings.method!r} needs labels: pass --target COLUMN or --labels FILE"
         )
-    if settings.costs and not (options.target or options.labels):
-        raise InputError("--costs needs labels: pass --target COLUMN or --labels FILE")
+    if settings.threshold is not None or settings.max_error_rate is not None:
+        options = _for_decisions(options, settings)
     if settings.warn_only and not settings.self_correct:
         raise InputError("--warn-only watches the members and --no-self-correct does not; pass one")
     if replies.key_of(options.key) is not None:
@@ -82,6 +83,18 @@ def with_task(options: Options, settings: Settings) -> Options:
         return _for_numbers(options, "--loss and --quantile are")
     if options.task or method.takes_numbers:
         return options
+    return replace(options, task=Task.CLASSIFICATION)
+
+
+def _for_decisions(options: Options, settings: Settings) -> Options:
+    threshold = _threshold(settings.threshold)
+    flag = "--max-error-rate" if threshold is None else f"--threshold {threshold}"
+    asked = engine.Options(threshold=threshold, max_error_rate=settings.max_error_rate)
+    asked.check(Task.CLASSIFICATION, labelled=True)
+    if not isinstance(threshold, float) and not (options.target or options.labels):
+        raise InputError(f"{flag} needs labels: pass --target COLUMN or --labels FILE")
+    if options.task == Task.REGRESSION:
+        raise InputError(f"{flag} is for classification, not for numbers")
     return replace(options, task=Task.CLASSIFICATION)
 
 
@@ -108,20 +121,34 @@ def fitted_model(batch: batches.Batch, settings: Settings, summary: Summary) -> 
         self_correct="warn" if settings.warn_only else settings.self_correct,
         trusted=trusted or None,
         costs=_costs(settings.costs, batch.predictions),
+        threshold=_threshold(settings.threshold),
+        max_error_rate=settings.max_error_rate,
         **loss_of(settings),
     )
     with batches.located(batch), batches.noting_strays(summary):
         model, examples = fit_with_examples(
             batch.task, options, batch.predictions, batch.truth, batch.weight
         )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "No row can be answered")  # The summary says so.
+        performance.fit(model, examples)
     if batch.key is not None:  # only now, since the batch holds keys already
         model.schema = model.schema.with_key(batch.key)
+        model.options = replace(model.options, key=batch.key)
     if options.costs is not None:
         from consensa import planning
 
         model.plans = planning.fit(model, examples)
         summary.facts["tradeoff"] = model.plans.table().to_dicts()
     return model
+
+
+def _threshold(option: str | None) -> float | str | None:
+    """A number, or else a metric's name, which the fit checks."""
+    try:
+        return None if option is None else float(option)
+    except ValueError:
+        return option
 
 
 def _costs(option: str | None, members: Collection[str]) -> dict[str, float] | None:

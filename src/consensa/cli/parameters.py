@@ -109,6 +109,14 @@ _FITTING: dict[str, Any] = {
         str | None,
         option("--costs", "NAME=PRICE,...", "Each member's cost a row: show what budgets buy."),
     ],
+    "threshold": Annotated[
+        str | None,
+        option("--threshold", "P", "Predict the second class from P up; or f1, balanced_accuracy."),
+    ],
+    "max_error_rate": Annotated[
+        float | None,
+        option("--max-error-rate", "RATE", "Mark the rows to accept within this, such as 0.05."),
+    ],
 }
 _WRITING: dict[str, Any] = {
     "level": Levels,

@@ -48,6 +48,8 @@ def _rows(batch: Batch, live: Live, columns: Columns, summary: Summary) -> pl.Da
     summary.count(unanswered=frame["prediction"].null_count())
     if batch.truth is not None:
         summary.score(frame["prediction"], batch.truth, live)
+    if "accepted" in frame:
+        summary.count_accepted(frame["accepted"], frame["prediction"], batch.truth)
     if columns.submission:
         frame = _submission(frame, columns.submission)
     for values in batch.table.ids:
@@ -57,7 +59,7 @@ def _rows(batch: Batch, live: Live, columns: Columns, summary: Summary) -> pl.Da
 
 
 def _blended(batch: Batch, live: Live, levels: list[float]) -> pl.DataFrame:
-    """`prediction`, then the bounds or `proba__CLASS`, with nulls where nobody answered."""
+    """`prediction`, any `accepted`, then the bounds or `proba__CLASS`. Nulls are no answer."""
     panel = batch.panel(live)
     if levels:
         numbers, bounds = live.predict_with_intervals(panel, levels)
@@ -68,15 +70,17 @@ def _blended(batch: Batch, live: Live, levels: list[float]) -> pl.DataFrame:
     if batch.task is Task.REGRESSION:
         numbers = live.predict(panel)
         return pl.Series("prediction", numbers, nan_to_null=True).to_frame()
-    output = live.predict_proba(panel)
+    answer = live.answer(panel)
+    output = np.asarray(answer.probabilities)
     classes = np.asarray(live.classes_).tolist()
     chances = pl.DataFrame(output, [f"proba__{name}" for name in classes], orient="row")
-    likeliest = pl.Series(output.argmax(axis=1))
+    likeliest = pl.Series(live.model.tilted(output).argmax(axis=1))
     unanswered = chances.to_series().is_nan()
     if unanswered.any():
         likeliest = likeliest.set(unanswered, None)
         chances = chances.fill_nan(None)
-    return pl.DataFrame([pl.Series("prediction", classes).gather(likeliest), *chances])
+    accepted = [] if live.model.bars is None else [pl.Series("accepted", answer.accepted)]
+    return pl.DataFrame([pl.Series("prediction", classes).gather(likeliest), *accepted, *chances])
 
 
 def _submission(frame: pl.DataFrame, option: str) -> pl.DataFrame:

@@ -14,6 +14,8 @@ class Settings:
     warn_only: bool = False
     trusted: str | None = None
     costs: str | None = None
+    threshold: str | None = None
+    max_error_rate: float | None = None
 
 
 @dataclass(frozen=True)

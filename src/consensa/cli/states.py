@@ -30,6 +30,7 @@ def resumed(model: Path, state: Path | None, summary: Summary) -> Live:
         saved = carried
     live = Live(saved.model, state=saved.state)
     live.on_empty, live.on_change = "missing", summary.on_change
+    live.on_status = summary.on_status
     return live
 
 

@@ -31,6 +31,7 @@ class Summary:
         self._left_out: dict[str, str] = {}
         self._notes: list[str] = []
         self._troubles: dict[str, Any] = {}
+        self._trouble: Any = None  # the last of the blend itself
         self._losses: defaultdict[str, float] = defaultdict(float)
         self._scored: Counter[str] = Counter()
 
@@ -71,6 +72,18 @@ class Summary:
                 mean = self._losses[name] / self._scored[name]
                 self.facts.setdefault("score", {})[name] = mean**0.5 if name == "rmse" else mean
 
+    def count_accepted(
+        self, accepted: pl.Series, predicted: pl.Series, truth: pl.Series | None
+    ) -> None:
+        self.count(accepted=int(accepted.sum()))
+        if truth is not None:
+            wrong = (predicted != truth).filter(accepted)
+            self.count(accepted_labelled=wrong.count(), accepted_wrong=int(wrong.sum()))
+
+    def on_status(self, health: Any) -> None:
+        if health.status != "healthy":
+            self._trouble = health
+
     def on_change(self, member: str, health: Any) -> None:
         """Keep the last trouble of each member, which may be over by the end of the run."""
         if health.status != "healthy":
@@ -88,9 +101,30 @@ class Summary:
         for member, share in zip(live.members_, live.method_.weights_, strict=True):
             self._members[member] = {"share": float(share)}
         for member, now in live.health().items() if health else ():
-            self._members[member] |= _health(now)
-            if now.status == "healthy" and member in self._troubles:
-                self._members[member]["earlier"] = _health(self._troubles[member])
+            self._members[member] |= _health(now, self._troubles.get(member))
+        self._describe_blend(live)
+
+    def _describe_blend(self, live: Live) -> None:
+        model, blend = live.model, {}
+        if live.rows or live.state.watch.labels:
+            blend = _health(live.status(), self._trouble)
+        for line in live.performance().to_dicts():
+            about = blend if (member := line.pop("member")) is None else self._members[member]
+            # JSON has no infinity.
+            about["performance"] = {
+                key: None if own == np.inf else own for key, own in line.items()
+            }
+        self.facts["blend"] = blend
+        if model.threshold is not None:
+            self.facts["threshold"] = model.threshold
+        if model.bars is not None:
+            curve = [{"answered": share, "error": error} for share, error in model.bars.curve.T]
+            self.facts["promise"] = {
+                "max_error_rate": model.options.max_error_rate,
+                "answered": model.bars.answered,
+                "error": model.bars.error,
+                "curve": curve,
+            }
 
     def count_left_out(self, live: Live) -> None:
         """After predicting, the stream knows best what became of each member's values."""
@@ -119,7 +153,9 @@ class Summary:
         return sys.stdout
 
 
-def _health(health: Any) -> dict[str, Any]:
+def _health(health: Any, earlier: Any = None) -> dict[str, Any]:
+    """`earlier` is the last trouble, which is news only if it is over."""
     since = None if health.since is None else int(health.since)
-    named = {name: getattr(health, name) for name in ("status", "in_use", "cause", "reason")}
-    return named | {"since": since}
+    facts = {"status": health.status, "reason": health.reason, "since": since}
+    facts |= {"cause": health.cause, "in_use": bool(health.in_use)}
+    return facts | ({"earlier": _health(earlier)} if earlier and health.status == "healthy" else {})

@@ -7,6 +7,7 @@ from consensa.files import names
 
 Facts = dict[str, Any]
 _MEMBERS_SHOWN = 30
+_METRICS = {"error": "Error rate", "mae": "Mean absolute error"}
 
 
 def text(facts: Facts, body: list[str]) -> str:
@@ -27,21 +28,58 @@ def _headlines(facts: Facts) -> list[str]:
     task = f"{len(classes):,} classes ({names.some(classes, 10)})" if classes else "numbers"
     method = f", method {facts['method']}" if "method" in facts else ""
     lines = [f"{rows}, {_some(len(facts['members']), 'member')}, {task}{method}"]
+    blend = facts.get("blend", {})
+    if "status" in blend:
+        lines.insert(0, f"The blend is {_status(blend)}")
     if facts.get("choice"):
         lines.append(f"Chose {facts['choice']['text']}")
+    if any(figures := _figures(blend)):
+        own = blend["performance"]
+        words = "at fitting", "estimated now", f"measured on {_some(own['labels'], 'recent label')}"
+        parts = [f"{figure} {word}" for figure, word in zip(figures, words, strict=True) if figure]
+        lines.append(f"{_METRICS[own['metric']]}: {', '.join(parts)}")
+    return lines + _decisions(facts)
+
+
+def _figures(about: Facts) -> list[str]:
+    """The loss at fitting, estimated and measured; empty where it is not known."""
+    own = about.get("performance", {})
+    form = ".1%" if own.get("metric") == "error" else ".4g"
+    losses = (own.get(key) for key in ("at_fit", "estimated", "measured"))
+    return ["" if loss is None else format(loss, form) for loss in losses]
+
+
+def _decisions(facts: Facts) -> list[str]:
+    if "threshold" in facts:
+        return [f"Predicts {facts['classes'][1]} from a probability of {facts['threshold']:.4g}"]
+    if "promise" not in facts:
+        return []
+    promise = facts["promise"]
+    within = f"within an error rate of {100 * promise['max_error_rate']:g}%"
+    if not promise["answered"]:
+        return [f"No row can be answered {within}: allow more errors, or fit on more labels"]
+    held_out = f"{promise['answered']:.1%} of held-out rows, with {promise['error']:.1%} wrong"
+    lines = [f"Answering {within} accepts {held_out}"]
+    if "accepted" in facts:
+        lines.append(f"Accepted {facts['accepted'] / facts['rows']:.1%} of these rows")
+        if facts.get("accepted_labelled"):
+            lines[-1] += f", with {facts['accepted_wrong'] / facts['accepted_labelled']:.1%} wrong"
     return lines
 
 
 def _members(facts: Facts) -> list[str]:
     """The largest shares, and every member that is or was in trouble."""
     ranked = sorted(facts["members"].items(), key=lambda item: -item[1]["share"])
-    rows = [["member", "share", "answered", "left out", "status"]]
+    rows = [
+        ["member", "share", "answered", "left out", "at fit", "estimated", "measured", "status"]
+    ]
     for rank, (member, about) in enumerate(ranked):
         if rank < _MEMBERS_SHOWN or _status(about) not in ("", "healthy"):
             coverage = _coverage(about, facts.get("rows"))
-            rows.append([member, f"{about['share']:.1%}", coverage, _unused(about), _status(about)])
+            counts = [f"{about['share']:.1%}", coverage, _unused(about)]
+            rows.append([member, *counts, *_figures(about), _status(about)])
     used = [i for i in range(len(rows[0])) if any(row[i] for row in rows[1:])]
-    lines = columns([[row[i] for i in used] for row in rows], "".join("<>>><"[i] for i in used))
+    lines = columns([[row[i] for i in used] for row in rows], "".join("<>>>>>><"[i] for i in used))
     hidden = len(ranked) + 1 - len(rows)
     if hidden:
         unused = sum(sum(_unused_counts(about)) for _, about in ranked)

@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from consensa.report.scores import AVERAGE, BLEND, FIRST_MEMBER, Scores
 from consensa.report.survey import Survey
 
 BLUE, ORANGE, GREY = "#2563a8", "#c2660a", "#7b8694"
+MEMBER_COLOURS = ORANGE, "#1a7046", "#6039b0", "#b3261e", GREY
+WASHES = {"shifted": "#fdf1cb", "degraded": "#fadad6"}
 LABEL_LENGTH = 28
 _STYLE = {
     # Names are text: the browser draws them, in any script, and `$` starts no formula.
@@ -71,7 +74,43 @@ def loss_over_rows(survey: Survey, scores: Scores) -> str:
     ):
         edges = survey.edges[bounds]
         axes.stairs(losses[:, column], edges, baseline=None, label=label, color=colour, lw=width)
-    drawn = losses[:, [BLEND, AVERAGE, FIRST_MEMBER + best]]
+    _lay_out_rows(axes, survey, metric, losses[:, [BLEND, AVERAGE, FIRST_MEMBER + best]])
+    figure.legend(loc="outside upper right", ncols=3, reverse=True)
+    return address(figure)
+
+
+@drawing()
+def estimates_over_rows(survey: Survey) -> str:
+    course = survey.course
+    edges, estimated, measured = course.over_time()
+    for losses in (estimated, measured):
+        losses[~(losses < 1e100)] = np.nan
+    figure = Figure(figsize=(10, 2.8))
+    axes = figure.subplots()
+    starts = [max(row - survey.first_row, 0) for row, _ in course.statuses]
+    for (_, health), start, stop in zip(
+        course.statuses, starts, [*starts[1:], survey.rows], strict=True
+    ):
+        if health.status != "healthy":
+            axes.axvspan(start, stop, color=WASHES[health.status], lw=0)
+    # Members that were ever unwell come first, and then those with the largest shares.
+    shown = 1 + np.lexsort([-survey.share, survey.worst.max(axis=0) == 0])[: len(MEMBER_COLOURS)]
+    line = partial(axes.stairs, edges=edges, baseline=None)
+    handles = [line(estimated[:, 0], color=BLUE, lw=2.2, ls="--", zorder=3)]
+    labels = ["blend, estimated"]
+    if not np.isnan(measured[:, 0]).all():
+        handles.append(line(measured[:, 0], color=BLUE, lw=2.2, zorder=3))
+        labels.append("blend, measured")
+    for k, colour in zip(shown, MEMBER_COLOURS, strict=False):
+        handles.append(line(estimated[:, k], color=colour, lw=1, ls="--"))
+        labels.append(f"{short_name(survey.members[k - 1])}, estimated")
+    metric = "MAE" if survey.task is Task.REGRESSION else "error rate"
+    _lay_out_rows(axes, survey, metric, np.c_[estimated[:, [0, *shown]], measured[:, 0]])
+    figure.legend(handles, labels, loc="outside right upper")
+    return address(figure)
+
+
+def _lay_out_rows(axes: Any, survey: Survey, metric: str, drawn: np.ndarray) -> None:
     positive = drawn[drawn > 0]
     # A broken member can cost a thousand times the rest, which would flatten the other lines.
     if survey.task is Task.REGRESSION and len(positive) and positive.max() > 30 * positive.min():
@@ -85,7 +124,31 @@ def loss_over_rows(survey: Survey, scores: Scores) -> str:
     axes.set(xlabel="row", ylabel=metric, xlim=(0, survey.rows))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    figure.legend(loc="outside upper right", ncols=3, reverse=True)
+
+
+@drawing()
+def acceptance(survey: Survey) -> str:
+    course, model = survey.course, survey.course.model
+    figure = Figure(figsize=(10, 2.4))
+    axes = figure.subplots()
+    axes.axhline(model.options.max_error_rate, color=ORANGE, lw=1, ls="--", label="promised")
+    axes.plot(*model.bars.curve, color=GREY, label="held out at fitting")
+    axes.scatter(model.bars.answered, model.bars.error, color=GREY, zorder=3, clip_on=False)
+    sample = course.sample
+    known = ~np.isnan(sample.target) & ~np.isnan(sample.output[:, 0])
+    if known.any():
+        output, target = sample.output[known], sample.target[known]
+        wrong = (output.argmax(1) != target)[np.argsort(-output.max(1), kind="stable")].cumsum()
+        rows = np.unique(np.ceil(np.linspace(0.025, 1, 40) * len(wrong)).astype(int))
+        axes.plot(rows / len(wrong), wrong[rows - 1] / rows, color=BLUE, lw=2.2, label="these rows")
+    if course.checked:
+        place = course.accepted / survey.rows, course.wrong / course.checked
+        axes.scatter(*place, color=BLUE, zorder=3, clip_on=False)
+    axes.set(xlabel="share answered, from the most confident", ylabel="error rate", xlim=(0, 1))
+    axes.set_ylim(bottom=0)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside upper right", ncols=3)
     return address(figure)
 
 

@@ -49,8 +49,16 @@ class Scores:
         self._losses = np.zeros((*self.counts.shape, len(self.metrics)))
         self._blend_losses = np.zeros_like(self._losses)  # on each contender's own rows
 
-    def add(self, stretch: int, output: np.ndarray, given: Answers, target: np.ndarray) -> None:
-        """Count the rows whose target is not NaN. Each of them has an output, and an answer."""
+    def add(
+        self,
+        stretch: int,
+        output: np.ndarray,
+        tilted: np.ndarray,
+        given: Answers,
+        target: np.ndarray,
+    ) -> None:
+        """Count the rows whose target is not NaN. Each of them has an output, and an answer.
+        `tilted` is the output as any threshold decides it."""
         scored = np.flatnonzero(~np.isnan(target))
         given = given.keep(~np.isnan(target)[given.rows])
         rows = given.rows
@@ -67,6 +75,8 @@ class Scores:
         for j, function in enumerate(self._functions):
             with np.errstate(over="ignore"):
                 losses = function(target[rows], values)
+                if function is zero_one:
+                    losses[: len(scored)] = zero_one(target[scored], tilted[scored])
                 blend_losses[scored] = losses[: len(scored)]
                 self._losses[stretch, :, j] += np.bincount(who, losses, size)
                 self._blend_losses[stretch, :, j] += np.bincount(who, blend_losses[rows], size)

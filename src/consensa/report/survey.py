@@ -10,6 +10,7 @@ from consensa.live import Live
 from consensa.panel import Panel, Task, answers
 from consensa.panel.answers import Answers
 from consensa.report.episodes import Episodes
+from consensa.report.performance import Course
 from consensa.report.scores import METRIC_OF_LOSS, Scores, metrics_for
 
 STRETCHES = 240  # points on a timeline
@@ -47,6 +48,8 @@ class Survey:
         # What the blend said of each row (a number or a probability), and what came to pass.
         self.forecasts, self.outcomes = np.full((2, size), np.nan)
 
+        self.course = Course(live, size)
+
         before = live.left_out()
         per_row = _values_per_row(panel, live)
         step = max(1, CHUNK_CELLS // per_row)
@@ -55,7 +58,7 @@ class Survey:
                 rows = slice(low, min(low + step, stop))
                 labels = None if target is None else target[rows]
                 self._add(stretch, rows, live, panel.take(rows), labels)
-        self.health = live.health()
+        self.health, self.status = live.health(), live.status()
         self.left_out = [
             {reason: count - before[name][reason] for reason, count in counts.items()}
             for name, counts in live.left_out().items()
@@ -94,8 +97,10 @@ class Survey:
         kept = slice(*np.searchsorted(self.sample, [rows.start, rows.stop]))
         picked = self.sample[kept] - rows.start
         self._keep_sample(kept.start, picked, given)
+        self.course.add(chunk, trace, target, picked)
         if target is not None:
-            self._scores.add(stretch, output, given, np.where(blended, target, np.nan))
+            known = np.where(blended, target, np.nan)
+            self._scores.add(stretch, output, live.model.tilted(output), given, known)
             self.forecasts[kept], self.outcomes[kept] = _claims(output[picked], target[picked])
 
     def _note_health(self, stretch: int, log: Log, end: int) -> None:

@@ -84,8 +84,15 @@ def judge(survey: Survey, *, self_correct: bool | str) -> Verdict:
     else:
         headline = f"No fault found in {plural(total, 'member')}."
     tone = unwell[0][1].status if unwell else "healthy" if self_correct else "silent"
+    status = survey.status
+    if status.status != "healthy":
+        tone = status.status
+        faults.insert(0, _fault("The blend", status, survey))
+    elif len(survey.course.statuses) > 1:
+        faults.insert(0, f"The blend was {survey.course.statuses[-2][1].status} for a while.")
+    headline = f"The blend is {status.status}. {headline}"
     if survey.scores is None:
-        outcome = "Without labels there are no scores."
+        outcome = "Without labels there are no scores, only estimates."
         sureness = "A fault that most members share may go unseen."
     else:
         outcome, sureness = _outcome(survey, survey.scores)
