@@ -44,7 +44,7 @@ def detached(panel: Panel) -> Panel:
     """The same rows in arrays of their own, since users may write to theirs again."""
     if panel.is_sparse:  # Its cells were made when it was read.
         return panel
-    block = panel.gathered(slice(0, len(panel)), np.float64)[0].reshape(-1, len(panel))
+    block = panel.raw_block(slice(0, len(panel)), np.float64).reshape(-1, len(panel))
     pieces = [Values(block.T, np.arange(len(block)))]
     return replace(panel, pieces=pieces, blank=None, unreadable=None, index=None)
 
