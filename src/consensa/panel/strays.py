@@ -11,11 +11,8 @@ from consensa.panel import answers
 from consensa.panel.invalid import NO_NUMBER, Unreadable, quote
 from consensa.panel.kinds import Task
 from consensa.panel.view import Panel
-from consensa.panel.votes import LEAST_REPEATS, OPEN_ENDED, omits_a_class, rare_among
+from consensa.panel.votes import LEAST_REPEATS, OPEN_ENDED, may_be_open_ended, omits_a_class, rare_among
 
-# More classes than this, with fewer rows than this for each, are likely open-ended answers.
-MANY_CLASSES = 20
-FEW_ROWS_A_CLASS = 10
 MOST_SHOWN = 5  # A warning quotes this many replies, and its `replies` has them all.
 
 
@@ -35,7 +32,7 @@ def drop_strays(panel: Panel, labels: np.ndarray | None) -> Panel:
     shares = named.sum(0) / max(answered.sum(), 1)
     if labels is not None:
         shares = np.maximum(shares, _class_counts(labels, panel.width) / len(labels))
-    open_ended = panel.width > max(MANY_CLASSES, len(panel) / FEW_ROWS_A_CLASS)
+    open_ended = may_be_open_ended(panel.width, len(panel))
     fixed_classes = panel.task is Task.CLASSIFICATION and not open_ended
 
     replies: dict[str, dict[str, int]] = {}

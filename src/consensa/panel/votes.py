@@ -31,6 +31,9 @@ STANDARD_ERRORS = 3
 FIRST_ROWS = 500
 # On fewer rows than this, even fixed classes may each occur only once.
 LEAST_OPEN_ENDED_ROWS = 30
+# More classes than this, with fewer rows than this for each, may be open-ended answers.
+MANY_CLASSES = 20
+FEW_ROWS_A_CLASS = 10
 
 OPEN_ENDED = "If each row has answers of its own, use BlendAnswers."
 
@@ -101,7 +104,8 @@ def classes_named(votes: Sequence[Votes], known: Sequence[Any], rows: int) -> li
         _refuse_open_ended(by_word)
     confident = np.repeat([own.confident for own in votes], list(map(_members, votes)))
     stray = _rare_replies(by_word, is_known)
-    stray |= _refusals(by_word, in_words & ~is_known & ~stray, confident, rows)
+    if not may_be_open_ended(int(np.count_nonzero(~stray)), rows):
+        stray |= _refusals(by_word, in_words & ~is_known & ~stray, confident, rows)
     if np.count_nonzero(~stray) < 2:  # A classifier needs two classes.
         stray[:] = False
     strays = set(compress(labels, stray[word_of]))
@@ -118,6 +122,11 @@ def classes_named(votes: Sequence[Votes], known: Sequence[Any], rows: int) -> li
 def rare_among(count: float) -> float:
     """Up to how many replies are rare among so many."""
     return max(RARE_SHARE * count, count >= ONE_IS_RARE)
+
+
+def may_be_open_ended(classes: int, rows: int) -> bool:
+    """Among so many classes, a refusal cannot be told from an answer that only one member gives."""
+    return classes > max(MANY_CLASSES, rows / FEW_ROWS_A_CLASS)
 
 
 def omits_a_class(named: np.ndarray, others: int, shares: np.ndarray) -> bool:
@@ -150,7 +159,8 @@ def _refusals(votes: _Tally, possible: np.ndarray, confident: np.ndarray, rows: 
 
     A typical class has the share kappa of the excess agreement that it could have (Fleiss,
     "Measuring nominal scale agreement among many raters"). A label is a refusal if its excess is
-    within the noise of chance, while that of a typical class would have been twice the noise.
+    within the noise of chance, and surely under half of a typical class's. If several members give
+    it, it must be under a quarter, since they may share a class that is merely hard to tell.
     It stays a class if it comes with a confidence, or from a member that abstains on most rows,
     mostly gives such labels, or never names one of the classes.
     """
@@ -160,7 +170,9 @@ def _refusals(votes: _Tally, possible: np.ndarray, confident: np.ndarray, rows: 
     shares = np.bincount(votes.codes, minlength=size) / max(len(votes.codes), 1)
     agreement = _Agreement.of(votes, size)
     kappa = agreement.excess.sum() / max(agreement.most.sum(), 1)
-    telling = kappa * agreement.most > 2 * agreement.noise
+    givers = np.bincount(_pairs(votes.members, votes.codes)[1], minlength=size)
+    upper_bound = agreement.excess.clip(0) + agreement.noise
+    telling = kappa * agreement.most > np.where(givers > 1, 4, 2) * upper_bound
     unconfirmed = possible & telling & (agreement.excess < agreement.noise)
 
     answers = np.bincount(votes.members)
