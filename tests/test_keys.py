@@ -1,12 +1,14 @@
 """`key` says what is compared of a reply."""
 
+import pickle
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from consensa import InputError
+import consensa
+from consensa import BlendClassifier, InputError
 from consensa.panel.keys import Parser
 
 CHOICES = {
@@ -93,3 +95,46 @@ def test_a_function_is_called_once_for_each_text_and_may_fail():
 def test_an_unknown_key_is_refused(key):
     with pytest.raises(InputError, match="'choice'"):
         Parser(key)
+
+
+def letters(rows=200):
+    rng = np.random.default_rng(0)
+    y = rng.choice(list("ABCD"), rows)
+    return {name: np.where(rng.random(rows) < 0.7, y, rng.permutation(y)) for name in "abc"}, y
+
+
+def last_word(text):
+    return None if text == "Sorry." else text.split()[-1]
+
+
+@pytest.mark.filterwarnings("ignore::consensa.CorrectionWarning")
+@pytest.mark.parametrize("form", [dict, pd.DataFrame, lambda given: pd.DataFrame(given).to_numpy()])
+@pytest.mark.parametrize("key", ["choice", re.compile(r"answer: (\w)", re.I), last_word])
+def test_a_classifier_blends_keys_as_it_does_bare_labels(key, form, tmp_path):
+    bare, y = letters()
+    bare = {name: labels.astype(object) for name, labels in bare.items()}
+    replies = {name: "Answer: " + labels for name, labels in bare.items()}
+    bare["a"][::5], replies["a"][::5] = None, "Sorry."
+    bare, replies, truths = form(bare), form(replies), "Answer: " + y.astype(object)
+    plain = BlendClassifier().fit(bare, y)
+    blend = BlendClassifier(key=key).fit(replies, truths)
+    assert blend.classes_.tolist() == list("ABCD")
+    assert blend.score(replies, truths) == plain.score(bare, y)
+    assert blend.predict({blend.members_[1]: "Answer: C"}).tolist() == ["C"]
+    blend.save(tmp_path / "saved")
+    loaded = consensa.load(tmp_path / "saved", key=key if callable(key) else None)
+    for each in (blend, loaded, pickle.loads(pickle.dumps(blend))):
+        assert each.key == key
+        expected = plain.live().learn(bare, y).predict_proba(bare)
+        assert each.live().learn(replies, truths).predict_proba(replies) == pytest.approx(expected)
+    if callable(key):
+        with pytest.raises(InputError, match="key=function"):
+            consensa.load(tmp_path / "saved")
+
+
+@pytest.mark.filterwarnings("ignore::consensa.CorrectionWarning")
+def test_text_keeps_the_spelling_of_classes_and_exact_admits_no_other():
+    given, y = letters()
+    row = {"a": "b", "b": "b", "c": "C"}
+    assert BlendClassifier("vote", key="text").fit(given, y).predict(row).tolist() == ["B"]
+    assert BlendClassifier("vote", key="exact").fit(given, y).predict(row).tolist() == ["C"]

@@ -11,7 +11,13 @@ from consensa.panel import answers
 from consensa.panel.invalid import NO_NUMBER, Unreadable, quote
 from consensa.panel.kinds import Task
 from consensa.panel.view import Panel
-from consensa.panel.votes import LEAST_REPEATS, OPEN_ENDED, may_be_open_ended, omits_a_class, rare_among
+from consensa.panel.votes import (
+    LEAST_REPEATS,
+    OPEN_ENDED,
+    may_be_open_ended,
+    omits_a_class,
+    rare_among,
+)
 
 MOST_SHOWN = 5  # A warning quotes this many replies, and its `replies` has them all.
 
