@@ -22,9 +22,11 @@ SPLITS = 5
 SURE = 0.95
 
 
-def read(data: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+def read(
+    data: Path, prefixes: tuple[str, ...] = ("votes", "apis")
+) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Each set's name, its votes as class numbers with NaN for none, and the truth."""
-    for prefix in ("votes", "apis"):
+    for prefix in prefixes:
         for path in sorted((data / "field").glob(f"{prefix}_*.parquet")):
             frame = pd.read_parquet(path).sample(frac=1, random_state=0).head(MOST_ROWS)
             y, classes = pd.factorize(frame.pop("target"), sort=True)

@@ -10,11 +10,12 @@ from simulate import blend, loss, predict
 import consensa
 from consensa.engine.intervals import fitting as intervals
 from consensa.health import baseline
-from consensa.methods.classes import auto, dependence, hedging, holdout, latent_class, pool
+from consensa.methods.classes import auto, dependence, hedging, holdout, latent_class
 from consensa.methods.numbers import labelled as numbers
 from consensa.methods.numbers import rows as number_rows
 from consensa.methods.solvers import quadratic
 from consensa.panel import CROWD_SHARE, stacking, view
+from consensa.stats import logistic
 
 pytestmark = pytest.mark.filterwarnings("ignore::consensa.CorrectionWarning")
 
@@ -58,7 +59,7 @@ def check(kind, tmp_path, rows=300, members=3, classes=3, answered=1.0, labelled
     ("members", "classes"),
     [
         *((3, classes) for classes in (2, 3, 5, 6, 11)),
-        *((3, classes) for classes in around(pool.MOST_OFFSETS)),
+        *((3, classes) for classes in around(logistic.MOST_OFFSETS)),
         *((3, classes) for classes in around(np.sqrt(auto.MOST_ENTRIES / 3))),
         *((members, 2) for members in around(auto.MOST_TABLES)),
     ],

@@ -13,8 +13,10 @@ from consensa.panel import Panel, Task, answers
 from consensa.panel.answers import Answers
 from consensa.stats.folds import FOLDS, blocked
 
+# A piece holds about this many values, so that its features stay in the processor's cache.
 PIECE_VALUES = 80_000
-MOST_KEPT = 500e6  # bytes
+# A fit that passes over the rows many times keeps at most this many bytes of them.
+MOST_KEPT = 500e6
 
 
 class Batch(NamedTuple):
@@ -111,11 +113,6 @@ class Examples:
         return Batch(
             *self.panel.block(rows, dtype), *(np.array(a[rows]) for a in (self.target, self.weight))
         )
-
-
-def folds(rows: int, count: int = FOLDS, runs: int = 1) -> np.ndarray:
-    """`Examples.folds`, for any rows that are in their first order."""
-    return blocked(rows, count, runs)
 
 
 def fill_gaps(values: np.ndarray, used: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:

@@ -19,8 +19,11 @@ from consensa.methods.classes.regression import Candidate
 from consensa.methods.examples import Examples
 from consensa.methods.solvers.factor_crowd import FactorCrowd
 
-HEDGE = 0.05  # the mean's share without labels, which bounds what a wrong model can cost
-OFFSET_SCALE = 0.7  # the prior deviation of a class's offset, where labels set nothing else
+# The mean's share without labels. A wrong model then adds at most log(50) to a row's log-loss. More
+# costs dearly where most rows are easy, since the mean carries every weak member's doubt.
+HEDGE = 0.02
+# The prior standard deviation of a class's offset. It is wide, since labels set little else here.
+OFFSET_STD = 0.7
 
 
 def fit(examples: Examples, safeguards: bool) -> Method:
@@ -33,8 +36,10 @@ def fit(examples: Examples, safeguards: bool) -> Method:
 def _fit_probabilities(examples: Examples, safeguards: bool) -> ClassPool:
     members = len(examples.panel.members)
     pool = ClassPool(members, examples.panel.width)
-    pool.least_floor_ = floor.least(regression.contest_sample(examples))
     weights = agreement.fit(pool, examples, safeguards)
+    # The floor is lowered only now. Members differ wildly in the logarithms of tiny chances, which
+    # cost next to nothing, and those differences would otherwise set the weights.
+    pool.least_floor_ = floor.least(regression.contest_sample(examples))
     coef = np.r_[weights, np.zeros(len(pool.owner_) - members)]
     pool.centre_prior(weights)
     pool.uncertainty_ = pool.prior_
@@ -49,7 +54,9 @@ def _fit_probabilities(examples: Examples, safeguards: bool) -> ClassPool:
         contest.challenge(scaled)
         if pool.has_offsets:
             words = "weights by agreement, and class offsets"
-            contest.challenge(scaled._replace(words=words, offsets=OFFSET_SCALE))
+            contest.challenge(
+                scaled._replace(words=words, offsets=OFFSET_STD), holdout.margin(contest.scale)
+            )
         coef = contest.settle()[0]
     pool.adopt(coef)
     return pool

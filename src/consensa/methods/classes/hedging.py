@@ -21,11 +21,13 @@ PRIOR_ROWS = 100
 # A stream chooses among these shares, under a prior of this deviation around the fit's. Each row
 # fades the losses so far by this factor, so that the choice rests on about a thousand rows.
 SHARES, HEDGE_STD, FADE = np.linspace(0, 1, 21), 0.1, 0.999
+# A useless member keeps this share of a vote, since it may yet be a row's only answer.
+USELESS = 1e-3
 
 
 def votes(useful: np.ndarray) -> np.ndarray:
-    """Members' weights in the hedge. A useless one may yet be a row's only answer."""
-    return np.where(useful, 1.0, 1e-3)
+    """Members' weights in the hedge."""
+    return np.where(useful, 1.0, USELESS)
 
 
 def fade(hedge: float, rows: float, learnt: np.ndarray) -> tuple[float, float]:
@@ -52,11 +54,8 @@ def follow(
     return float(SHARES[losses.argmin()]), losses
 
 
-def choose(
-    model: np.ndarray, plain: np.ndarray, weight: np.ndarray, scarce: bool = False
-) -> tuple[float, float]:
-    """From held-out probabilities of the true class: the plain rule's share in a mixture of the
-    two, as a posterior mean, and the part of that rule's log-loss which the mixture saves.
+def choose(model: np.ndarray, plain: np.ndarray, weight: np.ndarray, scarce: bool = False) -> float:
+    """The plain rule's share, as a posterior mean, from held-out probabilities of the true class.
 
     A model that is clearly ahead stands alone, unless the mixture is ahead of it in turn by half
     that margin. Where labels are `scarce`, the mixture must be clearly ahead in any case.
@@ -73,12 +72,21 @@ def choose(
         share = 0.0
     if weight.sum() < FEW_ROWS:
         share = max(share, min(UNSEEN_ERRORS / weight.sum(), 1.0))
-    return share, float(1 - (surprisal(mixed(share)) @ weight + 1e-12) / (totals[-1] + 1e-12))
+    return share
 
 
-def choice(words: str, rule: str, hedge: float, gain: float | None = None) -> Choice:
+def saving(chances: np.ndarray, plain: np.ndarray, weight: np.ndarray) -> float:
+    """The part of the plain rule's log-loss that is saved, for `Choice.gain`."""
+    return float(1 - (surprisal(chances) @ weight + 1e-12) / (surprisal(plain) @ weight + 1e-12))
+
+
+def choice(
+    words: str, rule: str, hedge: float, gain: float | None = None, ranked: bool = False
+) -> Choice:
+    """`ranked` says that the hedge weighs the members by their rank."""
     if hedge > 1 - LEAST_HEDGE:
-        words = f"the {rule}"
+        words = f"the better members' {rule}" if ranked else f"the {rule}"
     elif hedge and words != f"the {rule}":
-        words = f"{words}, with {hedge:.0%} of the plain {rule}"
+        whose = "better members'" if ranked else "plain"
+        words = f"{words}, with {hedge:.0%} of the {whose} {rule}"
     return Choice(words, rule, gain)

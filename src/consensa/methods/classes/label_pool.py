@@ -6,8 +6,11 @@ from consensa.methods.classes import floor, label_fit, regression, repeats
 from consensa.methods.classes.pool import ClassPool
 from consensa.methods.examples import Examples
 
-OFTEN = 0.01  # of the rows; a member that gave no label on more may be abstaining
-SPAN = 4.0  # of the logarithms that stand for a label, which keeps them well above the floor
+# A member that gave no label on more than this share of the rows may be abstaining. Rarer gaps are
+# outages, for which the others stand in.
+OFTEN = 0.01
+# The logarithms that stand for a label span this much, which keeps them well above the floor.
+SPAN = 4.0
 
 
 def fit(examples: Examples, safeguards: bool) -> ClassPool:
@@ -41,8 +44,8 @@ def fit(examples: Examples, safeguards: bool) -> ClassPool:
     coef = np.r_[own, base if pool.has_offsets else []]
     pool.centre_prior(weights)
     sample = regression.contest_sample(examples)
-    guide = regression.parts(pool, sample.pieces(sample.panel.spans()))
+    parts = regression.parts(pool, sample.pieces(sample.panel.spans()))
     rows = examples.weight.sum()
-    hessian = regression.curvature(pool, guide, coef) * rows / sample.weight.sum()
+    hessian = regression.curvature(pool, parts, coef) * rows / sample.weight.sum()
     pool.set_posterior(coef, hessian, found.labelled / rows)
     return pool

@@ -124,7 +124,8 @@ def select(rows: Rows, starts: Sequence[Start], votes: np.ndarray) -> tuple[Stac
             break
         previous = loss if freedom.weights else np.inf
     plain = losses.true_probability(sample.target, sample.ballots.shares(votes))
-    hedge, gain = hedging.choose(chances, plain, weight, scarce)
+    hedge = hedging.choose(chances, plain, weight, scarce)
+    gain = hedging.saving(chances + hedge * (plain - chances), plain, weight)
     choice = hedging.choice(best.words.format(start.words), "vote", hedge, gain)
     return fit(rows, start, best, ROUNDS), hedge, choice
 

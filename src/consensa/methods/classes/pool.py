@@ -8,14 +8,22 @@ from consensa.methods.classes import floor, hedging, pooling
 from consensa.methods.examples import Batch
 from consensa.methods.solvers import kernels
 from consensa.methods.solvers.pool import Pool
+from consensa.stats.logistic import MOST_OFFSETS
 
-MOST_OFFSETS = 100  # past this many classes, too few rows stand behind each class's offset
-OFFSET_VARIANCE = 0.05  # of the prior
-SUBSET_PRIOR = 0.1  # of its precision; members must move further than usual to make up for others
+# The prior variances of a member's `u` and `v`, and of a class's offset. Members are roughly
+# calibrated already, so little is allowed. They gave the lowest log-loss on held-out public data.
+LOG_VARIANCE, ROOT_VARIANCE, OFFSET_VARIANCE = 1 / 30, 0.4, 0.05
+# Likewise of a member's `s`, of all of them together, and of its `t`. Only `learn` and subsets of
+# the members move these.
+TABLE_VARIANCE, ALL_TABLES_VARIANCE, TAKEOVER_VARIANCE = 0.3, 0.1, 0.1
+# Subsets are solved under this share of the prior's precision, since members must move further than
+# usual to make up for others.
+SUBSET_PRIOR = 0.1
 
 
 class ClassPool(Pool):
-    """Where the table `T_k` corrects the confusions that are a member's own::
+    """A logarithmic opinion pool of the members' probabilities `p_k`, in which square roots
+    recalibrate each member and a table `T_k` corrects the confusions that are its own::
 
         softmax(b + sum_k u_k log(p_k + floor) + v_k sqrt(p_k) + (s_k T_k + t_k T) @ sqrt(p_k))
 
@@ -24,6 +32,9 @@ class ClassPool(Pool):
     Below `floor.edge`, a class's probability follows the members' one for one.
 
     `coef_` holds `u`, `v`, then `s`, `t` and `b` where they exist.
+
+    Genest and Zidek, "Combining probability distributions". The tables are like those of Kull and
+    others, "Beyond temperature scaling".
     """
 
     precision = np.float32
@@ -64,12 +75,12 @@ class ClassPool(Pool):
 
     def set_prior(self, typical: np.ndarray, freedom: np.ndarray) -> None:
         """How far coefficients may stray. `typical` weights add up to one, and a member with little
-        `freedom` stays at its own. The figures were chosen on held-out public data."""
+        `freedom` stays at its own."""
         own = np.diag(freedom**2)
         either = own + len(typical) * np.outer(typical, typical)
-        blocks = [either / 30, either / 2.5]
+        blocks = [LOG_VARIANCE * either, ROOT_VARIANCE * either]
         if len(self.tables_):
-            blocks += [0.3 * own + 0.1, 0.1 * own]
+            blocks += [TABLE_VARIANCE * own + ALL_TABLES_VARIANCE, TAKEOVER_VARIANCE * own]
         self.prior_ = np.eye(len(self.owner_)) * OFFSET_VARIANCE
         for j, block in enumerate(blocks):
             span = slice(j * len(own), (j + 1) * len(own))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from consensa import losses
-from consensa.methods.classes import hedging, holdout, pool_loss, repeats
+from consensa.methods.classes import floor, hedging, holdout, pool_loss, repeats
 from consensa.methods.classes.pool import ClassPool
 from consensa.methods.classes.pool_loss import Part, Prior, Solution
 from consensa.methods.examples import Batch, Examples, fill_gaps
@@ -100,28 +100,34 @@ def curvature(pool: ClassPool, sample_parts: Iterable[Part], coef: np.ndarray) -
 class Contest:
     """Candidates challenge in turn, the simplest first, and the plain rule hedges the winner."""
 
-    def __init__(self, pool: ClassPool, examples: Examples, sample: Examples) -> None:
+    def __init__(
+        self, pool: ClassPool, examples: Examples, sample: Examples, ranked: bool = False
+    ) -> None:
+        """`ranked` says that the pool hedges with the better members' mean, not with all."""
+        self.ranked = ranked
         self.pool = pool
         self.examples = examples
         self.sampled = sample is not examples
         self.scale = examples.weight.sum() / sample.weight.sum()
         self.folds: list[list[Part]] = []
-        plain = []
+        plain, mean = [], []
         folds = holdout.folds(sample.target, sample.weight)
         for fold in np.unique(folds):
             rows = sample.take(np.flatnonzero(folds == fold))
             batches = list(rows.pieces(rows.panel.spans()))
             self.folds.append(list(parts(pool, batches)))
             plain += [pool.plain_chances(batch) for batch in batches]
+            if ranked:
+                mean.append(losses.true_probability(rows.target, floor.plain_mean(rows)))
         self.sample_parts = [part for fold in self.folds for part in fold]
         self.weight = np.concatenate([part.weight for part in self.sample_parts])
         self.plain = np.concatenate(plain)
+        self.mean = np.concatenate(mean or plain)
         self.winner: Entry | None = None
 
-    def challenge(self, candidate: Candidate) -> bool:
-        """Whether the candidate takes over."""
+    def challenge(self, candidate: Candidate, margin: float = holdout.MARGIN) -> bool:
+        """Whether the candidate takes over, which needs a lead of `margin` standard errors."""
         entry = self._try(candidate)
-        margin = holdout.margin(self.scale if candidate.offsets else 1)
         won = True
         if self.winner is not None:
             won = holdout.gain(entry.chances, self.winner.chances, self.weight).exceeds(margin)
@@ -155,9 +161,12 @@ class Contest:
             coef = np.r_[coef, np.ones(members), np.zeros(members)]
         if pool.has_offsets:
             coef = np.r_[coef, table[:, :1].sum(1)]
-        pool.hedge_, gain = hedging.choose(chances, self.plain, self.weight)
+        pool.hedge_ = hedging.choose(chances, self.plain, self.weight)
+        gain = hedging.saving(
+            chances + pool.hedge_ * (self.plain - chances), self.mean, self.weight
+        )
         pool.labelled_ = float(self.examples.weight.sum())
-        pool.choice_ = hedging.choice(candidate.words, "mean", pool.hedge_, gain)
+        pool.choice_ = hedging.choice(candidate.words, "mean", pool.hedge_, gain, self.ranked)
         return coef, self.scale * curvature(pool, self.sample_parts, coef)
 
     def _try(self, candidate: Candidate) -> Entry:

@@ -3,6 +3,9 @@
 Labels can stray from the predictions for two reasons. If the world has changed, the labelled rows
 still look like all the rows. If labels are selected by their class, they do not, until each class
 is weighed so that the labels bear out the predictions. The explanation that fits better is taken.
+
+The weights estimate the inverse of each class's chance to get a label, as in Manski and Lerman,
+"The estimation of choice probabilities from choice based samples".
 """
 
 import math
@@ -16,11 +19,16 @@ from consensa._jit import kernel
 from consensa.methods.classes import floor
 from consensa.methods.examples import Examples
 
-MEMORY = 2_000  # labelled rows
-SERVED_MEMORY = 20_000  # rows
-MOST_SUMMED = 2_000  # of the predictions of one call
-DEVIATIONS = 3.0  # by which a class's labels must stray from its predictions
-PRIOR_ROWS = 1e-4  # keeps the weight of a class without labels finite
+# The sums rest on about so many labelled rows and served rows. That shows a selection of a class as
+# rare as 1%, and still forgets one that has ended.
+LABELLED_MEMORY, SERVED_MEMORY = 2_000, 20_000
+# So many of one call's predictions give their mean well enough, and bound the cost to `predict`.
+MOST_SUMMED = 2_000
+# A class's labels must stray from its predictions by this many standard deviations. The test is
+# repeated on every call, so a lower bar would often be met by chance.
+STRAY_DEVIATIONS = 3.0
+# This pseudo-count keeps the weight of a class without labels finite.
+PRIOR_ROWS = 1e-4
 
 
 @kernel
@@ -62,9 +70,9 @@ class Selection(NamedTuple):
         and weights that are no larger than those given."""
         known = ~np.isnan(target)
         sums = self
-        if self.unlabelled < len(target) and not known.all():  # they were served elsewhere
+        if self.unlabelled < len(target) and not known.all():  # They were served elsewhere.
             sums = self.serve(predict(np.arange(len(target))))
-        if sums.unlabelled <= weight[known].sum():  # every row has its label
+        if sums.unlabelled <= weight[known].sum():  # Every row has its label.
             return Selection.start(len(self.labels)), weight
         rows = np.flatnonzero(known)
         if not len(rows):
@@ -90,7 +98,7 @@ class Selection(NamedTuple):
             rightly=self.rightly + np.bincount(classes, weight * right, width),
         )
         factors = now._factors()[classes]
-        kept = min(MEMORY / now.rows, 1.0)
+        kept = min(LABELLED_MEMORY / now.rows, 1.0)
         return Selection._make(kept * value for value in now), factors
 
     def _factors(self) -> np.ndarray:
@@ -101,8 +109,9 @@ class Selection(NamedTuple):
         # own, are equal where predictions are right on the whole.
         wrongly = np.maximum(self.predicted - self.rightly, 0) + prior
         missed = np.maximum(self.labels - self.rightly, 0) + prior
-        strays = (wrongly - missed) ** 2 > DEVIATIONS**2 * (wrongly + missed) / 2
-        strays &= np.abs(wrongly - missed) < 4 * self.unlabelled  # or those rows cannot explain it
+        strays = (wrongly - missed) ** 2 > STRAY_DEVIATIONS**2 * (wrongly + missed) / 2
+        # Selection cannot explain a gap that is far larger than the rows without a label.
+        strays &= np.abs(wrongly - missed) < 4 * self.unlabelled
         labels = self.labels + prior
         # What one class gains the others lose, so with few classes a part of the ratio is enough.
         weights = (wrongly / missed) ** (1 - 1 / len(labels))

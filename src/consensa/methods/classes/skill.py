@@ -15,6 +15,16 @@ MANY_MEMBERS = 12
 RANK_SCALE = 4.0
 # The last member keeps this share of the first's weight, since it may be a row's only answer.
 LEAST_WEIGHT = 1e-4
+# Members stand in for a missing one with weights that fall as this power of their squared error,
+# so that the good ones do nearly all of it.
+STEEPNESS = 4
+# A member is useless if its correlation with the target is under the first number of standard
+# errors, on rows where the best member's would be over the second. Few rows thus condemn nobody.
+RELATED, DETECTABLE = 2.5, 5.0
+# A correlation on fewer answers than this may be luck, so it does not set the standard.
+LEAST_ANSWERS = 20
+# A member's error is shrunk towards the median member's by so many answers.
+PRIOR_ANSWERS = 2
 
 
 def rank_weights(losses: np.ndarray) -> np.ndarray:
@@ -32,17 +42,14 @@ def rank_weights(losses: np.ndarray) -> np.ndarray:
 
 class Skill(NamedTuple):
     useful: np.ndarray  # who is related to the target at all
-    mix: np.ndarray  # weights that fall steeply with the squared error, and add up to one
-    spread: np.ndarray
-    best: int  # the member most closely related to the target, however boldly it says so
-
-    @property
-    def freedom(self) -> np.ndarray:
-        """For a pool's prior: a useless member is held at zero."""
-        return np.where(self.useful, 1.0, 1e-3)
+    mix: np.ndarray  # weights by `STEEPNESS`, which add up to one
+    spread: np.ndarray  # the standard deviation of each member's probabilities
+    by_rank: np.ndarray  # `rank_weights` of the squared errors
+    best: int  # the member most closely correlated with the target, however boldly it says so
 
 
 def first_sample(examples: Examples) -> Batch:
+    """A few thousand rows, which tell members apart well enough for a start."""
     values = len(examples.panel.members) * examples.panel.width
     least = min(3_000, max(1_500_000 // values, 500))
     batches = list(examples.sample(150_000, least).batches(np.float32))
@@ -51,7 +58,7 @@ def first_sample(examples: Examples) -> Batch:
 
 def measure(sample: Batch) -> Skill:
     truth = sample.truth
-    evidence, errors, spread, counts = np.zeros((4, len(sample.block)))
+    correlation, errors, spread, counts = np.zeros((4, len(sample.block)))
     for k, (block, used) in enumerate(zip(sample.block, sample.used, strict=True)):
         if used.any():
             weight = sample.weight * used
@@ -60,13 +67,18 @@ def measure(sample: Batch) -> Skill:
             own, true = block - (block @ weight)[:, None], truth - (truth @ weight)[:, None]
             spread[k] = np.sqrt((own**2 @ weight).sum())
             scale = spread[k] * np.sqrt((true**2 @ weight).sum())
-            evidence[k] = ((own * true) @ weight).sum() / (scale + 1e-300)
-    # Useless: not clearly related to the target, on rows enough to show it had it been a third as
-    # closely related as the best member.
-    best = np.max(evidence * (counts >= min(20, counts.max())))
-    useless = (evidence * np.sqrt(counts) < 2.5) & (best * np.sqrt(counts) > 5)
+            correlation[k] = ((own * true) @ weight).sum() / (scale + 1e-300)
+    best = np.max(correlation * (counts >= min(LEAST_ANSWERS, counts.max())))
+    useless = (correlation * np.sqrt(counts) < RELATED) & (best * np.sqrt(counts) > DETECTABLE)
     useless |= counts == 0
-    errors = (errors * counts + 2 * median(errors[counts > 0])) / (counts + 2)
+    usual = median(errors[counts > 0])
+    errors = (errors * counts + PRIOR_ANSWERS * usual) / (counts + PRIOR_ANSWERS)
     errors += 1e-300
-    mix = (errors.min() / errors) ** 4 * np.where(useless, 1e-6, 1) + 1e-9
-    return Skill(~useless, mix / mix.sum(), spread, int(np.argmax(evidence * counts)))
+    mix = (errors.min() / errors) ** STEEPNESS * np.where(useless, 1e-6, 1) + 1e-9
+    return Skill(
+        ~useless,
+        mix / mix.sum(),
+        spread,
+        rank_weights(np.where(useless, np.inf, errors)),
+        int(np.argmax(correlation * counts)),
+    )

@@ -2,7 +2,11 @@
 
 Each one's probabilities were calibrated on the consensus of the plain labels, so they already say
 how good it is, and their evidence adds up. It is discounted until the pool is as sure as that
-consensus, which allows for members that err together.
+consensus, which allows for members that err together::
+
+    softmax(log prior + strength * sum_k (log p_k - log prior))
+
+It is the pool of Bordley, "A multiplicative formula for aggregating probability assessments".
 """
 
 from dataclasses import replace
@@ -14,8 +18,10 @@ from consensa.methods.classes.pool import ClassPool
 from consensa.methods.examples import Examples
 from consensa.panel import Kind
 
+# One number is fitted, for which so many values are plenty.
 SAMPLE_VALUES = 400_000
-STRENGTHS = np.geomspace(0.02, 1, 25)  # at 1 the members are independent
+# At 1 the members are independent, and at 0.02 fifty of them are worth one.
+STRENGTHS = np.geomspace(0.02, 1, 25)
 
 
 def suits(examples: Examples) -> bool:

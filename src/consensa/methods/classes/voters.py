@@ -5,11 +5,22 @@ import numpy as np
 from consensa.methods.classes.ballots import Ballots
 from consensa.methods.classes.latent_class import LatentClass
 
-SELDOM = 0.2  # of a class's usual share; a member that names it less often does not name it
-UNNAMED = 0.25  # a specialist does not name classes that hold this share of all answers
-ONE_SIDED = 0.8  # of a member's answers, that name one class
-RULES = 0.1  # of all answers; where specialists in rarer classes give more, the members are rules
-BEYOND_CHANCE = 5  # times the answers, or the evidence, that chance could account for
+# A member that names a class less than this share as often as members usually do, does not name it.
+SELDOM = 0.2
+# A specialist leaves classes unnamed that hold this share of all answers. Skipping a rare class is
+# no sign of one.
+UNNAMED = 0.25
+# A member that abstains is also a specialist if this share of its answers name one class.
+ONE_SIDED = 0.8
+# A member that answers more of the rows than this has gaps, and does not abstain.
+ALWAYS = 0.95
+# Where specialists in the rarer classes give more than this share of all answers, the members are
+# labelling rules. Workers in a crowd seldom give any such.
+RULES = 0.1
+# A pattern counts once there are this many times the answers, or the evidence, that chance needs.
+BEYOND_CHANCE = 5
+# A member is related to the class if its G statistic exceeds chance by so many standard deviations.
+RELATED_DEVIATIONS = 4
 
 
 def specialists(ballots: Ballots, weight: np.ndarray, crowd: bool) -> tuple[np.ndarray, bool]:
@@ -17,7 +28,7 @@ def specialists(ballots: Ballots, weight: np.ndarray, crowd: bool) -> tuple[np.n
     whether they give most of the answers, for more than one class."""
     members = ballots.members
     cells = ballots.who.astype(np.intp) * ballots.width + ballots.label
-    if members * ballots.width <= len(cells):  # listing every cell saves a sort
+    if members * ballots.width <= len(cells):  # Listing every cell saves a sort.
         possible = np.arange(members * ballots.width)
     else:
         possible, cells = np.unique(cells, return_inverse=True)
@@ -30,7 +41,7 @@ def specialists(ballots: Ballots, weight: np.ndarray, crowd: bool) -> tuple[np.n
     unnamed = 1 - np.bincount(who, usual * named, members)
     # With few answers, or many classes, a member leaves some unnamed by chance.
     shown = answers * unnamed > BEYOND_CHANCE * np.bincount(who, None, members)
-    abstains = answers < 0.95 * weight.sum()
+    abstains = answers < ALWAYS * weight.sum()
     found = (unnamed > UNNAMED) & shown & abstains
     # By its labels alone, a rule for the commonest class is like a careful worker where the other
     # classes are rare. Its company tells them apart.
@@ -49,7 +60,7 @@ def useful(model: LatentClass) -> np.ndarray:
     expected = counts.sum(2)[..., None] * counts.sum(1)[:, None] / counts.sum((1, 2))[:, None, None]
     statistic = 2 * (counts * np.log(counts / expected)).sum((1, 2))  # of the G-test
     freedom = (model.width - 1) ** 2
-    chance = freedom + 4 * np.sqrt(2 * freedom)
+    chance = freedom + RELATED_DEVIATIONS * np.sqrt(2 * freedom)
     typical = np.quantile(statistic / (model.seen + 1), 0.75)
     return (
         model.specialists | (statistic > chance) | (typical * model.seen < BEYOND_CHANCE * chance)
