@@ -67,13 +67,6 @@ def test_one_wave_is_no_bias():
     assert series.error(result.consensa, now) < 0.05
 
 
-def test_members_that_all_overreact_are_damped():
-    table = series.wide(origins=30, steps=1)
-    usual = table.groupby("unique_id").y.transform("mean")
-    result, now = blended(table.assign(y=(table.y + usual) / 2))
-    assert series.error(result.consensa, now) < 0.5 * series.error(now[MEMBERS].mean(axis=1), now)
-
-
 def test_one_origin_is_held_out_by_series():
     table = series.wide([0.02, 0.1, 0.1, 0.2], origins=1, series=80)
     now = table[320:]

@@ -87,7 +87,7 @@ def test_no_array_of_the_wrong_shape_gets_past_load(learnt, tmp_path):
     with zipfile.ZipFile(tmp_path / "good") as good:
         entries = {name: good.read(name) for name in good.namelist()}
     arrays = [name for name in entries if name.endswith(".npy")]
-    assert any("damping" in name for name in arrays) and any("bias" in name for name in arrays)
+    assert any("bias" in name for name in arrays)
     for name in arrays:
         with zipfile.ZipFile(tmp_path / "bad", "w") as bad:
             for other in entries.keys() - {name}:

@@ -8,14 +8,16 @@ import numpy as np
 from consensa.forecast import gaps as evidence
 from consensa.forecast.gaps import Gaps
 from consensa.forecast.table import Forecasts, pick, places, ratio
+from consensa.forecast.trial import LEAST_TRUTHS
 
-LEAST_SCALE = 0.001  # of the level, where members and truths have always agreed
-FAR = 4.0  # scales between a member's path and the centre
-LONE_FACTOR = 8.0  # other units on one path; honest forecasts of an epidemic differ fivefold
-ENOUGH_PATHS = 3  # for a series' own habits to count fully, and for truths to bear a member out
-USUAL_WITHOUT_TRUTH = 2.0  # in scales; in a short fit, a member beyond may be broken throughout
-ERROR_IN_SPREADS = 2.0  # where no truth shows how large errors are
-SPLIT = 3.0  # usual errors between the two middle members, beyond which their mean is no centre
+LEAST_SCALE = 0.001  # This share of the level is the scale where all have always agreed.
+FAR = 4.0  # A sound path is seldom so many scales from the centre.
+LONE_FACTOR = 8.0  # This suggests other units, since honest forecasts of a wave differ fivefold.
+ENOUGH_PATHS = 3  # With so many, a series' habits count fully, and truths can bear a member out.
+USUAL_WITHOUT_TRUTH = 2.0  # In a short fit, a member more scales away may be broken throughout.
+ERROR_IN_SPREADS = 2.0  # Errors are taken to be this large where no truth shows how large they are.
+SPLIT = 3.0  # If the two middle members are more usual errors apart, their mean is no centre.
+SPARSE = 0.25  # A series with this share of zeros is intermittent.
 
 
 class Norms(NamedTuple):
@@ -24,6 +26,7 @@ class Norms(NamedTuple):
     scale: np.ndarray  # (paths, 1): a typical member's gap, plus the series' typical error
     usual: np.ndarray  # (paths, members): the member's usual gap there, in scales
     reach: np.ndarray  # (members,): how many scales away truths have shown it to be right
+    past: np.ndarray  # (paths, 1): how large the series has been, or NaN for a new one
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Baseline:
     level: np.ndarray  # the usual value of the members' median
     magnitude: np.ndarray  # and of its absolute value
     noise: np.ndarray  # its usual error or, without truths, the members' usual spread
+    least_noise: float  # of a series that the fit did not have
     usual: np.ndarray  # (series, members)
     usual_elsewhere: np.ndarray  # (members,), on a series that the fit did not have
     reach: np.ndarray
@@ -47,7 +51,9 @@ class Baseline:
         level = typical((lower + upper) / 2)
         magnitude = typical(np.abs(lower + upper) / 2)
         errors = np.abs(forecasts.truth - (lower + upper) / 2)
-        noise = np.maximum(typical(errors), typical(upper - lower))
+        demand = _demand(forecasts)
+        noise = np.maximum(_discreet(forecasts, typical(errors), magnitude), typical(upper - lower))
+        noise = np.maximum(noise, demand)
         of_rows = (each[forecasts.series] for each in (level, magnitude, noise))
         gaps = Gaps.measure(forecasts, _centre(lower, upper, *of_rows))
         spread = np.nan_to_num(evidence.series_medians(gaps.spread, series))
@@ -60,7 +66,8 @@ class Baseline:
             usual = np.minimum(usual, USUAL_WITHOUT_TRUTH)
             elsewhere = np.minimum(elsewhere, USUAL_WITHOUT_TRUTH)
         reach = _reach(ratio(gaps.largest, scale), gaps)
-        return cls(forecasts.keys.labels, level, magnitude, noise, usual, elsewhere, reach), gaps
+        labels, least_noise = forecasts.keys.labels, float(np.median(demand))
+        return cls(labels, level, magnitude, noise, least_noise, usual, elsewhere, reach), gaps
 
     def _places(self, forecasts: Forecasts) -> np.ndarray:
         return places(forecasts.keys.labels.tolist(), self.labels.tolist())
@@ -76,10 +83,38 @@ class Baseline:
         series = self._places(forecasts)[forecasts.series[forecasts.path_starts]]
         magnitude = pick(self.magnitude, series, 0.0)
         # A new series has no errors yet, so the members' spread stands in for them.
-        noise = np.where(series < 0, ERROR_IN_SPREADS * gaps.spread, self.noise[series])
+        guess = np.maximum(ERROR_IN_SPREADS * gaps.spread, self.least_noise)
+        noise = np.where(series < 0, guess, self.noise[series])
         usual = pick(np.vstack([self.usual, self.usual_elsewhere]), columns, 1.0, axis=1)
         scale = _scale(forecasts, gaps, magnitude, noise)
-        return Norms(scale, usual[series], pick(self.reach, columns, 0.0))
+        past = np.where(series < 0, np.nan, magnitude + noise)[:, None]
+        return Norms(scale, usual[series], pick(self.reach, columns, 0.0), past)
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    """To a power of two. These figures are saved, and an exact one could give a truth away."""
+    with np.errstate(divide="ignore"):
+        return np.exp2(np.rint(np.log2(values)))
+
+
+def _discreet(forecasts: Forecasts, errors: np.ndarray, level: np.ndarray) -> np.ndarray:
+    """Each series' error. One with very few truths takes the table's share of its level instead."""
+    few = np.bincount(forecasts.series, ~np.isnan(forecasts.truth)) < LEAST_TRUTHS
+    share = np.median(ratio(errors, level)[errors > 0]) if errors.any() else 0.0
+    return _rounded(np.where(few, share * level, errors))
+
+
+def _demand(forecasts: Forecasts) -> np.ndarray:
+    """For an intermittent series its usual demand, and otherwise 0. Its median error may be 0, yet
+    a sound member, such as the naive one, forecasts nothing or a whole demand. A series that has
+    had none takes the others' median. Without truths, two members at zero stand for a zero."""
+    seen, zero = np.abs(forecasts.truth), forecasts.truth == 0
+    if np.isnan(seen).all():
+        seen, zero = np.fmax.reduce(forecasts.points, axis=1), (forecasts.points == 0).sum(1) > 1
+    sparse = forecasts.series_means(zero) >= SPARSE
+    demand = forecasts.series_means(np.where(seen > 0, seen, np.nan))
+    usual = np.median(demand[shown]) if (shown := sparse & (demand > 0)).any() else 0.0
+    return _rounded(sparse * np.fmax(demand, usual))
 
 
 def _centre(

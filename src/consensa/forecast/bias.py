@@ -1,19 +1,23 @@
-"""The blend's recent bias: over all rows, then within groups, horizons and series."""
+"""The blend's recent bias: over all rows, then within groups, horizons and series.
 
-from collections.abc import Iterator
+In group `g`, `truth - point = b_g * x + noise`, where `x` is 1 or the point itself. Each `b_g` is a
+discounted least-squares slope, shrunk by the variance within groups over the variance between
+them. That is the credibility estimate of Bühlmann and Straub, "Glaubwürdigkeit für Schadensätze".
+"""
+
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from consensa.forecast.holdout import Holdout
-from consensa.forecast.table import SERIES, Forecasts, Groups, Lookup, ratio
-from consensa.forecast.trial import CERTAIN, SURE, Lesson, Trial
+from consensa.forecast.table import ALL, SERIES, Forecasts, Groups, Lookup, group_means, ratio
+from consensa.forecast.trial import SIGNIFICANT, TrainingSet
 
-PRIOR_FACTORS = (1.0, 4.0)  # times the prior that the data suggest
-LEAST_PRIOR = 0.01  # in blocks
-PRECISION_PRIOR = 100  # rows of usual errors, so that small blocks all count alike
-SIGN_STEP = 1.25  # Newton's step for the median of a normal law, in mean absolute errors
+FADE = 0.93  # A bias drifts, so a truth's weight halves in ten origins.
+TWO_SIDED = 0.975  # A total may be off either way, and is tested at 5% in all.
+LEAST_PRIOR = 0.01  # A prior of so many blocks keeps a slope defined where there is no noise.
+PRECISION_PRIOR = 100  # So many rows of usual errors make small blocks all count alike.
+SIGN_STEP = 1.25  # This is Newton's step to the median of a normal law, in mean absolute errors.
 
 
 @dataclass(frozen=True)
@@ -26,40 +30,34 @@ class Bias:
         return amounts * point if self.relative else amounts
 
 
-class Slopes(NamedTuple):
-    """A slope for each fold and group."""
+@dataclass(frozen=True)
+class Damping:
+    """A slope on the forecast's swing from its recent level. Only files of release 0.2.0 hold one:
+    it extrapolates the series, which does harm at a turning point."""
 
-    groups: Groups
-    table: np.ndarray
+    series: Lookup  # the recent level of each one's forecasts, and the largest swing that counts
+    slope: float
 
-    def at(self, fold: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        return self.table[fold, self.groups.codes[rows]]
-
-    def steps(self, trial: Trial, feature: np.ndarray) -> np.ndarray:
-        """What the slopes add on the trial's rows."""
-        return self.at(trial.fold, trial.rows) * feature[trial.rows]
-
-    def kept(self, by: str) -> Lookup:
-        return Lookup(by, self.groups.labels, self.table[-1].copy())
+    def of(self, forecasts: Forecasts, pooled: np.ndarray) -> np.ndarray:
+        level, reach = self.series.of_rows(forecasts, 0.0).T
+        return self.slope * np.clip(pooled - level, -reach, reach)
 
 
 def shrunk_slopes(
     holdout: Holdout, groups: Groups, feature: np.ndarray, residual: np.ndarray
-) -> Iterator[Slopes]:
-    """Least squares of a residual on one feature in each group, for each fade and prior."""
+) -> np.ndarray:
+    """The slope of a residual on one feature, (folds, groups)."""
     count = len(groups.labels)
     precision = _precision(holdout, residual)[:, None]
     products = precision * holdout.sums(groups.codes, count, feature * residual)
     squares = precision * holdout.sums(groups.codes, count, feature * feature)
     one_block = ratio(squares.sum(0), np.count_nonzero(squares, axis=0))
     prior = _prior(ratio(products, np.sqrt(one_block)), ratio(squares, one_block))
-    for fade in holdout.fades if np.isfinite(prior) else ():
-        top = holdout.learnt(products, fade)
-        bottom = holdout.learnt(squares, fade)
-        # A faded mean is less noisy than the sum of its weights suggests, by Kish's formula.
-        shrinkage = prior * one_block * ratio(holdout.learnt(squares, fade**2), bottom)
-        for factor in PRIOR_FACTORS:
-            yield Slopes(groups, ratio(top, bottom + factor * shrinkage))
+    if np.isinf(prior):
+        return np.zeros(squares.shape)
+    top, bottom = holdout.learnt(products, FADE), holdout.learnt(squares, FADE)
+    # A faded mean is less noisy than the sum of its weights suggests, by Kish's formula.
+    return ratio(top, bottom + prior * one_block * ratio(holdout.learnt(squares, FADE**2), bottom))
 
 
 def _precision(holdout: Holdout, residual: np.ndarray) -> np.ndarray:
@@ -85,35 +83,51 @@ def _prior(sums: np.ndarray, weights: np.ndarray) -> float:
     return float(ratio(within, between, np.inf)) + LEAST_PRIOR
 
 
-def scaled_residual(lesson: Lesson, point: np.ndarray) -> np.ndarray:
+def scaled_residual(data: TrainingSet, point: np.ndarray) -> np.ndarray:
     """What least squares should fit to lower the loss, in units of each row's size."""
-    forecasts = lesson.forecasts
+    forecasts = data.forecasts
     residual = forecasts.truth - point
-    if lesson.degree == 1:
+    if data.degree == 1:
         usual = forecasts.series_means(np.abs(residual))[forecasts.series]
         residual = SIGN_STEP * usual * np.sign(residual)
-    return ratio(residual, lesson.size)
+    return ratio(residual, data.size)
 
 
-def fit(lesson: Lesson, point: np.ndarray) -> tuple[tuple[Bias, ...], np.ndarray]:
-    """The biases that held-out rows bear out, and the held-out points with them taken off."""
-    biases = []
-    residual = scaled_residual(lesson, point)
-    for by in lesson.forecasts.groupings():
-        groups = lesson.forecasts.grouped(by)
-        trial = lesson.point_trial(common=by != SERIES)
-        sureness = CERTAIN if trial.serial and by != SERIES else SURE
-        present = point[trial.rows]
-        found = []
-        for relative in (False, True):
-            unit = point if relative else np.ones(len(point))
-            slopes = shrunk_slopes(lesson.holdout, groups, ratio(unit, lesson.size), residual)
-            tried = ((each, present + each.steps(trial, unit)) for each in slopes)
-            if chosen := trial.choose_if_promising(present, tried, sureness):
-                found.append(((chosen, relative), present + chosen.steps(trial, unit)))
-        if best := trial.choose_or_first(present, found, sureness):
-            chosen, relative = best
-            biases.append(Bias(chosen.kept(by), relative))
-            point = point + chosen.at(lesson.holdout.fold) * (point if relative else 1)
-            residual = scaled_residual(lesson, point)
-    return tuple(biases), point
+def fit(data: TrainingSet, point: np.ndarray) -> tuple[list[Bias], np.ndarray]:
+    """The biases that held-out rows bear out, and the held-out points with them taken off.
+
+    Members lag a wave on its way up and on its way down, so what looks like a bias reverses at the
+    peak. In a wave, therefore, only how a series differs from the others of its time is learnt.
+    """
+    biases, holdout = [], data.holdout
+    for by in data.forecasts.groupings():
+        if data.wave and by != SERIES:
+            continue
+        groups, trial = data.forecasts.grouped(by), data.trial(common=by != SERIES)
+        residual = scaled_residual(data, point)
+        if data.wave:
+            residual -= group_means(residual, holdout.block, holdout.count)[holdout.block]
+        candidates = []
+        for relative, unit in ((False, 1), (True, point)):
+            slopes = shrunk_slopes(holdout, groups, ratio(unit, data.size), residual)
+            moved = point + slopes[holdout.fold, groups.codes] * unit
+            candidates.append(((Bias(data.kept(by, slopes), relative), moved), moved[trial.rows]))
+        if chosen := trial.choose(point[trial.rows], candidates, SIGNIFICANT):
+            biases.append(chosen[0])
+            point = chosen[1]
+    return biases, point
+
+
+def fit_total(data: TrainingSet, point: np.ndarray) -> Bias | None:
+    """Means must add up to the truths' total. Trimming lumpy forecasts, or judging each row at its
+    own size, does not see to that. So where the held-out total is significantly off, by a share
+    `d` with standard error `s`, all points move by the James-Stein share `d * (1 - s^2 / d^2)`."""
+    trial = data.trial()
+    if data.degree != 2 or data.wave or not trial.clusters or (data.forecasts.truth < 0).any():
+        return None
+    held_out = np.maximum(point[trial.rows], 0)
+    gap, whole = trial.total(data.forecasts.truth[trial.rows] - held_out), trial.total(held_out)
+    if whole.total <= 0 or not gap._replace(total=abs(gap.total)).is_real(TWO_SIDED):
+        return None
+    share = (gap.total - gap.error**2 / gap.total) / whole.total
+    return Bias(Lookup(ALL, np.array([ALL], object), np.array([share])), relative=True)

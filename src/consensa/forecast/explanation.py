@@ -10,11 +10,10 @@ from consensa.forecast.layout import Layout
 from consensa.forecast.model import Blended, Model
 from consensa.health import STATUSES, Health
 
-MOST_NAMED = 3  # series in a reason
-NOTABLE_DISSENT = 0.03  # of the paths; in a large table every member dissents on a few
-NO_ANSWER = "it gave no answer"
+MOST_NAMED = 3  # A reason names no more series, to stay on one line.
+NOTABLE_DISSENT = 0.03  # In a large table, every member dissents on a smaller share of the paths.
 _REASONS = {
-    Fault.NONE: "",
+    Fault.UNCHECKED: "it is the only answer, and is {factor:.3g} times its series' usual level",
     Fault.DISSENT: "it is far from the others, but is kept since it may know more",
     Fault.FAR: "it is much further from the others than it has been",
     Fault.WILD: "it gave an extreme outlier",
@@ -25,15 +24,15 @@ _REASONS = {
     Fault.ZEROS: "it gave only zeros, where the others agree on more",
     Fault.REPAIRED: "it is in other units, at {factor:g} times the others",
 }
+_CAUSES = {Fault.UNCHECKED: "invalid", Fault.ZEROS: "stuck", Fault.REPAIRED: "transformed"}
 
 
 def _health(fault: Fault, factor: float, acting: bool) -> Health:
-    reason = _REASONS[fault].format(factor=factor)
-    if fault is Fault.NONE:
-        return Health()
-    if fault is Fault.DISSENT or not acting:
-        return Health("suspect", reason)
-    return Health("repaired" if fault is Fault.REPAIRED else "excluded", reason)
+    status = "repaired" if fault is Fault.REPAIRED else "excluded"
+    status = status if acting and fault > Fault.DISSENT else "suspect"
+    return Health(
+        status, _REASONS[fault].format(factor=factor), cause=_CAUSES.get(fault, "disagrees")
+    )
 
 
 def member_health(table: Layout, findings: Findings | None, model: Model) -> dict[str, Health]:
@@ -44,11 +43,15 @@ def member_health(table: Layout, findings: Findings | None, model: Model) -> dic
         return healths
     for member in np.flatnonzero(findings.fault.any(0)):
         faults = findings.fault[:, member]
-        acted = faults > Fault.DISSENT
-        if not acted.any() and np.count_nonzero(faults) < NOTABLE_DISSENT * len(faults):
+        acted, unchecked = faults > Fault.DISSENT, faults == Fault.UNCHECKED
+        if acted.any():
+            fault, paths = Fault(int(np.bincount(faults[acted]).argmax())), np.flatnonzero(acted)
+        elif unchecked.any():
+            fault, paths = Fault.UNCHECKED, np.flatnonzero(unchecked)
+        elif np.count_nonzero(faults) >= NOTABLE_DISSENT * len(faults):
+            fault, paths = Fault.DISSENT, np.flatnonzero(faults)
+        else:
             continue
-        fault = Fault(int(np.bincount(faults[acted]).argmax())) if acted.any() else Fault.DISSENT
-        paths = np.flatnonzero(acted if acted.any() else faults)
         factors = np.sort(findings.factor[faults == fault, member])
         health = _health(fault, factors[len(factors) // 2], model.options.self_correct != "warn")
         series = np.unique(forecasts.series[forecasts.path_starts[paths]])
@@ -56,8 +59,10 @@ def member_health(table: Layout, findings: Findings | None, model: Model) -> dic
         names += ["..."] if len(series) > MOST_NAMED else []
         where = f"on {len(series):,} of {len(forecasts.keys):,} series ({', '.join(names)})"
         since = int(table.example[np.isin(forecasts.path, paths)].min())
+        in_use = health.in_use or len(paths) < len(faults)
+        reason = f"{health.reason}, {where}"
         healths[forecasts.members[member]] = Health(
-            health.status, f"{health.reason}, {where}", since
+            health.status, reason, since, health.cause, in_use
         )
     return healths
 
@@ -67,16 +72,17 @@ def lines(table: Layout, blended: Blended, model: Model) -> Any:
     forecasts = table.forecasts
     members = len(forecasts.members)
     order = np.argsort(table.example)
-    healths = [Health(), Health("excluded", NO_ANSWER)]
-    which = np.zeros((len(forecasts.path_starts), members), np.intp)
+    healths = [Health(), Health("excluded", "it gave no answer")]
+    which = np.isnan(forecasts.points).astype(np.intp)
     if blended.findings is not None:
-        found = blended.findings.fault > Fault.NONE
-        faults = blended.findings.fault[found].tolist()
-        which[found] = len(healths) + np.arange(len(faults))
+        fault = blended.findings.of_rows(forecasts)
+        found = (fault != Fault.NONE) & (which == 0)
+        pairs = np.column_stack([fault[found], blended.findings.factor[forecasts.path][found]])
+        distinct, places = np.unique(np.nan_to_num(pairs), axis=0, return_inverse=True)
+        which[found] = len(healths) + places.ravel()
         acting = model.options.self_correct != "warn"
-        for fault, factor in zip(faults, blended.findings.factor[found], strict=True):
-            healths.append(_health(Fault(fault), factor, acting))
-    health_of_line = np.where(np.isnan(forecasts.points), 1, which[forecasts.path])[order].ravel()
+        healths += [_health(Fault(int(kind)), factor, acting) for kind, factor in distinct]
+    health_of_line = which[order].ravel()
     statuses = np.array([STATUSES.index(health.status) for health in healths])
 
     frame = frames.gather(table.frame, table.key_columns, np.repeat(table.example[order], members))

@@ -1,6 +1,8 @@
 """Which members are broken on which paths.
 
-Each path is judged with the other paths of its origin, and never by the order of rows.
+A path's distance is its mean gap from the members' median, in scales (see `baseline`). It is judged
+against the member's usual distance and the other paths of its origin, never by the order of rows.
+A large distance alone is dissent. It is a fault if it is extreme, or if a mechanical cause fits it.
 """
 
 import numpy as np
@@ -11,34 +13,33 @@ from consensa.forecast.baseline import FAR, LONE_FACTOR, Norms
 from consensa.forecast.findings import Fault, Findings
 from consensa.forecast.gaps import Gaps
 from consensa.forecast.table import Forecasts, ratio
+from consensa.stats.units import common_ratio
 
-# A gap over the member's usual gap on that series. Sound members often double theirs.
-SLIGHT = 1.3  # tells only beside other evidence, and on most series at once
-UNUSUAL = 2.5
-VERY_UNUSUAL = 5.0
-# A gap in scales. Truths seldom lie this far from the centre, so it is seldom knowledge.
-VERY_FAR = 3 * FAR
-WILD = 50.0  # on any one row, whatever the member usually does
+# These are multiples of the member's usual distance, which sound members often double. A slight
+# rise tells only beside other evidence, and on most series at once.
+SLIGHT, UNUSUAL, VERY_UNUSUAL = 1.3, 2.5, 5.0
+VERY_FAR = 3 * FAR  # Truths seldom lie so many scales from the centre, so it is seldom knowledge.
+WILD = 50.0  # So many scales on any one row are a fault, whatever the member usually does.
+UNHEARD_OF = 30.0  # Even an epidemic seldom reaches this many times its series' usual level.
 
-COMMON_FACTOR = 1.5  # other units on most of an origin's paths; takes in miles and pounds
-FACTOR_SCATTER = 0.25  # of the factor's logarithm: how alike it must be from series to series
-REPAIR_SLACK = 0.1  # between the common factor and a power of ten, in powers of ten
-AGREEMENT = 0.25  # the others' spread over their level, below which a ratio to them means much
+COMMON_FACTOR = 1.5  # A factor on most paths means other units from here on, as miles do.
+FACTOR_SCATTER = 0.25  # Its logarithm must vary by less than this share from series to series.
+REPAIR_SLACK = 0.1  # It is taken for a power of ten if its logarithm is this near to one.
+AGREEMENT = 0.25  # A ratio to the others means much if their spread is below this of their level.
 
-# What is left of the variance of the gaps once a shift is undone. A sound member's grows.
-LONE_SHIFT = 0.35  # on one path
-CLEAR_SHIFT = 0.5  # on most paths
-FAINT_SHIFT = 0.8  # on most paths, whose gaps have also grown
-SHORTEST_SHIFT = 4  # rows; a shorter path has no shape
-SHORTEST_LONE_SHIFT = 6  # a shorter one fits a shift by chance too often to stand alone
+# Undoing a shift must leave less than this of the gaps' variance, where a sound member's grows: on
+# one path, on most paths, or on most paths whose gaps have also grown.
+LONE_SHIFT, CLEAR_SHIFT, FAINT_SHIFT = 0.35, 0.5, 0.8
+SHORTEST_SHIFT = 4  # A path of fewer rows has no shape.
+SHORTEST_LONE_SHIFT = 6  # A shorter one fits a shift by chance too often to stand alone.
 
-MATCH = 0.35  # the gap to another series' centre, over the gap to its own
-MOST_MATCHED = 300  # paths of one member and origin that are looked for among the others
+MATCH = 0.35  # A path fits another series if its gap there is this share of the gap to its own.
+MOST_MATCHED = 300  # Only so many stray paths are looked for, since each is compared with all.
 
-MOST = 0.7  # of a member's paths at one origin; no fault shows on flat or empty series
-MANY = 0.2  # far more than a sound member is ever found broken on
-ENOUGH_PATHS = 5  # to speak of most or many
-TIE = 1.5  # the larger of two members' gaps over the smaller, below which neither is to blame
+MOST = 0.7  # This share of an origin's paths counts as most: no fault shows on flat series.
+MANY = 0.2  # This share is far more than a sound member is ever found broken on.
+ENOUGH_PATHS = 5  # With fewer, one cannot speak of most or many.
+TIE = 1.5  # If two members' gaps differ by a smaller factor, neither is to blame.
 _MECHANICAL = (Fault.LATE, Fault.EARLY, Fault.OTHER_SERIES, Fault.REPAIRED)
 
 
@@ -96,7 +97,12 @@ def find(
     fault[unusual & _agreed(gaps) & (gaps.factor == 0)] = Fault.ZEROS
     _mark_common_units(fault, factor, gaps, norms, origins, raised)
 
-    return Findings(_pardon(fault, gaps, norms, trusted), factor)
+    fault = _pardon(fault, gaps, norms, trusted)
+    # A sole member has no peers, so only its series' past can speak against it.
+    growth = ratio(gaps.magnitude, norms.past, np.nan)
+    unchecked = (answered.sum(1, keepdims=True) == 1) & (growth > UNHEARD_OF)
+    fault[unchecked], factor[unchecked] = Fault.UNCHECKED, growth[unchecked]
+    return Findings(fault, factor)
 
 
 def _pardon(fault: np.ndarray, gaps: Gaps, norms: Norms, trusted: np.ndarray) -> np.ndarray:
@@ -160,7 +166,7 @@ def _mark_common_units(
     for paths, member in origins.groups(common & (gaps.answers > 0)):
         compared = paths[comparable[paths, member]]
         powers = np.log10(gaps.factor[compared, member])
-        power = np.median(powers)
+        power = np.log10(common_ratio(gaps.factor[compared, member]))
         if np.median(np.abs(powers - power)) > FACTOR_SCATTER * abs(power):
             continue
         # Twelve months' worth is near ten, and so is a warm day in kelvin over one in Celsius.

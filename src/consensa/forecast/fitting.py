@@ -6,21 +6,21 @@ import numpy as np
 
 from consensa.engine import Options
 from consensa.errors import InputError
-from consensa.forecast import bias, damping, faults, holdout, intervals, pooling, skill, stacking
+from consensa.forecast import bias, faults, holdout, intervals, pooling, skill, stacking, widths
 from consensa.forecast.baseline import Baseline
-from consensa.forecast.floor import Floor
-from consensa.forecast.gaps import series_medians
+from consensa.forecast.floor import Floor, highest_probability
 from consensa.forecast.model import Model, on_loss_scale, trusted
 from consensa.forecast.pooling import CONSENSUS, MEAN, MEDIAN, ROBUST, Ranked
 from consensa.forecast.table import ALL, COLUMN, POINT, Forecasts, group_means, ratio
-from consensa.forecast.trial import Lesson
+from consensa.forecast.trial import TrainingSet
 from consensa.losses import Loss
 from consensa.methods.choice import Choice
 
-ENOUGH_ORIGINS = 40  # for each series, once the fit also has
-ENOUGH_VALUES = 1_000_000
-LEAST_LEVEL = 0.02  # of a series' mean error, for paths that are forecast at zero
-COMMON_SHARE = 0.1  # of the paths' squared mean errors, above which series move together
+# A fit keeps this many origins of each series, and more until it has this many values.
+KEPT_ORIGINS, KEPT_VALUES = 40, 1_000_000
+# Series move together if their origins' mean errors explain this share of the paths' mean errors.
+COMMON_SHARE = 0.1
+WAVE = 2.0  # They are in a wave if their common level has also changed by this factor.
 
 
 def fit(forecasts: Forecasts, options: Options) -> Model:
@@ -33,7 +33,7 @@ def fit(forecasts: Forecasts, options: Options) -> Model:
         forecasts.keys.columns,
         forecasts.dated,
         forecasts.period,
-        Choice(f"a {CONSENSUS:.0%} trimmed mean", "median"),
+        Choice(f"no truths were found, so a {CONSENSUS:.0%} trimmed mean", "median"),
     )
     forecasts = _recent(forecasts)
     if options.self_correct:
@@ -45,6 +45,7 @@ def fit(forecasts: Forecasts, options: Options) -> Model:
                 forecasts, gaps, norms, trusted(forecasts, options), search=False
             )
             forecasts = findings.apply(forecasts, in_place=True)
+    model = replace(model, highest_probability=highest_probability(forecasts))
     labelled = ~np.isnan(forecasts.truth) & ~np.isnan(forecasts.points).all(1)
     if not labelled.any():
         return model
@@ -58,49 +59,48 @@ def _recent(forecasts: Forecasts) -> Forecasts:
     series = forecasts.series[forecasts.path_starts]
     later_paths = np.searchsorted(series, series, "right") - np.arange(len(series)) - 1
     rows_by_age = np.cumsum(np.bincount(later_paths, forecasts.path_lengths))
-    affordable = np.searchsorted(rows_by_age * forecasts.values[0].size, ENOUGH_VALUES)
-    kept = later_paths < max(affordable, ENOUGH_ORIGINS)
+    affordable = np.searchsorted(rows_by_age * forecasts.values[0].size, KEPT_VALUES)
+    kept = later_paths < max(affordable, KEPT_ORIGINS)
     return forecasts if kept.all() else forecasts.take(np.flatnonzero(kept[forecasts.path]))
 
 
 def _learn(model: Model, forecasts: Forecasts) -> Model:
     points = Ranked.of_points(forecasts)
     plain = points.pool(ROBUST)[:, POINT]
-    lesson = _lesson(forecasts, plain, model.options)
-    search = skill.Search(lesson)
-    pool = search.run(plain)
+    data = _training_set(forecasts, plain, model.options)
+    search = skill.Search(data)
+    model = replace(model, pool=search.run(plain))
     pooled = search.held_out(points)
     del points, plain
 
-    if lesson.together:  # the common error may have been that of members that now count little
-        errors = ratio(forecasts.truth - pooled, lesson.size)
-        lesson = replace(lesson, together=_move_together(forecasts, lesson.holdout, errors))
-    biases, point = bias.fit(lesson, pooled)
-    damped, point = damping.fit(lesson, pooled, point)
-    stack, point = stacking.fit(lesson, pooled, point)
-    errors_law = intervals.fit_errors(lesson, point, pooling.spread(forecasts.points, pooled))
-
+    if data.together and not data.wave:  # The common error may have left with the poor members.
+        errors = ratio(forecasts.truth - pooled, data.size)
+        data = replace(data, together=_move_together(forecasts, data.holdout, errors))
+    biases, point = bias.fit(data, pooled)
+    stack, point = stacking.fit(data, pooled, point)
     slots = search.present + (point - pooled)[search.trial.rows, None]
-    width = 1.0
+    if total := bias.fit_total(data, point):
+        biases.append(total)
+        point = point + total.of(forecasts, point)
+    errors_law = intervals.fit_errors(data, point, pooling.spread(forecasts.points, pooled))
+    model = replace(model, biases=tuple(biases), stack=stack, errors=errors_law)
     if forecasts.has_quantiles:
-        bounds = slots[:, 1:]
-        width = intervals.fit_width(lesson, bounds, search.trial.rows)
-        bounds[:] = intervals.widen(bounds, bounds[:, forecasts.levels == 0.5], width)
-    model = replace(
-        model, pool=pool, biases=biases, damping=damped, stack=stack, width=width, errors=errors_law
-    )
+        model = replace(model, widths=widths.fit(data, slots[:, 1:], search.trial.rows))
     return replace(model, choice=_choice(model, search, slots))
 
 
-def _lesson(forecasts: Forecasts, plain: np.ndarray, options: Options) -> Lesson:
-    size = _sizes(forecasts, plain)
+def _training_set(forecasts: Forecasts, plain: np.ndarray, options: Options) -> TrainingSet:
+    size = intervals.error_sizes(forecasts, plain, pooling.spread(forecasts.points, plain))
     # Quantiles are built about a median, which absolute error finds.
     is_mean = forecasts.has_points and options.loss in ("squared_error", "squared_log_error")
     loss = Loss("squared_error" if is_mean else "absolute_error")
     split = holdout.split(forecasts)
     errors = ratio(forecasts.truth - plain, size)
     together = _move_together(forecasts, split, errors)
-    return Lesson(forecasts, split, size, loss, together, split.independence(errors))
+    level = ratio(np.abs(plain), forecasts.series_means(np.abs(plain))[forecasts.series])
+    levels = group_means(level, split.origin, split.origin.max() + 1)
+    wave = together and bool(np.nanmax(levels) > WAVE * np.nanmin(levels))
+    return TrainingSet(forecasts, split, size, loss, together, wave, split.independence(errors))
 
 
 def _move_together(forecasts: Forecasts, split: holdout.Holdout, errors: np.ndarray) -> bool:
@@ -110,28 +110,16 @@ def _move_together(forecasts: Forecasts, split: holdout.Holdout, errors: np.ndar
     return bool(common @ common > COMMON_SHARE * (paths @ paths))
 
 
-def _sizes(forecasts: Forecasts, plain: np.ndarray) -> np.ndarray:
-    """How large errors are on each row: its series' root mean square error, in proportion to the
-    level of its path, together with the members' spread on the row."""
-    errors = np.abs(forecasts.truth - plain)
-    series = forecasts.series[forecasts.path_starts]
-    usual_error = series_medians(forecasts.path_means(errors), series)[series]
-    usual_error += LEAST_LEVEL * forecasts.series_means(errors)[series]
-    level = (forecasts.path_means(np.abs(plain)) + usual_error)[forecasts.path]
-    relative = forecasts.series_means(ratio(errors, level) ** 2)[forecasts.series]
-    return np.sqrt(relative * level**2 + pooling.spread(forecasts.points, plain) ** 2)
-
-
 def _choice(model: Model, search: skill.Search, slots: np.ndarray) -> Choice:
-    trim = model.pool.trim
+    """`slots` are held out, so they lack what was fitted on them: the total and the widths."""
+    trim, widest = model.pool.trim, round(model.widths.factors[-1], 2)
     steps = [{MEAN: "a mean", MEDIAN: "a median"}.get(trim, f"a {trim:.0%} trimmed mean")]
     steps += [f"weights from skill{_where(each.by)}" for each in model.pool.skills]
-    steps += [f"a bias{_where(each.amounts.by)}" for each in model.biases]
-    steps += ["a slope on recent swings"] if model.damping is not None else []
+    steps += dict.fromkeys(f"a bias{_where(each.amounts.by)}" for each in model.biases)
     steps += ["stacking"] if model.stack is not None else []
-    steps += [f"intervals {model.width:g} times as wide"] if model.width != 1 else []
-    rule, plain_trim = ("mean", MEAN) if search.lesson.degree == 2 else ("median", MEDIAN)
-    gain = search.trial.gain(search.sample.pool(plain_trim), slots)
+    steps += [f"the widest interval {widest:g} times as wide"] if widest != 1 else []
+    rule, plain_trim = ("mean", MEAN) if search.data.degree == 2 else ("median", MEDIAN)
+    gain = search.trial.saved(search.sample.pool(plain_trim), slots)
     return Choice(", ".join(steps), rule, gain if len(slots) else None)
 
 

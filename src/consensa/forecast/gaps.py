@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from consensa._simd.jit import kernel
+from consensa._jit import kernel
 from consensa.forecast import pooling
 from consensa.forecast.table import Forecasts
 

@@ -1,4 +1,7 @@
-"""Which truths each row of a fit may learn from, so that every choice is made on held-out rows."""
+"""Which truths each row of a fit may learn from, so that every choice is made on held-out rows.
+
+The origin rolls where it can (Tashman, "Out-of-sample tests of forecasting accuracy").
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,16 +12,17 @@ import numpy as np
 from scipy import sparse
 
 from consensa.forecast.table import Forecasts, group_means, ratio
+from consensa.stats import folds
 
-FOLDS = 10
-ENOUGH_ORIGINS = 6  # to judge a gain by how it varies between origins
-LONG_PATH = 50  # times; the stretches of a longer one can stand in for origins
-LEAST_TESTED = 0.2  # of the rows; with fewer, rolling origins say less than folds do
-BURN_IN = 1 / 3  # of the origins
-MOST_BURN_IN = 20
-FADES = (0.93, 1.0, 0.8, 0.5)  # what one more origin leaves of a truth's weight; the usual first
-MOST_ORIGINS = 500  # older ones count as one
-MOST_CELLS = 1_000_000  # origins times series; sums are kept for each
+# Where the origin cannot roll there are this many folds. Each costs only a subtraction of sums.
+STATIC_FOLDS = 10
+ENOUGH_ORIGINS = 6  # With so many, a gain is judged by how it varies between origins.
+LONG_PATH = 50  # The stretches of a path with more times can stand in for origins.
+LEAST_TESTED = 0.2  # Rolling origins that test a smaller share of the rows say less than folds do.
+# The first third of the origins, up to 20, have learnt too little to show what a whole fit can do.
+BURN_IN, MOST_BURN_IN = 1 / 3, 20
+# Sums are kept for each origin and series, so the origins before these limits count as one.
+MOST_ORIGINS, MOST_CELLS = 500, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -34,10 +38,6 @@ class Holdout:
     tested: np.ndarray  # the rows whose fold has something to learn from
     cluster: np.ndarray  # for each row; errors in different clusters are nearly independent
     origin: np.ndarray  # for each row; the coarser clusters, for errors that series have in common
-
-    @property
-    def fades(self) -> tuple[float, ...]:
-        return FADES if self.rolling else (1.0,)
 
     def sample(self, most: int) -> np.ndarray:
         """Some of the tested rows, the same ones in every fit on these forecasts."""
@@ -56,7 +56,8 @@ class Holdout:
         return (summing @ values).reshape(self.count, groups, -1)
 
     def learnt(self, sums: np.ndarray, fade: float) -> np.ndarray:
-        """From sums for each block, the sums that each fold may use."""
+        """From sums for each block, the sums that each fold may use. `fade` is what one more
+        origin leaves of a truth's weight."""
         if not self.rolling:
             return sums.sum(0) - sums
         faded = sums.astype(float)
@@ -71,8 +72,8 @@ class Holdout:
         return self.learnt(np.bincount(self.block, minlength=self.count) > 0, fade)
 
     def independence(self, errors: np.ndarray) -> float:
-        """What one origin is worth beside an independent one, from how the mean error persists.
-        Ten weeks of one rising epidemic all favour higher forecasts, but they are one event."""
+        """What one origin is worth beside an independent one: `(1 - r) / (1 + r)`, where `r` is the
+        mean error's autocorrelation. Ten weeks of one rising epidemic are one event."""
         means = group_means(errors, self.block, self.count)
         means = means[~np.isnan(means)]
         centred = means - means.mean()
@@ -92,16 +93,16 @@ def split(forecasts: Forecasts) -> Holdout:
     holdout = _rolling(forecasts)
     if len(holdout.tested) >= LEAST_TESTED * len(forecasts):
         return holdout
-    if len(forecasts.keys) >= FOLDS:
-        fold = forecasts.series % FOLDS
+    if len(forecasts.keys) >= STATIC_FOLDS:
+        fold = forecasts.series % STATIC_FOLDS
         cluster = forecasts.series
         origin = holdout.origin
     else:
         moments, rank = np.unique(forecasts.time, return_inverse=True)
-        fold = cluster = rank * FOLDS // len(moments)
+        fold = cluster = folds.blocked(len(moments), STATIC_FOLDS)[rank]
         origin = fold if len(moments) >= LONG_PATH else holdout.origin
     tested = np.arange(len(fold) if np.ptp(fold) else 0)
-    return Holdout(fold, fold, FOLDS + 1, False, tested, cluster, origin)
+    return Holdout(fold, fold, STATIC_FOLDS + 1, False, tested, cluster, origin)
 
 
 class Origins(NamedTuple):
@@ -129,7 +130,6 @@ def _rolling(forecasts: Forecasts) -> Holdout:
     block = np.maximum(block - dropped, 0)
     fold = np.maximum(origin - dropped, 0)
     tested = np.flatnonzero((origin >= dropped) & (fold >= block.min()))
-    # The first origins have learnt from too little to show what the whole fit can do.
     tested = tested[fold[tested] >= min(BURN_IN * fold.max(), MOST_BURN_IN) // 1]
     return Holdout(
         block, fold, int(len(known_until) - dropped + 1), True, tested, forecasts.path, fold

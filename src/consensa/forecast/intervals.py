@@ -1,48 +1,36 @@
-"""Quantiles that held-out errors bear out: around points, and from the members' own quantiles."""
+"""How large errors are, and intervals around points from the held-out errors."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from consensa.engine.intervals.histogram import Histogram
-from consensa.engine.intervals.scale import CAP, fit_log_scale
 from consensa.forecast import bias, quantiles
-from consensa.forecast.bias import Slopes
 from consensa.forecast.table import SERIES, Forecasts, Lookup, places, ratio
-from consensa.forecast.trial import CERTAIN, LIKELY, SURE, Lesson, Trial, quantile_measure
+from consensa.forecast.trial import LIKELY, Measure, TrainingSet, Trial
+from consensa.stats.sizes import LARGEST_RATIO, fit_log_scale
 
-WIDTHS = (0.5, 0.7, 0.85, 1.2, 1.4, 1.7, 2.0, 3.0, 5.0)  # factors for the members' intervals
-TRIAL_LEVELS = np.array([0.05, 0.25, 0.75, 0.95])
-TRIAL_ROWS = 20_000
-LEAST_ERRORS = 4
-HEIGHTS = np.array([0, 0.3, 0.6, 0.9, 1.2, 1.6, 2, 2.5, 3, 4, 6])  # of a point above 0, in scales
-ZERO_PRIOR = 5  # rows at each height that are not zero
-PATH_WORTH = 5  # the errors of one path are alike, and count as no more than this many
-LEAST_SPREAD = 0.002  # of the level, for rows on which the members happen to agree
+TRIAL_LEVELS = np.array([0.05, 0.25, 0.75, 0.95])  # A scale is judged by these quantiles.
+SAMPLE_ROWS = 20_000  # More rows would hardly change a few slopes, or a histogram.
+LEAST_ERRORS = 4  # Fewer say nothing of a distribution.
+# The chance of a zero is tabulated at these heights of the point, in scales.
+HEIGHTS = np.array([0, 0.3, 0.6, 0.9, 1.2, 1.6, 2, 2.5, 3, 4, 6])
+ZERO_PRIOR = 5  # So many rows that are not zero are added at each height, since some are rare.
+PATH_WORTH = 5  # The errors of one path are alike, and count as no more than this many.
+LEAST_SPREAD = 0.002  # This share of the level stands in where the members happen to agree.
 # With few errors, the scale is the geometric mean of the spread and the level, times a constant.
 PRIOR_SLOPES = np.array([0.0, 0.5, 0.5, 0.0])
 PRIOR_ROWS = np.array([0.0, 3.0, 3.0, 3.0])
 
 
-def fit_width(lesson: Lesson, bounds: np.ndarray, rows: np.ndarray) -> float:
-    """By how much to widen the held-out quantiles of some rows about their median. One factor
-    serves all rows: factors for each horizon chase the last turn of a series."""
-    levels = lesson.forecasts.levels
-    trial = Trial(lesson, [quantile_measure(levels)], rows, common=True)
-    median = bounds[:, levels == 0.5]
-    candidates = ((width, widen(bounds, median, width)) for width in WIDTHS)
-    return trial.choose(bounds, candidates, CERTAIN if trial.serial else SURE) or 1.0
-
-
-def widen(bounds: np.ndarray, median: np.ndarray, width: float) -> np.ndarray:
-    return bounds if width == 1 else median + width * (bounds - median)
-
-
 @dataclass(frozen=True)
 class ErrorLaw:
     """An error is a scale times a draw from one distribution. The scale is log-linear in the
-    members' spread, the level and the horizon, with a factor for each group that needs one."""
+    members' spread, the level and the horizon, with a factor for each group that needs one.
+
+    It is the locally weighted conformal interval of Lei et al., "Distribution-free predictive
+    inference for regression", with a lump at zero for intermittent demand.
+    """
 
     least: float  # stands in for a spread and level of zero
     slopes: np.ndarray
@@ -73,26 +61,48 @@ class ErrorLaw:
         return np.where(levels < chance_of_zero[:, None], 0, bounds)
 
 
-def fit_errors(lesson: Lesson, point: np.ndarray, spread: np.ndarray) -> ErrorLaw | None:
+def error_sizes(forecasts: Forecasts, point: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """How large errors are on each row: `c * level^(1 - a) * spread^a * steps^b`, in any units.
+
+    Only `a`, `b` and `c` are fitted. A size that followed the row's own truth would discount the
+    large truths of lumpy demand, and every step would then find that the forecasts are too high.
+    """
+    one, log_spread, log_level, log_steps = _features(forecasts, point, spread, least=np.nan)
+    features, level = np.vstack([one, log_spread - log_level, log_steps]), np.exp(log_level)
+    rows = np.flatnonzero(level > 0)
+    rows = rows[:: len(rows) // SAMPLE_ROWS + 1]
+    relative = np.abs(forecasts.truth[rows] - point[rows]) / level[rows]
+    slopes = _fit_slopes(features[:, rows], relative, np.delete(PRIOR_SLOPES, 2))
+    return np.nan_to_num(level * _scale(features, slopes))
+
+
+def fit_errors(data: TrainingSet, point: np.ndarray, spread: np.ndarray) -> ErrorLaw | None:
     """From held-out points. None if there are too few."""
-    forecasts = lesson.forecasts
+    forecasts, holdout = data.forecasts, data.holdout
     if len(forecasts) < LEAST_ERRORS:
         return None
     errors = forecasts.truth - point
-    trial = Trial(lesson, [quantile_measure(TRIAL_LEVELS)], lesson.holdout.sample(TRIAL_ROWS))
+    trial = Trial(data, [Measure.of_quantiles(TRIAL_LEVELS)], holdout.sample(SAMPLE_ROWS))
     rows = trial.rows if len(trial.rows) >= LEAST_ERRORS else np.arange(len(forecasts))
     floors = spread[rows] + LEAST_SPREAD * np.abs(point[rows])
     least = float(np.quantile(floors[floors > 0], 0.05)) if floors.any() else 1.0
     features = _features(forecasts, point, spread, least)
-    slopes = _fit_slopes(features[:, rows], np.abs(errors[rows]))
+    slopes = _fit_slopes(features[:, rows], np.abs(errors[rows]), PRIOR_SLOPES)
     scale = of_new_series = _scale(features, slopes)
+
+    def bounds(scale: np.ndarray) -> np.ndarray:
+        scaled = np.quantile(errors[rows] / scale[rows], TRIAL_LEVELS)
+        return point[rows, None] + scale[rows, None] * scaled
+
     factors = []
-    for by in forecasts.groupings() if not forecasts.has_quantiles else ():
-        chosen = _fit_factor(lesson, trial, by, point, scale)
-        if chosen is not None:
-            factors.append(chosen.kept(by))
-            scale = scale * (1 + chosen.at(lesson.holdout.fold))
-            of_new_series = of_new_series if by == SERIES else scale
+    for by in forecasts.groupings() if rows is trial.rows and not forecasts.has_quantiles else ():
+        groups = forecasts.grouped(by)
+        surplus = np.minimum(ratio(np.abs(errors), scale), LARGEST_RATIO) - 1
+        table = bias.shrunk_slopes(holdout, groups, np.ones(len(scale)), surplus)
+        rescaled = scale * (1 + table[holdout.fold, groups.codes])
+        if trial.choose(bounds(scale), [(True, bounds(rescaled))], LIKELY):
+            factors.append(data.kept(by, table))
+            scale, of_new_series = rescaled, of_new_series if by == SERIES else rescaled
     weight = np.ones(len(rows))
     worth = min(len(rows), PATH_WORTH * len(np.unique(forecasts.path[rows])))
     known, new = (
@@ -107,7 +117,7 @@ def _zero_shares(heights: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Intermittent demand has a lump at zero, which no law of scaled errors puts in one place."""
     nearest = np.searchsorted((HEIGHTS[1:] + HEIGHTS[:-1]) / 2, heights)
     zeros, counts = (np.bincount(nearest, each, len(HEIGHTS)) for each in (truth == 0, None))
-    return np.maximum.accumulate((zeros / (counts + ZERO_PRIOR))[::-1])[::-1]
+    return zeros / (counts + ZERO_PRIOR)
 
 
 def _features(
@@ -126,38 +136,16 @@ def _scale(features: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     return np.exp(np.einsum("fr,f->r", features, slopes))
 
 
-def _fit_slopes(features: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    relative = sizes / _scale(features, PRIOR_SLOPES)
+def _fit_slopes(features: np.ndarray, sizes: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    relative = sizes / _scale(features, prior)
     if not relative.any():
-        return PRIOR_SLOPES
-    return PRIOR_SLOPES + fit_log_scale(features, relative, np.ones(len(sizes)), PRIOR_ROWS)
+        return prior
+    return prior + fit_log_scale(features, relative, np.ones(len(sizes)), PRIOR_ROWS[: len(prior)])
 
 
 def _quantiles(histogram: Histogram, levels: np.ndarray) -> list[float]:
-    intervals = [histogram.bounds(quantiles.coverage(level)) for level in levels]
+    intervals = [histogram.bounds(quantiles.coverage(level)) for level in quantiles.inner(levels)]
     return [
         low if level < 0.5 else high if level > 0.5 else (low + high) / 2
         for level, (low, high) in zip(levels, intervals, strict=True)
     ]
-
-
-def _fit_factor(
-    lesson: Lesson, trial: Trial, by: str, point: np.ndarray, scale: np.ndarray
-) -> Slopes | None:
-    if not len(trial.rows):
-        return None
-    errors = lesson.forecasts.truth - point
-    surplus = np.minimum(ratio(np.abs(errors), scale), CAP) - 1
-    present = scale[trial.rows]
-    centre = point[trial.rows, None]
-    sample = errors[trial.rows]
-
-    def bounds(scale: np.ndarray) -> np.ndarray:
-        return centre + scale[:, None] * np.quantile(sample / scale, TRIAL_LEVELS)
-
-    def candidates() -> Iterator[tuple[Slopes, np.ndarray]]:
-        groups = lesson.forecasts.grouped(by)
-        for slopes in bias.shrunk_slopes(lesson.holdout, groups, np.ones(len(scale)), surplus):
-            yield slopes, bounds(present * (1 + slopes.at(trial.fold, trial.rows)))
-
-    return trial.choose_if_promising(bounds(present), candidates(), LIKELY)

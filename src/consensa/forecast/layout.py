@@ -182,7 +182,7 @@ def align(
     example, place = frames.combine(codes, len(source))
     example = source[example]
     first, series = frames.combine([each[example] for _, each in parts], len(example))
-    names = np.array([labels[each[example[first]]] for labels, each in parts], str)
+    names = np.array([labels[each[example[first]]] for labels, each in parts], object)
     keys = Keys(tuple(ids), names.T.reshape(len(first), len(ids)))
     moments = time.at(example)
     period = period or times.period(np.diff(moments)[series[1:] == series[:-1]], time.dated)
@@ -198,6 +198,6 @@ def align(
 
 def sorted_text(column: frames.Coded) -> tuple[np.ndarray, np.ndarray]:
     """The distinct spellings in order, and each row's place. A missing value is spelt ''."""
-    spellings = np.array([*map(frames.text, column.values), ""], str)
+    spellings = np.array([*map(frames.text, column.values), ""], object)
     labels, places = np.unique(spellings, return_inverse=True)
     return labels, places[column.codes]

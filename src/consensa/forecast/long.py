@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import narwhals as nw
 import numpy as np
 
-from consensa._simd.jit import kernel
+from consensa._jit import kernel
 from consensa.errors import InputError
 from consensa.forecast import frames, layout, quantiles, times
 from consensa.forecast.frames import Frame
@@ -77,7 +77,7 @@ class Long(Layout):
             row = int(starts[model.argmin()])
             raise InputError(f"row {row} has no {MODEL}.", row=row)
         types, of_run = layout.sorted_text(frames.coded(heads[TYPE]))
-        kinds = [TYPES.index(name) if name in TYPES else -1 for name in np.char.lower(types)]
+        kinds = [TYPES.index(name) if name in TYPES else -1 for name in map(str.lower, types)]
         for name, kind, count in zip(
             types, kinds, np.bincount(of_run, ends - starts), strict=False
         ):

@@ -7,16 +7,17 @@ import numpy as np
 
 from consensa.engine import Options
 from consensa.errors import InputError
-from consensa.forecast import faults, floor, intervals, pooling, quantiles
+from consensa.forecast import faults, floor, pooling, quantiles
 from consensa.forecast.baseline import Baseline
-from consensa.forecast.bias import Bias
-from consensa.forecast.damping import Damping
+from consensa.forecast.bias import Bias, Damping
 from consensa.forecast.findings import Findings
 from consensa.forecast.floor import Floor
+from consensa.forecast.gaps import middles
 from consensa.forecast.intervals import ErrorLaw
 from consensa.forecast.pooling import Pool, Ranked
 from consensa.forecast.stacking import Stack
 from consensa.forecast.table import POINT, Forecasts, places
+from consensa.forecast.widths import Widths
 from consensa.methods.choice import Choice
 
 
@@ -42,9 +43,10 @@ class Model:
     biases: tuple[Bias, ...] = ()
     damping: Damping | None = None
     stack: Stack | None = None
-    width: float = 1.0
+    widths: Widths = Widths()
     errors: ErrorLaw | None = None
     floor: Floor | None = None
+    highest_probability: float = 0.0  # a pooled point up to this is held to at most 1
 
     def predict(self, forecasts: Forecasts, levels: np.ndarray) -> Blended:
         """The point, and the quantiles at `levels`."""
@@ -63,6 +65,10 @@ class Model:
         )
         if self.options.loss == "squared_log_error":
             point, bounds = np.expm1(point), np.expm1(bounds)
+        if self.highest_probability:
+            pooled = middles(forecasts.points).mean(0)
+            top = np.where(pooled <= self.highest_probability, 1, np.inf)
+            point, bounds = np.minimum(point, top), np.minimum(bounds, top[:, None])
         if quantile is not None:
             at_quantile = bounds[:, np.searchsorted(wanted, quantile)]
             point = np.where(np.isnan(at_quantile), point, at_quantile)
@@ -119,7 +125,7 @@ class Model:
         if len(forecasts.levels):
             given = quantiles.interpolate(slots[:, 1:], forecasts.levels, levels)
             median = slots[:, 1:][:, forecasts.levels == 0.5]
-            moved = intervals.widen(given, median, self.width) + (point - pooled)[:, None]
+            moved = self.widths.widen(given, median, levels) + (point - pooled)[:, None]
             # Where the members put a quantile at zero, no correction lifts it.
             stays = (at_least_zero[:, None] & (given == 0)) | np.isnan(moved)
             bounds = np.where(stays, given, moved)

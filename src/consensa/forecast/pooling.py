@@ -1,19 +1,22 @@
-"""The weighted, trimmed mean of the members, for the point and for each quantile."""
+"""The weighted, trimmed mean of the members, for the point and for each quantile.
+
+Jose and Winkler, "Simple robust averages of forecasts". Quantiles are averaged level by level, as
+in Lichtendahl et al., "Is it better to average probabilities or quantiles?".
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from consensa._simd.jit import kernel
+from consensa._jit import kernel
 from consensa.forecast.table import ALL, POINT, Forecasts, Lookup, pick, ratio
 
-MEAN = 0.0
-ROBUST = 0.2  # the share of the weight that is trimmed from each end, unless truths prefer another
-CONSENSUS = 0.35  # without truths to show which members are poor, a third of them may be
-MEDIAN = 0.5 - 1e-7
-WIDEST_LOG_WEIGHT = 15  # from the best member to the worst, which still counts where it is alone
-CHUNK = 2**17  # values at a time, so that temporary arrays stay in the processor's cache
+# A trim is the share of the weight that is cut from each end. The robust one is Wilcox's usual 20%.
+# Without truths to show which members are poor, a third of them may be.
+MEAN, ROBUST, CONSENSUS, MEDIAN = 0.0, 0.2, 0.35, 0.5 - 1e-7
+WIDEST_LOG_WEIGHT = 15  # The worst member's weight stays above 0, so that it counts where alone.
+CHUNK = 2**17  # So many values at a time keep temporary arrays in the processor's cache.
 
 
 @dataclass(frozen=True)

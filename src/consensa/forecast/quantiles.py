@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from consensa._simd.jit import kernel
+from consensa._jit import kernel
 from consensa._utils import order
 from consensa.engine.intervals import check_level
+from consensa.losses import pinball
 
-LARGEST = 1e100  # beyond this a value is no forecast, and its square is near overflow
-DIGITS = 7  # levels that agree this far are one, even if one of them was stored as a float32
+LARGEST = 1e100  # Beyond this a value is no forecast, and its square is near overflow.
+DIGITS = 7  # Levels that agree this far are one, even if one of them was stored as a float32.
+EXTREME = 1e-5  # This stands for the level 0. It is below any other level that is in use.
 
 
 def bounds_of(percent: float) -> tuple[float, float]:
@@ -36,19 +38,33 @@ def asked_levels(level: Any) -> np.ndarray:
     return np.unique([0.5, *(end for percent in percents for end in bounds_of(float(percent)))])
 
 
+def inner(levels: np.ndarray) -> np.ndarray:
+    """The levels 0 and 1 are a sample's extremes, and no law without bounds has them."""
+    return np.where(levels == 0, EXTREME, np.where(levels == 1, 1 - EXTREME, levels))
+
+
 def interpolate(values: np.ndarray, levels: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Quantiles along the last axis, at other levels. They are taken to be linear in the normal
     score between two levels and beyond the outermost two, which is exact for a normal law."""
     if len(levels) == 1:
         return np.where(wanted == levels, values, np.nan)
-    known = ndtri(levels)
-    scores = ndtri(wanted)
+    known = ndtri(inner(levels))
+    scores = ndtri(inner(wanted))
     above = np.clip(np.searchsorted(known, scores), 1, len(known) - 1)
     along = (scores - known[above - 1]) / (known[above] - known[above - 1])
     low = values[..., above - 1]
     high = values[..., above]
     between = np.where(along == 0, low, low + along * (high - low))
     return np.where(along == 1, high, between)
+
+
+def interval_score(truth: np.ndarray, bounds: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Twice the mean pinball loss along the second axis. For levels in pairs about the median it is
+    the weighted interval score of Bracher, Ray, Gneiting and Reich, "Evaluating epidemic forecasts
+    in an interval format"."""
+    truth = truth.reshape(-1, *(1,) * (bounds.ndim - 2))
+    total = sum(pinball(truth, bounds[:, k], level) for k, level in enumerate(levels))
+    return np.multiply(total, 2 / len(levels))
 
 
 class Completed(NamedTuple):

@@ -6,8 +6,7 @@ import numpy as np
 
 from consensa.engine import Options
 from consensa.forecast.baseline import Baseline
-from consensa.forecast.bias import Bias
-from consensa.forecast.damping import Damping
+from consensa.forecast.bias import Bias, Damping
 from consensa.forecast.floor import Floor
 from consensa.forecast.intervals import HEIGHTS, PRIOR_SLOPES, ErrorLaw
 from consensa.forecast.layout import Columns
@@ -15,6 +14,7 @@ from consensa.forecast.model import Model
 from consensa.forecast.pooling import MEDIAN, Pool
 from consensa.forecast.stacking import Stack
 from consensa.forecast.table import ALL, COLUMN, HORIZON, SERIES, Lookup
+from consensa.forecast.widths import Widths
 from consensa.panel import Task
 from consensa.saving import FORECASTER
 from consensa.saving.document import OPTIONS
@@ -38,16 +38,16 @@ from consensa.saving.methods import CHOICE
 
 
 class _Labels(Field):
-    """Text that names the groups, and so gives their number."""
+    """Text that names the groups, and so gives their number. It is a list, since an array would
+    pad every name to the longest."""
 
-    def write(self, value: np.ndarray) -> np.ndarray:
-        return value
+    def write(self, value: np.ndarray) -> list[str]:
+        return value.tolist()
 
     def read(self, saved: Any, scope: Scope) -> np.ndarray:
-        require(isinstance(saved, np.ndarray) and saved.ndim == 1, "it is no list")
-        require(saved.dtype.kind == "U" and len(saved), "they are not text")
+        require(isinstance(saved, list) and set(map(type, saved)) == {str}, "they are not text")
         scope["groups"] = len(saved)
-        return saved
+        return np.array(saved, object)
 
 
 def _lookup(*each: Size) -> Record:
@@ -65,7 +65,8 @@ def _model(attributes: dict[str, Any], scope: Scope) -> Model:
     model = Model(members=scope["names"], key_columns=scope["key_columns"], **attributes)
     options: Options = model.options
     options.check(Task.REGRESSION, labelled=True)
-    require(model.period > 0 and model.width > 0, "the period or the width is not positive")
+    require(model.period > 0, "the period is not positive")
+    require((model.widths.factors > 0).all(), "a width is not positive")
     require(0 <= model.pool.trim <= MEDIAN, "the trim is out of range")
     require(model.baseline is not None or not options.self_correct, "the baseline is missing")
     return model
@@ -87,6 +88,7 @@ _BASELINE = Record(
     level=("level", Array("groups")),
     magnitude=("magnitude", Array("groups")),
     noise=("noise", Array("groups")),
+    least_noise=("least_noise", REAL),
     usual_gaps=("usual", Array("groups", "members")),
     usual_gaps_elsewhere=("usual_elsewhere", Array("members")),
     reach=("reach", Array("members")),
@@ -109,6 +111,7 @@ _FLOOR = Record(
 _POOL = Record(Pool, trim=("trim", REAL), skills=("skills", Each(_lookup("members"))))
 _BIAS = Record(Bias, amounts=("amounts", _lookup()), relative=("relative", FLAG))
 _DAMPING = Record(Damping, series=("series", _lookup(2)), slope=("slope", REAL))
+_WIDTHS = Record(Widths, reach=("reach", Array("levels")), factors=("factors", Array("levels")))
 _STACK = Record(Stack, coefficients=("coefficients", Array("members")))
 _MODEL = Record(
     Model,
@@ -122,7 +125,8 @@ _MODEL = Record(
     biases=("biases", Each(_BIAS)),
     damping=("damping", Optional(_DAMPING)),
     stack=("stack", Optional(_STACK)),
-    width=("width", REAL),
+    widths=("widths", _WIDTHS),
+    highest_probability=("highest_probability", REAL),
     errors=("errors", Optional(_ERRORS)),
     floor=("floor", Optional(_FLOOR)),
 )

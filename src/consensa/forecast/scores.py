@@ -11,7 +11,6 @@ from consensa.forecast import quantiles
 from consensa.forecast.backtest import Backtest
 from consensa.forecast.pooling import MEAN, MEDIAN, Ranked
 from consensa.forecast.table import POINT, Forecasts, ratio
-from consensa.forecast.trial import interval_score
 
 PLAIN_RULES = {"mean": MEAN, "median": MEDIAN}
 
@@ -80,7 +79,7 @@ def _losses(
     levels = forecasts.levels if forecasts.has_quantiles else backtest.levels
     bounds = slots[:, 1 + np.searchsorted(backtest.levels, levels)]
     errors = losses.absolute_error(forecasts.truth, slots[:, POINT])
-    return errors, interval_score(forecasts.truth, bounds, levels)
+    return errors, quantiles.interval_score(forecasts.truth, bounds, levels)
 
 
 def _mean(values: np.ndarray) -> float:

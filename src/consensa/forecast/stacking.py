@@ -1,21 +1,23 @@
 """A ridge regression of the pool's error on the members' distances from it.
 
-Skill favours members that are good alone. This finds those whose errors offset the others'. A
-member that is new or absent has no part in it, so the rest keep their coefficients.
+Skill favours members that are good alone. This finds those whose errors offset the others'
+(Breiman, "Stacked regressions"). With `d` the distances and `r` the error, both over the row's
+size, the coefficients are `(d'd + ridge I)^-1 d'r`. A member that is new or absent has no part.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from consensa.forecast import bias, pooling
 from consensa.forecast.table import pick, ratio
-from consensa.forecast.trial import SURE, Lesson
+from consensa.forecast.trial import SIGNIFICANT, TrainingSet
 
-REACH = 1.5  # a distance counts up to this many times the members' mean distance
-RIDGES = (40.0, 0.4, 4.0, 400.0)  # in rows with no error, for each member; the usual first
-MOST_MEMBERS = 200  # the work grows with the cube of their number
+REACH = 1.5  # A distance counts up to this many mean distances, so that no outlier is magnified.
+# The ridge is in rows with no error, for each member. Members that nearly coincide need it heavy.
+RIDGE = 40.0
+HUBER = 2.0  # An error counts up to this many sizes, which steadies the fit under heavy tails.
+MOST_MEMBERS = 200  # The work grows with the cube of their number.
 
 
 @dataclass(frozen=True)
@@ -39,45 +41,26 @@ def _distances(points: np.ndarray, pooled: np.ndarray) -> np.ndarray:
     return np.clip(distances, -reach, reach, out=distances)
 
 
-def fit(lesson: Lesson, pooled: np.ndarray, point: np.ndarray) -> tuple[Stack | None, np.ndarray]:
+def fit(
+    data: TrainingSet, pooled: np.ndarray, point: np.ndarray
+) -> tuple[Stack | None, np.ndarray]:
     """The stack if held-out rows bear it out, and the held-out points with it added."""
-    if not 1 < len(lesson.forecasts.members) <= MOST_MEMBERS:
+    points, holdout, members = data.forecasts.points, data.holdout, len(data.forecasts.members)
+    if data.wave or not 1 < members <= MOST_MEMBERS:
         return None, point
-    points = lesson.forecasts.points
-    distances = np.empty(points.shape, np.float32)  # in units of each row's size
+    residual = bias.scaled_residual(data, point).clip(-HUBER, HUBER)
+    distances = np.empty(points.shape, np.float32)
     for rows in pooling.chunks(points):
-        distances[rows] = _distances(points[rows], pooled[rows]) * ratio(1, lesson.size[rows, None])
-
-    def steps(solved: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
-        coefficients = solved.astype(np.float32)[lesson.holdout.fold[rows]]
-        return np.einsum("rm,rm->r", distances[rows], coefficients) * lesson.size[rows]
-
-    trial = lesson.point_trial()
-    present = point[trial.rows]
-    solutions = _solutions(lesson, distances, bias.scaled_residual(lesson, point))
-    tried = ((solved, present + steps(solved, trial.rows)) for solved in solutions)
-    chosen = trial.choose_if_promising(present, tried, SURE)
-    if chosen is None:
-        return None, point
-    return Stack(chosen[-1].copy()), point + steps(chosen, slice(None))
-
-
-def _solutions(lesson: Lesson, distances: np.ndarray, residual: np.ndarray) -> Iterator[np.ndarray]:
-    """Coefficients (folds, members) for each ridge."""
-    holdout = lesson.holdout
-    members = distances.shape[1]
+        distances[rows] = _distances(points[rows], pooled[rows]) * ratio(1, data.size[rows, None])
     grams = np.empty((holdout.count, members, members))
     moments = np.empty((holdout.count, members, 1))
-    for block, rows in enumerate(holdout.blocks()):
-        features = distances[rows].astype(float)
-        grams[block] = features.T @ features
-        moments[block, :, 0] = residual[rows] @ features
-    one_row = np.trace(grams.sum(0)) / distances.size
-    if one_row > 0:
-        fade = holdout.fades[0]
-        gram = holdout.learnt(grams, fade)
-        moment = holdout.learnt(moments, fade)
-        for ridge in RIDGES:
-            yield np.linalg.solve(gram + ridge * members * one_row * np.eye(members), moment)[
-                ..., 0
-            ]
+    for block, within in enumerate(holdout.blocks()):
+        features = distances[within].astype(float)
+        grams[block], moments[block, :, 0] = features.T @ features, residual[within] @ features
+    ridge = RIDGE * (np.trace(grams.sum(0)) / len(points) or 1) * np.eye(members)
+    gram, moment = (holdout.learnt(each, bias.FADE) for each in (grams, moments))
+    solved = np.linalg.solve(gram + ridge, moment)[..., 0]
+    steps = np.einsum("rm,rm->r", distances, solved.astype(np.float32)[holdout.fold])
+    stacked, trial = point + steps * data.size, data.trial()
+    stack = trial.choose(point[trial.rows], [(Stack(solved[-1]), stacked[trial.rows])], SIGNIFICANT)
+    return stack, point if stack is None else stacked

@@ -25,14 +25,14 @@ class Keys:
     """What names each series."""
 
     columns: tuple[str, ...]
-    parts: np.ndarray  # text, (series, columns)
+    parts: np.ndarray  # (series, columns); Python strings, since NumPy pads its own to the longest
 
     def __len__(self) -> int:
         return len(self.parts)
 
     @cached_property
     def labels(self) -> np.ndarray:
-        return np.array([_SEPARATOR.join(parts) for parts in self.parts.tolist()], str)
+        return np.array([_SEPARATOR.join(parts) for parts in self.parts.tolist()], object)
 
     def spell(self, series: int) -> str:
         return " / ".join(self.parts[series]) or "the series"

@@ -1,39 +1,43 @@
 """Whether a candidate does better on held-out rows than what it would replace."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import stdtrit
 
 from consensa.forecast.holdout import ENOUGH_ORIGINS, Holdout
-from consensa.forecast.table import Forecasts, group_means, ratio
-from consensa.losses import Loss, pinball
+from consensa.forecast.quantiles import interval_score
+from consensa.forecast.table import Forecasts, Lookup, group_means, ratio
+from consensa.losses import Loss
+from consensa.stats.gain import Gain
 
 T = TypeVar("T")
 
-# How sure a gain must be. Weights keep the blend among its members, so they risk little, while a
-# correction can take it anywhere.
-EVEN = 0.5
-PROMISING = 0.65  # enough to try other constants
-LIKELY = 0.8
-SURE = 0.95
-CERTAIN = 0.99
-HARMFUL = 0.9  # this sure of a loss in raw units, a gain at the rows' own sizes is not taken
-LEAST_GAIN = 0.002  # of the loss; less is not worth another step
-POINT_ROWS = 50_000  # enough to see such a gain in a point's loss
-WORST_LOSS = 1e6  # times the present cost; any more could overflow a variance
-RECENCY = 0.97  # how much an origin counts beside the next
+# Confidences of one-sided tests. Weights keep the blend among its members, so they risk little,
+# while a correction can take it anywhere.
+AHEAD, LIKELY, SIGNIFICANT = 0.5, 0.9, 0.95
+HARMFUL = 0.9  # A gain at the rows' own sizes is refused if the raw loss rises this surely.
+LEAST_GAIN = 0.002  # A smaller share of the loss is not worth another step.
+POINT_ROWS = 50_000  # So many rows are enough to see such a gain.
+WORST_LOSS = 1e6  # A loss of more times the present one could overflow a variance.
+RECENCY = 0.97  # An origin counts this much beside the next, since members change.
+LEAST_ORIGINS = 3  # Where series move together, two origins are often alike by chance.
+LEAST_TRUTHS = 3  # A figure that is saved for a group with fewer would give its truths away.
 
 
 class Measure(NamedTuple):
     loss: Callable[[np.ndarray, np.ndarray], np.ndarray]  # of truths and predictions, for each row
     degree: int  # 2 if it is in squared units
 
+    @classmethod
+    def of_quantiles(cls, levels: np.ndarray, first: int = 0) -> "Measure":
+        return cls(lambda truth, slots: interval_score(truth, slots[:, first:], levels), 1)
+
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     """Forecasts with their truths, as each step of a fit needs them."""
 
     forecasts: Forecasts
@@ -41,152 +45,92 @@ class Lesson:
     size: np.ndarray  # how large errors are on each row; 0 where there is nothing to learn
     loss: Loss  # of the points: squared or absolute error
     together: bool  # whether much of the error is common to the series of an origin
+    wave: bool  # whether, besides, the series rose or fell together, as in an epidemic
     independence: float  # how much of an independent piece of evidence each origin is
-    _trials: dict[bool, "Trial"] = field(default_factory=dict, init=False)
 
     @property
     def degree(self) -> int:
         return 2 if self.loss.name == "squared_error" else 1
 
-    def point_trial(self, *, common: bool = False) -> "Trial":
-        if common not in self._trials:
-            measure = Measure(self.loss, self.degree)
-            self._trials[common] = Trial(
-                self, [measure], self.holdout.sample(POINT_ROWS), common=common
-            )
-        return self._trials[common]
+    def trial(self, *, common: bool = False) -> "Trial":
+        return Trial(self, [Measure(self.loss, self.degree)], self._sample, common=common)
 
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        return self.holdout.sample(POINT_ROWS)
 
-def interval_score(truth: np.ndarray, bounds: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Twice the mean pinball loss along the second axis. For levels in pairs about the median it is
-    the weighted interval score of Bracher, Ray, Gneiting and Reich, "Evaluating epidemic forecasts
-    in an interval format"."""
-    truth = truth.reshape(-1, *(1,) * (bounds.ndim - 2))
-    total = sum(pinball(truth, bounds[:, k], level) for k, level in enumerate(levels))
-    return np.multiply(total, 2 / len(levels))
-
-
-def quantile_measure(levels: np.ndarray) -> Measure:
-    return Measure(lambda truth, bounds: interval_score(truth, bounds, levels), 1)
+    def kept(self, by: str, table: np.ndarray) -> Lookup:
+        """From figures (folds, groups, ...), those of the last fold, which has seen all rows."""
+        labels, codes = self.forecasts.grouped(by)
+        enough = np.bincount(codes, minlength=len(labels)) >= LEAST_TRUTHS
+        return Lookup(by, labels, (table[-1].T * enough).T)
 
 
 class Trial:
-    """Scores predictions for `rows`, a sample of the tested rows.
+    """A clustered test of predictive accuracy (see `stats.gain`) on `rows`, which are held out.
 
-    `common` is for corrections that move many series alike. A holiday or a wave moves them alike
-    too, so each origin is then one piece of evidence, however many series it has. So it is for
-    any candidate, where the series' errors move together.
+    Losses are divided by each row's size, so that large series do not decide. A cluster is a path,
+    or else a whole origin: where origins are many, where the series' errors move together, and for
+    a `common` correction, which moves many series alike as a holiday does.
     """
 
     def __init__(
-        self, lesson: Lesson, measures: Sequence[Measure], rows: np.ndarray, *, common: bool = False
+        self, data: TrainingSet, measures: Sequence[Measure], rows: np.ndarray, common: bool = False
     ) -> None:
-        holdout = lesson.holdout
+        holdout = data.holdout
         self.rows = rows
         self.fold = holdout.fold[rows]
-        self._truth = lesson.forecasts.truth[rows]
+        self._truth = data.forecasts.truth[rows]
         self._measures = measures
-        self._together = lesson.together
         origins = np.count_nonzero(np.bincount(holdout.origin[rows]))
-        self.serial = bool(holdout.rolling and origins >= ENOUGH_ORIGINS)
-        by_origin = self.serial or lesson.together or (common and origins > 1)
-        self._independence = lesson.independence if by_origin and holdout.rolling else 1.0
+        serial = holdout.rolling and origins >= ENOUGH_ORIGINS
+        by_origin = serial or data.together or common
+        self._independence = data.independence if data.together and holdout.rolling else 1.0
         cluster = (holdout.origin if by_origin else holdout.cluster)[rows]
         clusters, self._cluster = np.unique(cluster, return_inverse=True)
-        self._clusters = len(clusters)
-        self.lone = len(clusters) == 1
-        self._weights = [self._weigh(lesson.size[rows] ** each.degree) for each in measures]
-
-    def _weigh(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's weight at its own size, and in raw units."""
-        if not self.serial:
-            return ratio(1, sizes), np.ones(len(sizes))
-        recency = RECENCY ** (self.fold.max() - self.fold)
-        # No origin counts more because all series were high then.
-        usual = group_means(sizes, self._cluster, self._clusters)[self._cluster]
-        return ratio(recency, sizes), ratio(recency, usual)
+        self.clusters = len(clusters)
+        self._can_be_sure = self.clusters >= (LEAST_ORIGINS if data.together else 2)
+        self.recency = RECENCY ** (serial * (self.fold.max(initial=0) - self.fold))
+        self._weights = []
+        for measure in measures:
+            sizes = data.size[rows] ** measure.degree
+            # In raw units, no origin counts more because all series were high then.
+            usual = group_means(sizes, self._cluster, self.clusters)[self._cluster] if serial else 1
+            self._weights.append((ratio(self.recency, sizes), ratio(self.recency, usual)))
 
     def choose(
-        self, present: np.ndarray, candidates: Iterable[tuple[T, np.ndarray]], sureness: float
+        self, present: np.ndarray, candidates: Iterable[tuple[T, np.ndarray]], confidence: float
     ) -> T | None:
-        """The best candidate whose predictions surely beat the present ones, if there is one."""
-        if not self._can_tell(sureness):
+        """The best candidate whose predictions really beat the present ones, if there is one."""
+        if not self.clusters or (confidence == SIGNIFICANT and not self._can_be_sure):
             return None
-        scored = ((candidate, self._costs(predicted)) for candidate, predicted in candidates)
-        return self._best(self._costs(present), scored, sureness)[0]
-
-    def choose_or_first(
-        self,
-        present: np.ndarray,
-        candidates: Iterable[tuple[T, np.ndarray]],
-        sureness: float,
-        hopeless: float = 0.0,
-    ) -> T | None:
-        """Likewise, but the first candidate has the usual constants, and gives way only to one
-        that surely beats it. Among near equals, the best on a few origins is the luckiest.
-
-        The rest are not tried if the first is not even `hopeless` sure to gain.
-        """
-        if not self._can_tell(sureness):
-            return None
-        scored = ((candidate, self._costs(predicted)) for candidate, predicted in candidates)
-        first = next(scored, None)
         before = self._costs(present)
-        if first is None:
-            return None
-        if hopeless and not self._positive(_gains(before, first[1])[0], hopeless):
-            return None
-        rival = self._best(first[1], scored, SURE)
-        return self._best(before, [first if rival[0] is None else rival], sureness)[0]
-
-    def choose_if_promising(
-        self, present: np.ndarray, candidates: Iterable[tuple[T, np.ndarray]], sureness: float
-    ) -> T | None:
-        return self.choose_or_first(present, candidates, sureness, PROMISING)
-
-    def _can_tell(self, sureness: float) -> bool:
-        """One cluster shows which is ahead, but not how surely."""
-        return self._clusters >= (1 if sureness == EVEN else 2)
-
-    def _best(
-        self, before: np.ndarray, scored: Iterable[tuple[T | None, np.ndarray]], sureness: float
-    ) -> tuple[T | None, np.ndarray]:
-        best: tuple[T | None, np.ndarray] = (None, before)
-        best_gain = LEAST_GAIN
-        for candidate, costs in scored:
-            scaled, raw = _gains(before, costs)
-            gain = scaled.sum()
-            helps = gain > best_gain and self._positive(scaled, sureness)
-            if helps and not self._positive(-raw, HARMFUL):
-                best = (candidate, costs)
-                best_gain = gain
+        best, best_gain = None, LEAST_GAIN
+        for candidate, predicted in candidates:
+            shares = ratio(before - self._costs(predicted), before.sum(2, keepdims=True))
+            scaled, raw = map(self._gain, np.maximum(shares, -WORST_LOSS).mean(0))
+            if scaled.total > best_gain and scaled.is_real(confidence):  # noqa: SIM102
+                if not (-raw).is_real(HARMFUL):
+                    best, best_gain = candidate, scaled.total
         return best
 
-    def gain(self, plain: np.ndarray, predicted: np.ndarray) -> float:
+    def total(self, values: np.ndarray) -> Gain:
+        """The sum of the rows' values, with its standard error."""
+        total = self._gain(np.bincount(self._cluster, values * self.recency))
+        return total if self._can_be_sure else total._replace(error=np.inf)
+
+    def saved(self, plain: np.ndarray, predicted: np.ndarray) -> float:
         """The share of the plain rule's loss that is saved, at the rows' own sizes."""
         before, after = (self._costs(each)[:, 0].sum(1) for each in (plain, predicted))
         return float(1 - ratio(after, before, 1.0).mean())
+
+    def _gain(self, sums: np.ndarray) -> Gain:
+        return Gain.of(sums).discounted(self._independence)
 
     def _costs(self, predicted: np.ndarray) -> np.ndarray:
         """(measures, scaled and raw, clusters)."""
         costs = []
         for measure, weights in zip(self._measures, self._weights, strict=True):
             losses = np.fmax(measure.loss(self._truth, predicted), 0)  # 0 for no prediction
-            costs.append([np.bincount(self._cluster, losses * w, self._clusters) for w in weights])
+            costs.append([np.bincount(self._cluster, losses * w, self.clusters) for w in weights])
         return np.array(costs)
-
-    def _positive(self, gains: np.ndarray, sureness: float) -> bool:
-        """Student's one-sided test of their mean."""
-        if len(gains) == 1:
-            return sureness == EVEN and bool(gains[0] > 0)
-        count = max(len(gains) * self._independence, 2)
-        if self._together and count < 3 and sureness == SURE:
-            sureness = CERTAIN  # two gains are often alike by chance
-        error = gains.std(ddof=1) / np.sqrt(count)
-        return bool(gains.mean() > stdtrit(count - 1, sureness) * error)
-
-
-def _gains(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """(scaled and raw, clusters), as shares of the whole cost, averaged over the measures."""
-    shares = ratio(before - after, before.sum(2, keepdims=True))
-    return np.maximum(shares, -WORST_LOSS).mean(0)
