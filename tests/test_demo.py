@@ -11,6 +11,8 @@ def test_the_demo_recovers_and_beats_voting_and_stacking(tmp_path):
     assert float(after["consensa"]) < 0.5 * min(
         float(after["soft voting"]), float(after["stacking"])
     )
+    estimated, true = re.search(r"estimated at\s+([\d.]+)%.\s+It\s+was\s+([\d.]+)%", shown).groups()
+    assert abs(float(estimated) - float(true)) < 3
     everyone, thrifty = map(float, re.findall(r"a digit costs +([\d.]+)", shown))
     assert thrifty < everyone / 4
     assert "What a budget buys" in (tmp_path / "consensa-demo.html").read_text()

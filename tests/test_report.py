@@ -91,8 +91,12 @@ def test_a_broken_member_leads_the_verdict(render):
     outputs, y = numbers(1)
     outputs["a"][700:] = 3.0
     page = render(blend, outputs, y)
-    assert list(page.text)[:3] == ["top", "verdict", "members"]
-    assert page.text["verdict"].strip().startswith("One of 4 members is excluded.")
+    assert list(page.text)[:4] == ["top", "verdict", "performance", "members"]
+    assert (
+        page.text["verdict"]
+        .strip()
+        .startswith("The blend is healthy. One of 4 members is excluded.")
+    )
     assert re.search(r"a is excluded: .*\(since row 70\d\)", page.text["verdict"])
     assert "the blend did better than its best member, b" in page.text["verdict"]
     assert re.fullmatch(r"7[0-2]\d to the end", page.lines["episodes"][1][2])
@@ -286,3 +290,26 @@ def test_an_ensemble_reports_on_x_and_shows_its_weights_in_a_notebook(render):
 def test_the_report_loads_neither_scikit_learn_nor_at_first_matplotlib():
     code = "import sys, consensa.report; print({'sklearn', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_shift_leads_and_estimates_need_no_labels(render):
+    blend = BlendRegressor().fit(*numbers(0))
+    outputs, y = numbers(1)
+    page = render(blend, {name: output + 30 for name, output in outputs.items()})
+    assert page.text["verdict"].strip().startswith("The blend is shifted.")
+    assert (
+        "blend, estimated" in page.picture_text() and "blend, measured" not in page.picture_text()
+    )
+    at_fit, estimated, measured = page.table("performance")["d"]
+    true = np.abs(outputs["d"] - y).mean()
+    assert (figure(at_fit), figure(estimated)) == pytest.approx((true, true), rel=0.1)
+    assert measured == "–"
+
+
+def test_the_share_accepted_is_shown_against_the_error(render):
+    blend = BlendClassifier(max_error_rate=0.05).fit(*probabilities(0))
+    outputs, y = probabilities(1)
+    answer = blend.answer(outputs)
+    error = np.mean((answer.prediction != y)[answer.accepted])
+    text = render(blend, outputs, y).text["accepted"]
+    assert f"accepted {answer.accepted.mean():.1%} of these rows, and {error:.1%} of" in text

@@ -105,16 +105,15 @@ class Summary:
         self._describe_blend(live)
 
     def _describe_blend(self, live: Live) -> None:
-        model, blend = live.model, {}
+        model = live.model
         if live.rows or live.state.watch.labels:
-            blend = _health(live.status(), self._trouble)
+            self.facts["status"] = _health(live.status(), self._trouble)
         for line in live.performance().to_dicts():
-            about = blend if (member := line.pop("member")) is None else self._members[member]
+            about = self.facts if (member := line.pop("member")) is None else self._members[member]
             # JSON has no infinity.
             about["performance"] = {
                 key: None if own == np.inf else own for key, own in line.items()
             }
-        self.facts["blend"] = blend
         if model.threshold is not None:
             self.facts["threshold"] = model.threshold
         if model.bars is not None:

@@ -28,13 +28,12 @@ def _headlines(facts: Facts) -> list[str]:
     task = f"{len(classes):,} classes ({names.some(classes, 10)})" if classes else "numbers"
     method = f", method {facts['method']}" if "method" in facts else ""
     lines = [f"{rows}, {_some(len(facts['members']), 'member')}, {task}{method}"]
-    blend = facts.get("blend", {})
-    if "status" in blend:
-        lines.insert(0, f"The blend is {_status(blend)}")
+    if "status" in facts:
+        lines.insert(0, f"The blend is {_status(facts['status'])}")
     if facts.get("choice"):
         lines.append(f"Chose {facts['choice']['text']}")
-    if any(figures := _figures(blend)):
-        own = blend["performance"]
+    if any(figures := _figures(facts)):
+        own = facts["performance"]
         words = "at fitting", "estimated now", f"measured on {_some(own['labels'], 'recent label')}"
         parts = [f"{figure} {word}" for figure, word in zip(figures, words, strict=True) if figure]
         lines.append(f"{_METRICS[own['metric']]}: {', '.join(parts)}")

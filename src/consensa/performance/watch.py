@@ -112,12 +112,17 @@ def _review(
         taken, changed = usual.advance(counts, row % shift.BLOCK_ROWS, output[row - end :], *limits)
         row += taken
         if changed:
-            found = HEALTHY
-            if not ongoing:
-                found = Health("shifted", usual.reason(counts, model.classes), row, "outputs")
+            found = HEALTHY if ongoing else _shifted(model, counts, row)
             watch = watch._replace(rows=row, shifted=found)
             changes.append(watch)
+    if (since := watch.shifted.since) is not None:  # The reason keeps up with the window.
+        watch = watch._replace(shifted=_shifted(model, counts, since))
     return watch._replace(rows=end, counts=counts), changes
+
+
+def _shifted(model: Model, counts: np.ndarray, since: int) -> Health:
+    reason = model.reference.outputs.reason(counts, model.classes)
+    return Health("shifted", reason, since, "outputs")
 
 
 def learn(

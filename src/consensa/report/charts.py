@@ -104,8 +104,7 @@ def estimates_over_rows(survey: Survey) -> str:
     for k, colour in zip(shown, MEMBER_COLOURS, strict=False):
         handles.append(line(estimated[:, k], color=colour, lw=1, ls="--"))
         labels.append(f"{short_name(survey.members[k - 1])}, estimated")
-    metric = "MAE" if survey.task is Task.REGRESSION else "error rate"
-    _lay_out_rows(axes, survey, metric, np.c_[estimated[:, [0, *shown]], measured[:, 0]])
+    _lay_out_rows(axes, survey, course.measure, np.c_[estimated[:, [0, *shown]], measured[:, 0]])
     figure.legend(handles, labels, loc="outside right upper")
     return address(figure)
 

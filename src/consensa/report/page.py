@@ -63,7 +63,6 @@ def write(
             verdict=words.judge(survey, self_correct=live.model.options.self_correct),
             members=tables.member_lines(survey),
             course=survey.course,
-            measure="error rate" if classify else "MAE",
             estimate_chart=charts.estimates_over_rows(survey),
             bars=live.model.bars,
             promise=live.model.options.max_error_rate,

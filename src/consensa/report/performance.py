@@ -13,9 +13,10 @@ from consensa.panel import Panel
 from consensa.performance import estimates
 from consensa.performance.estimates import Judged
 from consensa.performance.recent import Rows
+from consensa.report.scores import AVERAGE, Scores
 
-# The sample is thinned until it holds at most this many of the members' values.
-MOST_VALUES = 2_000_000
+# The sample is thinned to about this many of the members' values, but not below so many rows.
+MOST_VALUES, FEWEST_SAMPLED = 150_000, 2_000
 # A point of the chart stands for at least this many rows, or its noise would hide the trend.
 LEAST_ROWS, MOST_POINTS = 100, 40
 
@@ -33,12 +34,12 @@ class Course:
     def __init__(self, live: Live, sampled: int) -> None:
         self.model = live.model
         self.metric = estimates.find_metric(self.model, None)
+        self.measure = "MAE" if self.model.classes is None else "error rate"
         self.statuses: list[tuple[int, Health]] = [(live.rows, live.status())]  # from each row on
         self.accepted = self.checked = self.wrong = 0  # rows; the last two are among the accepted
         self._live = live
-        self._step = 1 + sampled * self.model.schema.channels.size // MOST_VALUES
-        if isinstance(self.model, CrowdModel):
-            self._step = 1
+        kept = max(MOST_VALUES // self.model.schema.channels.size, FEWEST_SAMPLED)
+        self._step = 1 if isinstance(self.model, CrowdModel) else max(sampled // kept, 1)
         self._parts: list[tuple[int, Judged]] = []  # with the row at which each ends
 
     def add(
@@ -79,9 +80,12 @@ class Course:
                 measured[line] = estimates.measured(self.metric, judged, rows[known], output[known])
         return estimates.corrected(self.model, self.metric, found), measured
 
-    def lines(self) -> list[Line]:
+    def lines(self, scores: Scores | None) -> list[Line]:
         """The blend, then the members from the lowest estimate up."""
-        figures = estimates.at_fit(self.model, self.metric), *self._losses(self.sample)
+        estimated, measured = self._losses(self.sample)
+        if scores is not None:  # They count every row.
+            measured = np.delete(scores.overall(self.measure), AVERAGE)
+        figures = estimates.at_fit(self.model, self.metric), estimated, measured
         blend, *members = map(Line, [None, *self.model.members], *figures)
         return [blend, *sorted(members, key=lambda line: np.nan_to_num(line.estimated, nan=np.inf))]
 

@@ -87,7 +87,7 @@ def judge(survey: Survey, *, self_correct: bool | str) -> Verdict:
     status = survey.status
     if status.status != "healthy":
         tone = status.status
-        faults.insert(0, _fault("The blend", status, survey))
+        faults.insert(0, _fault("It", status, survey))
     elif len(survey.course.statuses) > 1:
         faults.insert(0, f"The blend was {survey.course.statuses[-2][1].status} for a while.")
     headline = f"The blend is {status.status}. {headline}"
