@@ -18,8 +18,12 @@ SWITCHES = {
     "leading_members": mock.patch(f"{INTERVALS}.fitting.MOST_LEADING", 0),
     "absences": mock.patch(f"{INTERVALS}.widths.Widths.with_absences", lambda self, *_: self),
     "dependent_rows": mock.patch(f"{INTERVALS}.widths.row_worth", lambda errors: 1.0),
-    "cross_fitting": mock.patch(f"{INTERVALS}.fitting.MANY_ROWS", 0),
+    "coarse_for_few_rows": mock.patch(f"{INTERVALS}.widths.MANY_ROWS", 0),
     "optimism": mock.patch(f"{INTERVALS}.fitting.MOST_FREEDOM", 0.0),
+}
+GUARDS = {
+    "absences": "Intervals keep their coverage when a member is out.",
+    "optimism": "Intervals keep their coverage with few labels.",
 }
 
 

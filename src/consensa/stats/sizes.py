@@ -20,10 +20,7 @@ SCORING_STEPS = 8
 POWERS = (0.25, 0.5, 0.75, 1.0)
 # Errors stop shrinking with the row at one of these quantiles of the sizes.
 FLOOR_QUANTILES = (0.02, 0.1, 0.3, 0.6)
-# The gain in log-likelihood a row when errors double from the smallest rows to the largest. Less
-# growth than that is not worth weighing rows for.
-LEAST_GAIN = 0.02
-# The total gain must also pay for the power and the floor, as in Akaike's criterion.
+# The gain in log-likelihood must pay for the power and the floor, as in Akaike's criterion.
 PARAMETERS = 2
 # The share of the errors that count in full. The largest are capped, since they may be wild.
 UNCAPPED = 0.98
@@ -70,13 +67,13 @@ class Sizes(NamedTuple):
         size: np.ndarray,
         error: np.ndarray,
         powers: tuple[float, ...] = POWERS,
-        least_gain: float = LEAST_GAIN,
+        least_gain: float = 0.0,
     ) -> "Sizes":
         """The power and floor with the highest likelihood, where errors follow a Laplace law.
 
         With `s` a row's relative scale, the loss to minimise is `mean(log s) + log mean(|e| / s)`.
-        The power is 0 unless that beats a constant scale by `least_gain`. Rows with no size or no
-        error, or with NaN, say nothing about growth and are left out.
+        The power is 0 unless that beats a constant scale by Akaike's criterion, and by `least_gain`
+        a row on top of that. Rows with no size or no error, or with NaN, are left out.
         """
         error = np.abs(error)
         informative = np.flatnonzero((size > 0) & (error > 0))

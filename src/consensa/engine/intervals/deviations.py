@@ -23,9 +23,6 @@ class Deviations(NamedTuple):
     distances: np.ndarray
     used: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Deviations":
-        return Deviations(*(each[..., rows] for each in self))
-
 
 @dataclass(frozen=True)
 class MemberScales:

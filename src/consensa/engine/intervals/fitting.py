@@ -8,11 +8,10 @@ from consensa._utils.order import median, quantiles
 from consensa.engine.intervals.deviations import Deviations, MemberScales
 from consensa.engine.intervals.histogram import Histogram
 from consensa.engine.intervals.model import Intervals
-from consensa.engine.intervals.widths import Widths, row_worth
+from consensa.engine.intervals.widths import Widths
 from consensa.methods import Examples, Method
 from consensa.methods.examples import Batch
 from consensa.methods.numbers.bounds import Bounds
-from consensa.stats.folds import blocked
 
 # This many rows place the coverage of a 90% interval within a third of a point.
 MOST_ROWS = 8_000
@@ -24,10 +23,6 @@ MOST_LEADING = 10
 TRIAL_ROWS = 500
 # Trials that leave out several members keep these shares of them, and always at least one.
 KEPT_SHARES = (0.7, 0.5, 0.3, 0.0)
-# Widths that were fitted on this many independent rows do not overfit noticeably. With fewer they
-# are cross-fitted, in few folds since each costs a whole fit.
-MANY_ROWS = 2_000
-WIDTH_FOLDS = 4
 # Past this many members for each row, the method's shrinkage keeps it from overfitting further.
 MOST_FREEDOM = 0.3
 
@@ -58,24 +53,9 @@ def fit(method: Method, examples: Examples) -> Intervals | None:
         target, weight = batch.target, batch.weight
         scales, rows, widths = _fit_blocks(method, batch, weights)
         freedom = members * method.weighs_members / len(labelled)
-    errors = _standardised(widths, rows, target - rows.prediction, weight)
+    errors = widths.standardise(rows, target - rows.prediction)
     histogram = Histogram.of(errors * _optimism(freedom), weight)
     return Intervals(scales, widths, histogram, Bounds().after(labelled.target), method)
-
-
-def _standardised(
-    widths: Widths, rows: Deviations, errors: np.ndarray, weight: np.ndarray
-) -> np.ndarray:
-    """Widths fit their own rows too well, unless there are many. Then others' widths are used."""
-    if len(errors) < 2 * WIDTH_FOLDS or len(errors) * row_worth(errors) >= MANY_ROWS:
-        return widths.standardise(rows, errors)
-    folds = blocked(len(errors), WIDTH_FOLDS)
-    parts = []
-    for fold in range(WIDTH_FOLDS):
-        own = folds == fold
-        others = Widths.fit(rows.take(~own), errors[~own], weight[~own])
-        parts.append(others.standardise(rows.take(own), errors[own]))
-    return np.concatenate(parts)
 
 
 def _optimism(freedom: float) -> float:
@@ -98,15 +78,17 @@ def _fit_blocks(
     rows = scales.of_block(batch.block, batch.used, prediction)
     widths = Widths.fit(rows, batch.target - prediction, batch.weight)
 
-    few = batch.take(slice(None, None, -(-len(prediction) // TRIAL_ROWS)))
-    trials = []
-    for kept in _trials(scales):
-        used = few.used & kept[:, None]
-        used |= few.used & ~used.any(0)
-        block = few.block * used[:, None]
-        prediction = _predict(method, block, used)
-        trials.append((scales.of_block(block, used, prediction), few.target - prediction))
-    return scales, rows, widths.with_absences(trials, few.weight)
+    kept = np.array(list(_trials(scales)))
+    count = min(TRIAL_ROWS, MOST_VALUES // kept.size + 1)
+    few = batch.take(slice(None, None, -(-len(prediction) // count)))
+    answered = np.tile(few.used, len(kept))
+    used = answered & kept.T.repeat(len(few.target), axis=1)
+    used |= answered & ~used.any(0)
+    block = np.tile(few.block, len(kept)) * used[:, None]
+    prediction = _predict(method, block, used)
+    trials = scales.of_block(block, used, prediction)
+    errors = np.tile(few.target, len(kept)) - prediction
+    return scales, rows, widths.with_absences(trials, errors, few.weight)
 
 
 def _trials(scales: MemberScales) -> Iterator[np.ndarray]:

@@ -15,10 +15,14 @@ from consensa.stats.sizes import LARGEST_RATIO, fit_log_scale
 
 # The piecewise linear function has a knot near every eighth quantile of the predictions.
 KNOTS = 9
-# These are ridge penalties, in rows' worth. Size is what matters most in a table of large and small
-# series, so the first three features are nearly free. The finer ones, and any difference between
-# the two sides, need more evidence.
-COARSE, FINE, BY_SIDE = 3.0, 75.0, 150.0
+# The first three features are the spread, the size and the number of answers. They matter most in a
+# table of large and small series, and are nearly free of penalty.
+COARSE_FEATURES = 3
+# The finer features, and any difference between the two sides, are fitted only from this many
+# independent rows. With fewer they cost more in noise than they gain.
+MANY_ROWS = 1_000
+# These are the ridge penalties of the three kinds, in rows' worth.
+COARSE, FINE, BY_SIDE = 3.0, 150.0, 150.0
 # A trial with one member out has this weight, since that is by far the commonest case in service.
 ONE_OUT_WEIGHT = 30
 # So many features come before those between the knots, and those of the leading members.
@@ -46,36 +50,34 @@ class Widths:
         mean = raw.mean(1)
         deviation = np.where(ranges[1] - ranges[0] > 1e-9, raw.std(1), np.inf)
         features = np.vstack([np.ones(len(errors)), (raw - mean[:, None]) / deviation[:, None]])
-        penalty = np.r_[0, [COARSE] * 3, [FINE] * (len(raw) - 3)]
-        sizes = np.abs(errors)
-        weight = weight * row_worth(errors)
-        both = fit_log_scale(features, sizes, weight, penalty)
-        sizes = sizes * np.exp(-both @ features)
-        penalty = np.r_[COARSE, [BY_SIDE] * len(raw)]
-        coef = both + np.array(
-            [
-                fit_log_scale(features[:, side], sizes[side], weight[side], penalty)
-                for side in (errors < 0, errors > 0)
-            ]
-        )
+        worth = row_worth(errors)
+        sizes, weight = np.abs(errors), weight * worth
+        penalty = np.r_[0, [COARSE] * COARSE_FEATURES, [FINE] * (len(raw) - COARSE_FEATURES)]
+        many = worth * len(errors) >= MANY_ROWS
+        fitted = slice(None if many else 1 + COARSE_FEATURES)
+        coef = np.zeros((2, len(features)))
+        coef[:, fitted] = fit_log_scale(features[fitted], sizes, weight, penalty[fitted])
+        if many:
+            sizes = sizes * np.exp(-coef[0] @ features)
+            penalty = np.r_[COARSE, [BY_SIDE] * len(raw)]
+            for own, side in zip(coef, (errors < 0, errors > 0), strict=True):
+                own += fit_log_scale(features[:, side], sizes[side], weight[side], penalty)
         slopes = coef[:, 1:] / deviation
         coef = np.c_[coef[:, 0] - slopes @ mean, slopes]
         return cls(floors, knots, ranges, coef, np.zeros(OTHER_ABSENCES + len(rows.used)))
 
-    def with_absences(
-        self, trials: list[tuple[Deviations, np.ndarray]], weight: np.ndarray
-    ) -> "Widths":
-        """Learn what it costs to lose members, from the same rows' errors with some left out. The
-        first trial leaves out nobody, and the next ones each leading member alone."""
-        sizes = [
-            np.minimum(np.abs(self.standardise(*trial)), LARGEST_RATIO) @ weight for trial in trials
-        ]
-        features = np.array([_absences(rows) @ weight / weight.sum() for rows, _ in trials])
+    def with_absences(self, rows: Deviations, errors: np.ndarray, weight: np.ndarray) -> "Widths":
+        """Learn what it costs to lose members, by a ridge regression of the growth of the errors.
+
+        `rows` repeats the same few for each trial. The first trial leaves out nobody, and the next
+        ones each leading member alone.
+        """
+        ratios = np.minimum(np.abs(self.standardise(rows, errors)), LARGEST_RATIO)
+        sizes = ratios.reshape(-1, len(weight)) @ weight + 1e-300
+        features = (_absences(rows).reshape(-1, len(sizes), len(weight)) @ weight).T / weight.sum()
         changes = features[1:] - features[0]
-        growth = np.log((np.array(sizes[1:]) + 1e-300) / (sizes[0] + 1e-300))
-        weighted = changes.T * np.where(
-            np.arange(len(growth)) < len(trials[0][0].used), ONE_OUT_WEIGHT, 1
-        )
+        growth = np.log(sizes[1:] / sizes[0])
+        weighted = changes.T * np.where(np.arange(len(growth)) < len(rows.used), ONE_OUT_WEIGHT, 1)
         ridge = 1e-2 * np.eye(changes.shape[1])
         slopes = np.linalg.solve(weighted @ changes + ridge, weighted @ growth)
         return replace(self, absence=np.r_[-slopes @ features[0], slopes])
