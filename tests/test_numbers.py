@@ -301,3 +301,28 @@ def test_labels_of_zero_and_one_bound_results_but_not_those_of_plain_counts(memb
     for found in (fitted.predict(X), fitted.predict_interval(X)):
         assert (found.min(), found.max()) == (0, 1)
     assert fitted.predict(X + 50).min() > 30
+
+
+@pytest.mark.parametrize(
+    ("scale", "shift"), [(100, 0), (1.8, 32), (0.01, 0), (1, 500), (-1, 0), (2, 0)]
+)
+def test_a_crowd_is_fitted_to_labels_in_other_units(scale, shift):
+    rng = np.random.default_rng(0)
+    y = rng.normal(15, 8, 1500)
+    X = _as_crowd(rng, y[:, None] + rng.normal(0, 4, (1500, 60)))
+    found = fit(X[:700], scale * y[:700] + shift).predict(X[700:])
+    assert rmse((found - shift) / scale - y[700:]) < 1.05 * rmse(np.nanmean(X, 1) - y)
+
+
+def test_a_label_that_is_a_mistake_and_a_wild_member_move_nothing():
+    rng = np.random.default_rng(0)
+    y = rng.normal(50, 10, 1000)
+    X = y[:, None] + rng.normal(0, [1, 2, 2, 3, 3], (1000, 5))
+    marked = np.where(np.arange(1000) % 400, y, -9999)
+    assert rmse(fit(X, marked).predict(X) - y) < 1.01 * rmse(fit(X, y).predict(X) - y)
+    wild = np.c_[X, y + rng.normal(0, 300, 1000)]
+    assert rmse(fit(wild, y, labelled=False).predict(wild) - y) < rmse(X.mean(1) - y)
+
+
+def test_the_page_on_methods():
+    assert run("methods.md")["blend"].method_.weights_.tolist() == [0.75, 0.25]

@@ -27,6 +27,7 @@ from consensa.saving.fields import (
 )
 from consensa.saving.shared import BY_MEMBER, POOL, build_quadratic
 from consensa.stats.sizes import Sizes
+from consensa.stats.units import Conversion
 
 
 def _pool(attributes: dict[str, Any], scope: Scope) -> Any:
@@ -97,6 +98,7 @@ NUMBER_CROWD = Record(
     NumberCrowd,
     _number_crowd,
     workers=("workers_", FACTOR_CROWD),
+    units=("units_", named(Conversion, scale=REAL, shift=REAL)),
     loss=("loss_", LOSS),
     sizes=("sizes_", _SIZES),
     clip=("clip_", REAL),

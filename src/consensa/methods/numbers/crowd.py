@@ -17,9 +17,15 @@ from consensa.methods.numbers.least_squares import fit_lines
 from consensa.methods.numbers.rows import Rows, find_frame, find_sizes, root_mean_square
 from consensa.methods.numbers.stages import WEIGHTS_CAUTION, margin_caution
 from consensa.methods.ranks import clipped, means
-from consensa.methods.solvers.factor_crowd import FITTED_VALUES, LOADING_SPREAD, FactorCrowd
+from consensa.methods.solvers.factor_crowd import (
+    FITTED_VALUES,
+    LOADING_SPREAD,
+    FactorCrowd,
+    row_means,
+)
 from consensa.panel.answers import Answers
 from consensa.stats.sizes import Sizes
+from consensa.stats.units import Conversion, conversion
 
 # The share of the model of the workers, without labels. It is high, since workers who seldom meet
 # can hardly share an error.
@@ -29,6 +35,9 @@ HEAVY_TAIL_TRUST = 0.4
 # Across many sizes, a worker's slope that is a little off would ruin the largest rows. Loadings
 # then get this prior variance, which holds them alike.
 LIKE_SLOPES = 1e-6
+# Answers are converted to the labels' units where that brings their means this many times nearer.
+# The means are noisy, so the bar is lower than between members.
+OTHER_UNITS = 3.0
 # This many of a row's answers are enough to find its size and the clip.
 MOST_SLOTS = 64
 # A quantile's margin rests on at least the first number of labelled rows, so that one label does
@@ -48,6 +57,7 @@ class NumberCrowd(Method):
 
     workers_: FactorCrowd
     loss_: Loss
+    units_ = Conversion()  # from the answers to the labels
     sizes_: Sizes
     clip_: float
     smallest_: float  # as in `Frame`
@@ -73,13 +83,14 @@ class NumberCrowd(Method):
         target = examples.target[heard]
         weight = examples.weight[heard]
 
-        slots = Batch(*_slots(answers), target, weight)
+        known = np.flatnonzero(~np.isnan(target))
+        self.units_ = conversion(row_means(answers)[0, known], target[known], OTHER_UNITS)
+        slots = Batch(*_slots(answers._replace(values=self.units_(answers.values))), target, weight)
         self.sizes_ = find_sizes(slots, None, self.loss_)
         rows = Rows.of(slots, None, self.loss_, self.sizes_)
         self.smallest_ = find_frame(rows, self.sizes_).smallest
         self.clip_ = clip_for(rows)
         self.share_ = TRUST if self.clip_ > FAR else HEAVY_TAIL_TRUST
-        known = np.flatnonzero(~np.isnan(target))
         if len(known):
             known = known[rows.take(known).plausible()]
         holdout = self._choose_clip(rows.take(known)) if len(known) else None
@@ -139,7 +150,7 @@ class NumberCrowd(Method):
 
     def _read(self, answers: Answers) -> tuple[np.ndarray, Answers]:
         """Each row's plain rule, and the answers as the model of the workers sees them."""
-        values = self.loss_.transform(answers.values)
+        values = self.loss_.transform(self.units_(answers.values))
         plain = np.zeros(len(answers.counts))
         seen = np.empty_like(values)
         for rows, places, block in answers._replace(values=values).blocks():

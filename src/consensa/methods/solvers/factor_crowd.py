@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 
-from consensa._utils.order import winsorize
 from consensa.methods.classes import floor
 from consensa.methods.examples import Examples
 from consensa.methods.solvers import crowd_factor
@@ -13,17 +12,23 @@ from consensa.methods.solvers.crowd import KEPT, Crowd
 from consensa.methods.solvers.crowd_factor import Members
 from consensa.panel.answers import Answers
 
+# A fit reads at most this many answers, which bounds its memory.
 FITTED_VALUES = 2e7
+# The first guess at the variance of workers' loadings is that they differ by about a seventh.
 LOADING_SPREAD = 0.02
-ABSURD = 20  # deviations between a label and its row's answers
-LABEL_FREEDOM = 100.0  # of their prior, since labels need not resemble the workers
+# A label this many standard deviations from its row's answers is a mistake.
+ABSURD = 20
+# The labels' prior is this many times wider than a worker's, since they need not resemble one.
+LABEL_FREEDOM = 100.0
 
 
 class FactorCrowd(Crowd):
     """One factor behind numbers, or the logarithms of probabilities. Labels are one more member,
     the last; for numbers, the prediction is what that member is expected to say."""
 
-    label_units_ = 1.0, 0.0  # the scale and offset from the members' units to the labels'
+    # The scale and offset from the members' units to the labels'. Only files of earlier releases
+    # have any, since `NumberCrowd` now converts the answers.
+    label_units_ = 1.0, 0.0
     least_floor_ = floor.FLOOR  # for probabilities
 
     def fit(self, examples: Examples) -> Self:
@@ -47,8 +52,6 @@ class FactorCrowd(Crowd):
         self.centre_ = values.mean(1, keepdims=True)
         self.unit_ = float((values - self.centre_).std()) or 1.0
         self.freedom_ = np.r_[np.ones(members), LABEL_FREEDOM]
-        if len(values) == 1:
-            self._find_label_units(answers, target)
         everyone = self._with_labels(answers, target)
         model, self.sums_ = crowd_factor.fit(everyone, weight, self.freedom_, loading_spread)
         self.fitted_ = tuple(model)
@@ -68,22 +71,10 @@ class FactorCrowd(Crowd):
             parts.append(rest.scores(own)[:, 0])
         return np.concatenate(parts)
 
-    def _find_label_units(self, answers: Answers, target: np.ndarray) -> None:
-        """Where the labels plainly follow the answers in units of their own."""
-        known = ~np.isnan(target) & (answers.counts > 0)
-        if known.sum() < 5:
-            return
-        means, labels = winsorize(np.stack([_means(answers)[0, known], target[known]]))
-        (spread, link), (_, own_spread) = np.cov(means, labels)
-        if link**2 * (known.sum() + 7) > 9 * spread * own_spread:  # three standard errors
-            scale, gap = link / spread, abs(labels.mean() - means.mean())
-            if not 0.4 < scale < 2.5 or gap > 2 * self.unit_:
-                self.label_units_ = float(scale), float(labels.mean() - scale * means.mean())
-
     def _features(self, answers: Answers) -> np.ndarray:
         if len(answers.values) == 1:
             return answers.values
-        under = floor.under(_means(answers), self.least_floor_)
+        under = floor.under(row_means(answers), self.least_floor_)
         logs = np.log(answers.values + under[:, answers.rows])
         return logs - logs.mean(0)
 
@@ -94,7 +85,7 @@ class FactorCrowd(Crowd):
         known, width = ~np.isnan(target), len(answers.values)
         if width == 1:
             target = (target - self.label_units_[1]) / self.label_units_[0]
-            known = np.abs(target - _means(answers)[0]) < ABSURD * self.unit_
+            known = np.abs(target - row_means(answers)[0]) < ABSURD * self.unit_
         truth = target[known][None] if width == 1 else np.arange(width)[:, None] == target[known]
         ends, last = answers.starts[1:][known], len(self.freedom_) - 1
         starts = answers.starts + np.r_[0, known.cumsum()]
@@ -129,7 +120,7 @@ class FactorCrowd(Crowd):
         self.derive()
 
 
-def _means(answers: Answers) -> np.ndarray:
+def row_means(answers: Answers) -> np.ndarray:
     """(classes, rows)."""
     rows, counts = answers.rows, answers.counts
     totals = np.array([np.bincount(rows, own, len(counts)) for own in answers.values])

@@ -23,6 +23,8 @@ def _method(method: dict[str, Any] | None, members: int) -> None:
         method["metric"] = None
     elif "nonnegative" in method.get("model", ()):
         _bounds(method["model"])
+        if method["model"]["type"] == "number_crowd":
+            method["model"]["units"] = {"scale": 1, "shift": 0}
 
 
 def _bounds(record: dict[str, Any]) -> None:
