@@ -82,6 +82,7 @@ class Metric:
     loss: Measure
     higher_is_better: bool = False
     smooth: bool = True  # counts of errors tie too often to steer a search
+    needs_two_classes: bool = False  # among the rows that it is taken on
 
     def score(self, loss: Any) -> Any:
         """A loss in the metric's own terms."""
@@ -95,10 +96,10 @@ _FOR_CLASSES = (
     Metric("error", _mean_of(losses.zero_one), smooth=False),
     Metric("accuracy", _mean_of(losses.zero_one), higher_is_better=True, smooth=False),
     Metric("balanced_accuracy", _balanced_error, higher_is_better=True, smooth=False),
-    Metric("auc", _area_over_roc, higher_is_better=True, smooth=False),
-    Metric("f1", _F1, higher_is_better=True, smooth=False),
-    Metric("precision", _PRECISION, higher_is_better=True, smooth=False),
-    Metric("recall", _RECALL, higher_is_better=True, smooth=False),
+    Metric("auc", _area_over_roc, higher_is_better=True, smooth=False, needs_two_classes=True),
+    Metric("f1", _F1, higher_is_better=True, smooth=False, needs_two_classes=True),
+    Metric("precision", _PRECISION, higher_is_better=True, smooth=False, needs_two_classes=True),
+    Metric("recall", _RECALL, higher_is_better=True, smooth=False, needs_two_classes=True),
 )
 _FOR_NUMBERS = (
     Metric("rmse", _mean_of(losses.squared_error, 1 / 2)),

@@ -9,9 +9,12 @@ from consensa.evaluation.sample import Fitted, Sample, Scorer
 from consensa.evaluation.splits import Split
 from consensa.metrics import BRIER, Metric
 
-TOLERANCE = 0.01  # "Next to nothing", as a share of the loss with all members.
-SEARCH_ROWS = 5_000  # Enough to order members; the sets are then scored on whole folds.
-SHORTLIST = 16  # Members that are tried again at a step, beyond those that it adds.
+# A loss within this share of the loss with all members is as good for most purposes.
+TOLERANCE = 0.01
+# This many rows are enough to order the members. The sets are then scored on whole folds.
+SEARCH_ROWS = 5_000
+# At each step this many members are tried again, beyond those that it adds. Others seldom recover.
+SHORTLIST = 16
 
 
 def losses_without_each(loss: Scorer) -> list[float]:

@@ -44,7 +44,8 @@ def compare(
     predictions, y : as for a blend's `fit`. The members must not have trained on these rows.
     task : "classification" or "regression", where the values leave it open.
     methods : names or method objects, or a mapping from your labels to them. All by default.
-    metric : "log_loss", "brier", "error", "accuracy", "balanced_accuracy", "auc", "rmse", "mae",
+    metric : "log_loss", "brier", "error", "accuracy", "balanced_accuracy", "auc", "f1",
+        "precision", "recall", "rmse", "mae",
         "rmsle" or "pinball". By default log-loss, error if a member gives hard labels, and for
         numbers the metric that goes with `loss`.
     loss, quantile : what the blends of numbers minimise, as in `BlendRegressor`.
@@ -164,14 +165,14 @@ def _default_metric(sample: Sample, loss: Loss) -> str:
 
 
 def _usable(splits: list[Split], sample: Sample, metric: Metric) -> list[Split]:
-    """A rare class can leave a fold with one class to fit on, or with no AUC to measure."""
+    """A rare class can leave a fold with one class to fit on, or to measure a metric on."""
     if sample.panel.task is Task.REGRESSION:
         return splits
     target = sample.target
     usable = [
         (train, test)
         for train, test in splits
-        if np.ptp(target[train]) and (metric.name != "auc" or np.ptp(target[test]))
+        if np.ptp(target[train]) and (not metric.needs_two_classes or np.ptp(target[test]))
     ]
     if len(usable) < 2:
         raise InputError(

@@ -1,7 +1,12 @@
 """The factor model for a crowd, by expectation-maximisation over its answers alone.
 
 Members have few answers each, so their loadings, offsets and noise are shrunk towards the crowd's,
-by as much as the members turn out to be alike. Values are in standard units.
+by as much as the members turn out to be alike. That is empirical Bayes for the model::
+
+    x[k, i] = offset[k] + loading[k] * f[i] + noise,   f[i] ~ N(0, 1)
+
+with normal priors on loadings and offsets, as in Piech et al., "Tuned models of peer assessment in
+MOOCs". Values are in standard units.
 """
 
 from typing import NamedTuple
@@ -11,7 +16,14 @@ import numpy as np
 from consensa._jit import kernel
 from consensa.panel.answers import Answers
 
-BORROWED = 4.0  # answers at the crowd's noise level, added to each member's own
+# Each member is credited with this many answers at the crowd's noise level, so that a few lucky
+# ones do not make it an oracle.
+BORROWED = 4.0
+# A member counts towards the crowd's typical values by at most this many answers, or the busiest
+# few would set them.
+MOST_COUNTED = 50
+# The fit stops after this many passes, or once variances move by less than this share on average.
+MOST_PASSES, SETTLED = 40, 3e-3
 # Columns of the sums over a member's answers `x` and their rows' factors `f`. After these come the
 # sums of `f` by class, and then those of `x`.
 COUNT, FF, FX, XX, LINEAR = range(5)
@@ -46,15 +58,16 @@ def fit(
     noise = min(max(scatter / max(spare * width, 1), 1e-6), 0.2)
     typical = np.array([0.9, noise, loading_spread, 0.02])
     model = Members(np.full(size, 0.9), np.zeros((size, width)), noise * freedom, typical)
-    for _ in range(40):
+    for _ in range(MOST_PASSES):
         sums = model.sums(answers, weight)
         previous, model = model, estimate(sums, model, freedom)
-        if np.abs(np.log(model.variances / previous.variances)).mean() < 3e-3:
+        if np.abs(np.log(model.variances / previous.variances)).mean() < SETTLED:
             break
     return model, sums
 
 
 def estimate(sums: np.ndarray, before: Members, freedom: np.ndarray) -> Members:
+    """The maximisation step: each member's ridge regression on the factor, and then the priors."""
     loading, variance, loading_spread, offset_spread = before.typical
     count, ff, fx, xx = sums[:, :LINEAR].T
     f, x = np.split(sums[:, LINEAR:], 2, axis=1)
@@ -69,7 +82,7 @@ def estimate(sums: np.ndarray, before: Members, freedom: np.ndarray) -> Members:
     absorbed = f.shape[1] * count / rows + 1 - shrinkage / loading_spread / energy
     values = np.maximum(count * f.shape[1] - absorbed, 0)
     variances = np.maximum((squares + BORROWED * variance) / (values + BORROWED), 1e-12)
-    say = np.minimum(count, 50) * (freedom == 1) + 1e-12
+    counted = np.minimum(count, MOST_COUNTED) * (freedom == 1) + 1e-12
     typical = np.array(
         [
             loadings,
@@ -77,7 +90,7 @@ def estimate(sums: np.ndarray, before: Members, freedom: np.ndarray) -> Members:
             (loadings - loading) ** 2 + before.variances / energy,
             (offsets**2).mean(1) + before.variances / rows,
         ]
-    ) @ (say / say.sum())
+    ) @ (counted / counted.sum())
     typical[1] = np.exp(typical[1])
     return Members(loadings, offsets, variances, typical)
 
@@ -91,18 +104,21 @@ def _infer(
     offsets: np.ndarray,
     precisions: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    factors, doubts = np.zeros((len(starts) - 1, len(values))), np.empty(len(starts) - 1)
-    for i in range(len(doubts)):
-        sureness = 1.0
+    factors, posterior_variances = (
+        np.zeros((len(starts) - 1, len(values))),
+        np.empty(len(starts) - 1),
+    )
+    for i in range(len(posterior_variances)):
+        precision = 1.0
         for a in range(starts[i], starts[i + 1]):
             k = who[a]
-            sureness += loadings[k] ** 2 * precisions[k]
+            precision += loadings[k] ** 2 * precisions[k]
             for c in range(len(values)):
                 factors[i, c] += loadings[k] * precisions[k] * (values[c, a] - offsets[k, c])
-        doubts[i] = 1 / sureness
+        posterior_variances[i] = 1 / precision
         for c in range(len(values)):
-            factors[i, c] *= doubts[i]
-    return factors, doubts
+            factors[i, c] *= posterior_variances[i]
+    return factors, posterior_variances
 
 
 @kernel
@@ -111,19 +127,19 @@ def _add_up(
     who: np.ndarray,
     values: np.ndarray,
     factors: np.ndarray,
-    doubts: np.ndarray,
+    posterior_variances: np.ndarray,
     weight: np.ndarray,
     members: int,
 ) -> np.ndarray:
     width = len(values)
     sums = np.zeros((members, LINEAR + 2 * width))
-    for i in range(len(doubts)):
+    for i in range(len(posterior_variances)):
         for a in range(starts[i], starts[i + 1]):
             k, w = who[a], weight[i]
             sums[k, COUNT] += w
             for c in range(width):
                 f, x = factors[i, c], values[c, a]
-                sums[k, FF] += w * (f * f + doubts[i])
+                sums[k, FF] += w * (f * f + posterior_variances[i])
                 sums[k, FX] += w * f * x
                 sums[k, XX] += w * x * x
                 sums[k, LINEAR + c] += w * f

@@ -2,6 +2,9 @@
 
 Equations 3 to 5 of Kim, Son, Lee and Lee, "Self-correcting ensemble using a latent consensus
 model": `x_k - mean_k = loading_k f + noise_k d_k`, with `f` and each `d_k` uncorrelated.
+Gaps are filled by expectation-maximisation (Rubin and Thayer, "EM algorithms for ML factor
+analysis"). This fit works on the members' covariance, which a crowd is too large and sparse for:
+`crowd_factor` fits the same model from single answers.
 """
 
 from collections.abc import Callable, Iterable
@@ -12,10 +15,18 @@ import numpy as np
 # Values (members, classes, rows), who answered, and the rows' weights.
 Source = Callable[[], Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]]]
 
-# The least noise variance, over the median member's: where one factor explains the data, where
+# Maximum likelihood may give one member no noise, and so all the weight (a Heywood case). These
+# are the least noise variances, over the median member's: where one factor explains the data, where
 # three members leave no way to check that, and where it does not.
 FLOOR, UNCHECKED_FLOOR, MISFIT_FLOOR = 0.02, 0.1, 0.2
-COPY = 0.03  # members this much closer to each other than to the rest may be copies
+# Members whose distance is this share of that to the rest may be copies. Counted twice, a copy's
+# errors would pass for the factor.
+COPY = 0.03
+# With gaps, expectation-maximisation stops after this many passes, or once variances move by less
+# than this share, which no longer changes the weights.
+MOST_PASSES, SETTLED = 30, 3e-3
+# A member that never answered is taken to be like the rest, but with this many times their noise.
+UNSEEN_NOISE = 30.0
 
 
 class Factor(NamedTuple):
@@ -47,17 +58,16 @@ def fit(source: Source, safeguards: bool, complete: bool) -> Factor:
     means = np.asarray(totals) / np.maximum(counts, 1e-300)[:, None]
     factor = None
     # With gaps this is expectation-maximisation; each pass solves its complete-data problem.
-    for _ in range(1 if complete else 30):
+    for _ in range(1 if complete else MOST_PASSES):
         means, covariance, observations = _moments(source, means, factor)
         previous, factor = factor, _from_covariance(means, covariance, observations, safeguards)
-        if previous is not None and np.allclose(previous.variances, factor.variances, 3e-3, 0):
+        if previous is not None and np.allclose(previous.variances, factor.variances, SETTLED, 0):
             break
     assert factor is not None
-    # A member that never answered is taken to be like the rest, but far noisier.
     seen = np.asarray(counts) > 0
     factor.means[~seen] = np.median(factor.means[seen], axis=0)
     factor.loadings[~seen] = np.median(factor.loadings[seen])
-    factor.variances[~seen] = 30 * np.median(factor.variances[seen])
+    factor.variances[~seen] = UNSEEN_NOISE * np.median(factor.variances[seen])
     factor.groups[~seen] = len(seen) + np.flatnonzero(~seen)
     return factor
 
@@ -75,11 +85,11 @@ def _moments(
             if factor is None:
                 centred = np.where(used[:, None], centred, centred.sum(0) / used.sum(0))
             else:
-                doubt = 1 / (1 + (factor.precisions * factor.loadings) @ used)
-                guess = np.tensordot(factor.precisions, centred, 1) * doubt
+                posterior_variance = 1 / (1 + (factor.precisions * factor.loadings) @ used)
+                guess = np.tensordot(factor.precisions, centred, 1) * posterior_variance
                 unseen = ~used * factor.loadings[:, None]
                 centred += unseen[:, None] * guess
-                products += width * (unseen * doubt * weight) @ unseen.T
+                products += width * (unseen * posterior_variance * weight) @ unseen.T
                 products += width * np.diag(factor.variances * (~used @ weight))
         shift += centred @ weight
         flat = (centred * np.sqrt(weight)).reshape(members, -1)
@@ -156,12 +166,12 @@ def _maximise(covariance: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndar
     variances = np.maximum(own - loadings**2, 0.05 * own)
     for _ in range(2000):
         others = (loadings / variances) * (1 - np.eye(len(own)))
-        doubt = 1 / (1 + others @ loadings)
-        others *= doubt[:, None]
+        posterior_variance = 1 / (1 + others @ loadings)
+        others *= posterior_variance[:, None]
         cross = others @ covariance
         square = (cross * others).sum(1) + 1e-300
         slope = cross.diagonal() / square
-        rest = own - slope * cross.diagonal() - slope**2 * doubt
+        rest = own - slope * cross.diagonal() - slope**2 * posterior_variance
         related = slope**2 > 0.1 * (slope**2).max()
         least = floor * np.median(variances[related]) if related.any() else 0.0
         step = np.maximum(rest, max(least, 1e-10)) - variances

@@ -10,15 +10,24 @@ from consensa.methods.solvers.filters import STRIDE
 from consensa.methods.solvers.subsets import group_rows
 from consensa.methods.solvers.tracker import Tracker, leading_directions
 
-MOST_COVARYING = 100  # members; with more, the tracker keeps no full covariance
-LEARNT_VALUES = 100_000  # features at a time, which then stay in cache
+# With more members the tracker keeps no full covariance, whose time grows as their square.
+MOST_COVARYING = 100
+# Rows are learnt in parts of this many features, which stay in the processor's cache.
+LEARNT_VALUES = 100_000
+# Subsets are solved in groups whose matrices hold this many values, which bounds the memory.
+SOLVED_VALUES = 2_000_000
 
 
 class Quadratic(Method):
     """Scores are (nearly) linear in `coef_`, and the loss near it is quadratic with `hessian_`.
 
     Without some members, the best coefficients are those that lie closest to `coef_` in the
-    curvature's metric and are zero for these members: one linear solve, and no rows.
+    curvature's metric and are zero for these members: one linear solve, and no rows. With `L` the
+    coefficients that are lost and `C` the inverse of the Hessian, they are::
+
+        coef - C[:, L] @ inv(C[L, L]) @ coef[L]
+
+    That is the step of Hassibi and Stork, "Second order derivatives for network pruning".
     """
 
     linear: bool = True  # whether `_observe` gives the same for any coefficients
@@ -41,7 +50,7 @@ class Quadratic(Method):
             alike = np.flatnonzero(counts == count)
             # Either side of the split gives the same answer, so solve on the smaller.
             few_kept, side = count < size / 2, min(count, size - count)
-            for rows in np.array_split(alike, 1 + len(alike) * side * size // 2_000_000):
+            for rows in np.array_split(alike, 1 + len(alike) * side * size // SOLVED_VALUES):
                 places = (kept[rows] == few_kept).nonzero()[1].reshape(len(rows), side)
                 matrix = self.hessian_ if few_kept else self.inverse_
                 square = matrix[places[:, :, None], places[:, None]]

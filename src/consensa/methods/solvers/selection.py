@@ -10,8 +10,15 @@ from consensa.methods.base import Method
 from consensa.methods.examples import Batch, Examples, fill_gaps
 from consensa.panel import Task
 
-MEMORY, SHORT_MEMORY = 2_000, 200  # labelled rows over which a live blend forgets
-LARGEST = 1e100  # keeps the products of errors finite
+# A live blend forgets over the first number of labelled rows, which is enough to rank members.
+# An average over the second runs beside it, to notice a change soon.
+MEMORY, SHORT_MEMORY = 2_000, 200
+# The past is dropped once one member's squared error has changed by this factor against another's.
+CHANGE = 2.0
+# A row counts as at most this many times the usual squared errors, so that no outlier decides.
+LARGEST_ROW = 30.0
+# Answers are cut off here, which keeps the products of errors finite.
+LARGEST = 1e100
 
 
 def member_outcomes(batch: Batch) -> np.ndarray:
@@ -49,7 +56,7 @@ def _follow(
         for k in range(members):
             size += errors[k, i] ** 2
             usual += recent[k, k]
-        scale = min(1.0, 30 * usual / (size + 1e-300))  # one outlier must not decide
+        scale = min(1.0, LARGEST_ROW * usual / (size + 1e-300))
         low, high = np.inf, 0.0
         for k in range(members):
             for j in range(0 if crossed else k, members if crossed else k + 1):
@@ -58,7 +65,7 @@ def _follow(
                 recent[k, j] += (product - recent[k, j]) * fast
             change = (recent[k, k] + 1e-300) / (gram[k, k] + 1e-300)
             low, high = min(low, change), max(high, change)
-        if high > 2 * low:
+        if high > CHANGE * low:
             seen = SHORT_MEMORY
             mean_weights[0] = mean_weights[1]
             for k in range(members):

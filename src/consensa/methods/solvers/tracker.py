@@ -5,11 +5,21 @@ import numpy as np
 from consensa.methods.solvers import filters
 from consensa.methods.solvers.filters import FIRST_MIX, RATES
 
-DIRECTIONS = 8  # that keep a variance of their own where the covariance is diagonal
+# Where the covariance is diagonal, this many directions keep a variance of their own. Members come
+# in a few families, so what is left is nearly uncorrelated.
+DIRECTIONS = 8
+# A retrained member's coefficients gain this many times their prior variance, so that new labels
+# soon outweigh the old.
+LOOSENING = 4.0
 
 
 class Tracker:
     """A bank of Kalman filters. Updates replace its arrays, so a shallow copy is independent.
+
+    The coefficients follow a random walk whose steps have the prior's shape (West and Harrison,
+    "Bayesian Forecasting and Dynamic Models"). Each filter assumes another step size, and their
+    estimates are mixed by exponentiated gradient (Kivinen and Warmuth, "Exponentiated gradient
+    versus gradient descent for linear predictors").
 
     A full covariance takes time as the square of the coefficients. Given `directions`, the
     orthonormal ones along which features vary most, the filters keep variances alone: one for each
@@ -86,11 +96,11 @@ class Tracker:
     def loosen(self, coefficients: np.ndarray) -> None:
         if self.directions is None:
             columns = self.prior[:, coefficients]
-            doubt = columns @ np.linalg.solve(columns[coefficients], columns.T)
+            added = columns @ np.linalg.solve(columns[coefficients], columns.T)
         else:
             own = self.prior[0, : len(coefficients)] * coefficients
-            doubt = np.r_[own, self.directions**2 @ own]
-        self.covariances = self.covariances + 4 * doubt
+            added = np.r_[own, self.directions**2 @ own]
+        self.covariances = self.covariances + LOOSENING * added
 
     def _coefficients(self, point: np.ndarray) -> np.ndarray:
         if self.directions is None:
