@@ -139,3 +139,10 @@ def test_intervals_ignore_a_newcomer_and_take_a_lost_member_as_absent():
     fewer = more.without_member(s.new.without_member(1), 1)
     ratios = np.diff(bounds(fewer, np.delete(s.X, 1, 1))) / np.diff(bounds(intervals, absent))
     assert np.median(ratios) == pytest.approx(1, abs=0.03)
+
+
+def test_wild_answers_and_labels_do_not_stop_a_newcomer_from_earning():
+    s = Stream("numbers")
+    clean = s.late_loss(s.taught(s.new))
+    s.X[1003:2000:100, -1], s.y[1007:2000:200] = 1e200, -9999
+    assert s.late_loss(s.taught(s.new)) < 1.1 * clean

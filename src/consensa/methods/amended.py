@@ -207,7 +207,7 @@ class _Blocks:
     def __init__(self, method: Amended, block: np.ndarray, used: np.ndarray) -> None:
         count, members = len(method.kept_), len(method.base_.weights_)
         self.new, self.new_used = block[count:], used[count:]
-        self.heard = used[:count].any(0)  # the rows that the base can answer
+        self.heard = np.asarray(used[:count].any(0))  # the base can answer these rows
         self.block = np.zeros((members, block.shape[1], self.heard.sum()), block.dtype)
         self.used = np.zeros((members, self.heard.sum()), bool)
         self.block[method.kept_] = block[:count].compress(self.heard, -1)

@@ -50,7 +50,7 @@ class Intervals:
     def without_member(self, method: Method, member: int) -> "Intervals":
         """For `method`, which has lost this member. Widths are as where it was absent."""
         widths, scales = self.widths, self.scales.without_member(member)
-        for place in np.flatnonzero(self.scales.leading == member):
+        for place in np.flatnonzero(self.scales.leading == member).tolist():
             widths = widths.without_leading(place)
         return replace(self, scales=scales, widths=widths, snapshot=copy.copy(method))
 

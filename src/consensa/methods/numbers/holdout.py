@@ -106,7 +106,8 @@ class Holdout:
         wins = np.count_nonzero(own < others)
         if wins < LEAST_WINS or own.sum() >= FAR_AHEAD**self.loss.degree * others.sum():
             return False
-        return wins >= FAR_AHEAD * len(own) or Gain.of(others - own).exceeds(STANDARD_ERRORS)
+        mostly = bool(wins >= FAR_AHEAD * len(own))
+        return mostly or Gain.of(others - own).exceeds(STANDARD_ERRORS)
 
     def safe_share(self, predicted: np.ndarray, change: np.ndarray, caution: float) -> float:
         """The share of a change to make, from 0 to 1.

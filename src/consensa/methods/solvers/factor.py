@@ -36,7 +36,6 @@ class Factor(NamedTuple):
     loadings: np.ndarray
     variances: np.ndarray  # of the noise
     groups: np.ndarray  # copies share a number, and their noise
-    holds: bool  # whether a test bore out that one factor explains the members
 
     @property
     def noise(self) -> np.ndarray:
@@ -128,7 +127,7 @@ def _from_covariance(
         loadings, variances = _maximise(merged, floor)
     loadings, variances = loadings[groups] * alive, (variances + distance)[groups]
     loadings *= np.sign(np.sign(loadings) @ np.sqrt(np.abs(loadings))) or 1
-    return Factor(means, loadings * spread, variances * spread**2, groups, floor == FLOOR)
+    return Factor(means, loadings * spread, variances * spread**2, groups)
 
 
 def _floor(

@@ -34,8 +34,12 @@ LEAST_PROBABILITY = 1e-3
 # A newcomer that is this many typical errors from the blend counts half, so that a few rows cannot
 # decide its weight.
 LEVERAGE = 5.0
+# One that is farther than this counts for next to nothing, and its square could overflow.
+FARTHEST = 1e6
 # A residual counts as at most this many typical errors. Fewer would bias a skewed target.
 LARGEST_RESIDUAL = 20.0
+# A label this many typical errors from the blend is a mistake, and does not count at all.
+ABSURD = 300.0
 # The standard deviation of a normal error, over the geometric mean of its size.
 DEVIATION = 1.89
 
@@ -109,7 +113,8 @@ class Newcomer:
         seen = replace(self, log_errors=self.log_errors + np.array([logs.sum(), len(logs)]))
         if not (unit := self.typical_error):
             return seen
-        features = np.stack([apart / unit, np.ones(len(apart))])
+        features = np.stack([(apart / unit).clip(-FARTHEST, FARTHEST), np.ones(len(apart))])
+        weight = weight * (np.abs(missed) < ABSURD * unit)
         missed = (missed / unit).clip(-LARGEST_RESIDUAL, LARGEST_RESIDUAL)
         residual = missed - self.coef[0] * features[0] - self.coef[1] / unit
         bounded = weight / (1 + (features[0] / LEVERAGE) ** 2)
