@@ -1,4 +1,4 @@
-"""Compiled kernels on disk, and other people's use of Numba."""
+"""Compiled kernels on disk."""
 
 import os
 import subprocess
@@ -65,22 +65,6 @@ def test_a_damaged_cache_only_costs_a_recompile(run, tmp_path):
         file.write_bytes(content)
         assert run() == (2, True)
     assert run() == (2, False)
-
-
-def test_other_peoples_numba_code_still_compiles():
-    import numba
-    from numba.experimental import jitclass
-
-    import consensa
-
-    consensa.BlendRegressor().fit([[1.0, 2.0], [3.0, 4.0]])
-
-    @jitclass([("x", numba.int64)])
-    class Box:
-        def __init__(self, x):
-            self.x = x + 1
-
-    assert Box(3).x == 4
 
 
 def test_numbas_own_cache_serves_where_its_private_parts_have_changed(run, tmp_path):

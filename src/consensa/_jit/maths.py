@@ -1,14 +1,18 @@
 """Functions of one number, written so that a loop which calls them still vectorises.
 
-The C library's logarithm and exponential take one number at a time, and are about ten times slower
-in such a loop. These work on a float32's bits instead, which hold `2**exponent * mantissa`.
+The C library's logarithm and exponential take one number at a time, which keeps the whole loop
+scalar. These work on a float32's bits instead, which hold `2**exponent * mantissa`.
 """
+
+from typing import Any
 
 import numpy as np
 
 from consensa._jit import helper
 
-ZERO, HALF, ONE = np.float32([0, 0.5, 1])  # type: ignore[arg-type, misc]
+Float = Any  # A float32 or a float64. Numba compiles each function for the types that it meets.
+
+ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 LOG_2 = np.float32(np.log(2))
 MANTISSA_BITS = 23
 EXPONENT_BIAS = 127
@@ -22,38 +26,38 @@ _PER_LOG_2 = np.float32(1 / np.log(2))
 
 
 @helper
-def larger(x: float, y: float) -> float:
+def larger(x: Float, y: Float) -> Float:
     """`y` if either is NaN. Unlike `max`, this is one instruction."""
     return x if x > y else y
 
 
 @helper
-def smaller(x: float, y: float) -> float:
+def smaller(x: Float, y: Float) -> Float:
     """`y` if either is NaN."""
     return x if x < y else y
 
 
 @helper
-def clip(x: float, low: float, high: float) -> float:
+def clip(x: Float, low: Float, high: Float) -> Float:
     """`low` if `x` is NaN, so that an index made from the result is always in range."""
     x = x if x > low else low
     return x if x < high else high
 
 
 @helper
-def bits(x: float) -> np.int32:
+def bits(x: Float) -> np.int32:
     """A float32 read as a whole number, which for positive ones grows with their logarithm."""
     return np.float32(x).view(np.int32)
 
 
 @helper
-def mantissa(x: float) -> np.float32:
+def mantissa(x: Float) -> Float:
     """What is left, from 1 to 2, once the exponent is taken out."""
     return np.int32(bits(x) & 0x7FFFFF | 0x3F800000).view(np.float32)
 
 
 @helper
-def log(x: float) -> np.float32:
+def log(x: Float) -> Float:
     """The logarithm of a positive number, good to 1e-4."""
     a, b, c, d, e = _LOG_REST
     m = mantissa(x)
@@ -61,7 +65,7 @@ def log(x: float) -> np.float32:
 
 
 @helper
-def exp(x: float) -> np.float32:
+def exp(x: Float) -> Float:
     """The exponential of a number that is at most 0, good to a share of 1e-5."""
     a, b, c = _EXP_SERIES
     power = larger(x, _LEAST_EXPONENT) * _PER_LOG_2

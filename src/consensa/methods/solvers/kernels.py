@@ -16,6 +16,7 @@ def _spread(weights: np.ndarray, line: np.ndarray) -> None:
 
 @kernel
 def weighted_sum(block: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """`sum_k weights[k] * block[k]`, (classes, rows)."""
     members, classes, rows = block.shape
     total, weight = np.zeros((classes, rows)), np.empty(rows)
     for k in range(members):
@@ -23,12 +24,13 @@ def weighted_sum(block: np.ndarray, weights: np.ndarray) -> np.ndarray:
         for c in range(classes):
             line, own = total[c], block[k, c]
             for i in range(rows):
-                line[i] += weight[i] * (own[i] if weight[i] else 0.0)  # it may be infinite
+                line[i] += weight[i] * (own[i] if weight[i] else 0.0)  # It may be infinite.
     return total
 
 
 @kernel
 def average(block: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Write the weighted sum to `out`, (rows, classes)."""
     total = weighted_sum(block, weights)
     for i in range(out.shape[0]):
         for c in range(out.shape[1]):

@@ -4,6 +4,9 @@ import numpy as np
 
 from consensa._jit import helper, kernel
 
+# Multiplying by 2**64 over the golden ratio spreads keys over the highest bits: Fibonacci hashing.
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
 
 def group_rows(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first row of each subset of members, and each row's subset."""
@@ -14,7 +17,8 @@ def group_rows(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     slots = np.full(1 << bits, -1, np.int32)
     first = np.empty(rows, np.intp)
     which = np.empty(rows, np.int32)
-    count = _group(used, words, np.zeros(rows, np.uint64), bits, slots, first, which)
+    with np.errstate(over="ignore"):  # The hash wraps around, which plain Python would warn of.
+        count = _group(used, words, np.zeros(rows, np.uint64), bits, slots, first, which)
     return first[:count], which
 
 
@@ -36,7 +40,7 @@ def _group(
             word[i] |= np.uint64(on[i]) << np.uint64(k % 64)
     for word in words:
         for i in range(rows):
-            digests[i] = (digests[i] + word[i]) * np.uint64(0x9E3779B97F4A7C15)
+            digests[i] = (digests[i] + word[i]) * GOLDEN
     count = 0
     for i in range(rows):
         slot = np.intp(digests[i] >> np.uint64(64 - bits))

@@ -1,3 +1,0 @@
-from consensa._jit import kernel
-
-__all__ = ["kernel"]
