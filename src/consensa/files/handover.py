@@ -101,8 +101,10 @@ def _take(output: Output, cells: np.ndarray | slice) -> Any:
 def truth(table: Table, classes: Classes | None, learning: bool) -> pl.Series | None:
     """When `learning`, a few labels of a new class are skipped with a note, as in the library."""
     target = table.target
-    if target is None or classes is None:
-        return target and target.numbers()
+    if target is None:
+        return None
+    if classes is None:
+        return target.numbers()
     new = classes.unknown_rows(target)
     if len(new):
         if not learning or are_misspelt(len(new), target.filled().count()):

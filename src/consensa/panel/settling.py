@@ -7,12 +7,12 @@ from consensa._jit.maths import ONE, ZERO
 
 # A member's form is what `settle` must know of it. SPARSE is added to any of the others.
 WHOLE = 0
-FIRST_IMPLIED = 1  # of two classes, only the second's probability is given
+FIRST_IMPLIED = 1  # Of two classes, only the second's probability is given.
 SECOND_IMPLIED = 2
-SPARSE = 4  # a row of zeros is no answer
+SPARSE = 4  # A row of zeros is no answer.
 
-EXACT = 1e-5  # probabilities whose sum is this near to 1 are left as they are
-LEAST_PROBABILITY = -1e-4  # what a subtraction's rounding can leave of a zero
+EXACT = 1e-5  # Probabilities whose sum is this near to 1 are left as they are.
+LEAST_PROBABILITY = -1e-4  # A subtraction's rounding can leave this much of a zero.
 
 
 def lone_form(given: int) -> int:
@@ -21,22 +21,22 @@ def lone_form(given: int) -> int:
 
 
 @helper
-def _tidy(own: np.ndarray) -> bool:
+def _are_exact(own: np.ndarray) -> bool:
     """Whether a member's outputs are all finite numbers, or all exact probabilities."""
     classes, rows = own.shape
-    tidy = True
+    exact = True
     if classes == 1:
         for i in range(rows):
-            tidy &= abs(own[0, i]) < np.inf
-        return tidy
+            exact &= abs(own[0, i]) < np.inf
+        return exact
     total = np.zeros(rows, own.dtype)
     for c in range(classes):
         for i in range(rows):
             total[i] += own[c, i]
-            tidy &= own[c, i] >= ZERO
+            exact &= own[c, i] >= ZERO
     for i in range(rows):
-        tidy &= abs(total[i] - ONE) < np.float32(EXACT / 2)
-    return tidy
+        exact &= abs(total[i] - ONE) < np.float32(EXACT / 2)
+    return exact
 
 
 @kernel
@@ -57,7 +57,7 @@ def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray, invalid: 
         if implied >= 0:
             for i in range(rows):
                 own[implied, i] = ONE - own[1 - implied, i]
-        if _tidy(own):
+        if _are_exact(own):
             found[:] = True
             continue
         total = np.empty(rows, block.dtype)

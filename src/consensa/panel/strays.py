@@ -44,7 +44,7 @@ def drop_strays(panel: Panel, labels: np.ndarray | None) -> Panel:
     replies: dict[str, dict[str, int]] = {}
     for k in np.unique(unreadable.members):
         own = unreadable.take(unreadable.members == k)
-        mainly = len(own.rows) >= max(answered[k], LEAST_REPEATS)
+        mainly = len(own.rows) >= max(int(answered[k]), LEAST_REPEATS)
         many = len(own.rows) > rare_among(len(panel))
         refused = _misread(own, labels, named[k])
         omits = omits_a_class(named[k], len(own.rows), shares)

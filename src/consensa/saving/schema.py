@@ -71,7 +71,7 @@ def with_function(model: Model, key: Any) -> None:
     if not callable(key):
         raise InputError(keys.UNSAVED)
     model.schema = model.schema.with_key(key)
-    model.options = replace(model.options, key=key)  # type: ignore[call-arg]
+    model.options = replace(model.options, key=key)
 
 
 def _confidences(attributes: dict[str, Any], scope: Scope) -> Confidences:
