@@ -138,3 +138,10 @@ def test_text_keeps_the_spelling_of_classes_and_exact_admits_no_other():
     row = {"a": "b", "b": "b", "c": "C"}
     assert BlendClassifier("vote", key="text").fit(given, y).predict(row).tolist() == ["B"]
     assert BlendClassifier("vote", key="exact").fit(given, y).predict(row).tolist() == ["C"]
+
+
+def test_a_key_that_fits_none_of_a_members_replies_is_warned_of():
+    given, y = letters()
+    given["c"] = np.full(len(y), "the second one")
+    with pytest.warns(UserWarning, match="member 'c', such as 'the second one'"):
+        BlendClassifier("vote", key="choice").fit(given, y)

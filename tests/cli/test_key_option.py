@@ -60,3 +60,9 @@ def test_a_label_of_a_new_class_is_skipped(run, votes, write):
     assert told["labelled"] == 119 and "'fox'" in str(told["notes"])
     table.with_columns(pl.col("kind") + "s").write_csv("new.csv")
     assert "line 2" in run.error("learn model new.csv --target kind --state state")
+
+
+def test_compare_takes_a_key(run, votes):
+    dressed(votes(list("ABC")), STYLES).write_csv("in.csv")
+    told = run("compare in.csv --key choice --target kind --methods vote --repeats 1")
+    assert told["classes"] == list("ABC") and not told["left_out"]

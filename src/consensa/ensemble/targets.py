@@ -40,6 +40,13 @@ def read_target(task: Task, X: Any, y: Any, sample_weight: Any, groups: Any) -> 
     for name, given in (("y", y), ("sample_weight", sample_weight), ("groups", groups)):
         if given is not None and count(given) != length:
             raise InputError(f"X has {length} rows, and {name} has {count(given) or 0}.")
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y, object).shape
+    if len(shape) == 2 and shape[1] > 1:
+        raise InputError(
+            f"y should be a 1d array, but its shape is {shape}. If it is one-hot, pass "
+            "y.argmax(axis=1). For several targets, wrap the ensemble in scikit-learn's "
+            "MultiOutputRegressor or MultiOutputClassifier."
+        )
     try:
         y = _vector(column_or_1d(y, warn=True), "y", None if classify else np.float64)
         if classify:

@@ -33,7 +33,7 @@ def recognise(table: Table, options: Options) -> Problem:
     if target is not None:
         target.require_plain()
         if not target.filled().count():
-            raise InputError(f"the target {target.name!r} is empty")
+            raise InputError(f"the target {target.name!r} is empty{_after_key(options)}")
     labels = vocabulary.of_target(table)
     headers.interpret(table, labels)
     if options.task == Task.REGRESSION or not (options.task or task.names_classes(table, labels)):
@@ -75,6 +75,7 @@ class _Candidates:
         self._table = table
         wanted = listed(options.members)
         self._chosen = bool(wanted)
+        self._after_key = _after_key(options)
         members = dict.fromkeys(name for column in table.columns for name in column.members)
         for glob in wanted:
             if not any(names.matches(name, [glob]) for name in members):
@@ -102,8 +103,8 @@ class _Candidates:
     def failure(self, what: str) -> InputError:
         reasons = names.some(f"{name} ({why})" for name, why in self._table.left_out.items())
         return InputError(
-            f"{what}; left out {reasons or 'nothing'}. Name the members with --members, or name "
-            "columns of ranks MEMBER__score; if each row is one answer, pass "
+            f"{what}{self._after_key}; left out {reasons or 'nothing'}. Name the members with "
+            "--members, or name columns of ranks MEMBER__score; if each row is one answer, pass "
             "--long ITEM,MEMBER,VALUE"
         )
 
@@ -112,6 +113,11 @@ class _Candidates:
 
     def no_vote(self, column: Column) -> str | None:
         return screening.no_vote(column, self.others(column))
+
+
+def _after_key(options: Options) -> str:
+    """A column in which the key finds nothing looks empty."""
+    return " once --key has parsed the text" if options.key else ""
 
 
 def _drop_counters(table: Table, candidates: _Candidates) -> None:

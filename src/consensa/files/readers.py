@@ -81,7 +81,10 @@ def _rest_of_quoted_cell(file: TextIO, dialect: Dialect) -> str:
 def arrow(path: Path) -> Iterator[pl.DataFrame]:
     """The whole file as one frame."""
     with path.open("rb") as file:
-        frame = pl.read_ipc(file)
+        try:
+            frame = pl.read_ipc(file)
+        except OSError as error:  # Polars seeks to a footer that a damaged file does not have.
+            raise InputError(f"{path}: cannot be read as an Arrow file: {error}") from None
     frame.columns = _tidy(frame.columns, path)
     yield frame.with_row_index(LINE, 1)
 

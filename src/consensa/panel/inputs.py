@@ -13,7 +13,7 @@ from consensa.panel.indexes import check_indexes
 from consensa.panel.invalid import quote
 from consensa.panel.keys import Key, Parser
 from consensa.panel.kinds import Kind, Task
-from consensa.panel.outputs import as_array, count_rows, is_array, parsed, split
+from consensa.panel.outputs import Output, as_array, count_rows, is_array, labels_of, parsed, split
 from consensa.panel.schema import Schema
 from consensa.panel.strays import drop_strays
 from consensa.panel.survey import Labelled, survey
@@ -74,11 +74,30 @@ def _read_new(predictions: Any, y: Any, task: Task, key: Key | None) -> tuple[Sc
     check_size(len(outputs), crowd=any(isinstance(out, Sparse) for out in outputs.values()))
     rows = count_rows(outputs)
     if task is Task.CLASSIFICATION:
-        outputs = outputs if parser is None else parsed(outputs, parser)
+        outputs = outputs if parser is None else _parsed_at_fit(outputs, parser)
         schema = Schema(tuple(outputs), *survey(outputs, rows, labelled), key=key)
     else:
         schema = Schema(tuple(outputs), None, (Kind.NUMBER,) * len(outputs))
     return schema, schema.assemble(outputs) if array is None else schema.read(array)
+
+
+def _parsed_at_fit(outputs: dict[str, Output], parser: Parser) -> dict[str, Output]:
+    """A key that fits none of a member's replies would silence it unnoticed."""
+    found = {}
+    for name, output in outputs.items():
+        found[name] = parsed(output, parser)
+        replies, keys = labels_of(output), labels_of(found[name])
+        if (
+            replies is not keys
+            and not distinct(keys)
+            and (texts := distinct(vector(replies, name)))
+        ):
+            warnings.warn(
+                f"The key finds nothing in any reply of member {name!r}, such as "
+                f"{quote(min(texts, key=str))}, so it counts as never answering.",
+                stacklevel=6,
+            )
+    return found
 
 
 def read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:

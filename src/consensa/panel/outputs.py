@@ -196,19 +196,21 @@ def _vector(member: str, column: Any) -> Column:
     return vector(column, f"member {member!r}", member)
 
 
-def parsed(outputs: Mapping[str, Output], parser: Parser) -> dict[str, Output]:
-    """The outputs with each reply replaced by its key."""
+def parsed(output: Output, parser: Parser) -> Output:
+    """The output with each reply replaced by its key."""
+    if isinstance(output, Sparse):
+        return Sparse(output.rows, parsed(output.values, parser), output.length)
+    if isinstance(output, Confident):
+        return Confident(parser.labels(output.labels), output.confidences)
+    if output is None or isinstance(output, dict | Scored):
+        return output
+    return parser.labels(output)
 
-    def parse(output: Output) -> Output:
-        if isinstance(output, Sparse):
-            return Sparse(output.rows, parse(output.values), output.length)
-        if isinstance(output, Confident):
-            return Confident(parser.labels(output.labels), output.confidences)
-        if output is None or isinstance(output, dict | Scored):
-            return output
-        return parser.labels(output)
 
-    return {name: parse(output) for name, output in outputs.items()}
+def labels_of(output: Output) -> Any:
+    """The part of an output that `parsed` may change."""
+    output = output.values if isinstance(output, Sparse) else output
+    return output.labels if isinstance(output, Confident) else output
 
 
 def is_array(predictions: Any) -> bool:

@@ -100,7 +100,10 @@ class Schema(Layout):
             return panel
         check_indexes(predictions)
         outputs = split(predictions, self.task, self.index, self._kind_of)
-        return self.assemble(outputs if self.key is None else parsed(outputs, Parser(self.key)))
+        if self.key is not None:
+            parser = Parser(self.key)
+            outputs = {name: parsed(output, parser) for name, output in outputs.items()}
+        return self.assemble(outputs)
 
     def assemble(self, outputs: dict[str, Output]) -> Panel:
         """The general way, for what `outputs.split` gives."""
