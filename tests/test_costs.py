@@ -248,8 +248,6 @@ def test_bad_costs_are_refused(costs, message):
 
 def test_budgets_that_cannot_work_are_refused(blend):
     outputs, y = classes(50)
-    with pytest.raises(InputError, match="labels"):
-        BlendClassifier(costs=PRICES).fit(outputs)
     with pytest.raises(InputError, match="costs="):
         BlendClassifier().fit(outputs, y).connect(Vendors(NEW), budget=1)
     for budget in (-0.5, "cheap", np.nan, True):

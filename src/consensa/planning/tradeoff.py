@@ -1,6 +1,7 @@
 """The plans that have names, and the table of what each budget buys."""
 
 from collections.abc import Callable
+from itertools import takewhile
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -20,9 +21,9 @@ AUTO_SLACK = 0.01
 # The cheapest plan that seems to keep a promise is a little lucky, so it must keep it by this many
 # standard errors.
 PROMISE_ERRORS = 0.25
-# A plan replaces the best member when it leads by this many standard errors. Many plans are tried,
-# so one of them would lead by a single standard error through luck alone.
-LEAD_ERRORS = 2.0
+# Plans replace the best member only if asking everyone leads it by this many standard errors. The
+# member was picked for its score on the same rows, which already favours it.
+LEAD_ERRORS = 1.0
 SHARES = np.linspace(1, 0, 20, endpoint=False)  # So many of the rows may go to the level below.
 # Listed budgets are this factor apart, and at least this share of the cost of everyone, which
 # keeps the table to a screenful.
@@ -66,8 +67,10 @@ def assess(
 
     floor = None
     if rows.labelled:
-        leaders = filter(_gains(measure, alone[best][measure], rows, LEAD_ERRORS), for_errors)
-        floor = Floor(best, min(map(_COST, leaders), default=np.inf))
+        # Testing from the dearest plan down, until one fails, keeps a lucky one from counting.
+        leads = _gains(measure, alone[best][measure], rows, LEAD_ERRORS)(everyone)
+        ranked = [everyone, *sorted(for_errors, key=_COST, reverse=True)] if leads else []
+        floor = Floor(best, min(map(_COST, takewhile(promise, ranked)), default=np.inf))
         for_errors = [each for each in for_errors if not lone.cost <= each.cost < floor.until]
         for_errors += [lone] * (lone.cost < floor.until)
 
