@@ -1,19 +1,21 @@
 """A live blend that calls its members."""
 
 import os
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from consensa import performance
 from consensa.engine.intervals import BoundsRecorder
-from consensa.engine.passes import choose_labels
 from consensa.engine.recorder import Recorder
 from consensa.engine.trace import Tracer
-from consensa.health import Health
+from consensa.health import Health, Log
 from consensa.live import Live, logger
 from consensa.methods import Method
 from consensa.panel import Task
 from consensa.panel.indexes import check_indexes
+from consensa.performance import InUse, answer
 from consensa.planning import Budget
 from consensa.serving.cap import Cap
 from consensa.serving.dispatch import Dispatcher
@@ -24,12 +26,23 @@ from consensa.serving.sheet import Sheet
 from consensa.serving.waiting import Request, in_thread
 
 
-class Answer(NamedTuple):
-    """All that one request gives. Each array has a line for each row."""
+@dataclass(frozen=True)
+class Answer(performance.Answer):
+    """All that one request gives. It unpacks as `prediction, probabilities, asked`."""
 
-    prediction: np.ndarray  # labels or numbers
-    probabilities: np.ndarray | None  # None for numbers
-    asked: dict[str, np.ndarray]  # for each member, whether it was asked
+    asked: dict[str, np.ndarray]  # for each member, the rows that it was asked about
+
+    def __getitem__(self, index: Any) -> Any:
+        return (self.prediction, self.probabilities, self.asked)[index]
+
+
+class Served(NamedTuple):
+    """What became of one batch."""
+
+    sheet: Sheet
+    output: np.ndarray  # calibrated for the members that were asked
+    raw: np.ndarray  # as the method gave it
+    log: Log  # of health; it starts with everyone's
 
 
 class Service:
@@ -65,13 +78,14 @@ class Service:
         return self.blend.method_
 
     def answer(self, X: Any) -> Answer:
-        """The predictions, their probabilities and who was asked, for the price of one request."""
-        return self._answer(*self._run(X)[:2])
+        """The predictions, their probabilities and confidences, which of them are accepted and
+        who was asked, for the price of one request."""
+        return self._answer(self._sheet(X))
 
     async def answer_async(self, X: Any) -> Answer:
         """`answer`, without blocking the caller's loop, on which `async` members then run.
         Cancelling it stops further calls."""
-        return await in_thread(lambda request: self._answer(*self._run(X, None, request)[:2]))
+        return await in_thread(lambda request: self._answer(self._sheet(X, request)))
 
     def predict(self, X: Any) -> np.ndarray:
         return self.answer(X).prediction
@@ -79,18 +93,18 @@ class Service:
     def predict_proba(self, X: Any) -> np.ndarray:
         if self.blend.model.task is Task.REGRESSION:
             raise AttributeError("a blend of numbers has no probabilities; call predict.")
-        return self._run(X)[0]
+        return self._run(self._sheet(X)).output
 
     def predict_interval(self, X: Any, level: float = 90) -> np.ndarray:
         """Lower and upper bounds, (rows, 2), that hold `level` percent of true values."""
         recorder = BoundsRecorder(self.blend.state.intervals, [level])
-        self._run(X, recorder)
+        self._run(self._sheet(X), recorder)
         return recorder.bounds()[0]
 
     def explain(self, X: Any) -> Any:
         """Predict, and return a line for each row and member: share, status and reason."""
         tracer = Tracer()
-        output, sheet, log = self._run(X, tracer)
+        sheet, output, _, log = self._run(self._sheet(X), tracer)
         return sheet.explanation(tracer.trace(self.members_, output, log))
 
     def learn(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -105,6 +119,14 @@ class Service:
         self._supply(sheet, unknown)
         self.blend.learn(sheet.panel(), y, sample_weight, asked=sheet.asked)
         return self
+
+    def status(self) -> Health:
+        """The blend's own health, as a live blend's `status`."""
+        return self.blend.status()
+
+    def performance(self, metric: str | None = None) -> Any:
+        """As a live blend's. A member is judged on the rows that it was asked about."""
+        return self.blend.performance(metric)
 
     def health(self) -> dict[str, Health]:
         """Each member's status. The reason includes what its latest call raised."""
@@ -150,7 +172,8 @@ class Service:
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the blend and its state, to be given as `state=consensa.load(path)`."""
+        """Write the blend and its state, to be given as `state=consensa.load(path)`. It holds
+        what has been spent against `max_spend`."""
         self.snapshot().save(path)
 
     def snapshot(self) -> Live:
@@ -166,27 +189,25 @@ class Service:
         which a subclass can translate between what members say and what the blend combines."""
         return Sheet(self.blend.model.schema, self._caller, X, request)
 
-    def _answer(self, output: np.ndarray, sheet: Sheet) -> Answer:
-        asked = dict(zip(self.members_, sheet.asked, strict=True))
-        if self.classes_ is None:
-            return Answer(output, None, asked)
-        return Answer(choose_labels(output, self.classes_), output, asked)
-
-    def _run(
-        self, X: Any, recorder: Recorder | None = None, request: Request | None = None
-    ) -> tuple[np.ndarray, Sheet, Any]:
-        """The output, the answers, and the log of health, which starts with everyone's."""
+    def _answer(self, sheet: Sheet) -> Answer:
         model = self.blend.model
-        sheet = self._sheet(X, request)
+        # The bar follows who answered each row. The sheet's mask is filled in before it is read.
+        in_use = None if model.bars is None else InUse(model, sheet.asked)
+        served = self._run(sheet, in_use)
+        found = answer(model, served.output, in_use and in_use.mask(), served.raw)
+        return Answer(**vars(found), asked=dict(zip(self.members_, sheet.asked, strict=True)))
+
+    def _run(self, sheet: Sheet, recorder: Recorder | None = None) -> Served:
         asked = self._dispatcher.ask(sheet, self.blend.state)
         self._require_answers(sheet)
         run, log, before = self.blend.run(sheet.panel(), recorder, asked.expected, asked.fair)
         if self._memory is not None:
-            self._memory.add(X, sheet.values, sheet.asked)
+            self._memory.add(sheet.X, sheet.values, sheet.asked)
+        raw = run.result()
         if asked.used is not None:
-            run.output = model.plans.calibrate(run.output, asked.used)
+            run.output = self.blend.model.plans.calibrate(run.output, asked.used)
         everyone = dict(enumerate(before.health(len(self.members_))))
-        return run.result(), sheet, [(before.rows, everyone), *log]
+        return Served(sheet, run.result(), raw, [(before.rows, everyone), *log])
 
     def _require_answers(self, sheet: Sheet) -> None:
         if self.blend.on_empty == "raise":

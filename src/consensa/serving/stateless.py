@@ -6,6 +6,7 @@ import numpy as np
 
 from consensa.engine import Model
 from consensa.panel import Task
+from consensa.performance import Answer, InUse, answer
 from consensa.planning import Budget, check_budget
 from consensa.serving.replies import Caller
 from consensa.serving.sheet import Sheet
@@ -42,6 +43,14 @@ class Poll:
             self.model.predict_rows(self.sheet.panel())  # raises, unless rows may be missing
         output = self.sweep.output
         return output[:, 0] if self.model.task is Task.REGRESSION else output, self._notes({})
+
+    def answer(self) -> tuple[Answer, Notes]:
+        output, notes = self.combine()
+        if self.model.bars is None:
+            return answer(self.model, output, None), notes
+        in_use = InUse(self.model, self.sheet.asked)
+        raw = self.model.each_row(self.sheet.panel(), in_use).output
+        return answer(self.model, output, in_use.mask(), raw), notes
 
     def bounds(self, level: float) -> tuple[np.ndarray, Notes]:
         bounds, notes = self.model.bound_rows(self.sheet.panel(), level)
