@@ -1,4 +1,4 @@
-"""What a budget buys: on paid services, and in the time that an ensemble takes to predict."""
+"""What a budget buys: on paid services, on language models, and in an ensemble's time."""
 
 import argparse
 import json
@@ -53,7 +53,7 @@ def services(data: Path) -> None:
         budgets = [float(share) * price for share in known["frugalml_error"]] + ["best_member"]
         errors, costs, alone = [], [], []
         for seed in SEEDS:
-            fit, test = np.split(np.random.RandomState(seed).permutation(len(y)), [len(y) // 2])
+            fit, test = halves(len(y), seed)
             blend = consensa.BlendClassifier(costs=known["prices"]).fit(frame[fit], y[fit])
             served = [serve(blend, frame, test, budget) for budget in budgets]
             errors.append([np.mean(labels != y[test]) for labels, _ in served])
@@ -69,6 +69,73 @@ def services(data: Path) -> None:
     header = ["error (FrugalML's)", "at 0.25", "at 0.5", "at 1", "best service", '"best_member"']
     table(header, lines)
     print(f"Error over FrugalML's: {summary(ratios)}. Price to match: {summary(matches)}.\n")
+
+
+def halves(rows: int, seed: int) -> list[np.ndarray]:
+    return np.split(np.random.RandomState(seed).permutation(rows), [rows // 2])
+
+
+def metered(path: Path, share: float) -> tuple[float, float, float]:
+    """With each call's real cost, at a share of the best model's price: the error, that model's
+    error, and the bill over the budget. The new rows are served five times, 20 at a time."""
+    frame = pl.read_parquet(path)
+    y = frame.drop_in_place("target").to_numpy()
+    said = {name: frame[name].to_numpy() for name in frame.columns if "__" not in name}
+    paid = {name: frame[f"{name}__cost"].to_numpy() for name in said}
+    calls = {n: lambda rows, n=n: consensa.Reply(said[n][rows], paid[n][rows]) for n in said}
+    runs = []
+    for fit, test in (halves(len(y), seed) for seed in range(10)):
+        prices = {name: own[fit].mean() for name, own in paid.items()}
+        best = max(said, key=lambda name: np.mean(said[name][fit] == y[fit]))
+        blend = consensa.BlendClassifier(costs=prices, on_empty="missing")
+        blend.fit({name: own[fit] for name, own in said.items()}, y[fit])
+        service, rows = blend.connect(calls, budget=share * prices[best]), np.tile(test, 5)
+        labels = [service.predict(batch) for batch in np.array_split(rows, len(rows) // 20)]
+        bill = sum(own["cost"] for own in service.usage().values()) / len(rows)
+        errors = np.concatenate(labels) != y[rows], said[best][test] != y[test]
+        runs.append([*map(np.mean, errors), bill / (share * prices[best])])
+    return tuple(np.mean(runs, 0))
+
+
+def sampled(path: Path, budget) -> tuple[float, float, float]:
+    """Samples of one model as members, without labels: the share of them used, the error, and the
+    error of asking all. Each row's distinct answers are numbered at random, as its classes."""
+    frame = pl.read_parquet(path)
+    y = frame.drop_in_place("target").to_numpy()
+    models = sorted({name.partition("#")[0] for name in frame.columns})
+    runs = []
+    for seed, model in enumerate(models * max(12 // len(models), 1)):
+        texts = frame.select(pl.selectors.starts_with(f"{model}#"))
+        rng, codes = np.random.default_rng(seed), np.full((len(y), texts.width + 1), np.nan)
+        answers = [sorted({text for text in row if text is not None}) for row in texts.rows()]
+        width = max(map(len, answers))
+        for k, row in enumerate(texts.rows()):
+            numbers = dict(zip(answers[k], rng.permutation(width), strict=False))
+            codes[k] = [numbers.get(text, np.nan) for text in (*row, y[k])]
+        said, truth = dict(zip(texts.columns, codes.T, strict=False)), codes[:, -1]
+        fit, test = halves(len(y), seed)
+        blend = consensa.BlendClassifier(costs=dict.fromkeys(said, 1), on_empty="missing")
+        blend.fit({name: own[fit] for name, own in said.items()})
+        calls = {name: own.take for name, own in said.items()}
+        answer = blend.connect(calls, budget=budget).answer(test)
+        found = answer.prediction, blend.connect(calls).predict(test)
+        used = np.mean(list(answer.asked.values()))
+        runs.append([used, *(np.mean(labels != truth[test]) for labels in found)])
+    return tuple(np.mean(runs, 0))
+
+
+def language_models(data: Path) -> None:
+    lines = []
+    for path in sorted(data.glob("field/priced_*.parquet")):
+        for share in (0.5, 1.1):
+            error, best, bill = metered(path, share)
+            lines.append([f"{path.stem} at {share}", f"{error:.1%}", f"{best:.1%}", f"{bill:.2f}"])
+    table(["", "error", "best model's", "bill over budget"], lines)
+    lines = []
+    for path in sorted(data.glob("field/samples_*.parquet")):
+        used, error, everyone = sampled(path, "auto")
+        lines.append([path.stem, f"{used:.2f}", f"{error:.1%}", f"{everyone:.1%}"])
+    table(["", "samples used", "error", "with all 16"], lines)
 
 
 def members() -> list:
@@ -126,13 +193,15 @@ def ensembles(data: Path, clock) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data")
-    parser.add_argument("--only", choices=["services", "ensembles"])
+    parser.add_argument("--only", choices=["services", "language_models", "ensembles"])
     parser.add_argument("--cpu", action="store_true", help="time by CPU, for a busy machine")
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
-    if options.only != "ensembles":
+    if options.only in (None, "services"):
         services(options.data)
-    if options.only != "services":
+    if options.only in (None, "language_models"):
+        language_models(options.data)
+    if options.only in (None, "ensembles"):
         ensembles(options.data, time.process_time if options.cpu else time.perf_counter)
 
 

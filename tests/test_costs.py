@@ -206,6 +206,68 @@ def test_small_and_odd_panels_with_gaps(prices, rows):
         assert_allclose(found.sum(1), 1, rtol=1e-5)
 
 
+def test_with_few_labels_a_budget_that_affords_the_best_member_does_no_worse(tmp_path):
+    prices = {"rough": 1.0, "fair": 2.0, "middling": 5.0, "best": 10.0}
+
+    def labels(rows, seed):
+        outputs, y = classes(rows, seed, (1.0, 1.4, 1.6, 3.0), prices)
+        return {name: own.argmax(1) for name, own in outputs.items()}, y
+
+    new, truth = labels(1000, 99)
+    for seed in range(3):
+        BlendClassifier(costs=prices).fit(*labels(80, seed)).save(tmp_path / "blend")
+        vendors = Vendors(new)
+        found = stream(
+            consensa.load(tmp_path / "blend").connect(vendors, budget=11).predict, 0, 1000
+        )
+        assert np.mean(found != truth) < np.mean(new["best"] != truth) + 0.005
+        assert vendors.bill(prices) <= 11 * 1000
+
+
+def test_without_labels_samples_of_one_model_stop_once_the_answer_is_settled():
+    rng = np.random.default_rng(0)
+    truth, skill = rng.integers(4, size=1150), rng.beta(2, 0.6, 1150)
+    wrong = (truth + rng.integers(1, 4, (16, 1150))) % 4
+    said = np.where(rng.random(wrong.shape) < skill, truth, wrong)
+    samples = {f"sample{k}": own for k, own in enumerate(said)}
+    blend = BlendClassifier(costs=dict.fromkeys(samples, 1)).fit(
+        {name: own[:150] for name, own in samples.items()}
+    )
+    answer = blend.connect(Vendors(samples), budget="auto").answer(np.arange(150, 1150))
+    votes = np.eye(4)[said[:, 150:]].sum(0)
+    used = sum(answer.asked.values())
+    assert used.mean() < 8 and used[votes.max(1) == 16].mean() < 0.5 * used[votes.max(1) < 8].mean()
+    assert (
+        np.mean(answer.prediction != truth[150:]) < np.mean(votes.argmax(1) != truth[150:]) + 0.02
+    )
+
+
+def test_without_labels_plans_follow_the_consensus():
+    blend = BlendClassifier(costs=PRICES).fit(classes(1500)[0])
+    vendors = Vendors(NEW)
+    found = blend.connect(vendors, budget=4.0).predict(np.arange(ROWS))
+    assert vendors.bill() / ROWS < 4.05 and np.mean(found != blend.predict(NEW)) < 0.03
+    blend = BlendRegressor(costs=PRICES).fit(numbers(1000)[0])
+    outputs, truth = numbers(2000, seed=1)
+    for budget in (2.5, "auto"):
+        vendors = Vendors(outputs)
+        found = blend.connect(vendors, budget=budget).predict(np.arange(2000))
+        assert np.std(found - truth) < np.std(outputs["fair"] - truth)
+        assert vendors.bill() / 2000 < (13 if budget == "auto" else 2.55)
+
+
+def test_the_error_rate_is_kept_when_a_budget_leaves_members_unasked():
+    blend = BlendClassifier(costs=PRICES, max_error_rate=0.03).fit(*classes(3000))
+    shares = []
+    for budget in (0, 1.0, None):
+        service = blend.connect(Vendors(NEW), budget=budget)
+        answer = service.answer(np.arange(ROWS))
+        assert np.mean((answer.prediction != TRUTH)[answer.accepted]) < 0.04
+        assert service.status().status == "healthy"
+        shares.append(answer.accepted.mean())
+    assert shares[0] < shares[1] < shares[2] and shares[1] > 0.4
+
+
 def test_plans_are_saved_and_checked(blend, tmp_path):
     blend.save(tmp_path / "good")
     loaded = consensa.load(tmp_path / "good")

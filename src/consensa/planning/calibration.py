@@ -6,7 +6,7 @@ are left. So each stage gets a correction. With `p` the method's probabilities i
     softmax((1 + a) log p + b sqrt(p) + offsets)
 
 A quantile must lie further out when fewer members have answered, so it gets an offset for each
-level of the prediction. Other numbers need no correction.
+range of the prediction. Other numbers need no correction.
 
 This is temperature scaling with offsets, from Guo and others, "On calibration of modern neural
 networks", with one more term, which lets sure and unsure answers be corrected differently.
@@ -24,21 +24,21 @@ OFFSET_VARIANCE = 0.05  # There is an offset for each class, with few rows behin
 LEAST_PROBABILITY = 1e-9  # This keeps the logarithm of a probability of 0 finite.
 
 
-def apply(output: np.ndarray, coef: np.ndarray, levels: np.ndarray) -> np.ndarray:
+def apply(output: np.ndarray, coef: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """`output` is (rows, classes), and `coef` has each row's correction."""
     if output.shape[1] == 1:
-        return output + np.take_along_axis(coef, np.searchsorted(levels, output), 1)
+        return output + np.take_along_axis(coef, np.searchsorted(bounds, output), 1)
     log, root = _features(output)
     return logistic.softmax((1 + coef[:, 0]) * log + coef[:, 1] * root + coef[:, SHAPES:].T).T
 
 
 def fit_quantile(
-    output: np.ndarray, target: np.ndarray, weight: np.ndarray, levels: np.ndarray, quantile: float
+    output: np.ndarray, target: np.ndarray, weight: np.ndarray, bounds: np.ndarray, quantile: float
 ) -> np.ndarray:
-    """The quantile of the residuals at each level, or 0 where there are no rows."""
-    groups = np.searchsorted(levels, output[:, 0])
+    """The quantile of the residuals in each range, or 0 where there are no rows."""
+    groups = np.searchsorted(bounds, output[:, 0])
     residuals = target - output[:, 0]
-    offsets = np.zeros(len(levels) + 1)
+    offsets = np.zeros(len(bounds) + 1)
     for group in np.unique(groups):
         own = groups == group
         offsets[group] = np.quantile(

@@ -1,6 +1,6 @@
 """What a plan knows about a row: its stage, its group and how much doubt is left.
 
-The group is the leading class, or the level of a number. The doubt is the probability of the other
+The group is the leading class, or the range that a number lies in. The doubt is the probability of the other
 classes, or how far the members lie from their blend. A *cell* is a range of doubt in one group at
 one stage. Cell 0 holds the rows that nobody has answered.
 """
@@ -11,13 +11,13 @@ import numpy as np
 
 from consensa.panel import Task
 
-CELL_ROWS = 30  # fewer would make a cell's averages too noisy to act on
-GROUP_ROWS = 4 * CELL_ROWS  # rarer classes share a group
-MOST_GROUPS = 32
-MOST_LEVELS = 8
-MOST_CELLS = 6400  # over all stages
-MOST_RANGES = 24  # of doubt, in one group
-ALMOST_ONE = 1 - 1e-9
+CELL_ROWS = 30  # Fewer would make a cell's averages too noisy to act on.
+GROUP_ROWS = 4 * CELL_ROWS  # A group needs a few cells to be of use, so rarer classes share one.
+MOST_GROUPS = 32  # A key's whole part is `stage * MOST_GROUPS + group`, and files hold keys.
+MOST_NUMBER_GROUPS = 8  # Errors change slowly with the size of a number.
+MOST_RANGES = 24  # Finer ranges of doubt in one group would all get the same decision.
+MOST_CELLS = 6400  # Over all stages. The time to solve for a policy grows with their count.
+ALMOST_ONE = 1 - 1e-9  # The greatest doubt must not spill into the next group's keys.
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Cells:
     group, plus the doubt."""
 
     groups: np.ndarray  # each class's; empty for numbers
-    levels: np.ndarray  # where one group of numbers ends and the next begins
+    bounds: np.ndarray  # where one group of numbers ends and the next begins
     unit: float  # a typical distance between members' numbers
     edges: np.ndarray
 
@@ -35,10 +35,10 @@ class Cells:
         """Choose the groups from what everyone says together. `cut` then adds each stage."""
         root = np.zeros(1)
         if task is Task.REGRESSION:
-            count = int(np.clip(len(output) // GROUP_ROWS, 1, MOST_LEVELS))
-            levels = np.unique(np.quantile(output, np.arange(1, count) / count))
+            count = int(np.clip(len(output) // GROUP_ROWS, 1, MOST_NUMBER_GROUPS))
+            bounds = np.unique(np.quantile(output, np.arange(1, count) / count))
             unit = float(np.median(_distance(block, used, output))) or 1.0
-            return cls(np.empty(0, int), levels, unit, root)
+            return cls(np.empty(0, int), bounds, unit, root)
         rows = np.bincount(output.argmax(1), minlength=output.shape[1])
         common = np.argsort(-rows, kind="stable")[: MOST_GROUPS - 1]
         common = common[rows[common] >= GROUP_ROWS]
@@ -51,7 +51,7 @@ class Cells:
 
     @property
     def group_count(self) -> int:
-        return int(self.groups.max()) + 1 if len(self.groups) else len(self.levels) + 1
+        return int(self.groups.max()) + 1 if len(self.groups) else len(self.bounds) + 1
 
     @property
     def stages(self) -> np.ndarray:
@@ -66,7 +66,7 @@ class Cells:
             group = self.groups[leader]
             doubt = 1 - output[np.arange(len(output)), leader]
         else:
-            group = np.searchsorted(self.levels, output[:, 0])
+            group = np.searchsorted(self.bounds, output[:, 0])
             distance = _distance(block, used, output)
             doubt = distance / (distance + self.unit)
         keys = stages * MOST_GROUPS + group + np.clip(doubt, 0, ALMOST_ONE)

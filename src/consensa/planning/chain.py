@@ -1,8 +1,14 @@
 """How rows move between cells as teams answer, and the best policy for that Markov chain.
 
-Teams take turns in a fixed order, so each is called once for a batch. At its turn a team is asked
-about a row if that lowers the expected regret by more than `price` times the cost to come. Backward
-induction over the turns finds this for all cells and prices at once.
+Teams take turns in a fixed order, so each is called once for a batch. The least regret within a
+budget is a constrained Markov decision problem (Altman, "Constrained Markov Decision Processes").
+With a Lagrange multiplier `m` for the cost, backward induction over the turns solves it::
+
+    value[turn](cell) = min(value[turn + 1](cell),
+                            m * cost(team) + sum P(next | cell, team) * value[turn + 1](next))
+
+After the last turn a cell's value is its regret. All multipliers are solved at once, and a *level*
+is a place in their falling list: the higher the level, the more is spent.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,24 +20,30 @@ from typing import Any
 import numpy as np
 
 ERROR, LOSS = 0, 1  # the aims, as rows of `Chain.regret`
-BORROWED_ROWS = 40  # what a cell's neighbours count for, beside its own rows
-NEAR_ROWS = 60  # the width of a neighbourhood, in rows sorted by their doubt
-NEAR_SHARE = 0.025  # the same as a share of the rows, where that is more
-LEADERS = 2  # every choice is tried for this many turns; the other teams follow, cheapest first
+# A cell holds a few dozen rows, so its gain is noisy. It is shrunk towards that of its neighbours,
+# which count as this many rows.
+BORROWED_ROWS = 40
+# Neighbours are weighted by a Gaussian kernel over rows sorted by their doubt. It is two cells wide,
+# or this share of the rows where that is more, and is cut off where it has fallen to 4%.
+NEAR_ROWS = 60
+NEAR_SHARE = 0.025
+NEAR_WIDTHS = 2.5
+# Most rows stop after two turns, so every choice is tried for those. The rest go cheapest first.
+LEADERS = 2
 
 
 @dataclass
 class Policy:
-    """Arrays are (turns, cells, prices). Prices fall, so later ones spend more."""
+    """Arrays are (turns, cells, multipliers). Multipliers fall, so later ones spend more."""
 
     order: tuple[int, ...]
     ask: np.ndarray
     cost: np.ndarray  # expected from this turn on
-    regret: np.ndarray  # (prices,), expected for a new row
+    regret: np.ndarray  # (multipliers,), expected for a new row
 
     @property
     def row_cost(self) -> np.ndarray:
-        """What a new row is expected to cost at each price."""
+        """What a new row is expected to cost at each multiplier."""
         return self.cost[0, 0]
 
     def cost_at(self, level: float) -> float:
@@ -102,7 +114,7 @@ class Chain:
             ranks = np.empty(len(sizes))
             ranks[order] = sizes[order].cumsum() - sizes[order] / 2
             apart = np.abs(ranks[:, None] - ranks) / max(NEAR_ROWS, NEAR_SHARE * sizes.sum())
-            near = np.where(apart < 2.5, np.exp(-(apart**2) / 2), 0) * sizes
+            near = np.where(apart < NEAR_WIDTHS, np.exp(-(apart**2) / 2), 0) * sizes
             near /= np.maximum(near.sum(1, keepdims=True), 1e-300)
             own = np.where(sizes > 0, sizes / (sizes + BORROWED_ROWS), 1)
             block = np.diag(own) + (1 - own)[:, None] * near
@@ -112,22 +124,22 @@ class Chain:
         return _matrix(values, rows, columns, len(self.stages))
 
     def solve(
-        self, order: tuple[int, ...], costs: np.ndarray, aim: int, prices: np.ndarray
+        self, order: tuple[int, ...], costs: np.ndarray, aim: int, multipliers: np.ndarray
     ) -> Policy:
         """`costs` are the teams'. Only those in `order` are asked."""
-        shape = len(order), len(self.stages), len(prices)
+        shape = len(order), len(self.stages), len(multipliers)
         ask = np.empty(shape, bool)
         costs_to_come = np.empty(shape, np.float32)
-        regret = np.repeat(self.regret[aim][:, None], len(prices), 1)
+        regret = np.repeat(self.regret[aim][:, None], len(multipliers), 1)
         cost = np.zeros(shape[1:])
         for turn, team in reversed(list(enumerate(order))):
             regret_if_asked = self._transitions[team] @ regret
             cost_if_asked = self._transitions[team] @ cost + costs[team]
-            gain = regret - regret_if_asked - prices * (cost_if_asked - cost)
+            gain = regret - regret_if_asked - multipliers * (cost_if_asked - cost)
             worth_it = self._smoothing @ gain > 0
             worth_it |= costs[team] == 0
             worth_it[self.stages >> team & 1 > 0] = False
-            worth_it[0] |= turn == len(order) - 1  # every row needs an answer, at any price
+            worth_it[0] |= turn == len(order) - 1  # every row needs an answer, at any multiplier
             ask[turn] = worth_it
             regret = np.where(worth_it, regret_if_asked, regret)
             cost = np.where(worth_it, cost_if_asked, cost)
@@ -135,14 +147,14 @@ class Chain:
         return Policy(order, ask, costs_to_come, regret[0])
 
     def candidates(
-        self, teams: Sequence[int], costs: np.ndarray, aim: int, prices: np.ndarray
+        self, teams: Sequence[int], costs: np.ndarray, aim: int, multipliers: np.ndarray
     ) -> Iterator[Policy]:
         """A policy for each order that is worth a try. Free teams always come first."""
         free = [team for team in teams if costs[team] == 0]
         paid = sorted((team for team in teams if costs[team] > 0), key=costs.__getitem__)
         for leaders in permutations(paid, min(LEADERS, len(paid))):
             rest = [team for team in paid if team not in leaders]
-            yield self.solve((*free, *leaders, *rest), costs, aim, prices)
+            yield self.solve((*free, *leaders, *rest), costs, aim, multipliers)
 
 
 def level_for(amount: float, costs: np.ndarray) -> float:

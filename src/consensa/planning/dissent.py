@@ -13,9 +13,9 @@ from consensa.planning.held_out import HeldOut
 from consensa.planning.stages import Stages
 from consensa.planning.teams import members_of
 
-CLOSE = 0.85  # this share of a team's numbers counts as agreeing
-RATES = (0.01, 0.99)  # so that no one answer is overwhelming
-LEAST_KNOWLEDGE = 0.2  # beside the best team's; one that knows less cannot check another
+CLOSE = 0.85  # This share of a team's numbers counts as agreeing, about as many as of its classes.
+RATES = (0.01, 0.99)  # Rates are kept within these, so that no one answer is overwhelming.
+LEAST_KNOWLEDGE = 0.2  # A team with less of the best one's gain dissents too often to check others.
 
 
 @dataclass

@@ -21,10 +21,10 @@ from consensa.planning.validation import CrossValidation
 from consensa.stats.folds import FOLDS
 
 LEAST_ROWS = 2 * FOLDS  # Each fold needs more than one row.
-# Prices are this factor apart. Rows are shared out between neighbours, so finer steps gain nothing,
+# Multipliers are this factor apart. Rows are shared out between neighbours, so finer steps gain nothing,
 # and the limit on their count bounds the time of a fit where costs span many orders of magnitude.
-PRICE_STEP = 1.25
-MOST_PRICES = 120
+MULTIPLIER_STEP = 1.25
+MOST_MULTIPLIERS = 120
 # A gain below this share of the regret of asking nobody is not worth the dearest team's cost.
 SMALLEST_GAIN = 1e-4
 
@@ -52,8 +52,8 @@ def fit(model: Model, examples: Examples) -> Plans:
     team_costs = np.bincount(team_of, costs)
     stages = Stages.measure(rows, team_of)
     chain = stages.chain(rows.weight)
-    prices = _prices(chain, team_costs)
-    validation = CrossValidation(rows, stages, chain, team_costs, prices)
+    multipliers = _multipliers(chain, team_costs)
+    validation = CrossValidation(rows, stages, chain, team_costs, multipliers)
     auto, best_member, floor, lines = tradeoff.assess(validation, model.members, costs, team_of)
     return Plans(
         costs=costs,
@@ -61,7 +61,7 @@ def fit(model: Model, examples: Examples) -> Plans:
         cells=stages.cells,
         corrections=stages.corrections,
         chain=chain,
-        prices=prices,
+        multipliers=multipliers,
         dissent=Dissent.fit(rows, stages, team_of, team_costs),
         auto=auto,
         best_member=best_member,
@@ -91,13 +91,13 @@ def read_costs(costs: Any, members: tuple[str, ...]) -> np.ndarray:
     return np.array([given[name] for name in members], float)
 
 
-def _prices(chain: Chain, costs: np.ndarray) -> np.ndarray:
-    """From a price at which only the cheapest team is asked, to one at which any gain is bought."""
+def _multipliers(chain: Chain, costs: np.ndarray) -> np.ndarray:
+    """From a multiplier at which only the cheapest team is asked, to one at which any gain is bought."""
     steps = np.diff(np.unique(np.r_[0, costs]))
     largest = np.abs(chain.regret).max()
     if not len(steps) or not largest:
         return np.ones(1)
     highest = 4 * largest / steps.min()
     lowest = SMALLEST_GAIN * (np.abs(chain.regret[:, 0]).min() or largest) / costs.max()
-    count = min(int(np.log(highest / lowest) / np.log(PRICE_STEP)), MOST_PRICES)
+    count = min(int(np.log(highest / lowest) / np.log(MULTIPLIER_STEP)), MOST_MULTIPLIERS)
     return np.geomspace(highest, lowest, count)

@@ -14,10 +14,12 @@ from consensa.planning.subsets import combine, last_answers, verdicts
 from consensa.stats.folds import FOLDS
 from consensa.stats.logistic import counts_of
 
+# Each row goes through up to 63 stages, so a sample stands in for a large table. It holds at most
+# so many rows and values, but never fewer rows than the cells need.
 MOST_ROWS = 20_000
-LEAST_ROWS = 2_000  # that are kept however wide they are
-SHUFFLED_ROWS = 4_000
-MOST_VALUES = 1_500_000  # in the members' outputs
+MOST_VALUES = 1_500_000
+LEAST_KEPT_ROWS = 2_000
+SHUFFLED_ROWS = 4_000  # Exchangeable members' rows are copied up to this, which fills the cells.
 # The share of the labels in what a regret is measured against. The rest is the answer of everyone,
 # which is far less noisy, and is wrong only where the blend is.
 LABEL_SHARE = 0.1
@@ -36,7 +38,7 @@ class HeldOut:
         self.number_loss = model.options.objective
         self.labelled = not np.isnan(examples.target).all()
         row_values = len(model.members) * examples.panel.width
-        size = np.clip(MOST_VALUES // row_values, LEAST_ROWS, MOST_ROWS)
+        size = np.clip(MOST_VALUES // row_values, LEAST_KEPT_ROWS, MOST_ROWS)
         rng = np.random.default_rng(examples.seed)
         drawn = rng.permutation(len(examples))[:size]
         parts = [np.sort(part) for part in np.array_split(drawn, FOLDS)]
@@ -146,4 +148,4 @@ def _refit(model: Model, examples: Examples, without: np.ndarray) -> Method:
     rest = examples.take(np.delete(np.arange(len(examples)), without))
     if model.task is Task.REGRESSION:  # one wild value would decide a least-squares fit
         rest.panel = replace(rest.panel, censor=model.baseline.mask_outliers)
-    return model.options.fit_method(rest.sample(2 * MOST_VALUES, least=LEAST_ROWS))
+    return model.options.fit_method(rest.sample(2 * MOST_VALUES, least=LEAST_KEPT_ROWS))

@@ -25,7 +25,7 @@ class Plan(NamedTuple):
     """One policy. Without an `order`, everyone is asked at once."""
 
     aim: int
-    level: float  # a place among the prices; between two, rows are shared out
+    level: float  # a place among the multipliers; between two, rows are shared out
     order: tuple[int, ...]
 
 
@@ -73,7 +73,7 @@ class Plans(Memo):
     cells: Cells
     corrections: np.ndarray  # (stages, coefficients); there may be no coefficients
     chain: Chain
-    prices: np.ndarray  # of a unit of cost in units of regret, from high to low
+    multipliers: np.ndarray  # of a unit of cost in units of regret, from high to low
     dissent: Dissent
     auto: Plan
     best_member: Plan
@@ -98,7 +98,7 @@ class Plans(Memo):
         partial = np.flatnonzero(stages < len(self.corrections) - 1)
         output = output.copy()
         output[partial] = calibration.apply(
-            output[partial], self.corrections[stages[partial]], self.cells.levels
+            output[partial], self.corrections[stages[partial]], self.cells.bounds
         )
         return output
 
@@ -153,10 +153,12 @@ class Plans(Memo):
         costs = self.team_costs(members)
         teams = np.unique(self.teams[members]).tolist()
         if not members[np.isin(self.teams, order)].all():
-            price = self.prices[round(level)]
-            policies = self.chain.candidates(teams, costs, aim, price[None])
-            order = min(policies, key=lambda each: each.regret[0] + price * each.row_cost[0]).order
-        return self.chain.solve(order, costs, aim, self.prices[int(level) :][:2]), level % 1
+            multiplier = self.multipliers[round(level)]
+            policies = self.chain.candidates(teams, costs, aim, multiplier[None])
+            order = min(
+                policies, key=lambda each: each.regret[0] + multiplier * each.row_cost[0]
+            ).order
+        return self.chain.solve(order, costs, aim, self.multipliers[int(level) :][:2]), level % 1
 
     def _for_amount(self, budget: Any, members: np.ndarray) -> tuple[Policy, float]:
         def regret(policy: Policy) -> tuple[float, float]:
@@ -166,6 +168,6 @@ class Plans(Memo):
 
         costs = self.team_costs(members)
         teams = np.unique(self.teams[members]).tolist()
-        coarse = self.chain.candidates(teams, costs, ERROR, self.prices[::2])
-        policy = self.chain.solve(min(coarse, key=regret).order, costs, ERROR, self.prices)
+        coarse = self.chain.candidates(teams, costs, ERROR, self.multipliers[::2])
+        policy = self.chain.solve(min(coarse, key=regret).order, costs, ERROR, self.multipliers)
         return policy, level_for(budget, policy.row_cost)

@@ -12,7 +12,7 @@ from consensa.planning.held_out import HeldOut
 from consensa.planning.subsets import verdicts
 from consensa.planning.teams import members_of, stages_of
 
-CALIBRATED_VALUES = 100_000  # a correction has few coefficients, so more rows add little
+CALIBRATED_VALUES = 100_000  # A correction has few coefficients, so more rows add little.
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Stages:
             if width and 0 < stage < count - 1:
                 self.corrections[stage] = _calibrate(rows, cells, output, reached == stage)
             if width and (reached < count - 1).any():
-                output = calibration.apply(output, self.corrections[reached], cells.levels)
+                output = calibration.apply(output, self.corrections[reached], cells.bounds)
             keys = cells.keys(reached, rows.block, used, output)
             if stage:
                 cells.cut(stage, keys[reached == stage], count)
@@ -69,11 +69,11 @@ class Stages:
         return Chain.fit(self.cells.stages, self.places, self.regret, self.doubts, weight)
 
     def follow(self, policy: Policy, rows: np.ndarray) -> np.ndarray:
-        """The teams that a policy asks about these rows, as stages: (prices, rows)."""
-        prices = np.arange(policy.ask.shape[2])[:, None]
-        asked = np.zeros((len(prices), len(rows)), np.uint8)
+        """The teams that a policy asks about these rows, as stages: (multipliers, rows)."""
+        multipliers = np.arange(policy.ask.shape[2])[:, None]
+        asked = np.zeros((len(multipliers), len(rows)), np.uint8)
         for team, ask in zip(policy.order, policy.ask, strict=True):
-            asked |= ask[self.places[asked, rows], prices].astype(np.uint8) << team
+            asked |= ask[self.places[asked, rows], multipliers].astype(np.uint8) << team
         return asked
 
 
@@ -83,5 +83,5 @@ def _calibrate(rows: HeldOut, cells: Cells, output: np.ndarray, reached: np.ndar
     output, weight = output[found], rows.weight[found]
     quantile = rows.number_loss.quantile
     if quantile is not None:
-        return calibration.fit_quantile(output, rows.target[found], weight, cells.levels, quantile)
+        return calibration.fit_quantile(output, rows.target[found], weight, cells.bounds, quantile)
     return calibration.fit_probabilities(output, rows.class_shares(found) * weight)

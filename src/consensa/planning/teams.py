@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-MOST_TEAMS = 6  # 63 stages, each of which is combined and calibrated
-SINGLES = 3  # the most useful members are never tied to others
-MOST_RANKED = 12  # by forward selection; the rest follow in order of their value alone
+MOST_TEAMS = 6  # These make 63 stages, each of which has to be combined and calibrated.
+SINGLES = 3  # Most rows stop early, so the most useful members are never tied to others.
+MOST_RANKED = 12  # Forward selection is slow, and later members land in one large team anyway.
 
 
 def stages_of(teams: np.ndarray, members: np.ndarray) -> np.ndarray:

@@ -44,13 +44,13 @@ def assess(
 ) -> Tradeoff:
     """Each named plan is the cheapest whose held-out gain over what it promises is positive."""
     rows = validation.rows
-    for_errors = validation.at_each_price(ERROR)
+    for_errors = validation.at_each_multiplier(ERROR)
     measure = LOSS if rows.task is Task.REGRESSION else ERROR
     everyone = validation.score(Plan(LOSS, 0.0, ()), len(validation.stages.places) - 1)
     alone = [rows.scores_alone(k) for k in range(len(members))]
 
     if rows.labelled:
-        tried = for_errors if measure == LOSS else validation.at_each_price(LOSS)
+        tried = for_errors if measure == LOSS else validation.at_each_multiplier(LOSS)
         promise = _gains(LOSS, everyone.scores[LOSS] * (1 + AUTO_SLACK), rows, PROMISE_ERRORS)
     else:
         spread = np.median([scores[LOSS] @ rows.weight for scores in alone]) / len(rows.weight)

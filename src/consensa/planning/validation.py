@@ -10,7 +10,7 @@ from consensa.planning.plans import Plan
 from consensa.planning.stages import Stages
 from consensa.stats.folds import FOLDS
 
-ORDER_STRIDE = 3  # neighbouring prices have much the same best order, so this many share one
+ORDER_STRIDE = 3  # Neighbouring multipliers have much the same best order, so they share one.
 
 
 @dataclass
@@ -35,33 +35,38 @@ class CrossValidation:
     """Each fold follows a policy that was fitted on the other folds. `costs` are the teams'."""
 
     def __init__(
-        self, rows: HeldOut, stages: Stages, chain: Chain, costs: np.ndarray, prices: np.ndarray
+        self,
+        rows: HeldOut,
+        stages: Stages,
+        chain: Chain,
+        costs: np.ndarray,
+        multipliers: np.ndarray,
     ) -> None:
         self.rows = rows
         self.stages = stages
         self.chain = chain
         self.costs = costs
-        self.prices = prices
+        self.multipliers = multipliers
         self._chains = [stages.chain(rows.weight * (rows.fold != fold)) for fold in range(FOLDS)]
         teams = np.arange(len(stages.places))[:, None] >> np.arange(len(costs)) & 1
         self._stage_costs = teams @ costs
 
-    def at_each_price(self, aim: int) -> list[Evaluation]:
-        """The teams take their turns in the best order for that price."""
-        coarse = self.prices[::ORDER_STRIDE]
+    def at_each_multiplier(self, aim: int) -> list[Evaluation]:
+        """The teams take their turns in the best order for that multiplier."""
+        coarse = self.multipliers[::ORDER_STRIDE]
         orders = []
         values = []
         for policy in self.chain.candidates(range(len(self.costs)), self.costs, aim, coarse):
             orders.append(policy.order)
             values.append(policy.regret + coarse * policy.row_cost)
-        best = np.argmin(values, axis=0).repeat(ORDER_STRIDE)[: len(self.prices)]
+        best = np.argmin(values, axis=0).repeat(ORDER_STRIDE)[: len(self.multipliers)]
         found = [self.run(aim, orders[k], np.flatnonzero(best == k)) for k in np.unique(best)]
         return [each for evaluations in found for each in evaluations]
 
     def run(self, aim: int, order: tuple[int, ...], levels: np.ndarray) -> list[Evaluation]:
         parts = []
         for fold, chain in enumerate(self._chains):
-            policy = chain.solve(order, self.costs, aim, self.prices[levels])
+            policy = chain.solve(order, self.costs, aim, self.multipliers[levels])
             parts.append(self.stages.follow(policy, np.flatnonzero(self.rows.fold == fold)))
         asked = np.concatenate(parts, axis=1)  # the rows are in the order of their folds
         return [

@@ -69,7 +69,7 @@ _CELLS = Record(
     Cells,
     _cells,
     groups=("groups", Array("groups", dtype=np.int64)),
-    levels=("levels", Array("levels")),
+    levels=("bounds", Array("levels")),
     unit=("unit", REAL),
     edges=("edges", Array("cells")),
 )
@@ -101,7 +101,7 @@ PLANS = Record(
     cells=("cells", _CELLS),
     corrections=("corrections", Array("stages", "coefficients")),
     chain=("chain", _CHAIN),
-    prices=("prices", Array("prices")),
+    prices=("multipliers", Array("prices")),
     dissent=("dissent", _DISSENT),
     auto=("auto", _PLAN),
     best_member=("best_member", _PLAN),

@@ -1,15 +1,28 @@
-"""Notice from single answers that a member may have broken, or mended."""
+"""Notice from single answers that a member may have broken, or recovered.
+
+An answer dissents with the fitted rate `r` of its row's cell or, under a fault that spoils a share
+`s` of agreement, with the rate `r + s (1 - r)`. The log-likelihood ratios of these two Bernoulli
+laws are summed as in Page, "Continuous inspection schemes". An alarm only starts an inquiry, and
+self-correction then decides.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-UNEASY = 0.7  # evidence from checks, about that of one dissent on a row that seemed sure
-MENDED = 3.0  # evidence from a probe that a fault has ended
-FAULT_SHARE = 0.5  # of its agreement, that a plain fault turns into dissent
+# Checks are few, and mostly fall on sure rows, where a fault is plain: it spoils half of the
+# agreement, and two or three dissents reach the limit. About one of them earns a second look.
+FAULT_SHARE = 0.5
+CHECK_LIMIT = 4.0
+WARNING_LIMIT = 0.7
+# The plan's own questions are many and fall on doubtful rows, where a fault shows less, and where
+# harder traffic also raises dissent a little.
+QUESTION_FAULT_SHARE = 0.3
+QUESTION_LIMIT = 15.0
+RECOVERY_LIMIT = 3.0  # Odds of twenty to one suffice, since an inquiry then confirms it.
 
 
-class Heard(NamedTuple):
+class Dissents(NamedTuple):
     """One team's answers, each set against what was known of its row before."""
 
     team: int
@@ -24,14 +37,14 @@ class Heard(NamedTuple):
 
 
 class Cusum:
-    """Page's test, which rings at a log-likelihood ratio of `limit`."""
+    """Page's test, which signals at a log-likelihood ratio of `limit`."""
 
     def __init__(self, limit: float) -> None:
         self.limit = limit
         self.evidence = 0.0
 
     @property
-    def rings(self) -> bool:
+    def signals(self) -> bool:
         return self.evidence >= self.limit
 
     def add(self, steps: np.ndarray) -> None:
@@ -44,30 +57,27 @@ class Alarms:
     """Three tests for each team. Dissent may be its own fault or that of the teams before it."""
 
     def __init__(self, teams: int) -> None:
-        # Checks are few, and mostly fall on sure rows, where a fault is plain.
-        self._checks = [Cusum(4) for _ in range(teams)]
-        # The plan's own questions are many and fall on doubtful rows, where a fault shows less, and
-        # where harder traffic also raises dissent a little.
-        self._questions = [Cusum(15) for _ in range(teams)]
-        self._probes = [Cusum(MENDED) for _ in range(teams)]
+        self._checks = [Cusum(CHECK_LIMIT) for _ in range(teams)]
+        self._questions = [Cusum(QUESTION_LIMIT) for _ in range(teams)]
+        self._probes = [Cusum(RECOVERY_LIMIT) for _ in range(teams)]
 
     @property
-    def ringing(self) -> list[int]:
+    def alarmed(self) -> list[int]:
         tests = enumerate(zip(self._checks, self._questions, strict=True))
-        return [team for team, (checks, questions) in tests if checks.rings or questions.rings]
+        return [team for team, (checks, questions) in tests if checks.signals or questions.signals]
 
     @property
-    def uneasy(self) -> list[int]:
+    def warned(self) -> list[int]:
         """The teams whose latest checks lean towards a fault."""
-        return [team for team, test in enumerate(self._checks) if test.evidence > UNEASY]
+        return [team for team, test in enumerate(self._checks) if test.evidence > WARNING_LIMIT]
 
-    def hear(self, heard: Heard, checked: np.ndarray) -> None:
-        self._questions[heard.team].add(heard.evidence(0.6 * FAULT_SHARE))
-        self._checks[heard.team].add(heard.evidence(FAULT_SHARE)[checked[heard.rows]])
+    def add(self, found: Dissents, checked: np.ndarray) -> None:
+        self._questions[found.team].add(found.evidence(QUESTION_FAULT_SHARE))
+        self._checks[found.team].add(found.evidence(FAULT_SHARE)[checked[found.rows]])
 
-    def mended(self, probe: Heard, hoped: bool) -> bool:
+    def recovered(self, probe: Dissents, recovering: bool) -> bool:
         """Take the answers of a team that is excluded, and say if they agree as they used to.
-        Where that was `hoped` already, it is enough that they do not speak against it."""
+        Where it was `recovering` already, it is enough that they do not speak against it."""
         test = self._probes[probe.team]
         test.add(-probe.evidence(FAULT_SHARE))
-        return test.evidence > 0 if hoped else test.rings
+        return test.evidence > 0 if recovering else test.signals

@@ -24,19 +24,21 @@ class Allowance(NamedTuple):
     rows: float
 
 
-CHECK = Allowance(0.1, 1 / 250)  # eight chances to notice a fault within 2,000 rows
-RECHECK = Allowance(0.3, 1 / 25)  # after a check that failed
-AUDIT = Allowance(0.005, 0.01)
-PROBE = Allowance(0.05, 0.06)
-INQUIRY = Allowance(0.8, 0.5)
-LEAST_SPARE = 0.3  # of the budget; even if the others take it all, a member needs a way back
-RECHECK_ROWS = 4  # in one batch, which is enough to settle it
-PROBE_ROWS = 24
-INQUIRY_MEMBERS = 4  # enough for a majority; more teams than it takes only add cost
-INQUIRY_ROWS = 150  # that are audited before a pause
-LEAST_PAUSE = 3000  # rows
-PAUSE_FACTOR = 8  # times the rows that the inquiry lasted
-GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and fall in with no period of the traffic
+CHECK = Allowance(0.1, 1 / 250)  # This gives eight chances to notice a fault within 2,000 rows.
+RECHECK = Allowance(0.3, 1 / 25)  # One failed check is followed up ten times as fast.
+RECHECK_ROWS = 4  # So many in one batch are enough to settle it.
+AUDIT = Allowance(0.005, 0.01)  # Asking everyone is dear, and only has to find slow faults.
+PROBE = Allowance(0.05, 0.06)  # A broken member should cost little more than a retired one.
+PROBE_ROWS = 24  # Fewer rows could seldom show that a member agrees again.
+INQUIRY = Allowance(0.8, 0.5)  # While the first member may be wrong, little else is worth buying.
+INQUIRY_MEMBERS = 4  # Three can outvote one, and more would only add cost.
+INQUIRY_ROWS = 150  # Self-correction finds a plain fault in fewer rows than this.
+# After an inquiry that settled nothing, the pause is this many times as long and at least so many
+# rows, which keeps inquiries to a tenth of the budget on traffic that is merely hard.
+PAUSE_FACTOR = 8
+LEAST_PAUSE = 3000
+LEAST_SPARE = 0.3  # Even if the others take the whole budget, an excluded member needs a way back.
+GOLDEN = (5**0.5 - 1) / 2  # Its multiples spread evenly, and fall in with no period of the traffic.
 
 
 class Standing(NamedTuple):
@@ -86,7 +88,7 @@ class Auditor:
     def __init__(self, plans: Plans | None, members: int) -> None:
         self.plans = plans
         self.alarms = Alarms(0 if plans is None else len(plans.dissent.checkers))
-        self.hopeful = np.zeros(members, bool)  # excluded members that seem well again
+        self.recovering = np.zeros(members, bool)  # excluded members that seem well again
         self._inquiry = Inquiry()
 
     def for_everyone(self, numbers: np.ndarray, standing: Standing) -> Extra:
@@ -117,7 +119,7 @@ class Auditor:
         forced[members] = draw < rate(AUDIT, members)
         panel = self._panel(members, order) | (members & suspected)
         returning = self._returning(standing)
-        doubts = _names("team", self.alarms.ringing) + _names("back", returning)
+        doubts = _names("team", self.alarms.alarmed) + _names("back", returning)
         doubts += _names("suspect", np.flatnonzero(suspected).tolist())
         group = panel | np.isin(np.arange(len(members)), returning)
         forced[group] |= self._inquiry.rows(numbers, draw < rate(INQUIRY, group), doubts)
@@ -133,16 +135,16 @@ class Auditor:
         checker = members & (teams == self._checker(members, order))
         checked = 1 - draw < rate(CHECK, checker)
         forced[leader | checker] |= checked
-        if uneasy := self.alarms.uneasy:
-            group = members & np.isin(teams, uneasy)
+        if warned := self.alarms.warned:
+            group = members & np.isin(teams, warned)
             rows = _first(1 - draw < rate(RECHECK, group), RECHECK_ROWS)
             forced[leader | group] |= rows
             checked |= rows
         return Extra(forced, fair, fair | checked)
 
     def _returning(self, standing: Standing) -> list[int]:
-        self.hopeful &= ~standing.members
-        return [k for k in standing.excluded if self.hopeful[k]]
+        self.recovering &= ~standing.members
+        return [k for k in standing.excluded if self.recovering[k]]
 
     def _checker(self, members: np.ndarray, order: tuple[int, ...]) -> int:
         assert self.plans is not None
@@ -152,7 +154,7 @@ class Auditor:
     def _panel(self, members: np.ndarray, order: tuple[int, ...]) -> np.ndarray:
         """The first teams, until they hold enough members, and any team that raised an alarm."""
         assert self.plans is not None
-        panel = members & np.isin(self.plans.teams, [order[0], *self.alarms.ringing])
+        panel = members & np.isin(self.plans.teams, [order[0], *self.alarms.alarmed])
         for team in (*order, *range(self.plans.teams.max() + 1)):
             if np.count_nonzero(panel) < INQUIRY_MEMBERS:
                 panel |= members & (self.plans.teams == team)

@@ -20,8 +20,10 @@ from consensa.serving.waiting import Lock
 
 logger = logging.getLogger("consensa")
 RETRY_ROWS = 4  # A few rows show whether calls get through again, and cost little if they do not.
-LEAST_AMOUNT = 0.1  # of the cost of everyone: what a named budget's audits are a share of
-SILVER = 2**0.5 - 1  # spreads rows between two levels, independently of the audits
+# A named budget has no amount. Its audits are a share of the plan's cost, or of this share of the
+# cost of everyone, so that even a plan that costs nothing is checked.
+LEAST_AMOUNT = 0.1
+SILVER = 2**0.5 - 1  # Its multiples share rows out between two levels, independently of the audits.
 
 
 class Asked(NamedTuple):
@@ -61,8 +63,8 @@ class Dispatcher:
             self._rows += sheet.length
             self._requests += 1
             serving = np.array([k not in state.retired for k in range(len(self.breakers))])
-            resting = serving & [self.spares and each.is_open for each in self.breakers]
-            standing = self._standing(state, serving, resting)
+            down = serving & [self.spares and each.is_open for each in self.breakers]
+            standing = self._standing(state, serving, down)
             members = standing.members
             extra = self._extra(numbers, standing, state)
             for k in np.flatnonzero(serving & ~members):
@@ -74,14 +76,14 @@ class Dispatcher:
             else:
                 used = self._follow_plan(sheet, state, numbers, standing, extra)
             if sheet.failed.any():  # An excluded member's answer is better than none.
-                sheet.ask((serving & ~resting)[:, None] & ~sheet.answered.any(0))
+                sheet.ask((serving & ~down)[:, None] & ~sheet.answered.any(0))
         finally:
             self.book(sheet)
         # One batch that is too large for the timeout is no run of silent rows. A member that is
         # always late opens its breaker, and is then as silent as if it had been called.
         expected = sheet.asked & ~sheet.late
-        if resting.any():
-            expected |= (resting & ~sheet.answered.any(1))[:, None]
+        if down.any():
+            expected |= (down & ~sheet.answered.any(1))[:, None]
         return Asked(expected, extra.fair, used)
 
     def book(self, sheet: Sheet) -> None:
@@ -94,7 +96,7 @@ class Dispatcher:
                 if outcome.error is not None and not outcome.excused and not breaker.error:
                     logger.warning("member %r: %s", name, outcome.reason)
                 if breaker.streak or outcome.failed:
-                    self.auditor.hopeful[k] = not outcome.failed
+                    self.auditor.recovering[k] = not outcome.failed
                 breaker.add(outcome, self._requests, max(self._rows - sheet.length, 0))
                 if self.account is not None:
                     self.real.add(k, outcome.rows, outcome.cost)
@@ -111,13 +113,13 @@ class Dispatcher:
         with self._lock:
             self.breakers[member].streak = 0
 
-    def _standing(self, state: State, serving: np.ndarray, resting: np.ndarray) -> Standing:
+    def _standing(self, state: State, serving: np.ndarray, down: np.ndarray) -> Standing:
         health = state.health(len(serving))
         statuses = np.array([each.status for each in health])
         out = (statuses == "excluded") & (self.spares and state.corrects)
-        choices = (serving & ~resting & ~out, serving & ~resting, serving)
+        choices = (serving & ~down & ~out, serving & ~down, serving)
         members = next(mask for mask in choices if mask.any())
-        probed = np.flatnonzero(serving & ~resting & ~members)
+        probed = np.flatnonzero(serving & ~down & ~members)
         excluded = {int(k): health[k].since or 0 for k in probed}
         return Standing(members, excluded, statuses == "suspect")
 
@@ -128,7 +130,7 @@ class Dispatcher:
         policy, level = chosen
         if self.account is not None:
             amount = self.account.budget
-        else:  # a named budget sets no limit, so even a plan that costs nothing is checked
+        else:
             amount = max(policy.cost_at(level), LEAST_AMOUNT * self.plans.costs.sum())
         if state.monitor is None:  # without self-correction, nobody would hear the audits
             nothing = np.zeros(len(numbers), bool)
@@ -153,16 +155,16 @@ class Dispatcher:
             return np.minimum(level + dither, len(policy.row_cost) - 1).astype(np.intp)
 
         assert self.budget is not None
-        sweep = Sweep(self.plans, state, sheet, listen=state.monitor is not None)
+        sweep = Sweep(self.plans, state, sheet, compare=state.monitor is not None)
         sweep.run(self.budget, members, extra.forced, pace)
         with self._lock:
-            for heard in sweep.heard or ():
-                self.auditor.alarms.hear(heard, extra.checked)
+            for found in sweep.found_dissents or ():
+                self.auditor.alarms.add(found, extra.checked)
             for k in standing.excluded:
                 probe = sweep.probe(k)
                 if len(probe.rows):
-                    hoped = self.auditor.hopeful[k]
-                    self.auditor.hopeful[k] = self.auditor.alarms.mended(probe, hoped)
+                    recovering = self.auditor.recovering[k]
+                    self.auditor.recovering[k] = self.auditor.alarms.recovered(probe, recovering)
             if self.account is not None:
                 spent = self._spent(sheet)
                 least = float(self.plans.team_costs(members)[self.plans.teams[members]].min())

@@ -11,6 +11,7 @@ from scipy import sparse
 from consensa.serving.rows import items
 from consensa.serving.waiting import Lock
 
+# Labels may come long after their rows. These limits keep the wait to 160 MB of memory.
 MOST_ROWS = 100_000
 MOST_VALUES = 20_000_000
 

@@ -9,11 +9,11 @@ from consensa.planning import Plans
 from consensa.planning.chain import Policy
 from consensa.planning.dissent import distance, opinion
 from consensa.planning.subsets import combine, last_answers, verdicts
-from consensa.serving.alarms import Heard
+from consensa.serving.alarms import Dissents
 from consensa.serving.rows import Rows
 from consensa.serving.sheet import Sheet
 
-# Each row's level among the policy's prices, given the policy, the level at which it starts, the
+# Each row's level among the policy's multipliers, given the policy, the level at which it starts, the
 # turn, and the rows' cells.
 Pace = Callable[[Policy, float, int, np.ndarray], np.ndarray | int]
 
@@ -21,11 +21,11 @@ Pace = Callable[[Policy, float, int, np.ndarray], np.ndarray | int]
 class Sweep:
     """`output` is the calibrated blend of the answers so far, and `used` says whose count."""
 
-    def __init__(self, plans: Plans, state: State, sheet: Sheet, listen: bool = False) -> None:
+    def __init__(self, plans: Plans, state: State, sheet: Sheet, compare: bool = False) -> None:
         self.plans = plans
         self.state = state
         self.sheet = sheet
-        self.heard: list[Heard] | None = [] if listen else None
+        self.found_dissents: list[Dissents] | None = [] if compare else None
         self.cells = np.zeros(sheet.length, np.intp)
         self.used = np.zeros_like(sheet.asked)
         self.output = np.full((sheet.length, sheet.schema.width), np.nan)
@@ -69,11 +69,11 @@ class Sweep:
         panel = self.sheet.schema.converted(self.sheet.values[rows])
         block, answered = panel.block(slice(0, len(rows)), self.state.method.precision)
         block, believed = self.state.screen(block, answered)
-        if self.heard is not None:
+        if self.found_dissents is not None:
             new = believed & ~self.used[:, rows] & (self.cells[rows] > 0)
             for team in np.unique(self.plans.teams[new.any(1)]).tolist():
                 own = new & (self.plans.teams == team)[:, None]
-                self.heard.append(self._compare(team, rows, block, own))
+                self.found_dissents.append(self._compare(team, rows, block, own))
         used = last_answers(believed, answered)
         output = self.plans.calibrate(combine(self.state.method, block, used), used)
         self.used[:, rows] = used
@@ -81,7 +81,7 @@ class Sweep:
         # A last answer that was set aside is no reason to stop asking.
         self.cells[rows] = self.plans.locate(block, believed, output)
 
-    def probe(self, member: int) -> Heard:
+    def probe(self, member: int) -> Dissents:
         """Set an excluded member's answers against a blend that its team had no part in."""
         team = int(self.plans.teams[member])
         stages = self.plans.chain.stages[self.cells]
@@ -89,11 +89,11 @@ class Sweep:
         block = self.sheet.values[rows, member].T[None]
         return self._compare(team, rows, block, np.ones((1, len(rows)), bool))
 
-    def _compare(self, team: int, rows: Rows, block: np.ndarray, own: np.ndarray) -> Heard:
+    def _compare(self, team: int, rows: Rows, block: np.ndarray, own: np.ndarray) -> Dissents:
         """Set a team's answers, marked in `own`, against what is known of their rows."""
         dissent = self.plans.dissent
         cells = self.cells[rows]
         found = distance(opinion(block, own), verdicts(self.output[rows]), block)
         dissents = found > dissent.limits[team, self.plans.chain.stages[cells]]
         given = own.any(0) & (cells > 0)
-        return Heard(team, rows[given], dissents[given], dissent.rates[team, cells[given]])
+        return Dissents(team, rows[given], dissents[given], dissent.rates[team, cells[given]])
