@@ -1,4 +1,4 @@
-"""Plans and services: within a budget, with few labels or none, and when the first member breaks."""
+"""Plans and services: within a budget, with few labels or none, and with a broken member."""
 
 import json
 from collections.abc import Callable, Iterator

@@ -1,8 +1,8 @@
 """What a plan knows about a row: its stage, its group and how much doubt is left.
 
-The group is the leading class, or the range that a number lies in. The doubt is the probability of the other
-classes, or how far the members lie from their blend. A *cell* is a range of doubt in one group at
-one stage. Cell 0 holds the rows that nobody has answered.
+The group is the leading class, or the range that a number lies in. The doubt is the probability of
+the other classes, or how far the members lie from their blend. A *cell* is a range of doubt in one
+group at one stage. Cell 0 holds the rows that nobody has answered.
 """
 
 from dataclasses import dataclass

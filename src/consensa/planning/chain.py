@@ -23,8 +23,8 @@ ERROR, LOSS = 0, 1  # the aims, as rows of `Chain.regret`
 # A cell holds a few dozen rows, so its gain is noisy. It is shrunk towards that of its neighbours,
 # which count as this many rows.
 BORROWED_ROWS = 40
-# Neighbours are weighted by a Gaussian kernel over rows sorted by their doubt. It is two cells wide,
-# or this share of the rows where that is more, and is cut off where it has fallen to 4%.
+# Neighbours are weighted by a Gaussian kernel over rows sorted by their doubt. It is two cells
+# wide, or this share of the rows where that is more, and is cut off where it has fallen to 4%.
 NEAR_ROWS = 60
 NEAR_SHARE = 0.025
 NEAR_WIDTHS = 2.5

@@ -21,8 +21,8 @@ from consensa.planning.validation import CrossValidation
 from consensa.stats.folds import FOLDS
 
 LEAST_ROWS = 2 * FOLDS  # Each fold needs more than one row.
-# Multipliers are this factor apart. Rows are shared out between neighbours, so finer steps gain nothing,
-# and the limit on their count bounds the time of a fit where costs span many orders of magnitude.
+# Multipliers are this factor apart. Rows are shared out between neighbours, so finer steps gain
+# nothing. The limit on their count bounds a fit's time where costs span many orders of magnitude.
 MULTIPLIER_STEP = 1.25
 MOST_MULTIPLIERS = 120
 # A gain below this share of the regret of asking nobody is not worth the dearest team's cost.
@@ -92,7 +92,7 @@ def read_costs(costs: Any, members: tuple[str, ...]) -> np.ndarray:
 
 
 def _multipliers(chain: Chain, costs: np.ndarray) -> np.ndarray:
-    """From a multiplier at which only the cheapest team is asked, to one at which any gain is bought."""
+    """From one at which only the cheapest team is asked, to one at which any gain is bought."""
     steps = np.diff(np.unique(np.r_[0, costs]))
     largest = np.abs(chain.regret).max()
     if not len(steps) or not largest:

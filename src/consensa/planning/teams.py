@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 MOST_TEAMS = 6  # These make 63 stages, each of which has to be combined and calibrated.
-SINGLES = 3  # Most rows stop early, so the most useful members are never tied to others.
+SINGLES = 2  # Most rows stop early, so the most useful members are never tied to others.
 MOST_RANKED = 12  # Forward selection is slow, and later members land in one large team anyway.
 
 

@@ -13,8 +13,7 @@ from consensa.serving.alarms import Dissents
 from consensa.serving.rows import Rows
 from consensa.serving.sheet import Sheet
 
-# Each row's level among the policy's multipliers, given the policy, the level at which it starts, the
-# turn, and the rows' cells.
+# Each row's level, given the policy, the level at which it starts, the turn and the rows' cells.
 Pace = Callable[[Policy, float, int, np.ndarray], np.ndarray | int]
 
 
