@@ -323,3 +323,16 @@ def test_an_ensemble_has_all_of_these():
     live.predict(X[y == 0])
     assert live.status() == seen[-1] and live.status().status == "shifted"
     assert live.performance()["estimated"].null_count() == 0
+
+
+def test_probabilities_that_labels_sharpen_do_not_shift():
+    outputs, y = classes(4000, 1)
+    timid = softmax(np.log(outputs) / 3, 2)
+    seen = []
+    blend = BlendClassifier().fit(timid[:1000])
+    live = blend.live(on_status=seen.append)
+    for rows in in_batches(4000, 100)[10:]:
+        learnt = live.predict_proba(timid[rows])
+        live.learn(timid[rows], y[rows])
+    assert learnt.max(1).mean() > blend.predict_proba(timid[rows]).max(1).mean() + 0.1
+    assert not seen

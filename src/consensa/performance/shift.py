@@ -12,7 +12,7 @@ move a little for free. Votes give only a few distinct scores, and without that 
 change of weights would carry a large share of the rows across a quantile.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, logit
@@ -75,6 +75,19 @@ class Outputs:
         timed = scores <= points[1::4, None], leaders == np.argsort(-shares)[:MOST_TIMED, None]
         time = max(correlation_time(each.astype(float)) for each in timed)
         return cls(edges, np.r_[least, shares], np.r_[most, shares], time, float(weight.sum()))
+
+    def allowing(self, moved: np.ndarray | None) -> "Outputs":
+        """The same, where each share may also have moved by up to so much."""
+        if moved is None:
+            return self
+        least, most = self.least + np.minimum(moved, 0), self.most + np.maximum(moved, 0)
+        return replace(self, least=least, most=most)
+
+    def shares(self, output: np.ndarray) -> np.ndarray:
+        """Of at most a window's rows."""
+        counts = self.no_counts()
+        self.advance(counts, 0, output, np.inf, 0.0)
+        return counts.sum(0) / max(counts[:, QUANTILES:].sum(), 1)
 
     def advance(
         self, counts: np.ndarray, first: int, output: np.ndarray, above: float, below: float

@@ -22,6 +22,8 @@ from consensa.performance.recent import WINDOW, Recent
 # Labels are scarcer than outputs and say more, so their window moves on a tenth at a time.
 LABEL_BLOCKS = 10
 BLOCK_LABELS = WINDOW // LABEL_BLOCKS
+# What learning does to the outputs is averaged over about this many labels.
+MOVE_LABELS = 200
 DISPUTE = "most of its members are in dispute"
 
 
@@ -36,6 +38,7 @@ class Watch(NamedTuple):
     sums: np.ndarray | None = None
     degraded: Health = HEALTHY
     labelled: Recent = ()
+    moved: np.ndarray | None = None  # how far learning has moved each share of the outputs
     earlier: Losses | None = None  # A file holds these in place of the rows.
 
 
@@ -97,7 +100,7 @@ def _review(
     row, end = watch.rows, watch.rows + len(output)
     if model.reference is None:
         return watch._replace(rows=end), []
-    usual: shift.Outputs = model.reference.outputs
+    usual: shift.Outputs = model.reference.outputs.allowing(watch.moved)
     if not every_change and len(output) > 2 * WINDOW:
         # If the last whole window would end any shift, nothing before it matters.
         counts = usual.no_counts()
@@ -112,17 +115,16 @@ def _review(
         taken, changed = usual.advance(counts, row % shift.BLOCK_ROWS, output[row - end :], *limits)
         row += taken
         if changed:
-            found = HEALTHY if ongoing else _shifted(model, counts, row)
+            found = HEALTHY if ongoing else _shifted(model, usual, counts, row)
             watch = watch._replace(rows=row, shifted=found)
             changes.append(watch)
     if (since := watch.shifted.since) is not None:  # The reason keeps up with the window.
-        watch = watch._replace(shifted=_shifted(model, counts, since))
+        watch = watch._replace(shifted=_shifted(model, usual, counts, since))
     return watch._replace(rows=end, counts=counts), changes
 
 
-def _shifted(model: Model, counts: np.ndarray, since: int) -> Health:
-    reason = model.reference.outputs.reason(counts, model.classes)
-    return Health("shifted", reason, since, "outputs")
+def _shifted(model: Model, usual: shift.Outputs, counts: np.ndarray, since: int) -> Health:
+    return Health("shifted", usual.reason(counts, model.classes), since, "outputs")
 
 
 def learn(
@@ -155,9 +157,26 @@ def learn(
         watch = watch._replace(degraded=degraded)
         tested.append(watch._replace(rows=state.rows))
     sums[-1] += rest.sum(0)
+    if model.classes is not None and model.reference is not None:
+        # A move that comes with any sign of harm is a symptom, and is not allowed for.
+        usual = model.reference.errors
+        if not (usual and usual.test(sums.sum(0), ongoing=True)):
+            watch = watch._replace(moved=_moved(model, state, absent, call[0]))
     labelled = recent.extended(watch.labelled, [call], size)
     state.watch = watch._replace(labels=watch.labels + len(terms), sums=sums, labelled=labelled)
     return tested
+
+
+def _moved(model: Model, state: State, absent: list[int], panel: Panel) -> np.ndarray:
+    """Learning makes probabilities sharper or softer, which is no change in the rows. Its effect
+    is the gap between the outputs of the learnt and the fitted method for the same rows."""
+    usual, watch = model.reference.outputs, state.watch
+    learnt, fitted = (
+        usual.shares(recent.recombine(own, absent, panel)) for own in (state, model.start())
+    )
+    earlier = 0.0 if watch.moved is None else watch.moved
+    rate = len(panel) / (len(panel) + min(watch.labels, MOVE_LABELS))
+    return earlier + rate * (learnt - fitted - earlier)
 
 
 def losses(model: Model, state: State, metric: Metric) -> Losses:

@@ -92,5 +92,6 @@ WATCH = Record(
     labels=("labels", WHOLE),
     sums=("sums", Optional(Array(1 + LABEL_BLOCKS, harm.SUMS))),
     degraded=("degraded", _STATUS),
+    moved=("moved", Optional(Array(_shares))),
     losses=("earlier", Optional(_LOSSES)),
 )
