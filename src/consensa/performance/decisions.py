@@ -150,6 +150,11 @@ class _HeldOut:
         parts = [recombine(each.start(), absent, own.panel) for each, own in self._folds]
         return np.concatenate(parts)
 
+    def graded(self, absent: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's confidence without these members, whether it is wrong, and its weight."""
+        output = self.output(absent)
+        return output.max(1), output.argmax(1) != self.target, self.weight
+
 
 def _best_threshold(rows: _HeldOut, name: str) -> float:
     """The candidates lie between the probabilities, at quantiles of those of each class's rows."""
@@ -180,23 +185,33 @@ def _bars(rows: _HeldOut, rate: float) -> Bars:
         kept = others[(2 * np.arange(count) + 1) * len(others) // max(2 * count, 1)]
         kept = np.r_[leading[bits >> np.arange(len(leading)) & 1 == 1], kept]
         if len(kept):
-            curve = _Curve(rows.output(np.setdiff1d(order, kept).tolist()), rows)
-            place = curve.last_passed(rate)
-            table[bits, j] = np.inf if place is None else curve.confidence[place]
-    # The last subset was everyone.
+            table[bits, j] = least_confidence(
+                *rows.graded(np.setdiff1d(order, kept).tolist()), rate
+            )
+    curve = _Curve(*rows.graded([]))
+    place = curve.last_passed(rate)
     points = np.array([curve.total / curve.total[-1], curve.wrong / curve.total])
     answered, error = (0.0, 0.0) if place is None else points[:, place]
     shown = np.searchsorted(points[0], np.arange(1, CURVE_POINTS + 1) / CURVE_POINTS)
     return Bars(leading, counts, table, answered, error, points[:, np.unique(shown)])
 
 
+def least_confidence(
+    confidence: np.ndarray, wrong: np.ndarray, weight: np.ndarray, rate: float
+) -> float:
+    """The bar for these held-out rows, which is infinite if no test passes."""
+    curve = _Curve(confidence, wrong, weight)
+    place = curve.last_passed(rate)
+    return np.inf if place is None else float(curve.confidence[place])
+
+
 class _Curve:
     """Sums over the rows with each distinct confidence or more, from the highest down."""
 
-    def __init__(self, output: np.ndarray, rows: _HeldOut) -> None:
-        known = np.flatnonzero(~np.isnan(output[:, 0]))
-        distinct, group = np.unique(-output.max(1)[known], return_inverse=True)
-        weight, wrong = rows.weight[known], (output.argmax(1) != rows.target)[known]
+    def __init__(self, confidence: np.ndarray, wrong: np.ndarray, weight: np.ndarray) -> None:
+        known = np.flatnonzero(~np.isnan(confidence))
+        distinct, group = np.unique(-confidence[known], return_inverse=True)
+        weight, wrong = weight[known], wrong[known]
         self.confidence = -distinct
         self.total = np.bincount(group, weight).cumsum()
         self.wrong = np.bincount(group, weight * wrong).cumsum()
