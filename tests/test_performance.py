@@ -321,7 +321,7 @@ def test_an_ensemble_has_all_of_these():
     live = model.live(on_status=seen.append)
     assert (live.answer(X[1000:]).accepted == answer.accepted).mean() > 0.99
     live.predict(X[y == 0])
-    assert live.status() == seen[-1] and live.status().status == "shifted"
+    assert live.status().since == seen[-1].since and live.status().status == "shifted"
     assert live.performance()["estimated"].null_count() == 0
 
 
@@ -336,3 +336,39 @@ def test_probabilities_that_labels_sharpen_do_not_shift():
         live.learn(timid[rows], y[rows])
     assert learnt.max(1).mean() > blend.predict_proba(timid[rows]).max(1).mean() + 0.1
     assert not seen
+
+
+def test_a_member_is_scored_by_the_label_that_it_states():
+    outputs, y = classes(1500)
+    said = {
+        k: {"label": own.argmax(1), "confidence": own.max(1)} for k, own in named(outputs).items()
+    }
+    live = BlendClassifier().fit(said, y).live()
+    for rows in in_batches(1000, 400):
+        batch = {k: {part: own[part][:1000][rows] for part in own} for k, own in said.items()}
+        live.learn(batch, y[:1000][rows])
+    true = (outputs.argmax(2) != y[:, None])[:1000].mean(0)
+    assert live.performance()["measured"][1:].to_numpy() == pytest.approx(true)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, 1e300, -1e300])
+def test_no_output_stops_the_figures(bad):
+    outputs, y = numbers(600)
+    blend = BlendRegressor(on_empty="missing").fit(outputs, y)
+    outputs[::7, 1] = outputs[::50] = bad
+    live = blend.live()
+    for rows in (slice(1, 2), slice(50, 600)):
+        live.predict(outputs[rows])
+        live.learn(outputs[rows], y[rows])
+    live = pickle.loads(pickle.dumps(live.learn(outputs[:1], y[:1])))
+    for table in live.performance(), blend.performance(outputs, y, "rmse"):
+        assert table["labels"].min() > 400
+        assert not table["measured"].is_nan().any() and table["measured"].null_count() == 0
+
+
+def test_intervals_that_stop_covering_degrade_the_blend():
+    outputs, _ = numbers(1000, 1)
+    # Most errors are tiny and a third are just too large, so the mean error is as it was.
+    y = outputs.mean(1) + np.where(np.arange(1000) % 3 == 0, 1.5, 0)
+    live = BlendRegressor("mean").fit(*numbers(3000)).live()
+    assert live.learn(outputs[:200], y[:200]).status().cause == "coverage"

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from consensa import performance, planning, saving
-from consensa.engine import Model, Options, State, notes
+from consensa.engine import Model, Options, State, announcing, notes
 from consensa.engine.dense_pass import prepare_for_gaps
 from consensa.engine.fitting import fit_with_examples
 from consensa.engine.intervals import BoundsRecorder
@@ -126,9 +126,9 @@ class _Blend(BaseEstimator):
     def answer(self, predictions: Any) -> Answer:
         """Each row's `prediction` and `confidence`, and whether it is `accepted`."""
         check_is_fitted(self, "model_")
-        in_use = self.model_.bars and performance.InUse(self.model_)
+        in_use = performance.InUse(self.model_) if self.model_.bars else None
         output = self._combine(predictions, in_use)
-        return performance.answer(self.model_, output, in_use and in_use.mask())
+        return performance.answer(self.model_, output, in_use.mask() if in_use else None)
 
     def performance(self, predictions: Any, y: Any = None, metric: str | None = None) -> Any:
         """A frame with a line for the blend, whose `member` is null, and one for each member.
@@ -176,6 +176,8 @@ class _Blend(BaseEstimator):
         model, before = self.model_, self.model_.start()
         log: Log = []
         run = before.draft().predict(model.schema.read(predictions), self.on_empty, recorder, log)
+        if log:
+            announcing.of_members(model.members, before, log, None)
         notes.warn(model, notes.of_stream(model, run, log, before), stacklevel=3)
         return run.result()
 

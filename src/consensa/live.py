@@ -1,6 +1,5 @@
 """A blend in service: evidence and learning carried from one call to the next."""
 
-import logging
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -9,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from consensa import performance, saving
-from consensa.engine import Model, State, selection
+from consensa.engine import Model, State, announcing, selection
+from consensa.engine.announcing import OnChange, OnStatus
 from consensa.engine.dense_pass import prepare_for_gaps
 from consensa.engine.intervals import BoundsRecorder
 from consensa.engine.passes import REASONS, Pass
@@ -25,10 +25,7 @@ from consensa.panel.inputs import read_weights
 from consensa.performance import Answer, estimates, watch
 from consensa.saving import document, pickles
 
-logger = logging.getLogger("consensa")
-logger.addHandler(logging.NullHandler())
-OnChange = Callable[[str, Health], Any]
-OnStatus = Callable[[Health], Any]
+logger = announcing.logger
 _PICKLED = "on_change", "on_status", "on_empty", "_left_out"  # beside the saved format
 
 
@@ -84,9 +81,9 @@ class Live:
 
     def answer(self, predictions: Any) -> Answer:
         """Each row's `prediction` and `confidence`, and whether it is `accepted`."""
-        in_use = self.model.bars and performance.InUse(self.model)
+        in_use = performance.InUse(self.model) if self.model.bars else None
         output = self.run(predictions, in_use)[0].result()
-        return performance.answer(self.model, output, in_use and in_use.mask())
+        return performance.answer(self.model, output, in_use.mask() if in_use else None)
 
     def predict_proba(self, predictions: Any) -> np.ndarray:
         if self.model.schema.classes is None:
@@ -247,17 +244,9 @@ class Live:
     def _announce(
         self, before: State, after: State, log: Log, watches: Sequence[watch.Watch]
     ) -> None:
-        known = before.health(len(self.members_))
-        for _, changes in log:
-            for k, now in changes.items():
-                name, was, known[k] = self.members_[k], known[k], now
-                if was.status != now.status:
-                    _tell(f"member {name!r}", now, "on_change", self.on_change, name)
-        was = watch.status(before)
-        for now in [*(watch.status(after, each) for each in watches), watch.status(after)]:
-            if was.status != now.status:
-                _tell("the blend", now, "on_status", self.on_status)
-            was = now
+        announcing.of_members(self.members_, before, log, self.on_change)
+        passed = [watch.status(after, each) for each in watches]
+        announcing.of_blend([watch.status(before), *passed, watch.status(after)], self.on_status)
 
     def __getstate__(self) -> dict[str, Any]:
         kept = {name: vars(self)[name] for name in _PICKLED}
@@ -280,15 +269,3 @@ class Live:
         if status != "healthy":
             return f"<Live {self.method_.name} blend, {status}: {size}, {ill or 'none unwell'}>"
         return f"<Live {self.method_.name} blend: {size}, {ill or 'all healthy'}>"
-
-
-def _tell(subject: str, now: Health, option: str, callback: Any, *arguments: str) -> None:
-    if now.status == "healthy":
-        logger.info("%s is healthy again", subject)
-    else:
-        logger.warning("%s is %s since row %s: %s", subject, now.status, now.since, now.reason)
-    if callback is not None:
-        try:
-            callback(*arguments, now)
-        except Exception:  # A broken alert must not take predictions down with it.
-            logger.exception("%s failed for %s", option, subject)

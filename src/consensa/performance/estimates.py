@@ -94,9 +94,8 @@ def judge(model: Model, state: State, calls: Sequence[Rows]) -> Judged:
     panels = [call.panel for call in calls]
     given = recent.answers_of(panels)
     panel = panels[0] if len(panels) == 1 else recent.panel_of(given, panels[0])
-    absent, recorder = blamed(model, state), None
-    if model.task is Task.REGRESSION:
-        recorder = state.intervals and BoundsRecorder(state.intervals, _LEVELS)
+    absent = blamed(model, state)
+    recorder = BoundsRecorder(state.intervals, _LEVELS) if state.intervals else None
     truths = recent.recombine(state, absent, panel, recorder)
     if recorder is not None:
         truths = np.hstack(list(recorder.bounds()))
@@ -131,8 +130,8 @@ def losses(model: Model, metric: Metric, seen: Judged | None, labelled: Judged |
             found.rows[line] = len(rows)
     if labelled is not None:
         for line, rows, output in lines(model, metric, labelled):
-            found.measured[line] = measured(metric, labelled, rows, output)
-            found.bias[line] = found.measured[line] - expected(metric, labelled, rows, output)
+            found.measured[line] = loss = measured(metric, labelled, rows, output)
+            found.bias[line] = loss - expected(metric, labelled, rows, output)
             found.labels[line] = len(rows)
     return found
 
@@ -150,7 +149,7 @@ def lines(
     starts = np.searchsorted(given.who[order], np.arange(len(model.members) + 1))
     for k in np.flatnonzero(np.diff(starts)) if members is None else members:
         if len(own := order[starts[k] : starts[k + 1]]):
-            yield 1 + k, of_answer[own], np.ascontiguousarray(given.values.T[own])
+            yield 1 + int(k), of_answer[own], np.ascontiguousarray(given.values.T[own])
 
 
 def measured(metric: Metric, judged: Judged, rows: np.ndarray, output: np.ndarray) -> float:

@@ -36,7 +36,7 @@ def observe(
     model: Model, state: State, absent: list[int], panel: Panel, target: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The blend's output for labelled rows, and each one's loss and miss, (2, rows)."""
-    recorder = state.intervals and BoundsRecorder(state.intervals, [LEVEL])
+    recorder = BoundsRecorder(state.intervals, [LEVEL]) if state.intervals else None
     output = recombine(state, absent, panel, recorder)
     missed = np.zeros(len(target))
     if recorder is not None:

@@ -111,11 +111,10 @@ class Reference:
         default = estimates.loss_name(metric) == estimates.find_metric(model, None).name
         members = None if default else np.argsort(-model.method.weights_)[:MOST_MEMBERS]
         for line, rows, output in estimates.lines(model, metric, judged, members):
-            figures[0, line] = estimates.measured(metric, judged, rows, output)
+            figures[0, line] = loss = estimates.measured(metric, judged, rows, output)
             # With more classes, the other metrics' estimates would make saving many times slower.
             if default or model.schema.width <= 2:
-                raw = estimates.expected(metric, judged, rows, output)
-                figures[1, line] = figures[0, line] - raw
+                figures[1, line] = loss - estimates.expected(metric, judged, rows, output)
         return figures
 
     @cached_property

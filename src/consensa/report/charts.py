@@ -130,7 +130,7 @@ def acceptance(survey: Survey) -> str:
     course, model = survey.course, survey.course.model
     figure = Figure(figsize=(10, 2.4))
     axes = figure.subplots()
-    axes.axhline(model.options.max_error_rate, color=ORANGE, lw=1, ls="--", label="promised")
+    axes.axhline(model.options.max_error_rate or 0, color=ORANGE, lw=1, ls="--", label="promised")
     axes.plot(*model.bars.curve, color=GREY, label="held out at fitting")
     axes.scatter(model.bars.answered, model.bars.error, color=GREY, zorder=3, clip_on=False)
     sample = course.sample
