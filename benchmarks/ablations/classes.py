@@ -61,7 +61,8 @@ GUARDS = {
 
 def _loss(past: Any, y: np.ndarray | None, new: Any, truth: np.ndarray) -> float:
     blend = consensa.BlendClassifier(self_correct=False, on_empty="missing").fit(past, y)
-    return loss(votes.probabilities(blend, new, truth.max() + 1), truth)
+    classes = int(max(truth.max(), blend.classes_.max())) + 1
+    return loss(votes.probabilities(blend, new, classes), truth)
 
 
 def _public(data: Path) -> Iterator[Panel]:
