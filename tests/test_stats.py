@@ -116,7 +116,7 @@ def test_a_count_is_divided_as_its_repeats_would_be():
     repeats = folds.stratified(target.repeat(weight), np.ones(60), 4)
     expected = np.zeros((4, 4))
     np.add.at(expected, (repeats, np.arange(4).repeat(weight)), 1)
-    assert folds.stratified_weights(target, weight, 4) == pytest.approx(expected)
+    assert np.array([*folds.stratified_weights(target, weight, 4)]) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -15,7 +15,7 @@ from benchmarks.panels import Panel, loss
 from consensa.methods.classes import floor
 
 CLASSES = "consensa.methods.classes"
-FEW_LABELS = 100
+FEW_LABELS, DRAWS = 100, 4
 MOST_ROWS = 6_000
 
 
@@ -49,6 +49,7 @@ SWITCHES = {
     ),
 }
 GUARDS = {
+    "design effect": "Members that err together do not outvote the rest.",
     "copies": "Copies of a member share one vote.",
     "useless voters": "A member that is unrelated to the class gets no weight.",
     "useless members": "A member that is unrelated to the class gets no weight.",
@@ -63,6 +64,10 @@ def _loss(past: Any, y: np.ndarray | None, new: Any, truth: np.ndarray) -> float
     blend = consensa.BlendClassifier(self_correct=False, on_empty="missing").fit(past, y)
     classes = int(max(truth.max(), blend.classes_.max())) + 1
     return loss(votes.probabilities(blend, new, classes), truth)
+
+
+def _few_labels(p: Panel, draws: list[slice]) -> float:
+    return float(np.mean([_loss(p.P[rows], p.y[rows], p.Q, p.truth) for rows in draws]))
 
 
 def _public(data: Path) -> Iterator[Panel]:
@@ -82,6 +87,6 @@ def cases(panels: list[Panel], data: Path | None) -> Iterator[tuple[str, Callabl
     for p in [p for p in panels if p.kind == "classes"] + list(_public(data) if data else ()):
         yield p.name, partial(_loss, p.P, p.y, p.Q, p.truth)
         yield f"{p.name}, no labels", partial(_loss, p.P, None, p.Q, p.truth)
-        if len(p.y) > FEW_LABELS and np.array_equal(np.unique(p.y[:FEW_LABELS]), np.unique(p.y)):
-            few = p.P[:FEW_LABELS], p.y[:FEW_LABELS]
-            yield f"{p.name}, {FEW_LABELS} labels", partial(_loss, *few, p.Q, p.truth)
+        draws = [slice(k * FEW_LABELS, (k + 1) * FEW_LABELS) for k in range(DRAWS)]
+        if draws := [rows for rows in draws if set(p.y[rows]) == set(p.y)]:
+            yield f"{p.name}, {FEW_LABELS} labels", partial(_few_labels, p, draws)

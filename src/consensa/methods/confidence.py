@@ -78,8 +78,12 @@ class Confidence(Quadratic):
                 _epoch(*data, order, thresholds, self.batch_size, float(self.learning_rate))
                 objective(thresholds)
         else:
+            from scipy.optimize import minimize  # It is slow to import.
+
             options = {"ftol": 1e-9, "gtol": 1e-6, "maxiter": 300}
-            thresholds = logistic.descend(objective, thresholds, options)
+            thresholds = minimize(
+                objective, thresholds, jac=True, method="L-BFGS-B", options=options
+            ).x
             curve = list(np.minimum.accumulate(curve))  # a line search's misses are passes too
         self.loss_curve_ = np.array(curve)
         self.typical_ = np.sort(e[:: 1 + len(e) // 5000], axis=0).T

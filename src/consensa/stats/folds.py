@@ -7,6 +7,8 @@ Roberts and others, "Cross-validation strategies for data with temporal, spatial
 phylogenetic structure".
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 # A fit on four fifths of the rows is nearly as good as one on all, and five fits are affordable.
@@ -44,18 +46,21 @@ def stratified(target: np.ndarray, weight: np.ndarray, count: int = FOLDS) -> np
     return (firsts + lengths / 2).astype(int) % count
 
 
-def stratified_weights(target: np.ndarray, weight: np.ndarray, count: int = FOLDS) -> np.ndarray:
-    """Each row's weight in each fold of `stratified`, (folds, rows). A weight of 2 or more is a
-    count, and is divided among the folds as so many repeats of its row would be."""
+def stratified_weights(
+    target: np.ndarray, weight: np.ndarray, count: int = FOLDS
+) -> Iterator[np.ndarray]:
+    """The rows' weights in each fold of `stratified` in turn. A weight of 2 or more is a count, and
+    is divided among the folds as so many repeats of its row would be."""
     firsts, lengths = _places(target, weight, count)
-    each = np.arange(count)[:, None]
-    shares = np.where((firsts + lengths / 2).astype(int) % count == each, weight, 0.0)
+    folds = ((firsts + lengths / 2) % count).astype(np.int16)
     repeated = np.flatnonzero(weight >= 2)
-    ends = [firsts[repeated], firsts[repeated] + lengths[repeated]]
-    rounds, rest = np.divmod(ends, count)
-    before, after = rounds[:, None] + (rest[:, None] - each).clip(0, 1)
-    shares[:, repeated] = (after - before) / lengths[repeated] * weight[repeated]
-    return shares
+    firsts, lengths = firsts[repeated], lengths[repeated]
+    rounds, rest = np.divmod([firsts, firsts + lengths], count)
+    for fold in range(count):
+        shares = np.where(folds == fold, weight, 0.0)
+        before, after = rounds + (rest - fold).clip(0, 1)
+        shares[repeated] = (after - before) / lengths * weight[repeated]
+        yield shares
 
 
 def leave_out(sums: np.ndarray) -> np.ndarray:
@@ -67,13 +72,16 @@ def leave_out(sums: np.ndarray) -> np.ndarray:
 def _places(target: np.ndarray, weight: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Where each row starts within its class and how long it is, both measured in runs."""
     classes = np.nan_to_num(target, nan=-1).astype(np.int16) + 1
-    order = np.argsort(classes, kind="stable")
     totals = np.bincount(classes, weight)
-    passed = np.empty(len(target))
-    passed[order] = weight[order].cumsum() - weight[order]
-    passed -= (totals.cumsum() - totals)[classes]
     runs = count * np.clip(weight.sum() // (count * LEAST_RUN), 1, MOST_RUNS)
     # A small class has a run for each row, and starts at a fold of its own.
-    runs_per_row = np.minimum(runs / totals[classes], 1 / weight.min())
+    runs_per_row = np.minimum(runs / np.maximum(totals, 1e-300), 1 / weight.min())
     first = np.where(totals < count, np.arange(len(totals)), 0)
-    return first[classes] + passed * runs_per_row, weight * runs_per_row
+    order = np.argsort(classes, kind="stable")
+    places = np.empty(len(target))
+    places[order] = weight[order].cumsum()
+    places -= weight
+    places -= (totals.cumsum() - totals)[classes]
+    places *= runs_per_row[classes]
+    places += first[classes]
+    return places, weight * runs_per_row[classes]

@@ -11,6 +11,7 @@ many to hold as an array.
 McFadden, "Conditional logit analysis of qualitative choice behavior".
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -28,6 +29,9 @@ MOST_HALVINGS = 20
 # L-BFGS stops when no slope exceeds this. In whitened units it is the distance that is left to the
 # mode, in posterior standard deviations.
 LEAST_SLOPE = 0.02
+# A step of L-BFGS must gain this share of what its slope promised. Newton's gains a half, so one
+# that gains less has overshot.
+SUFFICIENT = 0.1
 # L-BFGS keeps this many past steps. A pass over the rows costs far more than a longer memory does.
 MEMORY = 20
 
@@ -217,8 +221,54 @@ def fit_large(
             slopes.append(_times(gradient + pull, block.whitening.T).ravel())
         return loss, np.concatenate(slopes)
 
-    options = {"maxiter": rounds, "ftol": tolerance, "gtol": LEAST_SLOPE, "maxcor": MEMORY}
-    return unpack(descend(objective, np.zeros(ends[-1]), options))
+    # These products are too small to gain from threads, which only get in each other's way.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        return unpack(_lbfgs(objective, ends[-1], rounds, tolerance))
+
+
+def _lbfgs(
+    objective: Callable[[np.ndarray], tuple[float, np.ndarray]],
+    size: int,
+    rounds: int,
+    tolerance: float,
+) -> np.ndarray:
+    """Minimise a strictly convex function of whitened unknowns, from zero, by the two-loop
+    recursion of Nocedal and Wright, "Numerical Optimization".
+
+    Whitening makes the gradient nearly Newton's step, so it is tried in full. SciPy's search starts
+    with a step of unit length, which wastes passes, and its set-up costs more than a small fit.
+    """
+    x = np.zeros(size)
+    loss, gradient = objective(x)
+    past: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=MEMORY)
+    for _ in range(rounds):
+        if np.abs(gradient).max() < LEAST_SLOPE:
+            break
+        step, shares = gradient.copy(), []
+        for move, change, curvature in reversed(past):
+            shares.append(move @ step / curvature)
+            step -= shares[-1] * change
+        if past:
+            _, change, curvature = past[-1]
+            step *= curvature / (change @ change)
+        for move, change, curvature in past:
+            step += (shares.pop() - change @ step / curvature) * move
+        for _ in range(MOST_HALVINGS):
+            new_loss, new_gradient = objective(x - step)
+            promised = gradient @ step
+            if new_loss < loss - SUFFICIENT * promised:
+                break
+            # Go to the lowest point of the parabola through what is known, but not too far back.
+            step *= max(promised / (2 * (new_loss - loss + promised)), 0.1)
+        else:
+            break
+        change = gradient - new_gradient
+        if step @ change > 0:  # Only rounding can make it otherwise.
+            past.append((step, change, step @ change))
+        gained, x, loss, gradient = loss - new_loss, x - step, new_loss, new_gradient
+        if gained < tolerance * max(loss, 1):
+            break
+    return x
 
 
 def whiten(hessian: np.ndarray) -> np.ndarray:
@@ -228,16 +278,6 @@ def whiten(hessian: np.ndarray) -> np.ndarray:
         return hessian**-0.5
     values, vectors = np.linalg.eigh(hessian)
     return (vectors / np.sqrt(np.maximum(values, 1e-14 * values.max(initial=0)))).T
-
-
-def descend(objective: Callable[[np.ndarray], Any], start: np.ndarray, options: Any) -> np.ndarray:
-    """SciPy's L-BFGS, for an objective that returns its gradient too."""
-    from scipy.optimize import minimize  # It is slow to import, and a loaded blend never needs it.
-
-    # NumPy and SciPy each bring a pool of spinning threads. Taking turns between them on such
-    # small products is three times slower than one thread.
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        return minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
 
 
 @cache

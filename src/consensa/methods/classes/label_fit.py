@@ -113,8 +113,9 @@ def fit(examples: Examples, folds: np.ndarray, safeguards: bool) -> LabelFit:
         scores.append(_scores(parts, folds, by_fold))
         better = Start("the vote of the better members", np.eye(4)[3], term=3)
         starts = [better, start._replace(coef=np.r_[start.coef, 0])]
-    seen = np.array([each[known] for each in scores])
-    rows = label_stack.Rows(ballots.take(known), seen, target[known], counted, folds[known])
+    labelled = np.array([scores.pop(0)[known] for _ in terms])  # Popping frees each as it goes.
+    labelled -= labelled.max(2, keepdims=True)
+    rows = label_stack.Rows(ballots.take(known), labelled, target[known], counted, folds[known])
     stack, hedge, choice = label_stack.select(rows, starts, plain.votes)
     evidence = weighted_sum(stack.coef, terms).plus(stack.correction)
     return LabelFit(evidence, hedge, choice, plain, scale, float(counted.sum()))

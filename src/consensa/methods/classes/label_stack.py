@@ -31,6 +31,8 @@ ENTRIES_AN_ANSWER = 10
 SCALE_STD = 0.6
 # Models are compared on a sample with so many answers times classes, which bounds the time.
 MOST_WORK = 6e5
+# The curvature only guides the search, so this many rows measure it well enough.
+CURVATURE_ROWS = 5_000
 
 
 class Start(NamedTuple):
@@ -64,7 +66,7 @@ FREEDOMS = (
 
 class Rows(NamedTuple):
     ballots: Ballots
-    terms: np.ndarray  # (terms, rows, classes)
+    terms: np.ndarray  # (terms, rows, classes), at most 0, so that float32 can take their sum
     target: np.ndarray
     weight: np.ndarray
     folds: np.ndarray
@@ -86,9 +88,9 @@ class Stack(NamedTuple):
 
 def select(rows: Rows, starts: Sequence[Start], votes: np.ndarray) -> tuple[Stack, float, Choice]:
     """The freest stack that held-out rows bear out, the share of the plain vote by `votes` that
-    hedges it, and what was chosen. The first of `starts` is preferred."""
+    hedges it, and what was chosen. The first of `starts` is preferred; there are several only
+    where the members are many."""
     members, width = rows.ballots.members, rows.ballots.width
-    rows = rows._replace(terms=rows.terms - rows.terms.max(2, keepdims=True))
     most = max(int(MOST_WORK * len(rows.target) / (len(rows.ballots.who) * width)), 500)
     chosen, counted = repeats.draw(rows.weight, most, seed=0)
     sample = rows._replace(weight=counted).take(chosen)
@@ -172,9 +174,10 @@ def fit(rows: Rows, start: Start, freedom: Freedom, rounds: int) -> Stack:
 
     # The start is often too sure, so its curvature is measured at softer probabilities.
     p = softmax_rows(np.tensordot(centre, terms, 1))
-    design = logistic.Design(np.tensordot(moves, terms, 1).swapaxes(1, 2))
+    step = 1 + len(target) // CURVATURE_ROWS
+    design = logistic.Design(np.tensordot(moves, terms[:, ::step], 1).swapaxes(1, 2))
     hessians = [
-        design.information(logistic.soften(p.T), weight) + np.eye(size + 1),
+        design.information(logistic.soften(p[::step].T), step * weight[::step]) + np.eye(size + 1),
         gather((p * (1 - p) + 0.01 / width) * weight[:, None], power=2) + 1,
     ]
     blocks = [

@@ -110,7 +110,7 @@ def _scores(
     b = coef[(4 if len(tables) else 2) * members :]
     scores = np.empty((classes, rows), np.float32)
     floor = np.empty((classes, rows), np.float32)
-    below = np.zeros((classes, rows), np.float32)  # How far the mean's logarithm is under the edge.
+    below = np.zeros((classes, rows), np.float32)  # how far the mean's logarithm is under the edge
     for c in range(classes):
         for i in range(rows if least < FLOOR else 0):
             share = larger(mean[c, i], np.float32(least)) * np.float32(1 / edge)
@@ -160,12 +160,12 @@ def _hedge(
 ) -> None:
     """Replace the odds by probabilities, of which the share `hedge` is the plain rule's."""
     classes, rows = odds.shape
-    share, spare, each = np.float32(hedge), np.float32(spare), np.float32(spare / classes)
+    share, extra, each = np.float32(hedge), np.float32(spare), np.float32(spare / classes)
     total = np.zeros(rows, np.float32)
     for c in range(classes):
         for i in range(rows):
             total[i] += odds[c, i]
     for c in range(classes):
         for i in range(rows):
-            plain = (answers[i] * mean[c, i] + each) / (answers[i] + spare)
+            plain = (answers[i] * mean[c, i] + each) / (answers[i] + extra)
             odds[c, i] = (ONE - share) * odds[c, i] / total[i] + share * plain
