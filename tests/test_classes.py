@@ -105,6 +105,39 @@ def test_the_order_of_the_classes_does_not_matter(method, labelled):
     assert_allclose(p, swapped[:, ::-1], atol=0.01)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_members_that_err_together_do_not_outvote_the_rest(seed):
+    X, y, classes = lopsided("clique", seed)
+    naive = BlendClassifier(consensa.methods.Consensus(safeguards=False)).fit(X).predict_proba(X)
+    plain = min(error(naive, y), error(tally(X, classes), y))
+    assert error(BlendClassifier().fit(X).predict_proba(X), y) < 0.5 * plain
+
+
+@pytest.mark.parametrize("hard", [True, False])
+def test_a_hundred_labels_find_the_better_of_sixty_members(hard):
+    """Fifty weak members share much of their noise, so their mean stays weak."""
+    ratios = []
+    for rng in map(np.random.default_rng, range(4)):
+        y = rng.integers(2, size=2100)
+        noise = rng.normal(size=(2100, 60)) + np.outer(rng.normal(size=2100), np.arange(60) >= 10)
+        odds = np.outer(2 * y - 1, np.where(np.arange(60) < 10, 0.9, 0.5)) + noise
+        X = (odds > 0).astype(float) if hard else expit(odds)
+        blend = BlendClassifier(self_correct=False).fit(X[:100], y[:100])
+        plain = np.mean((X[100:].mean(1) > 0.5) != y[100:])
+        ratios.append(error(blend.predict_proba(X[100:]), y[100:]) / plain)
+        assert blend.method_.weights_[:10].sum() > 0.6
+    assert np.mean(ratios) < 0.15
+
+
+def test_tiny_chances_do_not_set_the_weights():
+    """Members that differ only in how tiny their tiny chances are, are equally good."""
+    rng = np.random.default_rng(0)
+    odds = 12 * np.eye(6)[rng.integers(6, size=1500)] + 4 * rng.normal(size=(1500, 6))
+    P = softmax(odds[:, None] + rng.normal(size=(1500, 5, 6)), 2)
+    P[:, 0] = np.where(P[:, 0] < 1e-5, P[:, 0] * 10 ** rng.uniform(-6, 0, (1500, 6)), P[:, 0])
+    assert_allclose(BlendClassifier().fit(P).method_.weights_, 0.2, atol=0.03)
+
+
 def test_a_crowd_keeps_its_rare_class():
     rng = np.random.default_rng(0)
     y = rng.random(4000) < 0.1

@@ -15,10 +15,10 @@ class Consensus(Delegate):
     """Weigh members by how closely each follows what they all share.
 
     Numbers, and the logarithms of probabilities, follow the one-factor model of Kim, Son, Lee and
-    Lee; a high loading and little noise earn more weight. Hard labels follow a latent class model
-    as far as it fits, and otherwise the vote. Labels, where there are some, fix the scale and the
-    offset, and for hard labels may earn more. `safeguards` keeps a noise level from collapsing, and
-    copies or members that err together from outvoting the rest.
+    Lee; a high loading and little noise earn more weight. Hard labels follow a latent class model,
+    mixed with the vote. Labels, where there are some, fix the scale and the offset, and for hard
+    labels may earn more. `safeguards` keeps a noise level from collapsing, and copies or members
+    that err together from outvoting the rest.
 
     Fitted: `loadings_` (1 for the median member), `noise_` (a standard deviation), `factor_std_`
     and `weights_`. For hard labels a loading is accuracy above chance and noise is the error rate.

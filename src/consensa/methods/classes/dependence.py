@@ -1,11 +1,11 @@
 """How far members' labels go together beyond what the true class explains.
 
 Members whose errors are correlated confirm each other, and a model of independent errors takes
-them for the best. So each member's evidence is divided by its design effect::
+them for the best. So each member's evidence is discounted by its design effect::
 
-    vote_k = 1 / (1 + sum_j max(correlation_kj, 0))
+    vote_k = (1 + sum_j max(correlation_kj, 0)) ** -DAMPING
 
-With that, `n` members whose errors all have the correlation `r` count as `n / (1 + (n - 1) r)`
+Undamped, `n` members whose errors all have the correlation `r` count as `n / (1 + (n - 1) r)`
 independent ones, which is the effective sample size of Kish, "Survey Sampling".
 """
 
@@ -26,6 +26,10 @@ COPY = 0.05
 # This many standard errors of two members' agreement are put down to chance. Otherwise noise alone,
 # summed over many pairs, would discount independent members.
 CHANCE_ERRORS = 1.5
+# The discount feeds itself: the less a group counts, the more its members seem to err together.
+# At a power of 1 that tips the fit towards one of two equally good groups, and below 0.7 a group
+# that errs together can still win.
+DAMPING = 0.75
 
 
 @dataclass(frozen=True)
@@ -63,9 +67,9 @@ class Pairs:
         return votes
 
     def discounted(self, model: LatentClass) -> np.ndarray:
-        """`votes` over each member's design effect under this model."""
+        """`votes`, discounted by each member's design effect under this model."""
         votes = self.votes.copy()
-        votes[self.members] /= 1 + self._correlations(model) @ votes[self.members]
+        votes[self.members] /= (1 + self._correlations(model) @ votes[self.members]) ** DAMPING
         return votes
 
     def _correlations(self, model: LatentClass) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""`consensus` for a crowd that gives hard labels."""
+"""`consensus` for a crowd that gives hard labels. `label_fit` gives the model."""
 
 from dataclasses import replace
 from typing import Self
