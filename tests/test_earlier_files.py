@@ -39,7 +39,12 @@ def test_a_file_predicts_as_it_did(file, saved_again, tmp_path):
         assert (found.status, found.reason, found.since) == (status, reason, since)
     assert_allclose(loaded.method_.weights_, kept["weights"], rtol=1e-6, atol=1e-9)
     outputs = inputs_of(loaded, kept)
-    assert_allclose(predict(loaded, outputs), kept["expected"], rtol=1e-4, atol=1e-5)
+    found, expected = predict(loaded, outputs), kept["expected"]
+    if file.stem == "stream-numbers-disputed":
+        # On the first row that release dropped the one sound member as an outlier.
+        assert outputs["m0"][0] <= found[0] < expected[0] - 1
+        found, expected = found[1:], expected[1:]
+    assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
 
 
 @each_file("resumed/*.consensa")
