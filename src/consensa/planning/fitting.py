@@ -54,7 +54,11 @@ def fit(model: Model, examples: Examples) -> Plans:
     chain = stages.chain(rows.weight)
     multipliers = _multipliers(chain, team_costs)
     validation = CrossValidation(rows, stages, chain, team_costs, multipliers)
-    auto, best_member, floor, lines = tradeoff.assess(validation, model.members, costs, team_of)
+    auto, best_member, floor, lines, listed = tradeoff.assess(
+        validation, model.members, costs, team_of
+    )
+    rate = model.options.max_error_rate
+    bars = None if rate is None else np.array([validation.bar(each, rate) for each in listed])
     return Plans(
         costs=costs,
         teams=team_of,
@@ -67,6 +71,7 @@ def fit(model: Model, examples: Examples) -> Plans:
         best_member=best_member,
         tradeoff=lines,
         floor=floor,
+        bars=bars,
     )
 
 

@@ -79,12 +79,31 @@ class Plans(Memo):
     best_member: Plan
     tradeoff: tuple[Line, ...]
     floor: Floor | None = None  # Without labels, no member is known to be the best.
+    # With `max_error_rate`, the least confidence to accept under each plan of `tradeoff`. A plan
+    # stops on easy rows and goes on with hard ones, so the bars for sets of members do not suffice.
+    bars: np.ndarray | None = None
 
     def table(self) -> Any:
         """The trade-off as a frame."""
         import polars as pl  # which a service has no need to load
 
         return pl.DataFrame(self.tradeoff, schema=Line._fields, orient="row")
+
+    def lines_for(self, budget: float | str) -> list[int]:
+        """The place in `tradeoff` of a named plan, or those of the plans around an amount."""
+        plans = list(enumerate(self.tradeoff[: -len(self.costs)]))
+        if isinstance(budget, str):
+            return [k for k, line in plans if line.plan == budget]
+        plans = [(k, line) for k, line in plans if line.plan not in NAMED_BUDGETS]
+        below = [k for k, line in plans if line.cost <= budget]
+        above = [k for k, line in plans if line.cost >= budget]
+        return below[-1:] + above[:1]
+
+    def accepts(self, budget: float | str, confidence: np.ndarray | None) -> np.ndarray | bool:
+        """Whether calibrated confidences reach the bar of this budget's plan."""
+        if self.bars is None or confidence is None:
+            return True
+        return confidence >= self.bars[self.lines_for(budget)].max()
 
     def team_costs(self, members: np.ndarray) -> np.ndarray:
         """What each team costs when only these members are called."""

@@ -37,6 +37,7 @@ class Tradeoff(NamedTuple):
     best_member: Plan
     floor: Floor | None
     lines: tuple[Line, ...]
+    listed: list[Evaluation]  # of the plans, which are the first lines
 
 
 def assess(
@@ -80,10 +81,10 @@ def assess(
 
     listed = [(f"budget={each.cost:.3g}", each) for each in _spaced(for_errors, everyone.cost)]
     listed += [("best_member", matched), ("auto", auto), ("everyone", everyone)]
+    listed.sort(key=lambda pair: pair[1].cost)
     lines = [line(name, each.cost, each.scores) for name, each in listed]
-    lines.sort(key=_COST)
     lines += [line(*each) for each in zip(members, costs, alone, strict=True)]
-    return Tradeoff(auto.plan, matched.plan, floor, tuple(lines))
+    return Tradeoff(auto.plan, matched.plan, floor, tuple(lines), [each for _, each in listed])
 
 
 def _gains(

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from consensa.planning.chain import Chain
+from consensa.performance.decisions import least_confidence
+from consensa.planning.chain import ERROR, Chain
 from consensa.planning.held_out import HeldOut
 from consensa.planning.plans import Plan
 from consensa.planning.stages import Stages
@@ -20,6 +21,7 @@ class Evaluation:
     plan: Plan
     cost: float
     scores: np.ndarray  # (2, rows): the error and the loss
+    asked: np.ndarray | int  # the stage that each row, or every row, was taken to
 
     def towards(self, other: "Evaluation", share: float) -> "Evaluation":
         """The plan that hands this share of the rows to another level."""
@@ -28,6 +30,7 @@ class Evaluation:
             self.plan._replace(level=level),
             self.cost + share * (other.cost - self.cost),
             self.scores + share * (other.scores - self.scores),
+            self.asked if share < 0.5 else other.asked,
         )
 
 
@@ -78,4 +81,10 @@ class CrossValidation:
         """`asked` is the stage that each row, or every row, is taken to."""
         rows = np.arange(len(self.rows.fold))
         cost = np.mean(self._stage_costs[asked] * self.rows.weight)
-        return Evaluation(plan, float(cost), self.stages.scores[:, asked, rows])
+        return Evaluation(plan, float(cost), self.stages.scores[:, asked, rows], asked)
+
+    def bar(self, evaluation: Evaluation, rate: float) -> float:
+        """The least confidence at which a plan's classes keep to this error rate."""
+        places = evaluation.asked, np.arange(len(self.rows.fold))
+        confidence, wrong = 1 - self.stages.doubts[places], self.stages.scores[ERROR][places] > 0
+        return least_confidence(confidence, wrong, self.rows.weight, rate)

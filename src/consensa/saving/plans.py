@@ -55,6 +55,8 @@ def _plans(attributes: dict[str, Any], scope: Scope) -> Plans:
     for aim, level, order in (attributes[name] for name in NAMED_BUDGETS):
         require(aim in (0, 1) and 0 <= level <= scope["prices"] - 1, "a plan has no such price")
         require(set(order) <= set(teams), "a plan has no such team")
+    listed = len(attributes["tradeoff"]) - scope["members"]
+    require(listed > 0 and scope.get("bars", listed) == listed, "the plans' lines do not fit")
     return Plans(**attributes, chain=chain)
 
 
@@ -107,4 +109,5 @@ PLANS = Record(
     best_member=("best_member", _PLAN),
     tradeoff=("tradeoff", Each(_LINE)),
     floor=("floor", Optional(_FLOOR)),
+    bars=("bars", Optional(Array("bars", finite=False))),
 )

@@ -77,6 +77,6 @@ def resume(state: Any, model: Model) -> Live:
             "Load the model that it was saved from, or start without a state."
         )
     stream.model = copy.copy(stream.model)
-    stream.model.plans = model.plans
+    stream.model.plans, stream.model.reference = model.plans, model.reference
     stream.model.options = replace(stream.model.options, costs=model.options.costs)
     return stream

@@ -109,6 +109,15 @@ class Dispatcher:
     def _spent(self, sheet: Sheet) -> float:
         return sum(self._cost(*each) for each in sheet.outcomes)
 
+    def declared_budget(self) -> float | str:
+        """The budget that would buy the same calls at the declared prices, as `tradeoff_` has."""
+        assert self.budget is not None
+        totals = [self.ledger.totals(name) for name in self.model.members]
+        real = sum(own["cost"] for own in totals)
+        if isinstance(self.budget, str) or not real:
+            return self.budget
+        return self.budget * (float(self.declared @ [own["rows"] for own in totals]) / real or 1.0)
+
     def forget(self, member: int) -> None:
         with self._lock:
             self.breakers[member].streak = 0

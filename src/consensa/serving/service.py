@@ -1,5 +1,6 @@
 """A live blend that calls its members."""
 
+import copy
 import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -19,6 +20,7 @@ from consensa.performance import InUse, answer
 from consensa.planning import Budget
 from consensa.serving.cap import Cap
 from consensa.serving.dispatch import Dispatcher
+from consensa.serving.expectations import under_budget
 from consensa.serving.memory import Memory
 from consensa.serving.replies import Caller
 from consensa.serving.rows import require_rows
@@ -67,6 +69,9 @@ class Service:
         self._caller = caller
         self._cap = cap
         self._dispatcher = Dispatcher(blend.model, budget, thrifty, blend.rows)
+        self._reference = blend.model.reference  # That of everyone is the one to save.
+        if budget is not None:
+            blend.model = under_budget(blend.model, budget)
         self._memory = Memory(len(self.members_), blend.model.schema.width) if thrifty else None
 
     @property
@@ -179,6 +184,9 @@ class Service:
     def snapshot(self) -> Live:
         """A copy of the live blend, whose state also holds what counts against `max_spend`."""
         stream = self.blend.copy()
+        if self._dispatcher.budget is not None:
+            stream.model = copy.copy(stream.model)
+            stream.model.reference = self._reference
         if self._cap is not None:
             stream.state = stream.state.draft()
             stream.state.spent = self._cap.spent()
@@ -195,6 +203,9 @@ class Service:
         in_use = None if model.bars is None else InUse(model, sheet.asked)
         served = self._run(sheet, in_use)
         found = answer(model, served.output, in_use and in_use.mask(), served.raw)
+        if in_use is not None and self._dispatcher.budget is not None:
+            budget = self._dispatcher.declared_budget()
+            found.accepted[:] &= model.plans.accepts(budget, found.confidence)
         return Answer(**vars(found), asked=dict(zip(self.members_, sheet.asked, strict=True)))
 
     def _run(self, sheet: Sheet, recorder: Recorder | None = None) -> Served:

@@ -22,7 +22,8 @@ class Poll:
     def __init__(self, model: Model, caller: Caller, X: Any, budget: Budget = None) -> None:
         self.model = model
         self.sheet = Sheet(model.schema, caller, X)
-        self.sweep = None
+        self.budget = budget
+        self.sweep: Sweep | None = None
         everyone = np.ones(len(model.members), bool)
         if budget is None:
             self.sheet.ask(everyone[:, None])
@@ -50,7 +51,10 @@ class Poll:
             return answer(self.model, output, None), notes
         in_use = InUse(self.model, self.sheet.asked)
         raw = self.model.each_row(self.sheet.panel(), in_use).output
-        return answer(self.model, output, in_use.mask(), raw), notes
+        found = answer(self.model, output, in_use.mask(), raw)
+        if self.budget is not None:
+            found.accepted[:] &= self.model.plans.accepts(self.budget, found.confidence)
+        return found, notes
 
     def bounds(self, level: float) -> tuple[np.ndarray, Notes]:
         bounds, notes = self.model.bound_rows(self.sheet.panel(), level)

@@ -4,6 +4,6 @@ from typing import Any
 
 
 def migrate(tree: dict[str, Any]) -> None:
-    """Format 2 did not test its plans against the best member, so they keep having no floor."""
+    """Format 2 tested its plans neither against the best member nor for an error rate."""
     if tree.get("plans") is not None:
-        tree["plans"]["floor"] = None
+        tree["plans"] |= {"floor": None, "bars": None}
