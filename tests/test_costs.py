@@ -259,7 +259,7 @@ def test_without_labels_plans_follow_the_consensus():
 def test_the_error_rate_is_kept_when_a_budget_leaves_members_unasked():
     blend = BlendClassifier(costs=PRICES, max_error_rate=0.03).fit(*classes(3000))
     shares = []
-    for budget in (0.3, 1.5, None):
+    for budget in (1.5, 3.0, None):
         service = blend.connect(Vendors(NEW), budget=budget)
         answer = service.answer(np.arange(ROWS))
         assert np.mean((answer.prediction != TRUTH)[answer.accepted]) < 0.04

@@ -202,7 +202,7 @@ class Service:
         # The bar follows who answered each row. The sheet's mask is filled in before it is read.
         in_use = None if model.bars is None else InUse(model, sheet.asked)
         served = self._run(sheet, in_use)
-        found = answer(model, served.output, in_use and in_use.mask(), served.raw)
+        found = answer(model, served.output, None if in_use is None else in_use.mask(), served.raw)
         if in_use is not None and self._dispatcher.budget is not None:
             budget = self._dispatcher.declared_budget()
             found.accepted[:] &= model.plans.accepts(budget, found.confidence)
