@@ -14,7 +14,7 @@ import numpy as np
 
 from consensa._utils.order import median, quantiles
 from consensa.methods.numbers.holdout import drifts
-from consensa.methods.numbers.rows import Rows
+from consensa.methods.numbers.rows import FittingRows
 from consensa.methods.ranks import medians
 from consensa.methods.solvers import factor
 
@@ -46,7 +46,7 @@ class Agreement(NamedTuple):
     factor_std: float
 
 
-def clip_for(rows: Rows) -> float:
+def clip_for(rows: FittingRows) -> float:
     """How tightly to clip answers, judged without labels."""
     deviations = rows.deviations
     sizes = np.abs(deviations)
@@ -60,8 +60,8 @@ def clip_for(rows: Rows) -> float:
     return next(clips, np.inf)
 
 
-def fit(rows: Rows, safeguards: bool) -> Agreement:
-    """Without `safeguards`, the weights are the factor model's alone."""
+def fit(rows: FittingRows, safeguards: bool) -> Agreement:
+    """Without `safeguards`, the weights are the factor model's alone, whatever a row's size."""
     clip = np.inf
     if safeguards:
         clip = clip_for(rows)
@@ -84,9 +84,9 @@ def fit(rows: Rows, safeguards: bool) -> Agreement:
     return Agreement(weights, clip, trust, loadings, np.sqrt(model.variances), factor_std)
 
 
-def _fit_factor(rows: Rows, safeguards: bool) -> factor.Factor:
-    weight = rows.weight / rows.scale**2
-    weight *= rows.weight.sum() / weight.sum()
+def _fit_factor(rows: FittingRows, safeguards: bool) -> factor.Factor:
+    weight = rows.weight / rows.scale**2 if safeguards else rows.weight
+    weight = weight * rows.weight.sum() / weight.sum()
     model = factor.fit(lambda: [(rows.block, rows.used, weight)], safeguards, bool(rows.used.all()))
     if (model.loadings > 0).any():
         return model
@@ -94,7 +94,7 @@ def _fit_factor(rows: Rows, safeguards: bool) -> factor.Factor:
     return model._replace(loadings=ones, variances=ones)
 
 
-def _trust(rows: Rows) -> float:
+def _trust(rows: FittingRows) -> float:
     count = rows.used.sum() / len(rows.used)  # of the average member's answers
     trust = DRIFT_TRUST if drifts(rows.deviations) else TRUST
     return float(trust * count / (count + HALF_TRUST_ROWS))

@@ -14,7 +14,7 @@ from consensa.methods.numbers.bounds import Bounds
 from consensa.methods.numbers.holdout import Holdout, drifts
 from consensa.methods.numbers.labelled import CLIPS
 from consensa.methods.numbers.least_squares import fit_lines
-from consensa.methods.numbers.rows import Rows, find_frame, find_sizes, root_mean_square
+from consensa.methods.numbers.rows import FittingRows, find_frame, find_sizes, root_mean_square
 from consensa.methods.numbers.stages import WEIGHTS_CAUTION, margin_caution
 from consensa.methods.ranks import clipped, means
 from consensa.methods.solvers.factor_crowd import (
@@ -87,7 +87,7 @@ class NumberCrowd(Method):
         self.units_ = conversion(row_means(answers)[0, known], target[known], OTHER_UNITS)
         slots = Batch(*_slots(answers._replace(values=self.units_(answers.values))), target, weight)
         self.sizes_ = find_sizes(slots, None, self.loss_)
-        rows = Rows.of(slots, None, self.loss_, self.sizes_)
+        rows = FittingRows.of(slots, None, self.loss_, self.sizes_)
         self.smallest_ = find_frame(rows, self.sizes_).smallest
         self.clip_ = clip_for(rows)
         self.share_ = TRUST if self.clip_ > FAR else HEAVY_TAIL_TRUST
@@ -113,7 +113,7 @@ class NumberCrowd(Method):
         self.step_size_ = self.loss_.step_size(errors) or root_mean_square(errors)
         return self
 
-    def _choose_clip(self, rows: Rows) -> Holdout:
+    def _choose_clip(self, rows: FittingRows) -> Holdout:
         drifting = drifts((rows.target - rows.mean) / rows.scale)
         holdout = Holdout.of(rows.target, rows.weight, rows.scale, self.loss_, drifting)
         plain = {

@@ -7,7 +7,13 @@ from consensa.methods.examples import Examples
 from consensa.methods.numbers import agreement, labelled, units
 from consensa.methods.numbers.bounds import Bounds
 from consensa.methods.numbers.pool import NumberPool, prior
-from consensa.methods.numbers.rows import Rows, find_frame, find_sizes, root_mean_square, sample
+from consensa.methods.numbers.rows import (
+    FittingRows,
+    find_frame,
+    find_sizes,
+    root_mean_square,
+    sample,
+)
 from consensa.methods.ranks import clipped
 
 # Where members never disagree, errors are taken to be a tenth of the answers' spread until labels
@@ -32,12 +38,12 @@ def fit(examples: Examples, by_skill: bool, safeguards: bool = True) -> NumberPo
     pool.spread_ = np.ones(members)
     pool.units_ = units.find(known if len(with_labels) >= units.LEAST_ROWS else basis, loss)
     pool.sizes_ = find_sizes(basis, pool.units_, loss)
-    rows = Rows.of(basis, pool.units_, loss, pool.sizes_)
+    rows = FittingRows.of(basis, pool.units_, loss, pool.sizes_)
     pool.frame_ = find_frame(rows, pool.sizes_)
     if by_agreement:
         _adopt_agreement(pool, agreement.fit(rows, safeguards))
     if len(with_labels):
-        rows = rows if known is basis else Rows.of(known, pool.units_, loss, pool.sizes_)
+        rows = rows if known is basis else FittingRows.of(known, pool.units_, loss, pool.sizes_)
         rows = rows.take(rows.plausible())
         errors = labelled.fit(pool, rows, by_skill, by_agreement)
     else:
@@ -60,7 +66,7 @@ def _adopt_agreement(pool: NumberPool, found: agreement.Agreement) -> None:
     pool.choice_ = Choice(pool.describe(blend), "mean")
 
 
-def _set_beliefs(pool: NumberPool, rows: Rows, errors: np.ndarray) -> None:
+def _set_beliefs(pool: NumberPool, rows: FittingRows, errors: np.ndarray) -> None:
     """What learning starts from. The errors are in standard units, each at its row's size."""
     pool.variance_ = max(root_mean_square(errors) ** 2 or UNKNOWN_VARIANCE, 1e-12)
     pool.step_size_ = pool.loss_.step_size(errors) or np.sqrt(pool.variance_)

@@ -7,7 +7,7 @@ import numpy as np
 
 from consensa.methods.numbers.holdout import Holdout, drifts
 from consensa.methods.numbers.pool import NumberPool, row_sizes
-from consensa.methods.numbers.rows import Rows
+from consensa.methods.numbers.rows import FittingRows
 from consensa.methods.numbers.stages import JOINT, LINE, MARGIN, REGRESSION, WEIGHTS, Stages
 from consensa.methods.ranks import clipped, means
 
@@ -26,7 +26,7 @@ SPIKE_GAIN = 0.3
 NOTABLE = 0.25
 
 
-def fit(pool: NumberPool, rows: Rows, by_skill: bool, by_agreement: bool) -> np.ndarray:
+def fit(pool: NumberPool, rows: FittingRows, by_skill: bool, by_agreement: bool) -> np.ndarray:
     """Start from the pool's weights. Returns the held-out errors, each at its row's size."""
     members, count = rows.used.shape
     drifting = drifts((rows.target - rows.mean) / rows.scale)
@@ -76,7 +76,9 @@ def fit(pool: NumberPool, rows: Rows, by_skill: bool, by_agreement: bool) -> np.
     return (rows.target - best.predicted) / bounded.scale
 
 
-def _best(run: Callable[[float], Stages], first: float, rows: Rows, holdout: Holdout) -> Stages:
+def _best(
+    run: Callable[[float], Stages], first: float, rows: FittingRows, holdout: Holdout
+) -> Stages:
     best = run(first)
     for clip in CLIPS if len(rows.block) > 2 else ():
         if clip != first and (clip == np.inf or _promising(clip, best, rows, holdout)):
@@ -86,7 +88,7 @@ def _best(run: Callable[[float], Stages], first: float, rows: Rows, holdout: Hol
     return best
 
 
-def _promising(clip: float, best: Stages, rows: Rows, holdout: Holdout) -> bool:
+def _promising(clip: float, best: Stages, rows: FittingRows, holdout: Holdout) -> bool:
     """Whether a clip does better than the best so far with equal weights, or with the best's own.
     This saves fitting the others."""
     block = clipped(rows.block, rows.used, clip)

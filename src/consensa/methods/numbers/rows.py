@@ -28,7 +28,7 @@ ABSURD = 30.0
 BEYOND_COMMON, COMMON = 5.0, 0.995
 
 
-class Rows(NamedTuple):
+class FittingRows(NamedTuple):
     """Answers and labels in common units, on the scale of the loss."""
 
     block: np.ndarray
@@ -40,7 +40,7 @@ class Rows(NamedTuple):
     plain: np.ndarray  # the mean and the median of the answers as they came
 
     @classmethod
-    def of(cls, batch: Batch, units: Units | None, loss: Loss, sizes: Sizes) -> "Rows":
+    def of(cls, batch: Batch, units: Units | None, loss: Loss, sizes: Sizes) -> "FittingRows":
         block = align(batch.block, batch.used, units, loss)
         scale = sizes.of(row_sizes(block, batch.used))
         middle = medians(block, batch.used)[0]
@@ -58,8 +58,8 @@ class Rows(NamedTuple):
         """Of each answer from its row's median, at the row's size; zero where there is none."""
         return (self.block[:, 0] - self.median) * self.used / self.scale
 
-    def take(self, rows: np.ndarray) -> "Rows":
-        return Rows(*(array.take(rows, -1) for array in self))
+    def take(self, rows: np.ndarray) -> "FittingRows":
+        return FittingRows(*(array.take(rows, -1) for array in self))
 
     def plausible(self) -> np.ndarray:
         """The rows whose label is no mistake."""
@@ -69,7 +69,7 @@ class Rows(NamedTuple):
         common = np.quantile(nearest, COMMON, method="lower")
         return np.flatnonzero(nearest <= max(ABSURD * usual, BEYOND_COMMON * common))
 
-    def with_bounded_leverage(self) -> "Rows":
+    def with_bounded_leverage(self) -> "FittingRows":
         """Mallows's weights (Hampel et al., "Robust Statistics"), by the members' spread."""
         spread = np.sqrt(np.square(self.deviations).sum(0) / self.used.sum(0))
         limit = DISAGREEMENT * root_mean_square(spread)
@@ -104,7 +104,7 @@ def find_sizes(batch: Batch, units: Units | None, loss: Loss) -> Sizes:
     return Sizes.fit(row_sizes(block, batch.used), errors)
 
 
-def find_frame(rows: Rows, sizes: Sizes) -> Frame:
+def find_frame(rows: FittingRows, sizes: Sizes) -> Frame:
     """The centre and unit are those of weighted least squares, so they follow the small rows."""
     mean = rows.mean
     weight = rows.weight / rows.scale**2

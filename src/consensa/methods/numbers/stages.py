@@ -21,7 +21,7 @@ from consensa.losses import Loss
 from consensa.methods.numbers.holdout import Holdout
 from consensa.methods.numbers.least_squares import LeastSquares, fit_lines
 from consensa.methods.numbers.pool import Frame, prior
-from consensa.methods.numbers.rows import Rows, root_mean_square
+from consensa.methods.numbers.rows import FittingRows, root_mean_square
 from consensa.methods.ranks import clipped
 
 KINDS = "weights", "margin", "joint", "regression", "line"
@@ -53,7 +53,7 @@ class Stages:
     `predicted` is what each row gets from the line that has not seen it."""
 
     def __init__(
-        self, rows: Rows, holdout: Holdout, frame: Frame, clip: float, weights: np.ndarray
+        self, rows: FittingRows, holdout: Holdout, frame: Frame, clip: float, weights: np.ndarray
     ) -> None:
         self.holdout = holdout
         self.frame = frame
