@@ -1,6 +1,7 @@
 """The time of `performance` beside NannyML's CBPE, and what watching adds to a live `predict`.
 
-NannyML pins old libraries, so install it apart and pass that interpreter as `--nannyml`.
+NannyML pins old libraries, so install it apart, with statsmodels, which it needs and does not
+declare. Pass that interpreter as `--nannyml`.
 """
 
 import argparse

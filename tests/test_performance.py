@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from pages import run
 from scipy.signal import lfilter
 from scipy.special import softmax
 from sklearn import metrics as sk
@@ -372,3 +373,19 @@ def test_intervals_that_stop_covering_degrade_the_blend():
     y = outputs.mean(1) + np.where(np.arange(1000) % 3 == 0, 1.5, 0)
     live = BlendRegressor("mean").fit(*numbers(3000)).live()
     assert live.learn(outputs[:200], y[:200]).status().cause == "coverage"
+
+
+def test_a_member_judges_the_rows_from_before_its_fault(regressor):
+    outputs, y = numbers(1000, 1)
+    outputs[850:, 0] = 0
+    live = regressor.live()
+    true = np.abs(live.predict(outputs) - y).mean()
+    assert live.health()["a"].status == "excluded"
+    assert live.performance()["estimated"][0] == pytest.approx(true, 0.08)
+
+
+def test_the_page_on_performance():
+    names = run("performance.md")
+    answer = names["answer"]
+    assert names["table"].row(1)[2:4] == pytest.approx((0.17, 0.5), abs=0.035)
+    assert np.mean((answer.prediction != names["truth"])[answer.accepted]) < 0.11

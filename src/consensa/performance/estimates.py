@@ -16,6 +16,7 @@ predictive performance in model monitoring", with the correction of Angelopoulos
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -89,14 +90,22 @@ def blamed(model: Model, state: State) -> list[int]:
     return found if len(found) < len(health) else list(state.retired)
 
 
-def judge(model: Model, state: State, calls: Sequence[Rows]) -> Judged:
-    """Give the rows their truths, by the members that are sound in this state."""
+def judge(
+    model: Model, state: State, calls: Sequence[Rows], numbers: np.ndarray | None = None
+) -> Judged:
+    """Give the rows their truths, by the members that are sound in this state. If the rows'
+    `numbers` in the stream are known, a member also judges those from before its fault."""
     panels = [call.panel for call in calls]
     given = recent.answers_of(panels)
     panel = panels[0] if len(panels) == 1 else recent.panel_of(given, panels[0])
     absent = blamed(model, state)
     recorder = BoundsRecorder(state.intervals, _LEVELS) if state.intervals else None
-    truths = recent.recombine(state, absent, panel, recorder)
+    truths = np.concatenate(
+        [
+            recent.recombine(state, out, panel.take(rows), recorder)
+            for rows, out in _periods(model, state, absent, numbers, len(panel))
+        ]
+    )
     if recorder is not None:
         truths = np.hstack(list(recorder.bounds()))
     elif model.task is Task.REGRESSION:
@@ -108,6 +117,19 @@ def judge(model: Model, state: State, calls: Sequence[Rows]) -> Judged:
         return Judged(given, output, truths, np.full(len(output), np.nan), np.ones(len(output)))
     target, weight = (np.concatenate([call[j] for call in calls]) for j in (2, 3))
     return Judged(given, output, truths, target, weight)
+
+
+def _periods(
+    model: Model, state: State, absent: list[int], numbers: np.ndarray | None, rows: int
+) -> Iterator[tuple[slice, list[int]]]:
+    """Runs of rows, each with those of the absent members whose fault had begun by then."""
+    health = state.health(len(model.members))
+    onsets = {
+        k: 0 if numbers is None else int(np.searchsorted(numbers, health[k].since or 0))
+        for k in absent
+    }
+    for start, stop in pairwise(sorted({0, *onsets.values(), rows})):
+        yield slice(start, stop), [k for k, onset in onsets.items() if onset <= start]
 
 
 def _around(prediction: np.ndarray, given: Answers) -> np.ndarray:
@@ -198,7 +220,7 @@ def corrected(model: Model, metric: Metric, found: Losses) -> np.ndarray:
     share = labels / (labels + PRIOR_LABELS * unlabelled)
     bias = (1 - share) * usual + share * np.where(labels > 0, found.bias, 0)
     # Labels may come for rows that were predicted elsewhere, and are then all that there is.
-    raw = np.where(found.rows > 0, found.raw, found.measured - found.bias)
+    raw = np.where(found.rows > 0, found.raw, found.measured - np.where(labels > 0, found.bias, 0))
     return (raw + bias).clip(0, np.inf if metric.smooth else 1)
 
 

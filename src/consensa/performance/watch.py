@@ -182,21 +182,25 @@ def _moved(model: Model, state: State, absent: list[int], panel: Panel) -> np.nd
 def losses(model: Model, state: State, metric: Metric) -> Losses:
     """Over the last rows and the last labels. Those from before a save fade as new ones come."""
     watch, size = caught_up(model, state)[0], recent.window(model)
-    windows = recent.last(watch.seen, size), recent.last(watch.labelled, size)
-    seen, labelled = (estimates.judge(model, state, each) if each else None for each in windows)
+    seen = labelled = None
+    if calls := recent.last(watch.seen, size):
+        rows = sum(len(call.output) for call in calls)
+        seen = estimates.judge(model, state, calls, np.arange(state.rows - rows, state.rows))
+    if calls := recent.last(watch.labelled, size):
+        labelled = estimates.judge(model, state, calls)
     now, old = estimates.losses(model, metric, seen, labelled), watch.earlier
     if old is None or estimates.loss_name(metric) != estimates.find_metric(model, None).name:
         return now
-    rows, labels = (
+    kept_rows, kept_labels = (
         counts * min(max(size - new[0], 0) / max(counts[0], 1), 1)
         for counts, new in ((old.rows, now.rows), (old.labels, now.labels))
     )
     return Losses(
-        _pooled(old.raw, rows, now.raw, now.rows),
-        rows + now.rows,
-        _pooled(old.measured, labels, now.measured, now.labels),
-        _pooled(old.bias, labels, now.bias, now.labels),
-        labels + now.labels,
+        _pooled(old.raw, kept_rows, now.raw, now.rows),
+        kept_rows + now.rows,
+        _pooled(old.measured, kept_labels, now.measured, now.labels),
+        _pooled(old.bias, kept_labels, now.bias, now.labels),
+        kept_labels + now.labels,
     )
 
 

@@ -54,7 +54,8 @@ class Course:
             self._count_accepted(trace, target)
         if len(rows := picked[:: self._step]):
             call = Rows(chunk.take(rows), output[rows], target[rows], np.ones(len(rows)))
-            self._parts.append((live.rows, estimates.judge(self.model, live.state, [call])))
+            judged = estimates.judge(self.model, live.state, [call], trace.first_row + rows)
+            self._parts.append((live.rows, judged))
 
     def _count_accepted(self, trace: Trace, target: np.ndarray) -> None:
         lines, used = trace.lines, None
