@@ -1,33 +1,15 @@
 """What `consensa forecast` takes. The work is imported on use, so that --help is quick."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from consensa.cli import parameters
+from consensa.cli.forecast_request import Request
 from consensa.cli.parameters import Json, Levels, option
 from consensa.cli.settings import Settings
 from consensa.files.options import Options
-
-
-@dataclass(frozen=True)
-class Request:
-    """One field for each option of the same name that only this command has."""
-
-    files: list[str]
-    actuals: Path | None
-    output: Path | None
-    backtest: bool
-    report: Path | None
-    level: str | None
-    origin: str | None
-    id: str | None
-    time: str | None
-    cutoff: str | None
-    date_format: str | None
-    name: str
 
 
 @parameters.reading("labels", "id", "long", "task", "group", "weight", "confidence")
@@ -47,6 +29,9 @@ def forecast(
     backtest: Annotated[
         bool, Option("--backtest", help="Score the blend and the members on a rolling origin.")
     ] = False,
+    forecasts: Annotated[
+        Path | None, option("--forecasts", "FILE", "Write the backtest's forecasts and truths.")
+    ] = None,
     report: Annotated[
         Path | None, option("--report", "FILE", "Write an HTML page on the backtest.")
     ] = None,
@@ -75,6 +60,18 @@ def forecast(
     from consensa.cli import forecast_run
 
     request = Request(
-        files, actuals, output, backtest, report, level, origin, id, time, cutoff, date_format, name
+        files,
+        actuals,
+        output,
+        backtest,
+        forecasts,
+        report,
+        level,
+        origin,
+        id,
+        time,
+        cutoff,
+        date_format,
+        name,
     )
     forecast_run.run(request, options, settings).show(json)

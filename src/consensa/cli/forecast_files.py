@@ -1,44 +1,34 @@
 """Files of forecasts and of actuals as frames, with keys as text and forecasts as numbers."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
 import polars as pl
 
+from consensa.cli.forecast_hubs import Found, Submissions
 from consensa.errors import InputError
-from consensa.files import ids, names, paths
+from consensa.files import ids, names
 from consensa.files.column import Column
 from consensa.files.options import Options, listed
 from consensa.files.table import Sheet
 from consensa.forecast import actuals, layout, long, times, wide
 from consensa.forecast.layout import Columns
 
-_HUB_COLUMNS = (long.MODEL, long.TYPE, long.TYPE_ID, long.VALUE, long.HORIZON)
-
-Found = list[tuple[str | None, Path]]
-
-
-def find(arguments: Sequence[str]) -> Found:
-    """The tables to read. A hub keeps a folder for each model, in its folder `model-output`."""
-    found: Found = []
-    for argument in arguments:
-        folder = Path(argument)
-        folder = folder / "model-output" if (folder / "model-output").is_dir() else folder
-        nested = [] if paths.is_table(folder) else sorted(folder.glob("[!.]*/*"))
-        tables = [(None, path) for path in nested if paths.is_table(path)]
-        is_hub = folder.name == "model-output" or not any(map(paths.is_table, folder.glob("*")))
-        found += tables if tables and is_hub else paths.expand(argument)
-    return found
+_LONG_COLUMNS = (*long.MODEL_COLUMNS, *long.LEVEL_COLUMNS, long.TYPE, long.VALUE, long.HORIZON)
+_ACTUALS_TIMES = (*actuals.TIME_COLUMNS, actuals.AS_OF)
 
 
-@dataclass
 class Reader:
-    columns: Columns
-    options: Options
-    date_format: str | None
-    left_out: list[str] = field(default_factory=list)  # columns of text
+    def __init__(
+        self, columns: Columns, options: Options, date_format: str | None, files: Submissions
+    ) -> None:
+        self.columns, self.options, self.date_format = columns, options, date_format
+        self.files = files
+        self.left_out: list[str] = []  # columns of text
+        self.members: set[str] = set()  # those that --members matches
+        self._types: dict[str, Counter[pl.DataType | None]] = defaultdict(Counter)
 
     @property
     def _cutoffs(self) -> list[str]:
@@ -52,74 +42,109 @@ class Reader:
     def _truths(self) -> list[str]:
         return [self.columns.target_col, *layout.TRUTH_COLUMNS]
 
-    def forecasts(self, found: Found) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    def read(self, found: Found) -> None:
+        for name, path in found:
+            try:
+                self.files.tables.append((path, self._forecasts(name, path)))
+            except InputError as error:
+                self.files.skip(path, error)
+        self.files.skip_other_columns()
+
+    def forecasts(self) -> tuple[pl.DataFrame, pl.DataFrame | None]:
         """The tables as one. Those with no cutoff, beside some that have one, come apart: they
         are the new forecasts, as statsforecast's `predict` writes them."""
-        tables = [self._forecasts(name, path) for name, path in found]
-        if len({long.TYPE in table.columns for table in tables}) > 1:
-            raise InputError("some files are in a hub's long layout and some are not; use one")
+        tables = [table for _, table in self.files.tables]
+        if len({long.is_long(table.columns, self.columns) for table in tables}) > 1:
+            raise InputError("some files are in the long layout and some are not; use one")
         dated = [table for table in tables if set(self._cutoffs) & set(table.columns)]
         undated = [table for table in tables if not set(self._cutoffs) & set(table.columns)]
         if dated and undated:
             return self._joined(dated), self._joined(undated)
         return self._joined(tables), None
 
-    def actuals(self, path: Path, forecast_columns: Sequence[str]) -> pl.DataFrame:
+    def actuals(self, path: Path) -> pl.DataFrame:
         columns = []
-        for name, column in self._named(path, ["date", actuals.AS_OF, *forecast_columns]).items():
-            if name in self._truths:
+        named = self._named(path, _ACTUALS_TIMES)
+        truth = next((name for name in (*self._truths, long.VALUE) if name in named), None)
+        time = next((name for name in (*self._times, *_ACTUALS_TIMES) if name in named), None)
+        for name, column in named.items():
+            if name == truth:
                 columns.append(column.numbers().alias(name))
-            elif name in (*self._times, "date", actuals.AS_OF):
-                columns.append(self._time(column).alias(name))
             else:
-                columns.append(_key(column).alias(name))
+                is_time = name in (time, actuals.AS_OF)
+                columns.append((self._time(column) if is_time else _key(column)).alias(name))
         return pl.DataFrame(columns)
+
+    def typed(self, result: pl.DataFrame) -> pl.DataFrame:
+        """A hub validates a Parquet file's types, so they are those of its own typed files. If it
+        has only text, they are what the hubverse's schema usually says."""
+        usual = {long.HORIZON: pl.Int32(), **dict.fromkeys(self._times, pl.Date())}
+        for column in result if long.TYPE in result.columns else ():
+            counts = self._types[column.name]
+            kind = max(filter(None, counts), key=counts.__getitem__, default=None)
+            kind = kind or (usual.get(column.name) if column.dtype == pl.String else None)
+            if kind and kind.is_integer() and column.dtype.is_float():
+                kind = kind if column.name == long.VALUE and len(counts) == 1 else None
+            if kind:
+                rounded = (
+                    column.round() if kind.is_integer() and column.dtype.is_float() else column
+                )
+                cast = rounded.cast(kind, strict=False)
+                if cast.null_count() == column.null_count():
+                    result = result.with_columns(cast)
+        return result
 
     def _named(self, path: Path, others: Sequence[str] = ()) -> dict[str, Column]:
         """A file's columns, with the names that mean something spelt as the library has them."""
-        known = [*self.columns.ids, *self._times, *self._truths, *_HUB_COLUMNS, *others]
+        known = [*self.columns.keys, *self._times, *self._truths, *others]
         columns = [each for each in Sheet.read(path, self.options).rest() if not _is_blank(each)]
         find_name = names.finder(column.name for column in columns)
+        known += _LONG_COLUMNS if find_name(long.VALUE) else ()
         spellings = {find_name(name): name for name in reversed(known)}
         return {spellings.get(column.name, column.name): column for column in columns}
 
     def _forecasts(self, model: str | None, path: Path) -> pl.DataFrame:
         named = self._named(path)
-        if long.TYPE not in named or long.VALUE not in named:
-            return self._wide(named)
+        if not long.is_long(named, self.columns):
+            return self._wide(named, model)
         columns = []
         for name, column in named.items():
+            self._types[name][None if column.source.is_text else column.values.dtype] += 1
             if name in (long.VALUE, *self._truths):
                 columns.append(column.numbers().alias(name))
             elif name in self._times:
                 columns.append(self._time(column).alias(name))
-            elif name == long.TYPE_ID:
+            elif name in (long.HORIZON, *long.LEVEL_COLUMNS):
                 columns.append(column.filled().str.replace(r"^0,", "0.").alias(name))
             else:
-                columns.append(
-                    (column.filled() if name == long.HORIZON else _key(column)).alias(name)
-                )
+                columns.append(_key(column).alias(name))
         table = pl.DataFrame(columns)
-        if model is None and long.MODEL in table.columns:
+        if long.TYPE not in named or (model is None and long.MODEL in named):
             return table
         folder = path.resolve().parent.name
         return table.select(pl.lit(model or folder).alias(long.MODEL), pl.exclude(long.MODEL))
 
-    def _wide(self, named: dict[str, Column]) -> pl.DataFrame:
+    def _wide(self, named: dict[str, Column], model: str | None) -> pl.DataFrame:
+        """AutoGluon calls every model's column `mean`, so NAME=PATH goes before such names."""
         columns = []
         wanted = listed(self.options.members)
+        prefix = f"{model}_" if model and "mean" in named else ""
+        outputs = wide.outputs_of([prefix + name for name in named], wanted)
+        key_columns = self.columns.ids_among(named)
         for name, column in named.items():
-            if name in self.columns.ids:
+            member = outputs.get(prefix + name, (None,))[0]
+            if name in key_columns:
                 columns.append(ids.cleaned([column])[0].alias(name))
             elif name in self._times:
                 ids.cleaned([column])
                 columns.append(self._time(column).alias(name))
             elif name in self._truths:
                 columns.append(column.numbers().alias(name))
-            elif wanted and not names.matches(wide.split(name)[0], wanted):
+            elif member is None or (wanted and not names.matches(member, wanted)):
                 continue
             elif wanted or (column.is_plain and column.is_numbers):
-                columns.append(column.numbers())
+                columns.append(column.numbers().alias(prefix + name))
+                self.members.update([member] if wanted else [])
             elif name not in self.left_out:
                 self.left_out.append(name)
         return pl.DataFrame(columns)
@@ -146,12 +171,14 @@ class Reader:
     def _joined(self, tables: list[pl.DataFrame]) -> pl.DataFrame:
         """Wide files may hold other rows, or other members for the same rows."""
         table = pl.concat(tables, how="diagonal_relaxed")
-        if long.TYPE in table.columns:
-            wanted = listed(self.options.members)
-            models = table[long.MODEL].drop_nulls().unique()
-            chosen = [name for name in models if names.matches(name, wanted)]
-            return table.filter(pl.col(long.MODEL).is_in(chosen)) if wanted else table
-        keys = [name for name in table.columns if name in (*self.columns.ids, *self._times)]
+        if long.is_long(table.columns, self.columns):
+            models = table[next(name for name in long.MODEL_COLUMNS if name in table.columns)]
+            wanted, found = listed(self.options.members), models.drop_nulls().unique().cast(str)
+            self.members = {name for name in found if names.matches(name, wanted)}
+            return table
+        keys = self.columns.ids_among(table.columns) + [
+            n for n in table.columns if n in self._times
+        ]
         if len(tables) == 1 or not keys:
             return table
         groups = table.group_by(keys, maintain_order=True)

@@ -11,6 +11,7 @@ from consensa.forecast.layout import Columns
 from consensa.forecast.table import Forecasts, places, starts_run
 
 AS_OF = "as_of"
+TIME_COLUMNS = ("date", "truth_date", "time_idx", "time")  # Hubs name their truths' time so too.
 # In a hub's oracle output, the rows of these types hold indicators and not the observed value.
 _INDICATOR_TYPES = ("pmf", "cdf")
 
@@ -18,13 +19,31 @@ _INDICATOR_TYPES = ("pmf", "cdf")
 class Actuals:
     """The versions of each row's truth. A row's `cell` is its time and the keys that are shared."""
 
-    def __init__(self, table: Any, forecasts: Forecasts, columns: Columns) -> None:
-        frame = frames.as_frame(table, "actuals", [*columns.keys, *forecasts.keys.columns])
-        value_col = columns.truth_in(frame)
+    def __init__(self, table: Any, columns: Columns) -> None:
+        """This checks all that needs no forecasts, which may take much longer to read."""
+        frame = self._frame = frames.as_frame(table, "actuals", None)
+        value_col = columns.truth_in(frame) or frames.first_present(frame, [long.VALUE])
+        time_col = columns.time_in(frame) or frames.first_present(frame, TIME_COLUMNS)
         if value_col is None:
             raise frames.no_column(frame, columns.target_col, "target_col, for the actuals,")
-        time_col = "date" if _has_only_date(frame, columns) else columns.time_in(frame)
-        time = times.read(frame[time_col])
+        if time_col is None:
+            raise frames.no_column(frame, columns.time_col, "time_col, for the actuals,")
+        self.time = times.read(frame[time_col], None)
+        self._values = frames.numbers(frame[value_col])
+        self._issued = np.zeros(len(frame))
+        if AS_OF in frame.columns:
+            self._issued = np.nan_to_num(times.read(frame[AS_OF], None).at(), nan=-np.inf)
+        # In oracle output, and in a single snapshot, the date only says where the truths came from.
+        self.versioned = value_col != "oracle_value" and len(np.unique(self._issued)) > 1
+
+    def join(self, forecasts: Forecasts, *, nearest: bool) -> None:
+        """With `nearest`, a forecast is for the nearest time within half a period of its own."""
+        frame, time, values, wanted = self._frame, self.time, self._values, forecasts.time
+        if nearest and len(time.distinct):
+            near = time.distinct[
+                np.searchsorted((time.distinct[1:] + time.distinct[:-1]) / 2, wanted)
+            ]
+            wanted = np.where(np.abs(near - wanted) < forecasts.calendar.period / 2, near, wanted)
         if len(time.distinct) and time.dated != forecasts.dated:
             raise InputError("the times of the actuals and the forecasts must be of one kind.")
         shared = [name for name in forecasts.keys.columns if name in frame.columns]
@@ -32,10 +51,9 @@ class Actuals:
             raise frames.no_column(frame, forecasts.keys.columns[0], "id_col, for the actuals,")
 
         pairs = [_key_codes(frame, name, forecasts) for name in shared]
-        moments = np.unique(forecasts.time)
+        moments = np.unique(wanted)
         found = places(time.distinct.tolist(), moments.tolist())
-        pairs.append((np.searchsorted(moments, forecasts.time), np.append(found, -1)[time.codes]))
-        values = frames.numbers(frame[value_col])
+        pairs.append((np.searchsorted(moments, wanted), np.append(found, -1)[time.codes]))
         usable = np.all([theirs >= 0 for _, theirs in pairs], axis=0) & _observed(frame)
         if len(frame) and any((theirs < 0).all() for _, theirs in pairs[:-1]):
             raise InputError(
@@ -46,9 +64,7 @@ class Actuals:
         both = [np.concatenate([ours, theirs[rows]]) for ours, theirs in pairs]
         examples, cells = frames.combine(both, len(forecasts) + len(rows))
 
-        self.versioned = AS_OF in frame.columns
-        issued = times.read(frame[AS_OF]).at(rows) if self.versioned else np.zeros(len(rows))
-        issued = np.nan_to_num(issued, nan=-np.inf)
+        issued = self._issued[rows]
         order = np.lexsort([issued, cells[len(forecasts) :]])
         self._cell_count = len(examples)
         self._wanted = cells[: len(forecasts)]
@@ -64,8 +80,7 @@ class Actuals:
             first, second = sorted(rows[conflicts[0] : conflicts[0] + 2].tolist())
             raise InputError(
                 f"rows {first} and {second} of the actuals give different values for the same "
-                f"{' and '.join([*shared, 'time'])}. Keep one, or date them in a column {AS_OF}.",
-                row=second,
+                f"{' and '.join([*shared, 'time'])}. Keep one, or date them in a column {AS_OF}."
             )
 
     def truth(self, known_at: float = np.inf) -> np.ndarray:
@@ -76,12 +91,6 @@ class Actuals:
         latest = np.flatnonzero(np.diff(cells, append=-1))
         truth[cells[latest]] = self._values[out][latest]
         return truth[self._wanted]
-
-
-def _has_only_date(frame: Frame, columns: Columns) -> bool:
-    """Many hubs call the time of their target data `date`."""
-    others = [columns.time_col, *layout.TIME_COLUMNS]
-    return "date" in frame.columns and frames.first_present(frame, others) is None
 
 
 def _observed(frame: Frame) -> np.ndarray:

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from consensa.forecast import quantiles
+from consensa.forecast import frames, quantiles, wide
 from consensa.forecast.findings import Fault
 from consensa.forecast.history import History
-from consensa.forecast.table import Forecasts
+from consensa.forecast.layout import Layout
+from consensa.forecast.table import Forecasts, ratio
 
-PERCENTS = (50, 80, 95)  # the intervals whose coverage is scored, unless others are asked for
-MOST_FITS = 100  # with more origins, a fit also serves the next few
+PERCENTS = (50, 80, 95)  # The coverage of these intervals is scored, unless others are asked for.
+MOST_FITS = 100  # With more origins, a fit also serves the next few, to bound the time.
 
 Progress = Callable[[int, int], None]
 
@@ -35,6 +37,16 @@ class Backtest:
         known = ~np.isnan(self.forecasts.truth) & ~np.isnan(self.point)
         taught = known & self.learnt[self.origin]
         return np.flatnonzero(taught if taught.any() else known)
+
+    def frame(self, table: Layout, name: str) -> Any:
+        """The scored rows: their keys, `horizon`, the truth `y`, the members and the blend."""
+        rows, forecasts = self.scored, self.forecasts
+        columns = dict(zip(forecasts.members, forecasts.points[rows].T, strict=True))
+        columns |= {"horizon": forecasts.horizon[rows], "y": forecasts.truth[rows]}
+        columns |= wide.named(name, self.point[rows], self.levels, self.bounds[rows])
+        keys = frames.gather(table.frame, table.key_columns, table.example[rows])
+        added = {name: each for name, each in columns.items() if name not in table.key_columns}
+        return frames.with_arrays(keys, added).to_native()
 
 
 def run(history: History, level: object, progress: Progress) -> Backtest:
@@ -67,5 +79,5 @@ def run(history: History, level: object, progress: Progress) -> Backtest:
             broken = blended.findings.fault > Fault.DISSENT
             np.add.at(found.faults, origin[rows[blended.used.path_starts]], broken)
     progress(len(cutoffs), len(cutoffs))
-    found.shares[:] /= np.bincount(origin)[:, None]
+    found.shares[:] = ratio(found.shares, found.shares.sum(1, keepdims=True))
     return found

@@ -14,10 +14,20 @@ from sklearn.utils.validation import check_is_fitted
 from consensa import saving
 from consensa.engine import Options
 from consensa.errors import CorrectionWarning, InputError
-from consensa.forecast import backtest, explanation, fitting, frames, long, record, results, scores
+from consensa.forecast import (
+    backtest,
+    explanation,
+    fitting,
+    frames,
+    long,
+    record,
+    results,
+    scores,
+    unrelated,
+)
 from consensa.forecast.actuals import Actuals
 from consensa.forecast.history import History
-from consensa.forecast.layout import CUTOFF_COLUMNS, Columns, Layout
+from consensa.forecast.layout import CUTOFF_COLUMNS, Columns, Known, Layout
 from consensa.forecast.model import Model
 from consensa.forecast.wide import Wide
 from consensa.health import Health
@@ -27,7 +37,7 @@ from consensa.saving.format2 import pickles as format2
 
 format2.register("forecast")
 
-MOST_NAMED = 20  # notes in a warning
+MOST_NAMED = 20  # A warning with more notes would not be read.
 _OPTIONS = ("loss", "quantile", "self_correct", "trusted")
 
 Levels = float | Sequence[float] | None
@@ -71,9 +81,11 @@ class BlendForecaster(BaseEstimator):
 
     def fit(self, past: Any, actuals: Any = None) -> Self:
         """Fit on earlier forecasts. Their truths are a column of `past`, are in `actuals`, or are
-        absent, which gives a robust consensus."""
+        absent, which gives a robust consensus and a warning."""
         history = self.read(past, actuals)
         self.skipped_ = dict(history.table.skipped)
+        if history.notes:
+            warnings.warn(" ".join(history.notes), CorrectionWarning, stacklevel=2)
         return self._adopt(fitting.fit(history.table.forecasts, history.options))
 
     def predict(self, now: Any, level: Levels = None) -> Any:
@@ -97,14 +109,25 @@ class BlendForecaster(BaseEstimator):
         return explanation.member_health(table, blended.findings, self.model_)
 
     def backtest(
-        self, history: Any, actuals: Any = None, *, level: Levels = None, progress: bool = True
+        self,
+        history: Any,
+        actuals: Any = None,
+        *,
+        level: Levels = None,
+        progress: bool = True,
+        return_forecasts: bool = False,
     ) -> Any:
         """Fit at each origin on the truths known by then. Returns a frame of scores, with a line
-        for the blend, each plain rule and each member. It needs no fit, and changes none."""
+        for the blend, each plain rule and each member. It needs no fit, and changes none.
+
+        With `return_forecasts`, returns that and a wide frame of the rows that were scored.
+        """
         read = self.read(history, actuals)
+        read.require_truths()
         with _progress(progress) as show:
-            lines = scores.score(backtest.run(read, level, show), self.name)
-        return frames.from_lines(lines, like=read.table.frame)
+            tested = backtest.run(read, level, show)
+        lines = frames.from_lines(scores.score(tested, self.name), like=read.table.frame)
+        return (lines, tested.frame(read.table, self.name)) if return_forecasts else lines
 
     def report(
         self, history: Any, actuals: Any = None, path: str | os.PathLike[str] = "report.html"
@@ -146,33 +169,40 @@ class BlendForecaster(BaseEstimator):
         names = (self.id_col, self.time_col, self.cutoff_col, self.target_col)
         return Columns(*names, members, self.name)
 
-    def _read(self, table: Any, period: float | None) -> Layout:
+    def _read(self, table: Any, known: Known) -> Layout:
         columns = self.columns()
         frame = frames.as_frame(table, "the forecasts", columns.keys)
-        return (long.Long if long.is_long(frame) else Wide)(frame, columns, period)
+        return (long.Long if long.is_long(frame.columns, columns) else Wide)(frame, columns, known)
 
     def read_new(self, now: Any, model: Model | None = None) -> Layout:
         if model is None:
             check_is_fitted(self)
-        return self._read(now, (model or self.model_).period)
+            model = self.model_
+        return self._read(
+            now, Known(model.calendar, model.members, model.unrelated, model.key_columns)
+        )
 
     def read(self, past: Any, actuals: Any = None) -> History:
         """A name that matches nothing is refused here. Later, members may come and go."""
         options = Options(**{name: getattr(self, name) for name in _OPTIONS})
         options.check(Task.REGRESSION, labelled=True)
         columns = self.columns()
-        table = self._read(past, None)
+        truths = None if actuals is None else Actuals(actuals, columns)
+        table = self._read(past, Known(step=None if truths is None else truths.time.step()))
         options.trusted_mask(table.forecasts.members)
         for name in sorted(set(columns.members or ()).difference(table.forecasts.members)):
             raise InputError(f"members names {name!r}, which is not in the table.", member=name)
         if self.cutoff_col != CUTOFF_COLUMNS[0] and columns.cutoff_in(table.frame) is None:
             raise frames.no_column(table.frame, self.cutoff_col, "cutoff_col")
-        if actuals is None:
-            if self.target_col != "y" and columns.truth_in(table.frame) is None:
-                raise frames.no_column(table.frame, self.target_col, "target_col")
-            return History(table, options, None)
-        truths = Actuals(actuals, table.forecasts, columns)
-        table.forecasts = replace(table.forecasts, truth=truths.truth())
+        if truths is not None:
+            truths.join(table.forecasts, nearest=table.times_are_counted)
+            table.forecasts = replace(table.forecasts, truth=truths.truth())
+        elif self.target_col != "y" and columns.truth_in(table.frame) is None:
+            raise frames.no_column(table.frame, self.target_col, "target_col")
+        if isinstance(table, Wide) and self.members is None:
+            table.forecasts = unrelated.leave_out(table.forecasts, self.trusted or ())
+            for name in table.forecasts.unrelated:
+                table.skipped[f"values of {name}, which is no forecast"] = len(table.forecasts)
         return History(table, options, truths)
 
 

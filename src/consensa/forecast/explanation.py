@@ -88,7 +88,7 @@ def lines(table: Layout, blended: Blended, model: Model) -> Any:
     frame = frames.gather(table.frame, table.key_columns, np.repeat(table.example[order], members))
     member = np.tile(np.arange(members), len(order))
     frame = frames.with_text(frame, "member", forecasts.members, member)
-    figures = {"forecast": forecasts.points, "share": model.shares(blended)}
+    figures = {"forecast": forecasts.points, "share": model.shares(blended, stacked=True)}
     frame = frames.with_arrays(frame, {name: x[order].ravel() for name, x in figures.items()})
     frame = frames.with_text(frame, "status", STATUSES, statuses[health_of_line])
     reasons = [each.reason for each in healths]

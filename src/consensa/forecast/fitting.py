@@ -20,6 +20,7 @@ from consensa.methods.choice import Choice
 KEPT_ORIGINS, KEPT_VALUES = 40, 1_000_000
 # Series move together if their origins' mean errors explain this share of the paths' mean errors.
 COMMON_SHARE = 0.1
+WIDTH_IN_SPREADS = 4.0  # A 95% interval is about four standard deviations wide.
 WAVE = 2.0  # They are in a wave if their common level has also changed by this factor.
 
 
@@ -31,9 +32,9 @@ def fit(forecasts: Forecasts, options: Options) -> Model:
         options,
         forecasts.members,
         forecasts.keys.columns,
-        forecasts.dated,
-        forecasts.period,
+        forecasts.calendar,
         Choice(f"no truths were found, so a {CONSENSUS:.0%} trimmed mean", "median"),
+        forecasts.unrelated,
     )
     forecasts = _recent(forecasts)
     if options.self_correct:
@@ -90,7 +91,11 @@ def _learn(model: Model, forecasts: Forecasts) -> Model:
 
 
 def _training_set(forecasts: Forecasts, plain: np.ndarray, options: Options) -> TrainingSet:
-    size = intervals.error_sizes(forecasts, plain, pooling.spread(forecasts.points, plain))
+    spread = pooling.spread(forecasts.points, plain)
+    if forecasts.has_quantiles:  # The members' own intervals say more than their disagreement.
+        width = np.ptp(Ranked(forecasts.values[:, [1, -1]].copy()).pool(ROBUST), axis=1)
+        spread = np.where(width > 0, width / WIDTH_IN_SPREADS, spread)
+    size = intervals.error_sizes(forecasts, plain, spread)
     # Quantiles are built about a median, which absolute error finds.
     is_mean = forecasts.has_points and options.loss in ("squared_error", "squared_log_error")
     loss = Loss("squared_error" if is_mean else "absolute_error")

@@ -22,10 +22,11 @@ class Coded(NamedTuple):
         return np.append(each, missing)[self.codes]
 
 
-def as_frame(table: Any, what: str, keys: Sequence[str]) -> Frame:
-    """Levels of a pandas index that are named as `keys` become columns."""
+def as_frame(table: Any, what: str, keys: Sequence[str] | None) -> Frame:
+    """Levels of a pandas index that are named as `keys`, or else at all, become columns."""
     if nw.dependencies.is_pandas_dataframe(table):
-        levels = [name for name in table.index.names if name in keys and name not in table]
+        levels = [name for name in table.index.names if name is not None and name not in table]
+        levels = [name for name in levels if keys is None or name in keys]
         table = table.reset_index(levels) if levels else table
     try:
         frame = nw.from_native(table, eager_only=True)

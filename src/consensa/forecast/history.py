@@ -20,6 +20,29 @@ class History:
     actuals: Actuals | None
 
     @cached_property
+    def notes(self) -> list[str]:
+        """What a user must hear of before any result, the gravest first."""
+        notes = [
+            f"Column {name!r} is left out, as it is unrelated to the truths and to the members."
+            for name in self.table.forecasts.unrelated
+        ]
+        return notes if self.has_truths else [f"No truths were found: {self._no_truths}", *notes]
+
+    @property
+    def has_truths(self) -> bool:
+        return not np.isnan(self.table.forecasts.truth).all()
+
+    @property
+    def _no_truths(self) -> str:
+        if self.actuals is None:
+            return "name their column with target_col, or pass the actuals."
+        return "no time and series of the actuals is among the forecasts."
+
+    def require_truths(self) -> None:
+        if not self.has_truths:
+            raise InputError(f"a backtest needs truths, and none were found: {self._no_truths}")
+
+    @cached_property
     def origins(self) -> holdout.Origins:
         return holdout.origins(self.table.forecasts.cutoff, self.table.forecasts.time)
 
@@ -35,9 +58,9 @@ class History:
 
     def at(self, cutoff: str) -> tuple[Model, Layout]:
         """The forecasts of the origin that is spelt so, and the blend for them."""
-        found = np.flatnonzero(self.origins.cutoffs == times.parse(cutoff))
+        dated = self.table.forecasts.dated
+        found = np.flatnonzero(self.origins.cutoffs == times.parse(cutoff, dated))
         if not len(found):
-            dated = self.table.forecasts.dated
             last = ", ".join(times.spell(each, dated) for each in self.origins.cutoffs[-3:])
             raise InputError(f"no forecast has the origin {cutoff!r}; the last ones are {last}.")
         return self.fit_at(found[0]), self.table.only(self.origins.of_row == found[0])
@@ -47,9 +70,10 @@ class History:
         forecasts = self.table.forecasts
         last_cutoff = forecasts.last_cutoffs()[forecasts.series]
         now = forecasts.cutoff == (last_cutoff.max() if self.table.in_rounds else last_cutoff)
-        unfinished = forecasts.path_means(np.isnan(forecasts.truth))[forecasts.path] > 0
-        if (now & unfinished).any() and not self.table.in_rounds:
-            now &= unfinished
+        pending = forecasts.path_means(np.isnan(forecasts.truth))[forecasts.path] == 1
+        newest = forecasts.cutoff == last_cutoff.max()
+        if (newest & pending).any():  # Then an older series that has its truths has ended.
+            now &= newest | pending
         first_time = np.full(len(forecasts.keys), np.inf)
         np.minimum.at(first_time, forecasts.series[now], forecasts.time[now])
         if self.table.in_rounds:

@@ -142,5 +142,5 @@ def _common_clock(forecasts: Forecasts) -> tuple[np.ndarray, np.ndarray]:
     last = forecasts.last_cutoffs()
     if 2 * np.unique(last, return_counts=True)[1].max() >= len(last):
         return forecasts.cutoff, forecasts.time
-    steps = np.rint((forecasts.cutoff - last[forecasts.series]) / forecasts.period)
+    steps = -forecasts.calendar.steps(forecasts.cutoff, last[forecasts.series]).astype(float)
     return steps, steps + forecasts.horizon

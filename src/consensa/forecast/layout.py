@@ -2,9 +2,9 @@
 
 import copy
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,14 +13,29 @@ from consensa.forecast import frames, quantiles, times
 from consensa.forecast.frames import Frame
 from consensa.forecast.table import Forecasts, Keys, starts_run
 
-# With the default names, these stand in: Nixtla's name, then those that hubs use.
-DEFAULT_ID = "unique_id"
-TIME_COLUMNS = ("ds", "target_end_date", "target_date")
+# With the default names, these stand in: Nixtla's name, then those of hubs and of AutoGluon.
+ID_COLUMNS = ("unique_id", "item_id")
+TIME_COLUMNS = ("ds", "target_end_date", "target_date", "timestamp")
 CUTOFF_COLUMNS = ("cutoff", "reference_date", "origin_date", "forecast_date")
 TRUTH_COLUMNS = ("observation", "oracle_value")
-ROW_NUMBERS = ("", "index", "Unnamed: 0", "__index_level_0__")  # what pandas leaves of an index
-MOST_MEMBERS = 10_000  # and levels; their ranks and counts are kept in 16 bits
-MOST_VALUES = 2**30  # 8 GB once aligned, and forty times a large retailer's table
+# These are what pandas and Dask leave of an index.
+ROW_NUMBERS = ("", "index", "Unnamed: 0", "__index_level_0__", "__null_dask_index__")
+MOST_MEMBERS = 10_000  # It limits levels too, since ranks and counts are kept in 16 bits.
+MOST_VALUES = 2**30  # That is 8 GB once aligned, and forty times a large retailer's table.
+
+
+class Known(NamedTuple):
+    """What a fit has shown of how to read a table. Before a fit, only the truths' step is known."""
+
+    calendar: times.Calendar | None = None
+    members: Sequence[str] = ()
+    unrelated: Sequence[str] = ()
+    key_columns: Sequence[str] = ()
+    step: float | None = None
+
+    @property
+    def dated(self) -> bool | None:
+        return None if self.calendar is None else self.calendar.dated
 
 
 @dataclass(frozen=True)
@@ -40,21 +55,23 @@ class Columns:
 
     @property
     def keys(self) -> list[str]:
-        return [*self.ids, self.time_col, self.cutoff_col]
+        return [*self.ids, *ID_COLUMNS, self.time_col, *TIME_COLUMNS, self.cutoff_col]
+
+    def ids_among(self, names: Collection[str]) -> list[str]:
+        """A table of one series needs no id column."""
+        if self.ids == [ID_COLUMNS[0]]:
+            return [name for name in ID_COLUMNS if name in names][:1]
+        return [name for name in self.ids if name in names]
 
     def ids_in(self, frame: Frame) -> list[str]:
-        """A table of one series needs no id column."""
         for name in self.ids:
-            if name not in frame.columns and self.ids != [DEFAULT_ID]:
+            if name not in frame.columns and self.ids != [ID_COLUMNS[0]]:
                 raise frames.no_column(frame, name, "id_col")
-        return [name for name in self.ids if name in frame.columns]
+        return self.ids_among(frame.columns)
 
-    def time_in(self, frame: Frame) -> str:
+    def time_in(self, frame: Frame) -> str | None:
         names = TIME_COLUMNS if self.time_col in TIME_COLUMNS else ()
-        found = frames.first_present(frame, [self.time_col, *names])
-        if found is None:
-            raise frames.no_column(frame, self.time_col, "time_col")
-        return found
+        return frames.first_present(frame, [self.time_col, *names])
 
     def cutoff_in(self, frame: Frame) -> str | None:
         names = CUTOFF_COLUMNS if self.cutoff_col == CUTOFF_COLUMNS[0] else ()
@@ -75,20 +92,21 @@ class Aligned(NamedTuple):
     series: np.ndarray
     cutoff: np.ndarray
     time: np.ndarray
-    dated: bool
-    period: float
+    calendar: times.Calendar
     example: np.ndarray  # for each aligned row, a row of the input that has its keys
     place: np.ndarray  # for each row that was read, its aligned row
 
     def spell(self, row: int) -> str:
-        return f"{self.keys.spell(self.series[row])} at {times.spell(self.time[row], self.dated)}"
+        time = times.spell(self.time[row], self.calendar.dated)
+        return f"{self.keys.spell(self.series[row])} at {time}"
 
 
 class Layout:
     """A table that has been read, and that can write results in its own form."""
 
-    in_rounds: ClassVar[bool]  # whether all series are forecast together, as in a hub
-    point_is_central: ClassVar[bool]  # whether the point must lie inside its intervals
+    in_rounds = False  # whether all series are forecast together, as in a hub
+    times_are_counted = False  # whether they come from origins and horizons, and so may be inexact
+    point_is_central = False  # whether the point must lie inside its intervals
 
     frame: Frame
     forecasts: Forecasts
@@ -136,8 +154,7 @@ class Layout:
             cutoff=rows.cutoff,
             time=rows.time,
             truth=truth,
-            dated=rows.dated,
-            period=rows.period,
+            calendar=rows.calendar,
             has_points=completed.has_points,
             gives_quantiles=completed.gives_quantiles,
         )
@@ -160,11 +177,11 @@ def align(
     ids: Sequence[str],
     time: times.Times,
     cutoff: times.Times | None,
-    period: float | None,
+    calendar: times.Calendar | None,
     rows: Any = slice(None),
     numbered: np.ndarray | None = None,
 ) -> Aligned:
-    """Align `rows` of the frame. `period` is that of the fit, if there has been one.
+    """Align `rows` of the frame. `calendar` is that of the fit, if there has been one.
     `numbered` has the input's row for each of the frame's, where those differ."""
     ids = sorted(ids)
     source = np.arange(len(frame))[rows]
@@ -185,15 +202,17 @@ def align(
     names = np.array([labels[each[example[first]]] for labels, each in parts], object)
     keys = Keys(tuple(ids), names.T.reshape(len(first), len(ids)))
     moments = time.at(example)
-    period = period or times.period(np.diff(moments)[series[1:] == series[:-1]], time.dated)
-    if cutoff is None:  # a series' earliest time is its first step
+    gaps = np.diff(moments)[series[1:] == series[:-1]]
+    period = calendar.period if calendar else times.period(gaps, time.dated)
+    if cutoff is None:  # A series' earliest time is its first step.
         period = period or 1.0
         cutoffs = moments[starts_run(series)][series] - period
     else:
         cutoffs = cutoff.at(example)
         period = period or times.period(np.abs(moments - cutoffs), time.dated) or 1.0
+    found = calendar or times.Calendar(time.dated, period).with_weekdays(cutoffs, moments)
     example = example if numbered is None else numbered[example]
-    return Aligned(keys, series, cutoffs, moments, time.dated, period, example, place)
+    return Aligned(keys, series, cutoffs, moments, found._replace(dated=time.dated), example, place)
 
 
 def sorted_text(column: frames.Coded) -> tuple[np.ndarray, np.ndarray]:

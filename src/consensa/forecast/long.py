@@ -1,6 +1,11 @@
-"""The hubverse's layout: a row for each member, task, output type and quantile level."""
+"""The long layout: a row for each member, task, output type and quantile level, as in the hubverse.
 
+A plain table of `model` and `value`, perhaps with `quantile`, is given the hubverse's columns.
+"""
+
+import re
 from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Self
 
 import narwhals as nw
@@ -10,17 +15,30 @@ from consensa._jit import kernel
 from consensa.errors import InputError
 from consensa.forecast import frames, layout, quantiles, times
 from consensa.forecast.frames import Frame
-from consensa.forecast.layout import Aligned, Columns, Layout
+from consensa.forecast.layout import Aligned, Columns, Known, Layout
 
 MODEL, TYPE, TYPE_ID, VALUE = "model_id", "output_type", "output_type_id", "value"
-HORIZON = "horizon"
+HORIZON, ROUND = "horizon", "round_id"
+MODEL_COLUMNS, LEVEL_COLUMNS = (MODEL, "model"), ("quantile", "quantile_level", TYPE_ID)
 TYPES = ("mean", "median", "quantile")
 MEAN, MEDIAN, QUANTILE = range(len(TYPES))
 _NO_LEVEL, _TWO_VALUES, _TWO_TRUTHS = range(1, 4)
 
 
-def is_long(frame: Frame) -> bool:
-    return TYPE in frame.columns and VALUE in frame.columns
+def is_long(names: Collection[str], columns: Columns) -> bool:
+    models = set(MODEL_COLUMNS).intersection(names).difference(columns.ids)
+    return VALUE in names and (TYPE in names or (bool(models) and columns.target_col != VALUE))
+
+
+def organisers(names: Sequence[str]) -> set[str]:
+    """A hub's own models, among ids of the form team-model. Its ensembles are made of the members,
+    and do not exist yet when a round is blended. The organiser is the team with both a baseline
+    and an ensemble; but either shows itself if the team is named as a hub."""
+    parts = {name: name.lower().partition("-")[::2] for name in names}
+    baselines = {team for team, model in parts.values() if model == "baseline"}
+    teams = baselines.intersection(team for team, model in parts.values() if model == "ensemble")
+    named = re.compile(r"(.*hub|hub.*|flusight|respicast)-.*(ensemble|baseline).*", re.IGNORECASE)
+    return {name for name in names if parts[name][0] in teams or named.fullmatch(name)}
 
 
 class _Runs(NamedTuple):
@@ -35,40 +53,54 @@ class _Runs(NamedTuple):
 class Long(Layout):
     """`given` says which outputs each row has: a mean, a median, and then each quantile level."""
 
-    in_rounds = True
-    point_is_central = False
-
-    def __init__(self, frame: Frame, columns: Columns, period: float | None) -> None:
+    def __init__(self, frame: Frame, columns: Columns, known: Known) -> None:
+        self.in_rounds = TYPE in frame.columns
+        self.own_names: dict[str, str] = {}  # of a plain table's columns
+        named_by = columns.ids_in(frame)
+        frame = frame if self.in_rounds else self._as_hub(frame)
         for name in (MODEL, TYPE_ID):
             if name not in frame.columns:
                 raise InputError(
                     f"the table has {TYPE} and {VALUE}, as a hub's has, but no column {name!r}. "
                     f"In a hub's own files, {MODEL} is the name of the folder."
                 )
-        columns.ids_in(frame)
-        time_col = columns.time_in(frame)
-        cutoff_col = columns.cutoff_in(frame)
-        truth_col = columns.truth_in(frame)
+        time_col, cutoff_col = columns.time_in(frame), columns.cutoff_in(frame)
+        truth_col = columns.truth_in(frame.drop(VALUE))
         self.frame = frame
         self.name = columns.name
         self.skipped = Counter()
         outputs = (MODEL, TYPE, TYPE_ID, VALUE, truth_col, *layout.ROW_NUMBERS)
         self.key_columns = [name for name in frame.columns if name not in outputs]
-        ids = [name for name in self.key_columns if name not in (time_col, cutoff_col, HORIZON)]
+        clocks = [name for name in self.key_columns if name in (time_col, cutoff_col, HORIZON)]
+        ids = [name for name in self.key_columns if name not in (*clocks, ROUND)]
+        ids += [ROUND] if ROUND in known.key_columns else []
+        ids = named_by if named_by and not self.in_rounds else ids
+        self.times_are_counted = time_col is None
+        if time_col is None and len(clocks) < 2:
+            raise frames.no_column(frame, columns.time_col, "time_col")
 
-        keys = frame.select(MODEL, TYPE, *ids, time_col, *_origin_column(frame, cutoff_col))
+        keys = frame.select(MODEL, TYPE, *ids, *clocks)
         starts = frames.run_starts(keys)
         heads = keys[starts]
-        time = times.read(heads[time_col], starts)
-        usable, runs, members = self._usable(heads, starts, time, columns)
-        cutoff = _cutoffs(heads, starts, cutoff_col, time, period)
-        aligned = layout.align(heads, ids, time, cutoff, period, usable, starts)
-        if period is None:
+        time, cutoff, calendar = _clocks(heads, starts, time_col, cutoff_col, known)
+        usable, runs, members = self._usable(heads, starts, time, columns, known)
+        aligned = layout.align(heads, ids, time, cutoff, calendar, usable, starts)
+        if not known.members:
             _require_overlap(runs, aligned, ids)
         self._adopt(aligned, members, *self._values(runs, aligned, members, truth_col))
 
+    def _as_hub(self, frame: Frame) -> Frame:
+        model, level = (
+            frames.first_present(frame, each) for each in (MODEL_COLUMNS, LEVEL_COLUMNS)
+        )
+        self.own_names = {MODEL: str(model), TYPE_ID: level or LEVEL_COLUMNS[0]}
+        levels = frames.numbers(frame[level]) if level else np.full(len(frame), np.nan)
+        frame = frames.with_arrays(frame, {self.own_names[TYPE_ID]: levels})
+        frame = frame.rename({own: name for name, own in self.own_names.items()})
+        return frames.with_text(frame, TYPE, TYPES, np.where(np.isnan(levels), MEAN, QUANTILE))
+
     def _usable(
-        self, heads: Frame, starts: np.ndarray, time: times.Times, columns: Columns
+        self, heads: Frame, starts: np.ndarray, time: times.Times, columns: Columns, known: Known
     ) -> tuple[np.ndarray, _Runs, list[str]]:
         """The places of the runs that are blended, those runs, and their members in order."""
         ends = np.append(starts[1:], len(self.frame))
@@ -86,7 +118,13 @@ class Long(Layout):
         kind = np.array(kinds)[of_run]
         timeless = (kind >= 0) & (time.codes < 0)
         self.skipped["rows without a time"] = int((ends - starts)[timeless].sum())
-        selected = np.array([columns.selects(name) for name in names])[model]
+        wanted = [name for name in names[1:] if columns.selects(name)]
+        own = organisers(wanted).difference(known.members, columns.members or ())
+        own = own if len(own) < len(wanted) else set()
+        for name in sorted(own):
+            rows = int((ends - starts)[names[model] == name].sum())
+            self.skipped[f"rows of {name}, which is taken for the hub's own model"] = rows
+        selected = np.array([columns.selects(name) and name not in own for name in names])[model]
         usable = np.flatnonzero((kind >= 0) & ~timeless & selected)
         if not len(usable):
             raise InputError("no member has a row with a time and a mean, median or quantile.")
@@ -100,7 +138,7 @@ class Long(Layout):
         """The quantile levels, the values and the truths."""
         ids = frames.coded(self.frame[TYPE_ID])
         named = np.array([*map(frames.number, ids.values), np.nan]).round(quantiles.DIGITS)
-        is_level = (named > 0) & (named < 1)
+        is_level = (named >= 0) & (named <= 1)
         if (runs.end - runs.start)[runs.kind == QUANTILE].sum() < len(self.frame):
             is_level &= _among_quantiles(runs, ids)  # the ids of a cdf are numbers too
         medians = [0.5] if (runs.kind == MEDIAN).any() else []
@@ -149,13 +187,20 @@ class Long(Layout):
         result = frames.with_text(result, MODEL, [self.name], np.zeros(len(row), int))
         result = frames.with_text(result, TYPE, TYPES, np.minimum(output, QUANTILE))
         if self.frame[TYPE_ID].dtype in (nw.String, nw.Object, nw.Categorical, nw.Enum):
-            result = frames.with_text(result, TYPE_ID, [None, None, *map(str, levels)], output)
+            result = frames.with_text(
+                result, TYPE_ID, [None, None, *map(frames.text, levels)], output
+            )
         else:
             result = frames.with_arrays(result, {TYPE_ID: np.r_[np.nan, np.nan, levels][output]})
         blended = np.column_stack([point, median, bounds])[row, output]
         result = frames.with_arrays(result, {VALUE: blended})
         order = [name for name in self.frame.columns if name in result.columns]
-        return result.select(*order).to_native()
+        result = result.select(*order)
+        if self.own_names:
+            result = result.drop(TYPE, *([] if len(levels) else [TYPE_ID]))
+        return result.rename(
+            {n: own for n, own in self.own_names.items() if n in result.columns}
+        ).to_native()
 
 
 def _require_overlap(runs: _Runs, aligned: Aligned, ids: list[str]) -> None:
@@ -169,23 +214,25 @@ def _require_overlap(runs: _Runs, aligned: Aligned, ids: list[str]) -> None:
         )
 
 
-def _origin_column(frame: Frame, cutoff_col: str | None) -> list[str]:
-    return [cutoff_col] if cutoff_col else [HORIZON] if HORIZON in frame.columns else []
-
-
-def _cutoffs(
-    heads: Frame, rows: np.ndarray, column: str | None, time: times.Times, period: float | None
-) -> times.Times | None:
-    """From their own column, or else counted back from the time by the horizon."""
-    if column is not None:
-        return times.read(heads[column], rows)
-    if HORIZON not in heads.columns:
-        return None
-    period = period or times.period(np.diff(time.distinct), time.dated) or 1.0
-    steps = np.rint((time.at() - time.distinct[0]) / period) - frames.numbers(heads[HORIZON])
-    distinct = np.unique(steps[~np.isnan(steps)])
-    codes = np.where(np.isnan(steps), -1, np.searchsorted(distinct, steps))
-    return times.Times(time.distinct[0] + distinct * period, codes, time.dated)
+def _clocks(
+    heads: Frame, rows: np.ndarray, time_col: str | None, cutoff_col: str | None, known: Known
+) -> tuple[times.Times, times.Times | None, times.Calendar | None]:
+    """Times, cutoffs and any calendar. One that has no column is counted from the other by the
+    horizon, whose unit is the step of the truths, or else of the column that there is."""
+    given = times.read(heads[str(time_col or cutoff_col)], known.dated, rows)
+    if time_col and cutoff_col:
+        return given, times.read(heads[cutoff_col], given.dated, rows), known.calendar
+    if HORIZON not in heads.columns or not len(given.distinct):
+        return given, None, known.calendar
+    step = (
+        (None if time_col else known.step) or given.step() or (7 * times.DAY if given.dated else 1)
+    )
+    calendar = known.calendar or times.Calendar(given.dated, step)
+    horizon, first = frames.numbers(heads[HORIZON]), given.distinct[0]
+    if time_col is None:
+        return times.Times.of(given.at() + horizon * calendar.period, given.dated), given, calendar
+    steps = np.rint((given.at() - first) / calendar.period) - horizon
+    return given, times.Times.of(first + steps * calendar.period, given.dated), known.calendar
 
 
 def _among_quantiles(runs: _Runs, ids: frames.Coded) -> np.ndarray:

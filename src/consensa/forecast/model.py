@@ -17,6 +17,7 @@ from consensa.forecast.intervals import ErrorLaw
 from consensa.forecast.pooling import Pool, Ranked
 from consensa.forecast.stacking import Stack
 from consensa.forecast.table import POINT, Forecasts, places
+from consensa.forecast.times import Calendar
 from consensa.forecast.widths import Widths
 from consensa.methods.choice import Choice
 
@@ -35,9 +36,9 @@ class Model:
     options: Options
     members: tuple[str, ...]
     key_columns: tuple[str, ...]
-    dated: bool
-    period: float
+    calendar: Calendar
     choice: Choice
+    unrelated: tuple[str, ...]
     baseline: Baseline | None = None
     pool: Pool = Pool()
     biases: tuple[Bias, ...] = ()
@@ -75,14 +76,15 @@ class Model:
         bounds = bounds[:, np.searchsorted(wanted, levels)]
         return Blended(point, bounds, forecasts, weights, doubted, findings)
 
-    def shares(self, blended: Blended) -> np.ndarray:
-        """Each member's part in each row's point, before any bias is taken off."""
+    def shares(self, blended: Blended, *, stacked: bool = False) -> np.ndarray:
+        """Each member's part in each row's pool or, if `stacked`, in its point before any bias.
+        Stacking may give two members that nearly coincide large parts of opposite signs."""
         used = on_loss_scale(blended.used, self.options)
         columns = self.columns(used)
         ranked = Ranked.of_points(used)
         weights = blended.weights
         shares = ranked.shares(self.pool.trim, weights)
-        if self.stack is None:
+        if self.stack is None or not stacked:
             return shares
         pooled = ranked.pool(self.pool.trim, weights)[:, POINT]
         added = self.stack.shares(np.where(blended.doubted, np.nan, used.points), pooled, columns)
@@ -98,10 +100,8 @@ class Model:
                 f"the series are named by {now or 'no column'}, but at the fit they were named by "
                 f"{then or 'no column'}."
             )
-        if forecasts.dated != self.dated:
-            raise InputError(
-                f"the times must be {'dates' if self.dated else 'numbers'}, as at fit."
-            )
+        if forecasts.dated != (dated := self.calendar.dated):
+            raise InputError(f"the times must be {'dates' if dated else 'numbers'}, as at fit.")
 
     def _find_faults(self, forecasts: Forecasts) -> Findings | None:
         if self.baseline is None:

@@ -14,6 +14,7 @@ from consensa.forecast.model import Model
 from consensa.forecast.pooling import MEDIAN, Pool
 from consensa.forecast.stacking import Stack
 from consensa.forecast.table import ALL, COLUMN, HORIZON, SERIES, Lookup
+from consensa.forecast.times import Calendar
 from consensa.forecast.widths import Widths
 from consensa.panel import Task
 from consensa.saving import FORECASTER
@@ -65,8 +66,9 @@ def _model(attributes: dict[str, Any], scope: Scope) -> Model:
     model = Model(members=scope["names"], key_columns=scope["key_columns"], **attributes)
     options: Options = model.options
     options.check(Task.REGRESSION, labelled=True)
-    require(model.period > 0, "the period is not positive")
+    require(model.calendar.period > 0, "the period is not positive")
     require((model.widths.factors > 0).all(), "a width is not positive")
+    np.busdaycalendar(model.calendar.weekdays)  # This refuses what is no week.
     require(0 <= model.pool.trim <= MEDIAN, "the trim is out of range")
     require(model.baseline is not None or not options.self_correct, "the baseline is missing")
     return model
@@ -111,14 +113,17 @@ _FLOOR = Record(
 _POOL = Record(Pool, trim=("trim", REAL), skills=("skills", Each(_lookup("members"))))
 _BIAS = Record(Bias, amounts=("amounts", _lookup()), relative=("relative", FLAG))
 _DAMPING = Record(Damping, series=("series", _lookup(2)), slope=("slope", REAL))
+_CALENDAR = Record(
+    Calendar, dated=("dated", FLAG), period=("period", REAL), weekdays=("weekdays", TEXT)
+)
 _WIDTHS = Record(Widths, reach=("reach", Array("levels")), factors=("factors", Array("levels")))
 _STACK = Record(Stack, coefficients=("coefficients", Array("members")))
 _MODEL = Record(
     Model,
     _model,
     options=("options", OPTIONS),
-    dated=("dated", FLAG),
-    period=("period", REAL),
+    calendar=("calendar", _CALENDAR),
+    unrelated=("unrelated", Each(TEXT)),
     choice=("choice", CHOICE),
     baseline=("baseline", Optional(_BASELINE)),
     pool=("pool", _POOL),

@@ -20,7 +20,7 @@ def score(backtest: Backtest, name: str) -> list[dict[str, Any]]:
     to compare: each is over the median's on the same rows, with every series at its own scale."""
     rows = backtest.scored
     if not len(rows):
-        raise InputError("a backtest needs truths, and no forecast has one. Pass the actuals.")
+        raise InputError("a backtest needs truths, and no row that was answered has one.")
     forecasts = backtest.forecasts.take(rows)
     blend = np.column_stack([backtest.point[rows], backtest.bounds[rows]])
     ranked = Ranked(forecasts.values)
@@ -45,6 +45,7 @@ def score(backtest: Backtest, name: str) -> list[dict[str, Any]]:
             "rows": int(np.count_nonzero(~np.isnan(errors))),
             "mae": _mean(errors),
             "rmse": _mean(errors**2) ** 0.5,
+            "bias": _mean(slots[:, POINT] - forecasts.truth),
             "relative_mae": _relative(forecasts, errors, median[0]),
             "wis": _mean(intervals),
             "relative_wis": _relative(forecasts, intervals, median[1]),

@@ -50,13 +50,17 @@ class Forecasts:
     cutoff: np.ndarray
     time: np.ndarray
     truth: np.ndarray  # NaN where it is unknown
-    dated: bool
-    period: float
+    calendar: times.Calendar
     has_points: bool  # whether most points are the members' own, and not their medians
     gives_quantiles: np.ndarray  # for each member; the others' are borrowed
+    unrelated: tuple[str, ...] = ()  # the columns that were found to be no members
 
     def __len__(self) -> int:
         return len(self.series)
+
+    @property
+    def dated(self) -> bool:
+        return self.calendar.dated
 
     @property
     def points(self) -> np.ndarray:
@@ -68,7 +72,7 @@ class Forecasts:
 
     @cached_property
     def horizon(self) -> np.ndarray:
-        return times.periods_between(self.cutoff, self.time, self.period)
+        return self.calendar.steps(self.cutoff, self.time)
 
     @cached_property
     def path_starts(self) -> np.ndarray:

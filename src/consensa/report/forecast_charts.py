@@ -15,7 +15,7 @@ from consensa.report.charts import BLUE, GREY, ORANGE, address, drawing, short_n
 
 MOST_SERIES = 6
 MOST_FANS = 8  # for one series
-MOST_LINES = 8  # members
+MOST_BANDS = 9  # The palette has ten colours, and its grey is for the other members.
 INK = "#1c2530"
 
 
@@ -78,22 +78,23 @@ def _fan(tested: Backtest, rows: np.ndarray, axes: Axes) -> None:
 
 @drawing()
 def shares(tested: Backtest) -> str:
-    order = np.argsort(-np.abs(tested.shares).mean(0), kind="stable")
-    when = _clock(tested, tested.cutoffs)
+    """The shares are stacked, since lines would hide members whose weights nearly coincide."""
+    order = np.argsort(-tested.shares.mean(0), kind="stable")
+    shown, rest = order[:MOST_BANDS], order[MOST_BANDS:]
+    bands = [*tested.shares[:, shown].T]
+    labels = [short_name(tested.forecasts.members[member]) for member in shown]
+    colours: list[Any] = [colormaps["tab10"](rank + (rank >= 7)) for rank in range(len(shown))]
+    if len(rest):
+        bands.append(tested.shares[:, rest].sum(1))
+        labels.append(f"the other {len(rest):,}")
     figure = Figure(figsize=(10, 2.8))
     axes = figure.subplots()
-    handles = [
-        axes.plot(when, tested.shares[:, member], color=colormaps["tab10"](rank), lw=1.8)[0]
-        for rank, member in enumerate(order[:MOST_LINES])
-    ]
-    labels = [short_name(tested.forecasts.members[member]) for member in order[:MOST_LINES]]
-    if len(rest := order[MOST_LINES:]):
-        handles.append(axes.plot(when, tested.shares[:, rest], color="#d8dce2", lw=1, zorder=1)[0])
-        labels.append(f"the other {len(rest):,}")
-    axes.set(xlabel="origin", ylabel="mean share", ylim=(min(tested.shares.min(), 0), None))
+    when = _clock(tested, tested.cutoffs)
+    handles = axes.stackplot(when, bands, colors=[*colours, "#d8dce2"], edgecolor="white", lw=0.5)
+    axes.set(xlabel="origin", ylabel="mean share", xlim=(when[0], when[-1]), ylim=(0, 1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     _label_times(tested, axes)
-    figure.legend(handles, labels, loc="outside right upper")
+    figure.legend(handles[::-1], labels[::-1], loc="outside right upper")
     return address(figure)
 
 

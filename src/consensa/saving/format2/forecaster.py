@@ -6,11 +6,14 @@ import numpy as np
 
 
 def migrate(tree: dict[str, Any]) -> None:
-    """One width served all levels, no forecast was held below 1, and names were arrays."""
+    """What is new gets the value that changes no prediction. Names were arrays, and are lists."""
     model = tree["model"] = _with_lists(tree["model"])
     if model["baseline"] is not None:
         model["baseline"]["least_noise"] = 0.0
     model["widths"] = {"reach": np.zeros(1), "factors": np.array([float(model.pop("width"))])}
+    model["calendar"] = {name: model.pop(name) for name in ("dated", "period")}
+    model["calendar"]["weekdays"] = "1111111"
+    model["unrelated"] = []
     model["highest_probability"] = 0.0
 
 
