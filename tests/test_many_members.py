@@ -4,7 +4,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 import consensa
-from consensa.health import policy
+from consensa.health import Monitor
 
 
 def spells(rows=16_000, members=100, length=8_000):
@@ -49,7 +49,7 @@ def test_reviews_do_not_recur_on_every_row(monkeypatch):
     shared = rng.random((5_000, 3))[:, rng.integers(3, size=members)]
     wrong = (shared + rng.random((5_000, members))) / 2 < 1.3 * rates.T[y * 1]
     votes = (y[:, None] ^ wrong).astype(np.int8)
-    reviews, review = [], policy._review
-    monkeypatch.setattr(policy, "_review", lambda *case: reviews.append(review(*case)))
+    reviews, review = [], Monitor._review
+    monkeypatch.setattr(Monitor, "_review", lambda *case: reviews.append(review(*case)))
     consensa.BlendClassifier().fit(votes[:2_000]).live().predict(votes[2_000:])
     assert 0 < len(reviews) < 200

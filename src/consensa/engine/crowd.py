@@ -1,6 +1,5 @@
 """Blends whose members each answer few rows, and are read as lists of answers."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -90,15 +89,14 @@ class CrowdState(State):
                 return given, used
         return given, np.ones(len(given.who), bool)
 
-    def learn(
+    def _learn(
         self, panel: Panel, target: np.ndarray, weight: np.ndarray, asked: np.ndarray | None
     ) -> None:
-        self.method = copy.copy(self.method)
-        known = np.flatnonzero(~np.isnan(target) & (weight > 0))
-        for rows, given in answers.read(panel.take(known)) if len(known) else ():
-            given = self._serving(given)
+        in_use = np.array([each.in_use for each in self.health(len(panel.members))])
+        for rows, given in answers.read(panel):
+            given = given.keep(in_use[given.who])
             given = given.keep(given.passed(self.baseline.credible))
-            labelled = given, target[known[rows]], weight[known[rows]]
+            labelled = given, target[rows], weight[rows]
             self.method.learn_answers(*labelled)
             if self.intervals is not None:
                 self.intervals = self.intervals.follow_answers(*labelled)

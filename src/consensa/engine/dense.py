@@ -1,6 +1,5 @@
 """Blends whose members answer most rows, and are read in blocks."""
 
-import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -15,7 +14,7 @@ from consensa.engine.passes import Pass
 from consensa.engine.recorder import Recorder
 from consensa.engine.state import RETIRED, State, corrects, snapshot
 from consensa.health import Baseline, Log, Monitor
-from consensa.health.monitor import Screened
+from consensa.health.monitor import Screened, Stretch
 from consensa.health.rules import rehearse
 from consensa.health.scan import ALL_ASKED, ALL_FAIR
 from consensa.methods.abstention import with_abstentions
@@ -53,6 +52,8 @@ class DenseModel(Model):
         method = options.fit_method(examples)
         if baseline is not None and options.self_correct:
             baseline = rehearse(baseline, watched)
+        elif baseline is not None:
+            baseline = baseline.without_rows()
         return cls(schema, method, baseline, options, options.fit_intervals(method, examples))
 
     @cached_property
@@ -70,7 +71,7 @@ class DenseModel(Model):
         names = [] if self.classes is None else [repr(c) for c in self.classes.tolist()]
         monitor = Monitor(baseline, names, self.trusted)
         for k in self.misfits:
-            monitor.bar(k, "it was already out of line with the others at fitting")
+            monitor.bar(k, "unfit", "it was already out of line with the others at fitting")
         return monitor
 
     def start(self) -> "DenseState":
@@ -121,15 +122,10 @@ class DenseState(State):
     def screen(self, block: np.ndarray, answered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.monitor is not None and self.corrects:
             return self.monitor.screen(block, answered)
-        return block, answered & self._unretired(len(block))[:, None]
+        return block, answered & self.unretired(len(block))[:, None]
 
     def dispute(self) -> int | None:
         return self.monitor.dispute() if self.monitor and self.monitor.incidents else None
-
-    def _unretired(self, members: int) -> np.ndarray:
-        unretired = np.ones(members, bool)
-        unretired[list(self.retired)] = False
-        return unretired
 
     def _silence_retired(self, answered: np.ndarray, invalid: Invalid | None) -> None:
         for k in self.retired:
@@ -155,23 +151,19 @@ class DenseState(State):
             screened = self.monitor.step(block, answered, log, invalid, asked, fair)
             if self.corrects:
                 return screened
-        serving = [(0, self._unretired(len(block)))] if self.retired else []
-        return Screened(block, answered, answered, bool(answered.all()), serving)
+        stretches = [Stretch(0, self.unretired(len(block)))] if self.retired else []
+        return Screened(block, answered, answered, bool(answered.all()), stretches)
 
-    def learn(
+    def _learn(
         self, panel: Panel, target: np.ndarray, weight: np.ndarray, asked: np.ndarray | None
     ) -> None:
-        self.method = copy.copy(self.method)
-        known = np.flatnonzero(~np.isnan(target) & (weight > 0))
-        if len(known) < len(panel):
-            panel, target, weight = panel.take(known), target[known], weight[known]
-        for rows in panel.spans() if len(known) else ():
+        for rows in panel.spans():
             block, answered, invalid = panel.screened(rows, self.method.precision)
             self._silence_retired(answered, invalid)
             batch = Batch(block, answered, target[rows], weight[rows])
             silent = ~answered if invalid is None else ~answered & ~invalid.mask
             if asked is not None:
-                silent &= asked[:, known[rows]]
+                silent &= asked[:, rows]
             if self.monitor is not None:
                 lessons = self.monitor.learn(block, answered, invalid, batch.target)
                 for part, repaired, used, serving in lessons:
@@ -180,7 +172,7 @@ class DenseState(State):
                         self._teach(lesson, silent[:, part] & serving[:, None])
             if not self.corrects:
                 used = self.baseline.credible(block, answered) if self.baseline else answered
-                self._teach(batch._replace(used=used), silent & self._unretired(len(used))[:, None])
+                self._teach(batch._replace(used=used), silent & self.unretired(len(used))[:, None])
 
     def _teach(self, batch: Batch, silent: np.ndarray) -> None:
         """`silent` is where a member in service sent nothing."""
@@ -200,4 +192,4 @@ class DenseState(State):
     def retire(self, member: int) -> None:
         super().retire(member)
         if self.monitor is not None:
-            self.monitor.bar(member, RETIRED)
+            self.monitor.bar(member, "retired", RETIRED)

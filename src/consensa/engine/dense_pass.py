@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from itertools import zip_longest
@@ -11,9 +11,10 @@ from typing import Self
 import numpy as np
 
 from consensa._jit import kernel
+from consensa.engine.mixing import Mixed
 from consensa.engine.passes import Pass
 from consensa.engine.recorder import Recorder
-from consensa.health.monitor import Screened
+from consensa.health.monitor import Screened, Stretch
 from consensa.methods import Method
 from consensa.methods.abstention import with_abstentions
 from consensa.methods.solvers.subsets import group_rows
@@ -53,6 +54,13 @@ def _complete(answered: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.nd
         for i in range(rows):
             complete[k, i] = used[k, i] | (answered[k, i] & ~served[i])
     return complete, anyone
+
+
+def _spans(stretches: list[Stretch], rows: int) -> Iterator[tuple[slice, Stretch]]:
+    stops = [*(each.start for each in stretches[1:]), rows]
+    for stretch, stop in zip(stretches, stops, strict=False):
+        if stretch.start < stop:
+            yield slice(stretch.start, stop), stretch
 
 
 @cache
@@ -105,8 +113,9 @@ class DensePass(Pass):
         return large and os.environ.get("OMP_NUM_THREADS") != "1" and os.cpu_count() != 1
 
     def combine(self, rows: slice, screened: Screened, invalid: Invalid | None) -> None:
-        block, answered, used, whole, _ = screened
+        block, answered, used, whole, stretches = screened
         out = self.output[rows]
+        silent = None
         if whole:
             self.method.combine(block, used, out)
         else:
@@ -118,13 +127,21 @@ class DensePass(Pass):
                 block = block.copy()
                 block[..., empty] = 1 / block.shape[1]
                 used |= ~anyone
-            starts = [start for start, _ in screened.serving]
-            for (start, serving), stop in zip_longest(screened.serving, starts[1:]):
-                silent[~serving, start:stop] = False
+            for span, stretch in _spans(stretches, len(out)):
+                silent[~stretch.serving, span] = False
             self.method.combine(block, with_abstentions(self.method, used, silent), out)
             out[empty] = np.nan
+        mixed = [
+            Mixed(self.method, block, used & answered, silent, span, stretch.mixture)
+            for span, stretch in _spans(stretches, len(out))
+            if stretch.mixture is not None
+        ]
+        for each in mixed:
+            each.combine(out)
         if self.recorder is not None:
             self.recorder.add_block(self.method, block, answered, used, out)
+            for each in mixed:
+                self.recorder.add_mixed(each)
 
     def _count_gaps(
         self, rows: slice, answered: np.ndarray, anyone: np.ndarray, invalid: Invalid | None

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from consensa.engine.mixing import Mixed
 from consensa.methods import Method
 from consensa.panel.answers import Answers
 
@@ -19,6 +20,9 @@ class Recorder:
     ) -> None:
         """On a row that nobody answered, `used` holds everyone and `out` is NaN."""
         raise NotImplementedError
+
+    def add_mixed(self, mixed: Mixed) -> None:
+        """Says which rows of the last block were a mixture of several hypotheses' answers."""
 
     def add_answers(
         self, method: Method, given: Answers, used: np.ndarray, out: np.ndarray

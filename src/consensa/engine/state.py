@@ -78,7 +78,24 @@ class State:
     def learn(
         self, panel: Panel, target: np.ndarray, weight: np.ndarray, asked: np.ndarray | None
     ) -> None:
+        """Follow the rows that have a label and a weight, without the members that are out."""
+        self.method = copy.copy(self.method)
+        known = np.flatnonzero(~np.isnan(target) & (weight > 0))
+        if len(known) == len(panel):
+            self._learn(panel, target, weight, asked)
+        elif len(known):
+            own = None if asked is None else asked[:, known]
+            self._learn(panel.take(known), target[known], weight[known], own)
+
+    def _learn(
+        self, panel: Panel, target: np.ndarray, weight: np.ndarray, asked: np.ndarray | None
+    ) -> None:
         raise NotImplementedError
+
+    def unretired(self, members: int) -> np.ndarray:
+        unretired = np.ones(members, bool)
+        unretired[list(self.retired)] = False
+        return unretired
 
     def draft(self) -> Self:
         draft = snapshot(self)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
+from consensa.engine.mixing import Mixed
 from consensa.engine.recorder import Recorder
 from consensa.health import STATUSES, Health, Log
 from consensa.methods import Method
@@ -41,6 +42,9 @@ class Tracer(Recorder):
         shares = method.shares(block, used) * answered
         flat = (each.T.ravel() for each in (shares, answered, used & answered))
         self._add(Lines(rows, members, *flat), len(out))
+
+    def add_mixed(self, mixed: Mixed) -> None:
+        self._parts[-1].share.reshape(-1, len(mixed.block))[mixed.rows] = mixed.shares().T
 
     def add_answers(
         self, method: Method, given: Answers, used: np.ndarray, out: np.ndarray
@@ -84,10 +88,11 @@ class Trace:
         reason = np.array([reasons.setdefault(each.reason, len(reasons)) for each in healths])[
             which
         ]
-        well = status == STATUSES.index("healthy")
-        wild = well & lines.answered & ~lines.used
+        # A member that is out has its own reason. One in use needs one on each row that it missed.
+        in_use = np.array([each.in_use for each in healths])[which]
+        wild = in_use & lines.answered & ~lines.used
         reason[wild], status[wild] = reasons[WILD], STATUSES.index("suspect")
-        silent = well & ~lines.answered
+        silent = in_use & ~lines.answered
         reason[silent], status[silent] = reasons[NO_ANSWER], STATUSES.index("excluded")
         parts = like.values() if isinstance(like, dict) else [like]
         pandas = any(type(part).__module__.partition(".")[0] == "pandas" for part in parts)

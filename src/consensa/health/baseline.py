@@ -1,6 +1,6 @@
 """How the members behaved at fitting, which is what counts as healthy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -114,6 +114,10 @@ class Baseline(Memo):
         summary = Truth.of(values, answered, truth)
         return cls(units, limits, values, answered, absence, summary, thresholds)
 
+    def without_rows(self) -> "Baseline":
+        """Enough to find wild numbers. Only a monitor needs the sample."""
+        return replace(self, values=self.values[..., :0], answered=self.answered[:, :0])
+
     def is_calm(self, line: int, steps: np.ndarray) -> np.ndarray:
         """Whether each series of steps would have come nowhere near an alarm on this line."""
         peaks = path(steps).max(1, initial=0)
@@ -145,11 +149,15 @@ class Baseline(Memo):
         return min(5e-4, NEGLIGIBLE * float(mean_over(self.z, self.answered).var(1).sum()))
 
     @cached_property
+    def hard(self) -> bool:
+        """Whether all members give labels without probabilities."""
+        return not self.numbers and is_rounded(self.values)
+
+    @cached_property
     def coarse(self) -> bool:
         """Whether different rows often get the same outputs, as with hard labels."""
         rows = self.answered.shape[1]
-        hard = not self.numbers and is_rounded(self.values)
-        return hard or 2 * len(first_of_each(self.values)) < rows
+        return self.hard or 2 * len(first_of_each(self.values)) < rows
 
     def mask_outliers(self, block: np.ndarray, answered: np.ndarray) -> np.ndarray:
         """`answered` without the wild numbers. Each row stands alone."""

@@ -91,9 +91,7 @@ def _calibrate(baseline: Baseline, eligible: np.ndarray) -> Calibration:
     peers = _choose_peers(baseline, eligible)
     peers = _fit_habits(peers, z, Reading(z, answered, answered, peers))
     reading = Reading(z, answered, answered, peers)
-    scales, usual = _fit_scales(
-        reading, LEVELS if z.shape[1] == 1 else z.shape[1], baseline.numbers
-    )
+    scales, usual = _fit_scales(reading, baseline)
 
     residuals = (z - reading.expected) * reading.judged[:-1, None]
     lagged = np.einsum("kcn,kcn->k", residuals[..., 1:], residuals[..., :-1])
@@ -155,10 +153,17 @@ def _fit_habits(peers: Peers, z: np.ndarray, reading: Reading) -> Peers:
     return peers._replace(offsets=own_mean - slopes[:, None] * mean, slopes=slopes)
 
 
-def _fit_scales(reading: Reading, strata: int, numbers: bool) -> tuple[Scales, np.ndarray]:
+def _fit_scales(reading: Reading, baseline: Baseline) -> tuple[Scales, np.ndarray]:
     """The usual distance and spread in each stratum, and how far one foretells the other."""
     judged = reading.judged
-    stratum = reading.strata
+    channels = baseline.z.shape[1]
+    strata = LEVELS if channels == 1 else channels
+    pools = np.arange(strata)
+    if channels == 1 and baseline.hard:
+        # The mean of a few votes gives each away, so a wrong vote would move its row to a stratum
+        # in which that vote is usual. Only the leading class may count.
+        pools //= LEVELS // 2
+    stratum = pools[reading.strata]
     cells = (np.arange(len(judged))[:, None] * strata + stratum)[judged]
     counts = np.bincount(cells, minlength=len(judged) * strata).reshape(-1, strata)
 
@@ -167,10 +172,10 @@ def _fit_scales(reading: Reading, strata: int, numbers: bool) -> tuple[Scales, n
         mean = sums.sum(1) / np.maximum(counts.sum(1), 1)
         mean = np.maximum(mean, 0.01 * median(mean) + 1e-10)[:, None]
         usual = (sums + 2 * BORROWED * mean) / (counts + BORROWED)
-        return np.maximum(usual, LEAST_USUAL * mean), mean[:, 0]
+        return np.maximum(usual, LEAST_USUAL * mean).take(pools, 1), mean[:, 0]
 
     distance, usual = by_stratum(reading.distance)
-    if numbers:
+    if baseline.numbers:
         edge = len(BEYOND)
         for side in (distance, distance[:, ::-1]):
             last_seen = np.maximum(side[:, -edge - 1], usual)[:, None]
@@ -179,8 +184,8 @@ def _fit_scales(reading: Reading, strata: int, numbers: bool) -> tuple[Scales, n
     per_spread = (1 / by_stratum(reading.spread)[0]).astype(np.float32)
 
     # The likelihood of the distances, were they exponential with the mean that is excused.
-    ratio = (reading.distance * per_distance[:, stratum] + np.float32(FLOOR)) * judged
-    unrest = reading.spread * per_spread[:, stratum]
+    ratio = (reading.distance * per_distance[:, reading.strata] + np.float32(FLOOR)) * judged
+    unrest = reading.spread * per_spread[:, reading.strata]
     rows = np.maximum(judged.sum(1), 1)
     costs = []
     for steady in STEADY:

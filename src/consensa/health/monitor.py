@@ -7,36 +7,39 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa.health import labels, policy
+from consensa.health import labels
 from consensa.health.baseline import Baseline
 from consensa.health.calibration import Calibration, calibrate
+from consensa.health.camps import APART
 from consensa.health.cusum import path
 from consensa.health.evidence import DIGEST, DISTANCE, OUTPUT, UNSEEN, Rules
-from consensa.health.incidents import (
-    DISPUTE,
-    NO_INCIDENT,
-    TREATMENTS,
-    Incident,
-    Stage,
-    Treatment,
-    Verdict,
-    Watch,
-)
+from consensa.health.hypotheses import Mixture
+from consensa.health.incidents import DISAGREES, NO_INCIDENT, VERDICT_ROWS, Incident, Verdict
 from consensa.health.repair import mend
-from consensa.health.rules import rules_for
+from consensa.health.review import LATELY, STUCK, Review
+from consensa.health.rules import REPEAT_STEP, rules_for
 from consensa.health.scan import ALL_ASKED, ALL_FAIR, Scanner
-from consensa.health.status import HEALTHY, Health, Log
+from consensa.health.status import Health, Log
 from consensa.health.window import Rows, Window, join, remember
 from consensa.panel.invalid import Invalid
 
 NEVER = 2**62
-SPLIT = 0.25  # of the members are in a dispute, for all to be suspect
-SPARE_BINS = 2  # twice the distance is allowed while few rows have shown how far a member strays
 FIRST_REACH = 64  # rows that are repaired ahead after a decision, since decisions come in clusters
-# Each change of peers costs a calibration. With more incidents open than this, it is rather the
-# rows that have changed, and alarms about distance are heard together, a pause apart.
-MOST_INCIDENTS = 12
-PAUSE = 2_048
+MOST_ROUNDS = 4  # of reviews on one row, each of which may uncover another alarm
+# Reviews recur at doubling intervals, from the first to the last of these numbers of rows. The
+# middle one is the limit while a member in use disagrees, since its weight is then at stake.
+SHORTEST_WAIT, LONGEST_WAIT_IN_DOUBT, LONGEST_WAIT = 4, 1_024, 65_536
+# A token bucket bounds the time spent on reviews. In the long run there is one for this many rows
+# times the number of members, and a burst of so many may come at once.
+ROWS_PER_REVIEW, BURST = 8, 32
+
+
+class Stretch(NamedTuple):
+    """How the members stand from one row of a block on."""
+
+    start: int
+    serving: np.ndarray  # the members in service
+    mixture: Mixture | None = None  # while there are several hypotheses
 
 
 class Screened(NamedTuple):
@@ -44,7 +47,7 @@ class Screened(NamedTuple):
     answered: np.ndarray  # validly, or so after a repair
     used: np.ndarray
     whole: bool  # whether every member is used on every row
-    serving: list[tuple[int, np.ndarray]]  # the members in service, from each of these rows on
+    stretches: list[Stretch]  # empty if all members are simply in service
 
 
 class Monitor:
@@ -68,58 +71,49 @@ class Monitor:
         self.recent: tuple[Rows, ...] = ()
         self.audit = labels.Audit(*np.zeros((2, labels.SUMS, self.members)))
         self.incidents: dict[int, Incident] = {}
+        self.mixture: Mixture | None = None
+        self.changed = 0  # the row of the latest change that raised an alarm
+        self.due = NEVER  # the row of the next review
+        self.paid = 0  # the row by which the reviews so far will have been earned
         self.file({})
 
     def file(self, changes: dict[int, Incident]) -> None:
         """Open, change or close incidents, and bring all that follows from them up to date."""
         incidents = sorted((self.incidents | changes).items())
-        self.incidents = {k: each for k, each in incidents if each.stage is not Stage.HEALTHY}
-        self.peers = np.array([self.treatment(k).peer for k in range(self.members)])
+        self.incidents = {k: each for k, each in incidents if each is not NO_INCIDENT}
+        members = [self.incident(k) for k in range(self.members)]
+        self.peers = np.array([each.peer for each in members])
+        self.in_doubt = any(each.reviewed and not each.peer for each in members)
+        doubtful = np.array([each.verdict is Verdict.DOUBTFUL for each in members])
+        if self.mixture is not None:  # the hypotheses differ only on the doubtful members
+            sound = self.mixture.sound | ~doubtful
+            self.mixture = None if sound.all() else Mixture(sound, self.mixture.chances)
         self.calibration = calibrate(self.baseline, self.peers)
         self.rules = rules_for(self.baseline, self.calibration, self.incidents, self.trusted)
         self.usable = self.rules.usable
         self.serving = self.rules.usable & self.rules.audible
         self.repairs = {k: each.repair for k, each in self.incidents.items() if each.repair}
-        self.due = min(
-            (each.due for each in self.incidents.values() if each.due >= 0), default=NEVER
-        )
         scanned = self.rules
-        self.crowded = sum(each.due >= 0 for each in self.incidents.values()) > MOST_INCIDENTS
-        if self.crowded:
-            self.due = (self.rows // PAUSE + 1) * PAUSE
+        if self.rows < self._next_token:
             scanned = scanned._replace(thresholds=scanned.thresholds.copy())
             scanned.thresholds[DISTANCE] = np.inf
         self._scanner = Scanner(self.baseline, self.calibration, scanned)
 
+    @property
+    def _next_token(self) -> int:
+        """The first row on which another review may be held."""
+        return self.paid - BURST * ROWS_PER_REVIEW * self.members
+
     def incident(self, line: int) -> Incident:
         return self.incidents.get(line, NO_INCIDENT)
 
-    def treatment(self, line: int) -> Treatment:
-        return TREATMENTS[self.incident(line).stage]
-
-    def others(self, k: int) -> np.ndarray:
-        return self.peers & (np.arange(self.members) != k)
-
-    def in_doubt(self) -> np.ndarray:
-        """The members that have parted from the peers, and still answer."""
-        watches = (self.treatment(k).watch for k in range(self.members))
-        return ~self.peers & [watch in (Watch.AGREEMENT, Watch.WORSENING) for watch in watches]
-
     def health(self) -> list[Health]:
-        disputes = [each.since for each in self.incidents.values() if each.stage is Stage.DISPUTED]
-        split = len(disputes) >= SPLIT * self.members
-        bystander = Health("suspect", DISPUTE, min(disputes), "disputed") if split else HEALTHY
-        found = [bystander] * self.members
-        for k, incident in self.incidents.items():
-            if (status := self.treatment(k).status) != "healthy":
-                cause, in_use = incident.cause, bool(self.serving[k])
-                found[k] = Health(status, incident.reason, incident.since, cause, in_use)
-        return found
+        return [self.incident(k).health for k in range(self.members)]
 
     def dispute(self) -> int | None:
         """The row since which most members have been in dispute, if they are."""
-        rows = [each.since for each in self.health() if each.cause == "disputed"]
-        return min(rows) if 2 * len(rows) > self.members else None  # type: ignore[type-var]
+        rows = [each.since for each in self.incidents.values() if each.cause == "disputed"]
+        return min(rows) if 2 * len(rows) > self.members else None
 
     def alarms(self, kind: int) -> list[int]:
         """The lines whose evidence is past its threshold, the furthest first."""
@@ -149,7 +143,7 @@ class Monitor:
         raw, given = _as_they_came(block, answered, invalid)
         count = reach = answered.shape[1]
         used = np.empty(answered.shape, bool)
-        serving = [(0, self.serving)]
+        stretches = [Stretch(0, self.serving, self.mixture)] if self.incidents else []
         mended: set[int] = set()  # also those whose repair has ended, on rows that it reached
         whole = True
         start = 0
@@ -180,70 +174,162 @@ class Monitor:
             if alarmed or self.rows >= self.due:
                 self._decide(answered[:, stop - 1], used[:, stop - 1], log)
                 whole &= bool(used[:, stop - 1].all())
-                serving.append((stop, self.serving))
+                stretches.append(Stretch(stop, self.serving, self.mixture))
                 reach = FIRST_REACH
             start = stop
-        return Screened(block, answered, used, whole, serving)
+        return Screened(block, answered, used, whole, stretches)
 
     def _decide(self, answered: np.ndarray, used: np.ndarray, log: Log) -> None:
         """A member is left out from the row that raised the alarm, and taken back from the next."""
         before = copy.copy(self)
-        policy.decide(self, answered, distances=not self.crowded or self.rows % PAUSE == 0)
-        if self.crowded:
-            self.file({})  # for the date of the next hearing
+        for k in self.alarms(OUTPUT):
+            self._hear_output_alarm(k, answered[k])
+        for _ in range(MOST_ROUNDS):
+            if self.rows < self._next_token or not self._hear_distance_alarms():
+                break
+            self._review()
         used &= self.usable
         used[list(self.repairs.keys() - before.repairs.keys())] = False  # it was read unrepaired
         if self.health() != before.health():
             at_once = (before.serving & ~self.serving) | (used & ~before.serving)
             log.append((self.rows - bool(at_once.any()), dict(enumerate(self.health()))))
 
-    def record(self, line: int, verdict: Verdict, since: int | None = None) -> None:
-        """Move a member, or the panel, as the table of transitions says."""
-        old = self.incident(line)
-        new = old.after(verdict, since, self.rows, line < self.members and self.trusted[line])
-        watch = TREATMENTS[new.stage].watch
-        if watch is Watch.WORSENING:
-            allowance = self.window().since(new.since).allowance(self.calibration, line)
-            young = self.rows - new.since < policy.LATELY and not TREATMENTS[new.stage].peer
-            new = replace(new, allowance=allowance + young * SPARE_BINS)
-        if new.stage is not old.stage:
-            self.audit = replace(self.audit, until=self.audit.rows + self.rows)
-            if new.stage is Stage.REPAIRED and not old.repair:
-                self._blank(line, new.since)
-            elif new.stage is Stage.HEALTHY and line < self.members:
-                broken = old.repair or self.treatment(line).status == "excluded"
-                self._blank(line, self.rows - (0 if broken else policy.LATELY))
-        if new.stage is not old.stage or watch is not Watch.AGREEMENT:
-            self.drop_evidence(line)
-        self.file({line: new})
+    def _hear_output_alarm(self, k: int, answered: bool) -> None:
+        """Silence and repeats show in a member's own outputs, so they need no majority."""
+        incident = self.incident(k)
+        if incident.verdict in (Verdict.SILENT, Verdict.STUCK):
+            return self._restore(k)
+        window = self.window()
+        since = window.unchanged_since(k) if len(window) else self.rows - 1
+        self.changed = since
+        if not answered:
+            reason = "it has stopped answering"
+            silent = Incident(Verdict.SILENT, since, "silent", reason, repair=incident.repair)
+            return self._record({k: silent})
+        run = window.since(since)
+        heard = np.array([self.incident(j).reviewed for j in range(self.members)])
+        parted = len(run) > 1 and run.is_stuck(k, heard)
+        # Where most members repeat themselves, the request may be doing so.
+        alone = len(run) <= 1 or 2 * run.constant.sum() < self.members
+        unheard_of = self.rules.repeated[k] == REPEAT_STEP and (parted or alone)  # as at fitting
+        if parted or unheard_of:
+            sure = unheard_of and not window.gave_before(k, since)
+            verdict = Verdict.STUCK if sure else Verdict.PENDING
+            if self.trusted[k] and not sure:
+                verdict = Verdict.DOUBTFUL
+            self._record({k: Incident(verdict, since, "stuck", STUCK, repair=incident.repair)})
+            if len(run):
+                self._judge_again(run.distinct())
+        else:
+            self._note_alarm(k, since)
+            self.due = min(self.due, self.rows)
+
+    def _hear_distance_alarms(self) -> bool:
+        """Take back the members that agree again. Returns whether a review is called for."""
+        window = self.window()
+        for line in self.alarms(DISTANCE):
+            if line not in self.alarms(DISTANCE):
+                continue
+            if not self.incident(line).outvoted:
+                evidence = path(window.steps(self.calibration, self.rules.tables))[line]
+                self._note_alarm(line, window.onset(evidence))
+                return True
+            # Peers that disagree among themselves excuse anything, and so can clear nobody.
+            lately = window.last(2 * VERDICT_ROWS)
+            apart = self.peers.any() and np.median(lately.apart[line, self.peers]) > APART**2
+            if apart or lately.is_stuck(line, self.peers):
+                self.drop_evidence(line)
+            else:
+                self._restore(line)
+        return self.rows >= self.due
+
+    def _note_alarm(self, line: int, onset: int) -> None:
+        """Open an incident, which the next review will judge."""
+        incident = self.incident(line)
+        self.changed = onset
+        if incident is NO_INCIDENT or not (incident.peer or incident.cause == "disputed"):
+            self.incidents = self.incidents | {line: replace(incident, since=onset)}
+        self.drop_evidence(line)
+
+    def _restore(self, k: int) -> None:
+        """Use a member as before its incident: with its repair, if it had one."""
+        old = self.incident(k)
+        repaired = replace(NO_INCIDENT, since=old.since, repair=old.repair)
+        self._record({k: repaired if old.repair else NO_INCIDENT})
+
+    def _review(self) -> None:
+        peers = self.peers
+        review = Review(
+            self.window(),
+            self.incidents,
+            self.changed,
+            self.rows,
+            self.trusted,
+            self._testimony(),
+            self.classes,
+        )
+        incidents, self.mixture = review.conclude(self.mixture)
+        self.recent = (review.recent.rows,)
+        self.paid = max(self.paid, self.rows) + ROWS_PER_REVIEW * self.members
+        self.due = NEVER
+        self._record(incidents)
+        if (self.peers != peers).any() and len(review.window):
+            self._judge_again(self.window().since(review.onset).distinct())
+
+    def _record(self, changes: dict[int, Incident]) -> None:
+        """File incidents, drop the evidence that they outdate, and set the next review."""
+        for line, new in changes.items():
+            old = self.incident(line)
+            if new.health.status != old.health.status:
+                self.audit = replace(self.audit, until=self.audit.rows + self.rows)
+                if new is NO_INCIDENT:
+                    broken = old.repair or old.health.status == "excluded"
+                    self._blank(line, self.rows - (0 if broken else LATELY))
+            if new is not old and not (new.outvoted and new.verdict is old.verdict):
+                self.drop_evidence(line)
+        self.file(changes)
+        self.due = max(min(self.due, self._next_review()), self._next_token)
+        if self._next_token > self.rows:
+            self.due = self._next_token
+
+    def _next_review(self) -> int:
+        incidents = [each for each in self.incidents.values() if each.reviewed]
+        if not incidents:
+            return NEVER
+        age = self.rows - max(self.changed, *(each.since for each in incidents))
+        in_doubt = any(each.allowance is not None for each in incidents)
+        wait = min(max(age, SHORTEST_WAIT), LONGEST_WAIT_IN_DOUBT if in_doubt else LONGEST_WAIT)
+        verdicts = [each.since + VERDICT_ROWS for each in incidents]
+        if all(each.verdict is not Verdict.SOUND for each in incidents):
+            wait = max(wait, VERDICT_ROWS)
+        return min([self.rows + wait, *(row for row in verdicts if row > self.rows)])
+
+    def _testimony(self) -> labels.Testimony:
+        return self.audit.testimony(self.baseline.truth.errors, self.peers)
 
     def _blank(self, k: int, row: int) -> None:
-        """Take a member's answers before this row out of the window: they were of another kind."""
-        raw, given, numbers = self.recent_rows
-        given[k] &= np.asarray(numbers) >= row
-        self.recent = (Rows(raw, given, numbers),) if self.recent else ()
+        if self.recent:
+            self.recent = (self.window().blank(k, row).rows,)
 
     def drop_evidence(self, line: int) -> None:
         self.state = self.state.copy()
         self.state[[DISTANCE, OUTPUT], line] = 0
 
-    def judge_again(self, window: Window) -> None:
+    def _judge_again(self, window: Window) -> None:
         """Replace the evidence against the peers by what these rows give, now that they changed."""
         evidence = path(window.steps(self.calibration, self.rules.tables))[:, -1]
         self.state = self.state.copy()
         np.copyto(self.state[DISTANCE], evidence, where=np.append(self.peers, True))
 
-    def bar(self, k: int, reason: str) -> None:
+    def bar(self, k: int, cause: str, reason: str) -> None:
         """Leave a member out until it is forgotten."""
         self.drop_evidence(k)
-        self.file({k: Incident(Stage.BARRED, self.rows, reason)})
+        self.file({k: Incident(Verdict.BARRED, self.rows, cause, reason)})
 
     def forget(self, k: int) -> None:
         """Drop all that is known about a member."""
-        others = np.arange(self.members) != k
         self._blank(k, self.rows)
-        audit = self.audit
-        self.audit = replace(audit, sums=audit.sums * others, stride=audit.stride * others)
+        self.audit = self.audit.without(np.arange(self.members) == k)
         self.drop_evidence(k)
         self.file({k: NO_INCIDENT})
 
@@ -270,9 +356,9 @@ class Monitor:
             while start < len(target) and self.incidents is before.incidents:
                 stride = slice(start, start + labels.STRIDE - self.audit.rows % labels.STRIDE)
                 begun = self.audit.rows % labels.STRIDE > 0
-                if begun or self.audit.rows < self.audit.until or self.in_doubt().any():
+                if begun or self.audit.rows < self.audit.until or self.in_doubt:
                     window = Window(self.baseline, everything.take(stride), self.repairs)
-                    current[stride] = labels.hear(self, window, target[stride])
+                    current[stride] = self._hear_labels(window, target[stride])
                     start = stride.stop
                 else:
                     start = len(target)
@@ -281,6 +367,22 @@ class Monitor:
             repaired, used = before.screen(raw, given, invalid is not None)
             yield rows, repaired, used & current[rows], before.serving
             first = start
+
+    def _hear_labels(self, window: Window, target: np.ndarray) -> np.ndarray:
+        """Hold a review if labels have something new to say. Returns the rows to learn from."""
+        earlier = self._testimony()
+        self.audit, current = self.audit.hear(window, target, self.calibration, self.peers)
+        accurate, refuted, borne_out = self._testimony()
+        news = (refuted != earlier.refuted).any() or (borne_out != earlier.borne_out).any()
+        if news and self.recent and self.rows >= self._next_token:
+            # A member that is right as it came, while its peers are not, was repaired in error.
+            wronged = [k for k in self.repairs if accurate[k] and refuted[self.peers].mean() > 0.5]
+            for k in wronged:
+                since = self.incident(k).since
+                self._record({k: Incident(Verdict.PENDING, since, "disagrees", DISAGREES)})
+            if self.in_doubt:
+                self._review()
+        return current
 
 
 def _as_they_came(

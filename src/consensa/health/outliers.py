@@ -118,6 +118,11 @@ def mask_outliers(
             own, lowest, highest = z[k, 0, i], low[i], high[i]
             low[i] = own if used[k, i] & (own < lowest) else lowest
             high[i] = own if used[k, i] & (own > highest) else highest
+    wide = False
+    for i in range(rows):
+        wide |= high[i] - low[i] > least
+    if not wide:
+        return False
     values = np.empty(members, np.float32)
     found = False
     for i in range(rows):
@@ -172,10 +177,7 @@ def _mask_row(
     count = 0
     anchored = False  # whether some answer lies in the fitted range
     for k in range(members):
-        limit = larger(limits.stray[k] * growth, TIMES_RARE * spread)
-        # A majority that has left the fitted range is followed, without those left behind.
-        if _outside(z[k], limits) >= _outside(middle, limits) or leeway[k] == np.inf:
-            limit += leeway[k]
+        limit = larger(limits.stray[k] * growth, TIMES_RARE * spread) + leeway[k]
         strays[k] = used[k] and abs(z[k] - middle) > limit
         count += strays[k] > 0
         anchored |= used[k] and _outside(z[k], limits) < unlikely

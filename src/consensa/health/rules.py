@@ -11,7 +11,7 @@ from consensa.health.baseline import Baseline
 from consensa.health.calibration import Calibration, Reading, calibrate
 from consensa.health.cusum import exact
 from consensa.health.evidence import ALARM, DIGEST, DISTANCE, INVALID, OUTPUT, RESET, UNSEEN, Rules
-from consensa.health.incidents import TREATMENTS, Incident, Stage, Watch
+from consensa.health.incidents import Incident, Verdict
 from consensa.health.likelihood import steps, tolerating
 from consensa.health.outliers import ABSURD, margin
 from consensa.health.scan import ALL_ASKED, ALL_FAIR, Scanner
@@ -25,7 +25,7 @@ REPEAT_STEP = 3.5  # and so do four repeats
 TIMES_LONGEST = 3  # a run of repeats must be so much longer than any at fitting
 ANOTHER_ROW = 0.3  # of the median move between rows: less may be noise on the same request
 FLAKY_SHARE = 0.25  # of bad rows, which a member that is out must show that it does not have
-CLEARED = {"suspect": ALARM / 2, "excluded": ALARM}  # the evidence of agreement that takes one back
+CLEARED = {Verdict.PENDING: ALARM / 2, Verdict.BROKEN: ALARM}  # evidence of agreement, to return
 
 
 def _healthy_rules(baseline: Baseline) -> Rules:
@@ -86,29 +86,32 @@ def rules_for(
     healthy = healthy._replace(tables=calibration.steps, leeway=np.where(trusted, np.inf, 0))
     rules = copy.deepcopy(healthy)
     for k, incident in incidents.items():
-        treatment = TREATMENTS[incident.stage]
-        if treatment.watch is Watch.WORSENING:
+        if incident.outvoted:
+            rules.tables[k] = -steps(calibration.ratios[[k]], np.ones(1), FLAKY_SHARE)
+            rules.thresholds[DISTANCE, k] = CLEARED[incident.verdict]
+        elif not incident.reviewed:
+            rules.tables[k] = 0
+        elif incident.allowance is not None:
             ratios = tolerating(calibration.ratios[[k]], incident.allowance)
             rules.tables[k] = steps(ratios, calibration.independence[[k]], share=1)
             rules.tables[k, INVALID] = 0  # left to its reviews
-        elif treatment.watch is Watch.AGREEMENT:
-            rules.tables[k] = -steps(calibration.ratios[[k]], np.ones(1), FLAKY_SHARE)
-            rules.thresholds[DISTANCE, k] = CLEARED[treatment.status]
-        elif treatment.watch is not Watch.FAULT:
-            rules.tables[k] = 0
         if k == len(trusted):  # the panel's line
             continue
-        rules.usable[k] = treatment.used
-        rules.leeway[k] += treatment.lenient * margin(ABSURD, baseline.units, baseline.limits)
-        if treatment.status == "excluded":
+        rules.usable[k] = incident.usable
+        if incident.verdict is Verdict.DOUBTFUL or (
+            incident.verdict is Verdict.SOUND and not incident.peer
+        ):
+            # It may be the one that is right, so only its absurd numbers are wild.
+            rules.leeway[k] += margin(ABSURD, baseline.units, baseline.limits)
+        if incident.health.status == "excluded":
             rules.audible[k] = False
             rules.silent[k] = 0
-            rules.fresh[k] = RESET if treatment.watch is Watch.FRESH_ANSWER else 0
-            rules.repeated[k] = -RESET if incident.stage is Stage.STUCK else 0
-        elif incident.stage is Stage.EXCUSED or (
-            rules.repeated[k] < REPEAT_STEP and not treatment.peer
-        ):
+            rules.fresh[k] = RESET if incident.verdict in (Verdict.SILENT, Verdict.STUCK) else 0
+            rules.repeated[k] = -RESET if incident.verdict is Verdict.STUCK else 0
+        elif incident.peer and incident.allowance is not None:
             rules.repeated[k] = 0  # left to its reviews
+        elif not incident.peer and rules.repeated[k] < REPEAT_STEP:
+            rules.repeated[k] = 0
     return rules
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from consensa.health import repair as repairs
 from consensa.health.calibration import Calibration
-from consensa.health.explanations import Comparison, Slope
+from consensa.health.comparison import Comparison, Slope
 from consensa.health.repair import Repair
 from consensa.health.window import Window
 

@@ -8,23 +8,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from consensa._utils.memo import Memo
 from consensa._utils.order import median
 from consensa.health import likelihood
-from consensa.health.baseline import NEGLIGIBLE, RUN, Baseline, first_of_each, pair_distances
+from consensa.health.baseline import NEGLIGIBLE, Baseline, first_of_each, mean_over, pair_distances
 from consensa.health.calibration import Calibration, Reading
+from consensa.health.camps import APART
 from consensa.health.evidence import BINS, INVALID
 from consensa.health.repair import Repair, mend
+from consensa.health.shift import Profile, Shift
 
 WINDOW = 256  # rows
 MOST_PARTS = 64  # that are kept apart before they are joined
 LONGEST_ECHO = 8  # of coarse rows, which are often alike by chance: so many in a row all count
-APART = 3.0  # times their usual distance, two members have parted
-MOVED = 10.0  # squared standard errors, by which a member's outputs have left their usual mix
-MOVED_MORE = 5.0  # times another's, for the move to be its own and not the rows'
-WIDENED = 12.0  # the factor of a variance that counts as such a move
-FEWEST_FOR_VARIANCE = 8  # rows
 MOSTLY = 0.9  # of a member's answers are the same, or are invalid, for it to be of no use
-SMALLEST_CORE = 3  # members who agree, to be believed against more than themselves who do not
+RARE = 0.1  # of a member's answers may be wild, and yet say nothing of who agrees with whom
+IN_STEP = 0.7  # the squared correlation from which two camps tell the same story
+MOST_GAIN = 30  # between their steps; no trend parts members so far
+MOVED_MORE = 0.15  # by which a stuck member's mix of classes has moved further than its peers'
 
 
 class Rows(NamedTuple):
@@ -55,7 +56,7 @@ def join(parts: tuple[Rows, ...]) -> Rows:
 
 
 @dataclass
-class Window:
+class Window(Memo):
     baseline: Baseline
     rows: Rows
     repairs: dict[int, Repair]
@@ -70,24 +71,39 @@ class Window:
         return int(np.searchsorted(self.rows.numbers, row))
 
     def since(self, row: int) -> "Window":
-        return self.take(slice(self.place(row), None))
+        return self.last(len(self) - self.place(row))
 
     def last(self, count: int) -> "Window":
-        return self.take(slice(-count, None))
+        if count >= len(self):
+            return self
+        return self.recall(count, lambda: self.take(slice(len(self) - count, None)))
 
     def mending(self, k: int, repair: Repair | None) -> "Window":
         """The same rows with another repair for one member, or none."""
+        if repair is self.repairs.get(k):
+            return self
         repairs = {j: each for j, each in (self.repairs | {k: repair}).items() if each}
         return replace(self, repairs=repairs)
 
+    def blank(self, k: int, row: int) -> "Window":
+        """Without a member's answers before this row, which were of another kind."""
+        given = self.rows.given.copy()
+        given[k, : self.place(row)] = False
+        return replace(self, rows=self.rows._replace(given=given))
+
     def distinct(self) -> "Window":
         """Repeated rows are one piece of evidence."""
+        kept = self._distinct
+        return self if len(kept) == len(self) else self.take(kept)
+
+    @cached_property
+    def _distinct(self) -> np.ndarray:
         raw = self.rows.raw
         if not self.baseline.coarse:
-            return self.take(first_of_each(raw))
+            return first_of_each(raw)
         places = np.arange(len(self))
         changed = (raw != np.roll(raw, 1, 2)).any((0, 1))
-        return self.take(places - np.maximum.accumulate(places * changed) < LONGEST_ECHO)
+        return np.flatnonzero(places - np.maximum.accumulate(places * changed) < LONGEST_ECHO)
 
     @cached_property
     def _mended(self) -> tuple[np.ndarray, np.ndarray]:
@@ -112,11 +128,18 @@ class Window:
         return self.rows.given & ~self.answered
 
     def read(self, calibration: Calibration) -> Reading:
+        return self.recall(calibration.peers.voices.tobytes(), lambda: self._read(calibration))
+
+    def _read(self, calibration: Calibration) -> Reading:
         peers = self.answered & (calibration.peers.voices > 0)[:, None]
         heard = self.baseline.mask_outliers(self._mended[0], peers)
         return Reading(self.z, self.answered, heard, calibration.peers)
 
     def _bins(self, calibration: Calibration, in_hindsight: bool = False) -> np.ndarray:
+        key = calibration.peers.voices.tobytes(), in_hindsight
+        return self.recall(key, lambda: self._grade(calibration, in_hindsight))
+
+    def _grade(self, calibration: Calibration, in_hindsight: bool) -> np.ndarray:
         reading = self.read(calibration)
         scales = calibration.scales
         if in_hindsight:
@@ -136,9 +159,13 @@ class Window:
         tables = calibration.steps if tables is None else tables
         return np.take_along_axis(tables, self._bins(calibration, in_hindsight), 1)
 
-    def allowance(self, calibration: Calibration, line: int) -> int:
+    def allowance(self, calibration: Calibration, line: int, since: int) -> int:
         """The fewest bins of distance to allow a line, for these rows to raise no doubt."""
-        bins = self._bins(calibration)[line] if len(self) else np.zeros(0, np.intp)
+        bins = (
+            self._bins(calibration)[line, self.place(since) :]
+            if len(self)
+            else np.zeros(0, np.intp)
+        )
         ratios = likelihood.tolerating(calibration.ratios[[line] * BINS], np.arange(BINS))
         tables = likelihood.steps(ratios, calibration.independence[[line]], share=1)
         calm = self.baseline.is_calm(line, tables[:, bins[bins != INVALID]])
@@ -160,64 +187,43 @@ class Window:
 
     @cached_property
     def apart(self) -> np.ndarray:
-        """How many times further from each other than usual any two members are, 1 at least."""
-        distances, _ = pair_distances(self.z, self.answered)
+        """How many times further from each other than usual any two members are, 1 at least.
+
+        Members whose outputs both vary more than at fitting may differ more in proportion.
+        """
+        wild = self.answered & ~self.baseline.mask_outliers(self._mended[0], self.answered)
+        rare = wild.sum(1, keepdims=True) <= max(RARE * len(self), 1) * (len(self) > 1)
+        answered = self.answered & ~(wild & rare)
+        distances, _ = pair_distances(self.z, answered)
         usual = self.baseline.distances
-        return np.maximum(distances / np.maximum(usual, NEGLIGIBLE * median(usual)), 1)
-
-    def wild(self, peers: np.ndarray) -> list[int]:
-        """The peers whose answers on the last row are wild."""
-        answered = self.answered[:, -1:] & peers[:, None]
-        return np.flatnonzero(
-            answered & ~self.baseline.mask_outliers(self._mended[0][..., -1:], answered)
-        ).tolist()
-
-    def allies(self, k: int, peers: np.ndarray) -> np.ndarray:
-        """Who still agrees with a member, or at least far better than the peers do."""
-        limit = max(APART, median(self.apart[k, peers]) / APART**2)
-        return (self.apart[k] < limit) & self.answered.any(1)
-
-    def strays(self, peers: np.ndarray) -> list[int]:
-        """The members without whom the rest of the peers agree far better."""
-        rest = peers.copy()
-        gaps = np.log(self.apart) * rest
-        totals = gaps.sum(1)
-        peeled: list[int] = []
-        found: list[int] = []
-        for size in range(rest.sum() - 1, 1, -1):
-            if size < SMALLEST_CORE and 2 * size < peers.sum():
-                break
-            worst = int(np.where(rest, totals, -1).argmax())
-            peeled.append(worst)
-            rest[worst] = False
-            totals -= gaps[:, worst]
-            inside = totals[rest].mean() / (size - 1)
-            if totals[peeled].min() / size > inside + np.log(APART):
-                found = peeled.copy()
-        return found
-
-    @cached_property
-    def moves(self) -> np.ndarray:
-        """How far each member's own outputs are from their usual range and mix, by their mean or
-        their variance, in squared standard errors."""
-        baseline = self.baseline
-        mean, variance, counts = _moments(self.values, self.answered)
-        usual_mean, usual_variance, _ = baseline.recall(
-            "moments", lambda: _moments(baseline.values, baseline.answered)
+        usual = np.maximum(usual, NEGLIGIBLE * median(usual))
+        then = self.baseline.recall(
+            "variances", lambda: _variances(self.baseline.z, self.baseline.answered)
         )
-        run = max(min(len(self), RUN, baseline.answered.shape[1] // 2), 1)
-        wander = baseline.recall(("wander", run), lambda: _wander(baseline, run))
-        error = wander + usual_variance / counts + usual_variance / baseline.answered.shape[1]
-        moves = ((mean - usual_mean) ** 2).sum(1) / (error + 1e-12)
-        # Neighbouring rows are often alike, so only a variance that has grown is a sign.
-        widening = np.log((variance + 1e-12) / (usual_variance + 1e-12)) / np.log(WIDENED)
-        widening = np.where(counts >= FEWEST_FOR_VARIANCE, widening.clip(0), 0)
-        return np.maximum(moves, MOVED * widening**2) * self.answered.any(1)
+        growth = (
+            np.maximum(_variances(self.z, answered) / (then + 1e-12), 1) ** self.baseline.numbers
+        )
+        return np.maximum(distances / usual / np.minimum.outer(growth, growth), 1)
 
     @cached_property
-    def moved_more(self) -> np.ndarray:
-        """Whether one member has moved, and another much less or not at all."""
-        return self.moves[:, None] > np.maximum(MOVED, MOVED_MORE * self.moves)
+    def shift(self) -> Shift:
+        baseline = self.baseline
+        profile = baseline.recall(
+            "profile", lambda: Profile.fit(baseline.values, baseline.answered)
+        )
+        return profile.shift(self.values, self.answered)
+
+    def in_step(self, some: np.ndarray, others: np.ndarray) -> bool:
+        """Whether two groups' mean numbers still move together from row to row. Differences
+        between neighbouring rows leave out any slow trend."""
+        heard = [self.answered & group[:, None] for group in (some, others)]
+        rows = heard[0].any(0) & heard[1].any(0)
+        if not self.baseline.numbers or rows.sum() < 4:
+            return False
+        moves = np.diff([mean_over(self.z, each)[0, rows] for each in heard])
+        (first, product), (_, second) = moves @ moves.T
+        alike = max(first, second) < MOST_GAIN**2 * min(first, second)
+        return bool(alike and product > np.sqrt(IN_STEP * first * second))
 
     @cached_property
     def constant(self) -> np.ndarray:
@@ -233,23 +239,12 @@ class Window:
         peers = peers & (np.arange(len(peers)) != k) & (~self.constant | self.baseline.coarse)
         parted = self.apart[k] > APART
         if self.baseline.coarse:  # labels that often differ anyway cannot differ much more
-            parted = (self.apart[k] > APART / 2) & self.moved_more[k]
+            parted = (self.apart[k] > APART / 2) & (self.shift.mix[k] > self.shift.mix + MOVED_MORE)
         parted &= ~self.constant
         return bool(peers.any() and parted[peers].mean() >= 0.5)
 
 
-def _moments(values: np.ndarray, answered: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each member's mean, its variance summed over classes, and its number of answers."""
-    counts = np.maximum(answered.sum(1), 1)
-    share = (answered / counts[:, None])[:, None]
-    mean = (values * share).sum(2)
-    return mean, ((values - mean[..., None]) ** 2 * share).sum((1, 2)), counts
-
-
-def _wander(baseline: Baseline, run: int) -> np.ndarray:
-    """The variance of each member's mean over so many neighbouring rows, beyond chance."""
-    mean, variance, _ = _moments(baseline.values, baseline.answered)
-    members, classes, rows = baseline.values.shape
-    centred = (baseline.values - mean[..., None]) * baseline.answered[:, None]
-    means = centred[..., : rows // run * run].reshape(members, classes, -1, run).mean(3)
-    return np.maximum(means.var(2).sum(1) - variance / run, 0)
+def _variances(z: np.ndarray, answered: np.ndarray) -> np.ndarray:
+    """Each member's variance, summed over the channels."""
+    share = (answered / np.maximum(answered.sum(1, keepdims=True), 1))[:, None]
+    return ((z - (z * share).sum(2, keepdims=True)) ** 2 * share).sum((1, 2))

@@ -7,7 +7,8 @@ import numpy as np
 from consensa.health import Baseline, Monitor, crowd, labels
 from consensa.health.baseline import Truth
 from consensa.health.crowd import CrowdBaseline, CrowdMonitor
-from consensa.health.incidents import Incident, Stage
+from consensa.health.hypotheses import Mixture
+from consensa.health.incidents import Incident, Verdict
 from consensa.health.labels import Audit
 from consensa.health.outliers import Limits
 from consensa.health.repair import Repair
@@ -87,13 +88,18 @@ _REPAIR = Record(
 )
 _INCIDENT = Record(
     Incident,
-    stage=("stage", Plain(Stage)),
+    verdict=("verdict", Plain(Verdict)),
     since=("since", WHOLE),
+    cause=("cause", Optional(TEXT)),
     reason=("reason", TEXT),
-    entered=("entered", WHOLE),
-    due=("due", WHOLE),
+    peer=("peer", FLAG),
     repair=("repair", Optional(_REPAIR)),
-    allowance=("allowance", WHOLE),
+    allowance=("allowance", Optional(WHOLE)),
+)
+_MIXTURE = Record(
+    Mixture,
+    sound=("sound", Array("hypotheses", "members", dtype=bool)),
+    probabilities=("chances", Array("hypotheses")),
 )
 _AUDIT = Record(
     Audit,
@@ -115,6 +121,10 @@ MONITOR = Record(
     rows=("rows", WHOLE),
     evidence=("state", Array(3, _lines, dtype=np.float32)),
     window=("recent_rows", _WINDOW),
+    hypotheses=("mixture", Optional(_MIXTURE)),
+    latest_change=("changed", WHOLE),
+    next_review=("due", WHOLE),
+    reviews_paid_by=("paid", WHOLE),
     audit=("audit", _AUDIT),
     incidents=("incidents", Converted(Each(Row(member=WHOLE, value=_INCIDENT)), dict.items, dict)),
 )

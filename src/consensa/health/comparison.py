@@ -1,4 +1,4 @@
-"""Weigh "it broke" against "it knows something", for a member that strays from its peers."""
+"""One member against its peers: whether it is calm, broken, or may know something."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -8,8 +8,10 @@ import numpy as np
 from consensa._utils.order import median
 from consensa.health.baseline import ROOM, mean_over
 from consensa.health.calibration import Calibration
+from consensa.health.camps import APART
+from consensa.health.incidents import VERDICT_ROWS
 from consensa.health.repair import is_rounded
-from consensa.health.window import APART, MOVED, Window
+from consensa.health.window import Window
 
 SURE = 1.5  # standard errors; few, since reviews recur and a fault that is kept costs the most
 GROSS = 30  # times the excused distance, which no unusual rows account for
@@ -22,7 +24,10 @@ ONE_WAY = 0.8  # of the stray rows must point the same way, for a wave
 MOST_WAVE = 0.4  # of all rows; where more stray, the member no longer follows on the rest
 MOST_LEAN = 0.5  # usual distances, by which its other rows may lean the wave's way
 MOST_BIAS = 0.3  # of the squared distance of a member that knows more; the truth has no bias
-IN_STEP = 0.3  # of the peers' variance may be left by the best line through a member's values
+SPELL = 6  # independent rows, past which straying is more than one bad spell
+MOVED = 0.2  # the peers' shift, from which the rows are unlike those at fitting
+UNDECIDED = 0.5
+LARGE_WAVE = 0.25
 INTERMITTENT = 0.15  # a median distance under this share of the mean comes from a few rows
 ALL = slice(None)
 
@@ -121,20 +126,34 @@ class Comparison:
         ratios = self.distances * self.calibration.scales.per_distance[self.member, strata]
         return ratios.mean() > times * self.unrest
 
-    def is_unrelated(self) -> bool:
-        """Whether it has plainly stopped seeing what its peers see, in whatever units."""
-        return not self._slope.could_be(HALF * self._then.slope) and not self.keeps_in_step()
+    def is_conclusive(self, rows: int, gross: float) -> bool:
+        """Whether a fault of so many rows is more than one bad spell of a healthy member."""
+        lasting = rows * self.independence**2 > SPELL
+        return self.rows >= VERDICT_ROWS and (lasting or self.is_gross(gross))
 
-    def innocent_reason(self, corroborated: bool) -> str | None:
-        """An account of its straying in which it is sound, if one fits."""
-        if self._catches_a_wave():
-            return "it strays one way on some rows, and may see something that the others miss"
+    def innocence(self) -> tuple[float, str]:
+        """The chance that it is sound although its peers are too, and how that could be."""
+        if not self.rows:
+            return 0, ""
+        if share := self._wave():
+            chance = 1 / (1 + (share / LARGE_WAVE) ** 3)
+            return chance, "it strays one way on some rows, and may see what the others miss"
         if self._knows_more():
-            return "it strays no further than the truth does, and may be the one that is right"
+            chance = UNDECIDED if self.baseline.numbers and self._is_intermittent() else 1
+            return chance, "it strays no further than the truth does, and may be right"
         follows = self._slope.could_be(self._then.slope / self.unrest)  # noisy peers flatten it
-        if self._rows_are_unusual() and (corroborated or follows):
-            return "it disagrees with the others, but on rows unlike those at fitting"
-        return None
+        if self._rows_are_unusual() and follows:
+            return UNDECIDED, "it disagrees with the others, but on rows unlike those at fitting"
+        return 0, ""
+
+    def _wave(self) -> float:
+        if not self._catches_a_wave():
+            return 0
+        strays = self.calibration.ratios[self.member, self._bins] > STRAY_RATIO
+        level = self.window.shift.level
+        return max(
+            strays.mean(), level[self.member] - level @ self.calibration.weights(self.member)
+        )
 
     def _catches_a_wave(self) -> bool:
         """A new kind of row that it alone sees: it strays one way, no further than the truth
@@ -170,8 +189,6 @@ class Comparison:
             return False
         if self._bias() * self.independence**2 > MOST_BIAS:
             return False
-        if self.baseline.numbers and self._is_intermittent():
-            return False
         halfway = (then.slope + then.truth_slope) / 2
         low = min(then.slope, halfway)
         # A member that has learnt more gives bolder probabilities, but not rounded ones.
@@ -186,21 +203,9 @@ class Comparison:
         typical = median(self.distances)
         return typical < min(APART * self.usual, INTERMITTENT * self.distances.mean())
 
-    def keeps_in_step(self) -> bool:
-        """Whether some line through its values would still match its peers."""
-        own, peers = self._sides
-        left = (peers - Slope.of(peers, own).value * own).var(1).sum()
-        return left < IN_STEP * peers.var(1).sum()
-
-    def drifts(self) -> bool:
-        """Whether it has parted from its peers by an offset no larger than the truth's can be."""
-        offset = np.abs(self.gaps.mean(1)).max()
-        small = self.baseline.numbers and offset < self.baseline.truth.far
-        return small and self._bias() > HALF and self.keeps_in_step()
-
     def _rows_are_unusual(self) -> bool:
         weights = self.calibration.weights(self.member)
-        moved = self.window.moves @ weights > MOVED * weights.sum()
+        moved = np.maximum(*self.window.shift) @ weights > MOVED * weights.sum()
         return (moved or self.unrest > HARD) and not self.is_gross()
 
     def describe(self) -> str:

@@ -1,0 +1,35 @@
+"""Who still agrees with whom."""
+
+import numpy as np
+
+# Two members have parted at this many times their squared distance at fitting. Healthy pairs seldom
+# pass twice that distance on a hundred rows.
+APART = 3.0
+
+
+def find_camps(apart: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
+    """Split some members into groups that still agree, as masks, the largest first.
+
+    `apart` holds each pair's squared distance over that at fitting. The groups come from average
+    linkage on its logarithm (Sokal and Michener, "A statistical method for evaluating systematic
+    relationships"), cut at `APART` times the closest pair of all. Hard rows part every pair alike,
+    and so split nobody off.
+    """
+    gaps = np.log(apart) + np.diag(np.full(len(apart), np.inf))
+    cut = np.log(APART) + (gaps.min() if len(apart) > 2 else 0)
+    gaps[~members] = gaps[:, ~members] = np.inf
+    camps = np.diag(members)
+    while gaps.min() < cut:
+        a, b = np.unravel_index(gaps.argmin(), gaps.shape)
+        share = camps[a].sum() / (camps[a] | camps[b]).sum()
+        gaps[a] = gaps[:, a] = share * gaps[a] + (1 - share) * gaps[b]
+        gaps[b] = gaps[:, b] = np.inf
+        camps[a] |= camps[b]
+        camps[b] = False
+    return sorted(camps[camps.any(1)], key=lambda camp: -camp.sum())
+
+
+def discord(apart: np.ndarray, camp: np.ndarray) -> float:
+    """The mean logarithm of `apart` within a camp: zero if its members agree as at fitting."""
+    size = camp.sum()
+    return float(np.log(apart[np.ix_(camp, camp)]).sum() / max(size * (size - 1), 1))

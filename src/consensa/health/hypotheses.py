@@ -1,0 +1,83 @@
+"""Weigh the hypotheses of which members are sound. The blend then mixes their answers.
+
+The members have split into camps that still agree within. A hypothesis says that one camp, or one
+member alone, is sound and that the rest broke. Its log probability is, up to a constant,
+
+    SIZE_POWER * log(size) + AGREEMENT * (size > 1)    its prior
+    - DISCORD_POWER * discord                          who still agrees with whom
+    - SHIFT_POWER * log(1 + (shift / USUAL_SHIFT)^2)   how far its own outputs have moved
+    - its members' mean penalty                        labels, and earlier faults
+
+A member outside the likeliest camp may be sound as well, if it knows something that the camp does
+not. That camp's probability is then shared with hypotheses that include such members. Mixing the
+answers by these probabilities is Bayesian model averaging, over "Occam's window" of the plausible
+models (Hoeting et al., "Bayesian model averaging: a tutorial").
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from consensa.health.camps import discord
+
+# Members that fail alike share a cause, so a larger camp is only somewhat likelier to be the sound
+# one: three against two have odds of 9 to 4.
+SIZE_POWER = 2.0
+# In nats. One member breaks far more often than several break and still agree.
+AGREEMENT = 2.5
+# A camp whose members are twice as far apart as usual has lost that advantage.
+DISCORD_POWER = 3.0
+# A sound member's shift has the heavy tail of Student's t, since traffic changes too. Where it
+# moves every member, the terms cancel.
+USUAL_SHIFT = 0.05
+SHIFT_POWER = 1.5
+# A hypothesis with less than this share of the likeliest one's probability is dropped, so that a
+# member that is plainly broken costs nothing.
+OCCAMS_WINDOW = 0.08
+# The log probability that nobody is sound, which is that of one member with a shift of a quarter.
+# The plain mean is then the best answer, so it is added to that of every member alone.
+NOBODY = -5.0
+MOST_CAMPS = 8  # each costs a combination of every row
+
+
+class Mixture(NamedTuple):
+    sound: np.ndarray  # (hypotheses, members)
+    chances: np.ndarray  # adding up to one
+
+    def of_members(self) -> np.ndarray:
+        """Each member's probability of being sound."""
+        return np.where(self.sound.all(0), 1, self.chances @ self.sound)
+
+
+def weigh(
+    camps: list[np.ndarray], apart: np.ndarray, shift: np.ndarray, penalty: np.ndarray
+) -> Mixture:
+    """The plausible hypotheses, the likeliest first. `shift` and `penalty` are by member."""
+    everyone = np.any(camps, axis=0)
+    teams = [camp for camp in camps if camp.sum() > 1]
+    sound = np.array([*teams, *np.diag(everyone)[everyone]])
+    size = sound.sum(1)
+    scores = SIZE_POWER * np.log(size) + AGREEMENT * (size > 1)
+    scores[: len(teams)] -= DISCORD_POWER * np.array([discord(apart, team) for team in teams])
+    scores -= SHIFT_POWER * np.log1p((sound @ shift / size / USUAL_SHIFT) ** 2)
+    scores -= sound @ penalty / size
+    scores[len(teams) :] = np.logaddexp(scores[len(teams) :], NOBODY - penalty[everyone])
+    order = np.argsort(-scores, kind="stable")
+    odds = np.exp(scores[order] - scores.max())
+    sound, odds = sound[order][odds > OCCAMS_WINDOW], odds[odds > OCCAMS_WINDOW]
+    if len(odds) > MOST_CAMPS:  # so many rivals say that nobody stands out
+        sound, odds = sound.any(0, keepdims=True), np.ones(1)
+    return Mixture(sound, odds / odds.sum())
+
+
+def admit(mixture: Mixture, chances: np.ndarray) -> Mixture:
+    """Add members to the likeliest hypothesis, each with its chance of being sound as well.
+
+    The events are taken to be nested, so that each distinct chance adds one hypothesis.
+    Chances are rounded to tenths, which bounds their number.
+    """
+    chances = chances.round(1)
+    levels = np.unique(np.r_[chances, 0, 1])
+    sound = mixture.sound[0] | (chances >= levels[1:, None])
+    shares = mixture.chances[0] * np.diff(levels)
+    return Mixture(np.vstack([sound, mixture.sound[1:]]), np.r_[shares, mixture.chances[1:]])
