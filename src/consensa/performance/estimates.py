@@ -39,6 +39,9 @@ PRIOR_LABELS = 40
 TRUTHS = 16
 # An estimate from more values than these would only take longer.
 MOST_VALUES = 4_000_000
+# These faults show on the very row where they begin. Any other may have crept in long before it was
+# seen, so its member judges none of the rows.
+DATED = "stuck", "invalid", "transformed", "retired"
 _LEVELS = (100 * (2 * np.arange(TRUTHS // 2) + 1) / TRUTHS).tolist()
 
 
@@ -94,7 +97,7 @@ def judge(
     model: Model, state: State, calls: Sequence[Rows], numbers: np.ndarray | None = None
 ) -> Judged:
     """Give the rows their truths, by the members that are sound in this state. If the rows'
-    `numbers` in the stream are known, a member also judges those from before its fault."""
+    `numbers` in the stream are known, a member also judges those from before a fault that is `DATED`."""
     panels = [call.panel for call in calls]
     given = recent.answers_of(panels)
     panel = panels[0] if len(panels) == 1 else recent.panel_of(given, panels[0])
@@ -124,10 +127,10 @@ def _periods(
 ) -> Iterator[tuple[slice, list[int]]]:
     """Runs of rows, each with those of the absent members whose fault had begun by then."""
     health = state.health(len(model.members))
-    onsets = {
-        k: 0 if numbers is None else int(np.searchsorted(numbers, health[k].since or 0))
-        for k in absent
-    }
+    onsets = dict.fromkeys(absent, 0)
+    for k in absent:
+        if numbers is not None and health[k].cause in DATED:
+            onsets[k] = int(np.searchsorted(numbers, health[k].since or 0))
     for start, stop in pairwise(sorted({0, *onsets.values(), rows})):
         yield slice(start, stop), [k for k, onset in onsets.items() if onset <= start]
 
