@@ -103,6 +103,7 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         self.method_ = blend.method_
         if classify:
             self.classes_ = target.classes
+            self.threshold_ = blend.threshold_
         return self
 
     def __getstate__(self) -> dict[str, Any]:

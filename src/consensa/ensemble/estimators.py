@@ -46,7 +46,7 @@ class EnsembleClassifier(ClassifierMixin, Ensemble):
     ----------
     blend_ : BlendClassifier
     named_estimators_ : mapping from name to fitted member
-    members_, classes_, method_ : as in `blend_`
+    members_, classes_, method_, threshold_ : as in `blend_`
 
     Examples
     --------

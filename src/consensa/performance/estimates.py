@@ -97,7 +97,7 @@ def judge(
     model: Model, state: State, calls: Sequence[Rows], numbers: np.ndarray | None = None
 ) -> Judged:
     """Give the rows their truths, by the members that are sound in this state. If the rows'
-    `numbers` in the stream are known, a member also judges those from before a fault that is `DATED`."""
+    `numbers` in the stream are known, a member also judges those before a `DATED` fault."""
     panels = [call.panel for call in calls]
     given = recent.answers_of(panels)
     panel = panels[0] if len(panels) == 1 else recent.panel_of(given, panels[0])
