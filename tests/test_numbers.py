@@ -326,3 +326,12 @@ def test_a_label_that_is_a_mistake_and_a_wild_member_move_nothing():
 
 def test_the_page_on_methods():
     assert run("methods.md")["blend"].method_.weights_.tolist() == [0.75, 0.25]
+
+
+def test_a_quantile_holds_near_zero_where_errors_grow_only_slightly():
+    rng = np.random.default_rng(0)
+    centre = rng.normal(0, 3, 4000)
+    y = centre + np.sqrt(1 + np.abs(centre) / 3) * rng.normal(size=4000)
+    X = centre[:, None] + rng.normal(0, 0.2, (4000, 3))
+    below = y < fit(X[:2000], y[:2000], loss="quantile", quantile=0.9).predict(X)
+    assert below[np.abs(centre) < 2].mean() == pytest.approx(0.9, abs=0.04)

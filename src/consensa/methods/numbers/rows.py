@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from consensa._utils.order import winsorize
+from consensa._utils.order import quantiles, winsorize
 from consensa.losses import Loss
 from consensa.methods.choice import Choice
 from consensa.methods.examples import Batch, Examples
@@ -26,6 +26,9 @@ ABSURD = 30.0
 # Where large misses are common, as with insurance claims, they are no mistakes. So a mistake must
 # also be this many times as far off as this quantile of the misses.
 BEYOND_COMMON, COMMON = 5.0, 0.995
+# Where errors grow with size, an offset fades out below half of this quantile of the rows' sizes.
+# Smaller rows were too few to learn one for, and a row of zeros should stay at zero.
+SMALL_ROWS = 0.05
 
 
 class FittingRows(NamedTuple):
@@ -115,5 +118,7 @@ def find_frame(rows: FittingRows, sizes: Sizes) -> Frame:
     nearest = max(low, -high, 0.0)  # to zero
     if nearest:  # the range is then stretched to zero, since `smallest` deals with that side
         low, high = min(low, 0.0), max(high, 0.0)
-    smallest = max(nearest, sizes.floor if sizes.power else 0.0)
+    smallest = nearest
+    if sizes.power and mean.any():
+        smallest = max(nearest, float(quantiles(np.abs(mean[mean != 0]), SMALL_ROWS)) / 2)
     return Frame(centre, unit, (low - centre) / unit, (high - centre) / unit, smallest)
