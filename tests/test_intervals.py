@@ -159,3 +159,16 @@ def test_the_page_on_intervals():
     names = run("intervals.md")
     bounds = np.c_[names["low"], names["high"]]
     assert covered(bounds, names["truth"]).mean() == pytest.approx(0.9, abs=0.02)
+
+
+def test_intervals_cover_while_the_members_are_in_dispute(monkeypatch):
+    """Half of the members answer for the row before, so each half agrees with itself."""
+    rng = np.random.default_rng(0)
+    y = rng.normal(0, 10, 3000)
+    X = y[:, None] + rng.normal(size=(3000, 4))
+    blend = BlendRegressor().fit(X[:1500], y[:1500])
+    X[1800:, :2] = X[1799:-1, :2].copy()
+    bounds = blend.predict_interval(X[1500:])[500:]
+    assert covered(bounds, y[2000:]).mean() > 0.88
+    monkeypatch.delattr("consensa.engine.intervals.BoundsRecorder.add_mixed")
+    assert np.diff(bounds).mean() > 1.05 * np.diff(blend.predict_interval(X[1500:])[500:]).mean()

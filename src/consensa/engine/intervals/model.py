@@ -8,12 +8,14 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
+from statistics import NormalDist
 
 import numpy as np
 
 from consensa.engine.intervals.deviations import Deviations, MemberScales
 from consensa.engine.intervals.histogram import Histogram
 from consensa.engine.intervals.widths import Widths
+from consensa.engine.mixing import Mixed
 from consensa.engine.recorder import Recorder
 from consensa.errors import InputError
 from consensa.methods import Method
@@ -111,6 +113,20 @@ class BoundsRecorder(Recorder):
         out: np.ndarray,
     ) -> None:
         self._add(self._intervals.scales.of_block(block, used, out[:, 0]))
+
+    def add_mixed(self, mixed: Mixed) -> None:
+        """In a dispute the truth may lie near any hypothesis's answer. By the law of total
+        variance, the variance between those answers adds to that of the error."""
+        answers = mixed.answers()[..., 0]
+        centre = (mixed.weights * answers).sum(0)
+        between = np.hypot.reduce(np.sqrt(mixed.weights) * (answers - centre), axis=0)
+        normal = [NormalDist().inv_cdf(0.5 + level / 200) for level in self._levels]
+        reach = self._parts[-1][:, mixed.rows] - centre[:, None]
+        sides = np.array([-1, 1])
+        # An end may lie across the prediction, where that is itself a far quantile.
+        growth = np.hypot(reach, np.outer(normal, between)[..., None]) - np.abs(reach)
+        wider = centre[:, None] + reach + sides * growth
+        self._parts[-1][:, mixed.rows] = self._intervals.label_bounds.clip(wider, centre[:, None])
 
     def add_answers(
         self, method: Method, given: Answers, used: np.ndarray, out: np.ndarray
