@@ -35,9 +35,6 @@ class Delegate(Method):
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         self.model_.combine(block, used, out)
 
-    def combine_columns(self, addresses: np.ndarray, used: np.ndarray, out: np.ndarray) -> bool:
-        return self.model_.combine_columns(addresses, used, out)
-
     def shares(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         return self.model_.shares(block, used)
 

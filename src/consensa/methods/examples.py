@@ -97,6 +97,7 @@ class Examples:
 
     def pieces(self, spans: list[slice]) -> Iterator[Batch]:
         """Batches of float32 that are small enough for their features to stay in cache."""
+        # Lines of a length that is no multiple of 64 do not compete for one place in the cache.
         step = max(PIECE_VALUES // (len(self.panel.members) * self.panel.width * 64), 4) * 64 + 48
         for batch in (self._batch(rows, np.float32) for rows in spans):
             yield from (batch.take(slice(i, i + step)) for i in range(0, len(batch.target), step))

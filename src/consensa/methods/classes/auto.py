@@ -49,7 +49,7 @@ def fit(examples: Examples) -> ClassPool:
     sample = regression.contest_sample(examples)
     first = skill.first_sample(sample)
     found = skill.measure(first)
-    many = members >= skill.MANY_MEMBERS
+    many = skill.suits_ranks(examples)
     typical = found.by_rank if many else found.useful / found.useful.sum()
     pool = ClassPool(members, width)
     pool.mix_ = found.mix

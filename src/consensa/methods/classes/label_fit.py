@@ -104,7 +104,7 @@ def fit(examples: Examples, folds: np.ndarray, safeguards: bool) -> LabelFit:
     if counted.sum() < holdout.LEAST_ROWS:
         return blind
     starts = [start]
-    if not examples.crowd and not mostly_rules and ballots.members >= skill.MANY_MEMBERS:
+    if skill.suits_ranks(examples) and not mostly_rules:
         truth = np.zeros((len(target), ballots.width))
         truth[known, target[known].astype(np.intp)] = counted
         counts = np.array([part.count(truth[folds == f], False) for f, part in enumerate(parts)])

@@ -10,6 +10,8 @@ from consensa.methods.examples import Batch, Examples
 # From this many members on, a fit shrinks towards the better ones. With fewer, the weights below
 # would be nearly equal anyway.
 MANY_MEMBERS = 12
+# More of the cells than this must then hold an answer, or many rows would lack the better members.
+RANKED_COVERAGE = 0.5
 # A member's weight falls by a factor of e for each so many places in the ranking. On public
 # libraries of 24 to 124 models with 100 labels, any scale from 3 to 5 does about equally well.
 RANK_SCALE = 4.0
@@ -25,6 +27,10 @@ RELATED, DETECTABLE = 2.5, 5.0
 LEAST_ANSWERS = 20
 # A member's error is shrunk towards the median member's by so many answers.
 PRIOR_ANSWERS = 2
+
+
+def suits_ranks(examples: Examples) -> bool:
+    return len(examples.panel.members) >= MANY_MEMBERS and examples.coverage > RANKED_COVERAGE
 
 
 def rank_weights(losses: np.ndarray) -> np.ndarray:
