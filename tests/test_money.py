@@ -14,8 +14,7 @@ from numpy.testing import assert_allclose
 from priced import PRICES, Vendors, numbers, stream
 
 import consensa
-from consensa import BlendRegressor, InputError, per_row
-from consensa.serving import Reply
+from consensa import BlendRegressor, InputError, Reply, per_row
 
 NEW, TRUTH = numbers(3000, seed=1)
 ROWS = np.arange(40)
@@ -155,6 +154,19 @@ def test_ctrl_c_stops_further_calls_and_those_made_are_counted(blend, released):
     service.predict(ROWS[:1])  # It has the only slot after the interrupted worker.
     usage = service.usage()["dear"]
     assert calls == [*range(6), 0] and (usage["cost"], usage["failures"]) == (70, 0)
+
+
+def test_a_per_row_function_inside_a_late_member_stops_with_it(blend, released):
+    calls, ended = [], threading.Event()
+    inner = per_row(lambda row: calls.append(row) or released.wait(PATIENCE), concurrency=1)
+
+    def member(rows):
+        inner(rows)
+        ended.set()
+
+    blend.connect(Vendors(NEW) | {"dear": member}, timeout=0.5).predict(ROWS)
+    released.set()
+    assert ended.wait(PATIENCE) and calls == [0]
 
 
 def test_answer_async_uses_the_callers_loop_and_stops_when_cancelled(blend):

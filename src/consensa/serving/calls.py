@@ -5,6 +5,7 @@ import inspect
 import time
 from collections.abc import Awaitable
 from concurrent.futures import Future
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,8 @@ from consensa.serving.rows import items, require_rows, take
 from consensa.serving.slots import Slots
 
 HOLD_RECHECK_SECONDS = 0.01  # Near the cap, a call waits for others to settle what they set aside.
+# A member may call a `per_row` function or another service, whose calls must end with its own.
+_enclosing: ContextVar["Call | None"] = ContextVar("consensa_call", default=None)
 
 
 @dataclass
@@ -61,6 +64,7 @@ class Call:
         self._error: Exception | None = None
         self._capped = False
         self._closed = False
+        self._enclosing = _enclosing.get()
         self._began = self._ended = time.monotonic()
 
     def start(self) -> None:
@@ -103,10 +107,14 @@ class Call:
         ]
 
     def _wanted(self) -> bool:
-        over = self._closed or self._capped or self.request.stopped
-        return not over and self._taken < self.length
+        return not (self._is_over() or self._capped) and self._taken < self.length
+
+    def _is_over(self) -> bool:
+        outer = self._enclosing
+        return self._closed or self.request.stopped or (outer is not None and outer._is_over())
 
     def _work(self) -> None:
+        _enclosing.set(self)
         slots = self.member.slots
         try:
             while (slot := slots.take(self.timeout, self._wanted)) is not None:

@@ -50,7 +50,7 @@ class Dispatcher:
         self.account = None if amount is None or amount == np.inf else Account(amount)
         self.auditor = Auditor(self.plans, len(model.members))
         self.declared = np.zeros(len(model.members)) if self.plans is None else self.plans.costs
-        self.real = RealPrices(self.declared)
+        self.real = RealPrices(self.declared, amount or 0.0)
         self.ledger = Ledger()
         self.breakers = [Breaker() for _ in model.members]
         self._rows = first_row

@@ -9,6 +9,7 @@ from consensa.errors import InputError
 from consensa.serving.calls import Call, Endpoint
 from consensa.serving.cap import Cap
 from consensa.serving.replies import Member, Outcome
+from consensa.serving.rows import require_rows
 from consensa.serving.slots import Slots
 from consensa.serving.waiting import Request
 
@@ -81,4 +82,4 @@ class PerRow:
         (outcome,) = outcomes.values()
         if outcome.error is not None and outcome.failed:
             raise outcome.error
-        return outcome.pieces[0][1]
+        return [None] * require_rows(X) if outcome.failed else outcome.pieces[0][1]

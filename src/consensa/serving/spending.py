@@ -15,12 +15,14 @@ HORIZONS = (100, 2000)  # rows, at least and at most
 RECENT_ROWS = 1000  # Costs are averaged over about this many, which evens out single dear rows.
 DECLARED_ROWS = 10  # A declared price counts as this many rows, so one dear row does not decide.
 REPRICE_SHARE = 0.1  # Planning anew is slow, and the balance absorbs a price that is off by less.
+NEGLIGIBLE_SHARE = 0.001  # Less of the budget is no change, or a fall to 0 would never end.
 
 
 class RealPrices:
     """Each member's mean cost on the rows that it was lately asked about."""
 
-    def __init__(self, declared: np.ndarray) -> None:
+    def __init__(self, declared: np.ndarray, budget: float) -> None:
+        self._negligible = NEGLIGIBLE_SHARE * budget
         self.prices = declared  # They move only when the mean has left them by `REPRICE_SHARE`.
         self._rows = np.full(len(declared), float(DECLARED_ROWS))
         self._costs = declared * DECLARED_ROWS
@@ -30,7 +32,7 @@ class RealPrices:
         self._rows[member] = kept * self._rows[member] + rows
         self._costs[member] = kept * self._costs[member] + cost
         mean = self._costs[member] / self._rows[member]
-        if abs(mean - self.prices[member]) > REPRICE_SHARE * self.prices[member]:
+        if abs(mean - self.prices[member]) > REPRICE_SHARE * self.prices[member] + self._negligible:
             self.prices = self.prices.copy()
             self.prices[member] = mean
 
