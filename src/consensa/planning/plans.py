@@ -158,12 +158,15 @@ class Plans(Memo):
         affordable = np.flatnonzero(members & (costs[self.teams] <= cheap)).tolist()
         substitute = int(self.teams[min(affordable, key=lambda k: lines[k].error)])
         best = int(self.teams[self.floor.member])
-        order = tuple(dict.fromkeys([substitute, best]))
+        # As in any plan, the other teams have a turn too, in which they answer their audits.
+        order = tuple(dict.fromkeys([substitute, best, *np.unique(self.teams[members]).tolist()]))
+        turn = order.index(best)
         ask = np.zeros((len(order), len(self.cells), 2), bool)
-        ask[0, 0, 0] = ask[-1, 0] = True  # Cell 0 holds the rows that nobody has answered.
-        ask[-1, :, 1] = self.chain.stages >> best & 1 == 0  # An audit does not replace its answer.
-        cost = ask[[-1] * len(order)] * costs[best]
-        cost[0, 0, 0] = costs[substitute]
+        ask[turn, 0] = True  # Cell 0 holds the rows that nobody has answered.
+        ask[turn, :, 1] = self.chain.stages >> best & 1 == 0  # No audit replaces its answer.
+        cost = np.zeros(ask.shape)
+        cost[: turn + 1] = ask[turn] * costs[best]
+        ask[0, 0, 0], cost[0, 0, 0] = True, costs[substitute]
         policy = Policy(order, ask, cost, np.zeros(2))
         return policy, level_for(budget, policy.row_cost)
 
