@@ -9,6 +9,8 @@ confusions that members share for classes, so their log-odds are averaged::
 Labels then reweigh these terms and may add more; see `label_stack`.
 """
 
+from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -62,63 +64,81 @@ class LabelFit(NamedTuple):
 def fit(examples: Examples, folds: np.ndarray, safeguards: bool) -> LabelFit:
     """Without `safeguards`, members that copy each other or err together vote in full."""
     chosen, weight = repeats.draw(examples.weight, _most_rows(examples), examples.seed)
-    examples, folds = repeats.take(examples, chosen, weight), folds[chosen]
-    ballots, target, weight = Ballots.read(examples), examples.target, examples.weight
-    specialists, mostly_rules = voters.specialists(ballots, weight, examples.crowd)
-    pairs = Pairs.of(ballots, weight, ~specialists & safeguards)
-    fits = [
-        latent_class.fit(ballots, target, weight, specialists, form, pairs.votes, pairs.discounted)
-        for form in (Form.ACCURACIES, Form.TABLES)
-    ]
-    tables = fits[-1][0]
-    useful = np.ones(ballots.members)
-    if not examples.crowd and not mostly_rules:
-        useful = hedging.votes(voters.useful(tables))
-    models = [model.with_votes(model.votes * useful) for model, _ in fits]
-    plain = tables.with_votes(pairs.votes * useful)
-    scale = INVERSE_TEMPERATURE * float(models[-1].votes @ plain.seen / (plain.votes @ plain.seen))
+    terms = _Terms(repeats.take(examples, chosen, weight), safeguards)
+    return terms.with_labels(folds[chosen]) or terms.without_labels()
 
-    accuracy = RULE_ACCURACY if mostly_rules else tables.mean_accuracy
-    strength = max(latent_class.log_odds(accuracy, ballots.width), LEAST_STRENGTH)
-    terms = [Evidence.of_votes(strength * plain.votes, ballots.width)]
-    terms += [model.evidence() for model in models]
-    if mostly_rules:
-        start, hedge = Start("the vote", INVERSE_TEMPERATURE * np.array([1, 0, 0])), RULE_HEDGE
-    else:
-        words = "members' accuracies and confusions"
-        start, hedge = Start(words, INVERSE_TEMPERATURE * np.array([0, 0.5, 0.5])), HEDGE
-    choice = hedging.choice(start.words, "vote", hedge)
-    blind = LabelFit(weighted_sum(start.coef, terms), hedge, choice, plain, scale, 0.0)
 
-    known = ~np.isnan(target)
-    if len(np.unique(target[known])) < 2:
-        return blind
-    # Labels judge each term on rows that it did not see.
-    parts = [ballots.take(folds == fold) for fold in range(holdout.CONTEST_FOLDS)]
-    unseen = [[terms[0]] * len(parts)]
-    for model, (_, belief) in zip(models, fits, strict=True):
-        without = (model.with_rows(part, -belief[folds == f]) for f, part in enumerate(parts))
-        unseen.append([each.evidence() for each in without])
-    scores = [_scores(parts, folds, each) for each in unseen]
-    counted = selection.undo(softmax_rows(np.tensordot(start.coef, scores, 1)), target, weight)
-    if counted.sum() < holdout.LEAST_ROWS:
-        return blind
-    starts = [start]
-    if skill.suits_ranks(examples) and not mostly_rules:
-        truth = np.zeros((len(target), ballots.width))
-        truth[known, target[known].astype(np.intp)] = counted
-        counts = np.array([part.count(truth[folds == f], False) for f, part in enumerate(parts)])
-        *by_fold, whole = (_better_members(own, ballots.width) for own in leave_out(counts))
-        terms.append(whole)
-        scores.append(_scores(parts, folds, by_fold))
-        better = Start("the vote of the better members", np.eye(4)[3], term=3)
-        starts = [better, start._replace(coef=np.r_[start.coef, 0])]
-    labelled = np.array([scores.pop(0)[known] for _ in terms])  # Popping frees each as it goes.
-    labelled -= labelled.max(2, keepdims=True)
-    rows = label_stack.Rows(ballots.take(known), labelled, target[known], counted, folds[known])
-    stack, hedge, choice = label_stack.select(rows, starts, plain.votes)
-    evidence = weighted_sum(stack.coef, terms).plus(stack.correction)
-    return LabelFit(evidence, hedge, choice, plain, scale, float(counted.sum()))
+class _Terms:
+    """The evidence of the vote, of the accuracies and of the tables, in that order."""
+
+    def __init__(self, examples: Examples, safeguards: bool) -> None:
+        self.examples = examples
+        self.ballots = ballots = Ballots.read(examples)
+        specialists, self.rules = voters.specialists(ballots, examples.weight, examples.crowd)
+        pairs = Pairs.of(ballots, examples.weight, ~specialists & safeguards)
+        estimate = partial(latent_class.fit, ballots, examples.target, examples.weight, specialists)
+        models, self.beliefs = zip(
+            *(estimate(form, pairs.votes, pairs.discounted) for form in Form), strict=True
+        )
+        tables = models[-1]
+        useful = np.ones(ballots.members)
+        if not examples.crowd and not self.rules:
+            useful = hedging.votes(voters.useful(tables))
+        self.models = [model.with_votes(model.votes * useful) for model in models]
+        self.plain = tables.with_votes(pairs.votes * useful)
+        discount = self.models[-1].votes @ tables.seen / (self.plain.votes @ tables.seen)
+        self.scale = INVERSE_TEMPERATURE * float(discount)
+
+        accuracy = RULE_ACCURACY if self.rules else tables.mean_accuracy
+        strength = max(latent_class.log_odds(accuracy, ballots.width), LEAST_STRENGTH)
+        vote = Evidence.of_votes(strength * self.plain.votes, ballots.width)
+        self.evidence = [vote, *(model.evidence() for model in self.models)]
+        words = "the vote" if self.rules else "members' accuracies and confusions"
+        shares = np.array([1, 0, 0] if self.rules else [0, 0.5, 0.5])
+        self.start = Start(words, INVERSE_TEMPERATURE * shares)
+
+    def without_labels(self) -> LabelFit:
+        hedge = RULE_HEDGE if self.rules else HEDGE
+        evidence = weighted_sum(self.start.coef, self.evidence)
+        choice = hedging.choice(self.start.words, "vote", hedge)
+        return LabelFit(evidence, hedge, choice, self.plain, self.scale, 0.0)
+
+    def with_labels(self, folds: np.ndarray) -> LabelFit | None:
+        """None where the labels are too few, or of one class."""
+        target, ballots, start = self.examples.target, self.ballots, self.start
+        known = ~np.isnan(target)
+        if len(np.unique(target[known])) < 2:
+            return None
+        parts = [ballots.take(folds == fold) for fold in range(holdout.CONTEST_FOLDS)]
+        scores = [_scores(parts, folds, each) for each in self._without_each(parts, folds)]
+        expected = softmax_rows(np.tensordot(start.coef, scores, 1))
+        weight = selection.undo(expected, target, self.examples.weight)
+        if weight.sum() < holdout.LEAST_ROWS:
+            return None
+        terms, starts = self.evidence, [start]
+        if skill.suits_ranks(self.examples) and not self.rules:
+            truth = np.zeros(expected.shape)
+            truth[known, target[known].astype(np.intp)] = weight
+            counts = np.array([own.count(truth[folds == f], False) for f, own in enumerate(parts)])
+            *by_fold, whole = (_better_members(own, ballots.width) for own in leave_out(counts))
+            terms = [*terms, whole]
+            scores.append(_scores(parts, folds, by_fold))
+            better = Start("the vote of the better members", np.array([0, 0, 0, 1.0]), term=3)
+            starts = [better, start._replace(coef=np.r_[start.coef, 0])]
+        labelled = np.array([scores.pop(0)[known] for _ in terms])  # Popping frees each as it goes.
+        labelled -= labelled.max(2, keepdims=True)
+        rows = label_stack.Rows(ballots.take(known), labelled, target[known], weight, folds[known])
+        stack, hedge, choice = label_stack.select(rows, starts, self.plain.votes)
+        evidence = weighted_sum(stack.coef, terms).plus(stack.correction)
+        return LabelFit(evidence, hedge, choice, self.plain, self.scale, float(weight.sum()))
+
+    def _without_each(self, parts: list[Ballots], folds: np.ndarray) -> Iterator[list[Evidence]]:
+        """For each term, its evidence with each fold's rows taken out of its counts."""
+        yield [self.evidence[0]] * len(parts)
+        for model, belief in zip(self.models, self.beliefs, strict=True):
+            yield [
+                model.with_rows(own, -belief[folds == f]).evidence() for f, own in enumerate(parts)
+            ]
 
 
 def _better_members(counts: np.ndarray, width: int) -> Evidence:
