@@ -38,7 +38,6 @@ SWITCHES = {
     "plain rule's share with labels": _patch("hedging.choose", lambda *_: 0.0),
     "better members": _patch("skill.MANY_MEMBERS", np.inf),
     "scarce labels": _patch("holdout.SCARCE_LABELS", 0),
-    "margin on samples": _patch("holdout.margin", lambda scale: 0.5),
     "useless members": _patch("skill.DETECTABLE", np.inf),
     "tables of probabilities": _patch("auto.MOST_TABLES", 0),
     "abstentions among probabilities": _patch("auto._abstainers", lambda *_: None),

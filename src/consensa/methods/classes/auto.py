@@ -70,9 +70,8 @@ def fit(examples: Examples) -> ClassPool:
     own = slice(2 * members)
     weighed = Candidate("weights", centre, pool.prior_[own, own])
     challengers = _freer(weighed, pool, _table_stds(found, examples.weight.sum()))
-    margin = holdout.margin(contest.scale)
     # Tables are shrunk and seldom do harm, so weights alone are tried only where they fail.
-    if not sum(contest.challenge(each, margin) for each in challengers):
+    if not sum(contest.challenge(each) for each in challengers):
         contest.challenge(weighed)
 
     coef, hessian = contest.settle()

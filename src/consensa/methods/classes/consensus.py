@@ -54,9 +54,7 @@ def _fit_probabilities(examples: Examples, safeguards: bool) -> ClassPool:
         contest.challenge(scaled)
         if pool.has_offsets:
             words = "weights by agreement, and class offsets"
-            contest.challenge(
-                scaled._replace(words=words, offsets=OFFSET_STD), holdout.margin(contest.scale)
-            )
+            contest.challenge(scaled._replace(words=words, offsets=OFFSET_STD))
         coef = contest.settle()[0]
     pool.adopt(coef)
     return pool

@@ -32,9 +32,3 @@ def folds(target: np.ndarray, weight: np.ndarray) -> np.ndarray:
 def gain(chances: np.ndarray, incumbent: np.ndarray, weight: np.ndarray) -> Gain:
     """The log-loss that one model saves on another, from their probabilities of each true class."""
     return Gain.of(surprisal(incumbent) - surprisal(chances), weight)
-
-
-def margin(scale: float) -> float:
-    """The margin on a sample that is so many times smaller than the data. It is lower, since all
-    the rows will bear more freedom than the sample does."""
-    return MARGIN - float(np.log(scale))

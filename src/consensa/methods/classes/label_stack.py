@@ -105,14 +105,13 @@ def select(rows: Rows, starts: Sequence[Start], votes: np.ndarray) -> tuple[Stac
         return chances
 
     scarce = len(starts) > 1 and rows.weight.sum() < holdout.SCARCE_LABELS * members
-    caution = scarce * (holdout.CLEAR_MARGIN - holdout.MARGIN)
+    margin = holdout.CLEAR_MARGIN if scarce else holdout.MARGIN
     start, best = starts[0], FREEDOMS[0]
     chances = held_out(start, best)
     for rival in starts[1:]:
         trial = held_out(rival, best)
-        if holdout.gain(trial, chances, weight).exceeds(holdout.MARGIN + caution):
+        if holdout.gain(trial, chances, weight).exceeds(margin):
             start, chances = rival, trial
-    margin = holdout.margin(rows.weight.sum() / weight.sum()) + caution
     answers = rows.weight @ np.diff(rows.ballots.starts)
     previous = np.inf
     for freedom in FREEDOMS[1:]:
