@@ -27,7 +27,7 @@ from consensa import metrics
 from consensa.engine import Model, State
 from consensa.engine.intervals import BoundsRecorder
 from consensa.metrics import Metric
-from consensa.panel import Kind, Task
+from consensa.panel import Kind, Panel, Task
 from consensa.panel.answers import Answers
 from consensa.performance import recent
 from consensa.performance.recent import Rows
@@ -42,6 +42,9 @@ MOST_VALUES = 4_000_000
 # These faults show on the very row where they begin. Any other may have crept in long before it was
 # seen, so its member judges none of the rows.
 DATED = "stuck", "invalid", "transformed", "retired"
+# A suspect member is still in the blend, and is judged by the blend without it. That takes a pass
+# for each, so it is done for this many members by weight. The rest have little say in any case.
+MOST_SUSPECTS = 16
 _LEVELS = (100 * (2 * np.arange(TRUTHS // 2) + 1) / TRUTHS).tolist()
 
 
@@ -53,11 +56,19 @@ class Judged(NamedTuple):
     truths: np.ndarray  # (rows, classes) or (rows, quantiles); NaN where no sound member answered
     target: np.ndarray
     weight: np.ndarray
+    by_peers: dict[int, np.ndarray]  # for the line of each suspect member, the truths without it
 
     @classmethod
     def join(cls, parts: Sequence["Judged"]) -> "Judged":
-        given, *arrays = zip(*parts, strict=True)
-        return cls(Answers.join(given), *map(np.concatenate, arrays))
+        given, *arrays, _ = zip(*parts, strict=True)
+        by_peers = {
+            line: np.concatenate([part.truths_for(line) for part in parts])
+            for line in {line for part in parts for line in part.by_peers}
+        }
+        return cls._make([Answers.join(given), *map(np.concatenate, arrays), by_peers])
+
+    def truths_for(self, line: int) -> np.ndarray:
+        return self.by_peers.get(line, self.truths)
 
 
 class Losses(NamedTuple):
@@ -101,25 +112,44 @@ def judge(
     panels = [call.panel for call in calls]
     given = recent.answers_of(panels)
     panel = panels[0] if len(panels) == 1 else recent.panel_of(given, panels[0])
-    absent = blamed(model, state)
+    absent, health = blamed(model, state), state.health(len(model.members))
+    truths = _truths(model, state, panel, given, absent, numbers)
+    heaviest = np.argsort(-state.method.weights_)[:MOST_SUSPECTS].tolist()
+    by_peers = {}
+    for k in heaviest if len(absent) < len(health) - 1 else ():
+        if health[k].status == "suspect":
+            without = _truths(model, state, panel, given, [*absent, k], None)
+            by_peers[1 + k] = np.where(np.isnan(without), truths, without)
+    if Kind.CONFIDENCE in model.schema.kinds:  # A member answers with the label that it states.
+        given = recent.answers_of([panel.as_stated() for panel in panels])
+    output = np.concatenate([call.output for call in calls])
+    if calls[0].target is None:
+        target, weight = np.full(len(output), np.nan), np.ones(len(output))
+    else:
+        target, weight = (np.concatenate([call[j] for call in calls]) for j in (2, 3))
+    return Judged(given, output, truths, target, weight, by_peers)
+
+
+def _truths(
+    model: Model,
+    state: State,
+    panel: Panel,
+    given: Answers,
+    absent: list[int],
+    numbers: np.ndarray | None,
+) -> np.ndarray:
     recorder = BoundsRecorder(state.intervals, _LEVELS) if state.intervals else None
-    truths = np.concatenate(
+    output = np.concatenate(
         [
             recent.recombine(state, out, panel.take(rows), recorder)
             for rows, out in _periods(model, state, absent, numbers, len(panel))
         ]
     )
     if recorder is not None:
-        truths = np.hstack(list(recorder.bounds()))
-    elif model.task is Task.REGRESSION:
-        truths = _around(truths, given.keep(~np.isin(given.who, absent)))
-    if Kind.CONFIDENCE in model.schema.kinds:  # A member answers with the label that it states.
-        given = recent.answers_of([panel.as_stated() for panel in panels])
-    output = np.concatenate([call.output for call in calls])
-    if calls[0].target is None:
-        return Judged(given, output, truths, np.full(len(output), np.nan), np.ones(len(output)))
-    target, weight = (np.concatenate([call[j] for call in calls]) for j in (2, 3))
-    return Judged(given, output, truths, target, weight)
+        return np.hstack(list(recorder.bounds()))
+    if model.task is Task.REGRESSION:
+        return _around(output, given.keep(~np.isin(given.who, absent)))
+    return output
 
 
 def _periods(
@@ -151,12 +181,12 @@ def losses(model: Model, metric: Metric, seen: Judged | None, labelled: Judged |
     found.rows[:] = found.labels[:] = 0
     if seen is not None:
         for line, rows, output in lines(model, metric, seen):
-            found.raw[line] = expected(metric, seen, rows, output)
+            found.raw[line] = expected(metric, seen, line, rows, output)
             found.rows[line] = len(rows)
     if labelled is not None:
         for line, rows, output in lines(model, metric, labelled):
             found.measured[line] = loss = measured(metric, labelled, rows, output)
-            found.bias[line] = loss - expected(metric, labelled, rows, output)
+            found.bias[line] = loss - expected(metric, labelled, line, rows, output)
             found.labels[line] = len(rows)
     return found
 
@@ -181,17 +211,20 @@ def measured(metric: Metric, judged: Judged, rows: np.ndarray, output: np.ndarra
     return _loss(metric, judged.target[rows], output, judged.weight[rows])
 
 
-def expected(metric: Metric, judged: Judged, rows: np.ndarray, output: np.ndarray) -> float:
+def expected(
+    metric: Metric, judged: Judged, line: int, rows: np.ndarray, output: np.ndarray
+) -> float:
     """The loss where each row counts once for each of its possible truths, by its probability."""
-    known = np.flatnonzero(np.isfinite(judged.truths[rows, 0]))
+    truths = judged.truths_for(line)
+    known = np.flatnonzero(np.isfinite(truths[rows, 0]))
     if not len(known):
         return np.nan
     width = output.shape[1]
     if loss_name(metric) == "error":  # It needs only the probability of each answer.
-        right = judged.truths[rows[known], output.argmax(1)[known]]
+        right = truths[rows[known], output.argmax(1)[known]]
         return 1 - float(np.average(right, weights=judged.weight[rows[known]]))
     known = known[:: 1 + len(known) * width * min(width, TRUTHS) // MOST_VALUES]
-    truths, output, weight = judged.truths[rows[known]], output[known], judged.weight[rows[known]]
+    truths, output, weight = truths[rows[known]], output[known], judged.weight[rows[known]]
     if width == 1:
         values, chances = truths, np.ones(truths.shape)
     else:

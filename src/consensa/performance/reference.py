@@ -114,7 +114,7 @@ class Reference:
             figures[0, line] = loss = estimates.measured(metric, judged, rows, output)
             # With more classes, the other metrics' estimates would make saving many times slower.
             if default or model.schema.width <= 2:
-                figures[1, line] = loss - estimates.expected(metric, judged, rows, output)
+                figures[1, line] = loss - estimates.expected(metric, judged, line, rows, output)
         return figures
 
     @cached_property
