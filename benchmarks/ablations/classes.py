@@ -48,6 +48,7 @@ SWITCHES = {
     ),
 }
 GUARDS = {
+    "scarce labels": "Many members and 100 labels give fewer errors than greedy selection.",
     "design effect": "Members that err together do not outvote the rest.",
     "copies": "Copies of a member share one vote.",
     "useless voters": "A member that is unrelated to the class gets no weight.",
