@@ -101,9 +101,8 @@ def test_coverage(kind, threshold, side, tmp_path):
 ROWS = {
     holdout.LEAST_ROWS,
     hedging.FEW_ROWS,
-    numbers.FEW_ROWS,
     baseline.MOST_ROWS,
-    intervals.MANY_ROWS,
+    intervals.TRIAL_ROWS,
     intervals.MOST_ROWS,
     number_rows.MOST_ROWS,
 }
