@@ -53,7 +53,11 @@ def test_a_stream_goes_on_learning(file):
     statuses = {name: each.status for name, each in live.health().items()}
     assert statuses == json.loads(str(kept["health"]))
     outputs = {name: kept[name] for name in live.members_}
-    assert_allclose(predict(live, outputs), kept["first"], rtol=1e-4, atol=1e-5)
+    first = predict(live, outputs)
+    assert_allclose(first[:30], kept["first"][:30], rtol=1e-4, atol=1e-5)
+    # A review on row 30 refits a repair of numbers, by another estimator than that release had.
+    refitted = live.classes_ is None
+    assert_allclose(first[30:], kept["first"][30:], rtol=2e-3 if refitted else 1e-4, atol=1e-5)
     live.learn(outputs, kept["y"])
     assert_allclose(predict(live, outputs), kept["second"], rtol=1e-3, atol=1e-4)
 
