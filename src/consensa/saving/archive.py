@@ -3,7 +3,7 @@
 import json
 import os
 import zipfile
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 import numpy as np
 
@@ -14,6 +14,11 @@ HEADER = "header.json"
 
 
 def write(path: str | os.PathLike[str], tree: dict[str, Any]) -> None:
+    with replacing(path) as draft, open(draft, "wb") as file:
+        dump(file, tree)
+
+
+def dump(file: IO[bytes], tree: dict[str, Any]) -> None:
     """Each array becomes a file named by its place in the tree, and `{"array": name}` there."""
     arrays: dict[int, tuple[str, np.ndarray]] = {}
 
@@ -27,7 +32,7 @@ def write(path: str | os.PathLike[str], tree: dict[str, Any]) -> None:
         return value
 
     header = json.dumps(plain(tree, ""), allow_nan=False, default=_refuse)
-    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(HEADER), header)
         for name, array in arrays.values():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as entry:
