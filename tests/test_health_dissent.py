@@ -162,6 +162,7 @@ def test_invalid_answers_count_towards_a_fault(share, status):
     live = fitted.live()
     ours = predict(live, new | {"m0": np.where(hit, -1, new["m0"])})
     assert statuses(live).get("m0") == status and set(statuses(live)) <= {"m0"}
+    assert live.health()["m0"].cause == (status and "invalid")
     assert_allclose(ours, predict(fitted, new | {"m0": np.where(hit, np.nan, new["m0"])}))
 
 

@@ -1,4 +1,10 @@
-"""One member against its peers: whether it is calm, broken, or may know something."""
+"""One member against its peers: whether it is calm, broken, or may know something.
+
+If a forecast is better informed than another, then it is on average what the other says, as the
+truth is, and lies no further from it than the truth does (Patton and Timmermann, "Forecast
+rationality tests based on multi-horizon bounds"). A member that lost a feature or a share of its
+rows has a flatter slope on its peers, and one that gained noise lies too far from them.
+"""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -13,22 +19,34 @@ from consensa.health.incidents import VERDICT_ROWS
 from consensa.health.repair import is_rounded
 from consensa.health.window import Window
 
-SURE = 1.5  # standard errors; few, since reviews recur and a fault that is kept costs the most
-GROSS = 30  # times the excused distance, which no unusual rows account for
-HARD = 1.5  # times their usual spread, the peers find the rows harder than at fitting
-SLOPE_SLACK = 0.05  # that a healthy member's slope has beyond chance
-REACH_SLACK = 0.5  # standard errors past the truth's distance; few, as no member is perfect
-HALF = 0.5  # of its usual slope: below that a member has stopped seeing what its peers see
-STRAY_RATIO = 10  # the likelihood ratio from which a row counts as a stray one
-ONE_WAY = 0.8  # of the stray rows must point the same way, for a wave
-MOST_WAVE = 0.4  # of all rows; where more stray, the member no longer follows on the rest
-MOST_LEAN = 0.5  # usual distances, by which its other rows may lean the wave's way
-MOST_BIAS = 0.3  # of the squared distance of a member that knows more; the truth has no bias
-SPELL = 6  # independent rows, past which straying is more than one bad spell
-MOVED = 0.2  # the peers' shift, from which the rows are unlike those at fitting
+# A slope may be off by so many standard errors, and by a little more that healthy members show.
+# They are few, since reviews recur and a fault that is kept costs the most.
+STANDARD_ERRORS, SLOPE_SLACK = 1.5, 0.05
+# A member may lie half a standard error further out than the truth, and no more: none is perfect.
+REACH_SLACK = 0.5
+# Below this share of its usual slope, a member has stopped seeing what its peers see.
+HALF = 0.5
+# The truth has no bias, so it may be at most this share of an informed member's squared distance.
+MOST_BIAS = 0.3
+# No unusual rows account for this many times the distance that is excused.
+GROSS = 30
+# Past this many independent rows, straying is more than one bad spell.
+SPELL = 6
+# A median distance under this share of the mean comes from a few rows.
+INTERMITTENT = 0.15
+# The chance of being sound where a fault and an innocent account fit equally well.
 UNDECIDED = 0.5
-LARGE_WAVE = 0.25
-INTERMITTENT = 0.15  # a median distance under this share of the mean comes from a few rows
+# Rows are unlike those at fitting if the peers' outputs have shifted by the first of these, or if
+# their spread has grown by the second.
+MOVED, HARD = 0.2, 1.5
+# A wave is a new kind of row that one member alone sees. A row counts as one of them from this
+# likelihood ratio on, and this share of them must stray in one direction.
+STRAY_RATIO, ONE_WAY = 10, 0.8
+# A feature that is null on some rows looks the same. Waves are mostly small, so the two are taken
+# to be equally likely at the first of these shares of the rows. Past the second there is no wave.
+LARGE_WAVE, MOST_WAVE = 0.25, 0.4
+# Where the other rows lean the same way by this many usual distances, it is a bias and no wave.
+MOST_LEAN = 0.5
 ALL = slice(None)
 
 
@@ -49,7 +67,7 @@ class Slope(NamedTuple):
         return cls(value, np.sqrt(max(uneven, (residuals**2).mean() / squares) / independence))
 
     def could_be(self, low: float, high: float = np.inf) -> bool:
-        slack = SLOPE_SLACK + SURE * self.error
+        slack = SLOPE_SLACK + STANDARD_ERRORS * self.error
         return low - slack < self.value < high + slack
 
 
@@ -139,6 +157,7 @@ class Comparison:
             chance = 1 / (1 + (share / LARGE_WAVE) ** 3)
             return chance, "it strays one way on some rows, and may see what the others miss"
         if self._knows_more():
+            # A gain on a few rows looks the same as a failure on them.
             chance = UNDECIDED if self.baseline.numbers and self._is_intermittent() else 1
             return chance, "it strays no further than the truth does, and may be right"
         follows = self._slope.could_be(self._then.slope / self.unrest)  # noisy peers flatten it
@@ -147,41 +166,37 @@ class Comparison:
         return 0, ""
 
     def _wave(self) -> float:
-        if not self._catches_a_wave():
-            return 0
-        strays = self.calibration.ratios[self.member, self._bins] > STRAY_RATIO
-        level = self.window.shift.level
-        return max(
-            strays.mean(), level[self.member] - level @ self.calibration.weights(self.member)
-        )
-
-    def _catches_a_wave(self) -> bool:
-        """A new kind of row that it alone sees: it strays one way, no further than the truth
+        """The share of the rows that could be a wave: it strays one way, no further than the truth
         ever has, and on the other rows it follows as before. A fault strays every way."""
         strays = self.calibration.ratios[self.member, self._bins] > STRAY_RATIO
         if not 0 < strays.mean() < MOST_WAVE:
-            return False
+            return 0
         ways = np.vstack([self.gaps, -self.gaps]) if len(self.gaps) == 1 else self.gaps
         way = np.bincount(ways[:, strays].argmax(0)).argmax()
         along = ways.argmax(0) == way
         if along[strays].mean() < ONE_WAY or not self.is_calm(~along):
-            return False
+            return 0
         rest = ways[way, ~strays] / np.sqrt(self.usual / len(self.gaps))
         if rest.mean() - rest.std() / np.sqrt(len(rest)) > MOST_LEAN:
-            return False
+            return 0
         own, peers = self._sides
         saw_something = peers.var(1).sum() > self._then.variance * HALF**2
         if saw_something and not self._slope.could_be(HALF * self._then.slope):
-            return False
-        if not self.baseline.numbers:
-            return True
-        one_fallback = strays.sum() > 1 and np.ptp(own[0, strays]) == 0
-        distance = median(np.abs(self.gaps[0, strays]))
-        return not one_fallback and distance < ROOM * self.baseline.truth.far
+            return 0
+        if self.baseline.numbers:
+            one_fallback = strays.sum() > 1 and np.ptp(own[0, strays]) == 0
+            if (
+                one_fallback
+                or median(np.abs(self.gaps[0, strays])) > ROOM * self.baseline.truth.far
+            ):
+                return 0
+        # A wave moves the distribution of a member's outputs by its share at most.
+        shift = self.window.shift.level
+        beyond_peers = shift[self.member] - shift @ self.calibration.weights(self.member)
+        return max(strays.mean(), beyond_peers)
 
     def _knows_more(self) -> bool:
-        """A better informed forecast is on average what its peers say, as the truth is, and lies
-        no further from them than the truth does."""
+        """Whether it meets the bounds on a better informed forecast."""
         own, peers = self._sides
         then = self._then
         chance = REACH_SLACK / np.sqrt(self.rows * self.independence)

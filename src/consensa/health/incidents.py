@@ -34,6 +34,7 @@ class Incident:
     # Its present distance from its peers, in bins, where that is tolerated. Only a further rise
     # then raises an alarm.
     allowance: int | None = None
+    abrupt: bool = False  # whether it parted from others in one step, as no trend does
 
     @property
     def usable(self) -> bool:

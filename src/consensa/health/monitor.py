@@ -19,19 +19,13 @@ from consensa.health.repair import mend
 from consensa.health.review import LATELY, STUCK, Review
 from consensa.health.rules import REPEAT_STEP, rules_for
 from consensa.health.scan import ALL_ASKED, ALL_FAIR, Scanner
+from consensa.health.schedule import Schedule
 from consensa.health.status import Health, Log
 from consensa.health.window import Rows, Window, join, remember
 from consensa.panel.invalid import Invalid
 
-NEVER = 2**62
 FIRST_REACH = 64  # rows that are repaired ahead after a decision, since decisions come in clusters
 MOST_ROUNDS = 4  # of reviews on one row, each of which may uncover another alarm
-# Reviews recur at doubling intervals, from the first to the last of these numbers of rows. The
-# middle one is the limit while a member in use disagrees, since its weight is then at stake.
-SHORTEST_WAIT, LONGEST_WAIT_IN_DOUBT, LONGEST_WAIT = 4, 1_024, 65_536
-# A token bucket bounds the time spent on reviews. In the long run there is one for this many rows
-# times the number of members, and a burst of so many may come at once.
-ROWS_PER_REVIEW, BURST = 8, 32
 
 
 class Stretch(NamedTuple):
@@ -72,9 +66,7 @@ class Monitor:
         self.audit = labels.Audit(*np.zeros((2, labels.SUMS, self.members)))
         self.incidents: dict[int, Incident] = {}
         self.mixture: Mixture | None = None
-        self.changed = 0  # the row of the latest change that raised an alarm
-        self.due = NEVER  # the row of the next review
-        self.paid = 0  # the row by which the reviews so far will have been earned
+        self.schedule = Schedule()
         self.file({})
 
     def file(self, changes: dict[int, Incident]) -> None:
@@ -94,15 +86,10 @@ class Monitor:
         self.serving = self.rules.usable & self.rules.audible
         self.repairs = {k: each.repair for k, each in self.incidents.items() if each.repair}
         scanned = self.rules
-        if self.rows < self._next_token:
+        if self.rows < self.schedule.allowed:
             scanned = scanned._replace(thresholds=scanned.thresholds.copy())
             scanned.thresholds[DISTANCE] = np.inf
         self._scanner = Scanner(self.baseline, self.calibration, scanned)
-
-    @property
-    def _next_token(self) -> int:
-        """The first row on which another review may be held."""
-        return self.paid - BURST * ROWS_PER_REVIEW * self.members
 
     def incident(self, line: int) -> Incident:
         return self.incidents.get(line, NO_INCIDENT)
@@ -148,9 +135,7 @@ class Monitor:
         whole = True
         start = 0
         while start < count:
-            stop = count
-            if self.due != NEVER:
-                stop = min(count, start + max(self.due - self.rows, 1))
+            stop = min(count, start + max(self.schedule.due - self.rows, 1))
             if self.repairs or mended:
                 if not mended:
                     block, answered = block.copy(), answered.copy()
@@ -171,7 +156,7 @@ class Monitor:
             self.recent = remember(self.recent, new.take(fair[start:stop]) if fair.size else new)
             self.rows = numbers.stop
             whole &= complete
-            if alarmed or self.rows >= self.due:
+            if alarmed or self.rows >= self.schedule.due:
                 self._decide(answered[:, stop - 1], used[:, stop - 1], log)
                 whole &= bool(used[:, stop - 1].all())
                 stretches.append(Stretch(stop, self.serving, self.mixture))
@@ -185,7 +170,7 @@ class Monitor:
         for k in self.alarms(OUTPUT):
             self._hear_output_alarm(k, answered[k])
         for _ in range(MOST_ROUNDS):
-            if self.rows < self._next_token or not self._hear_distance_alarms():
+            if self.rows < self.schedule.allowed or not self._hear_distance_alarms():
                 break
             self._review()
         used &= self.usable
@@ -201,7 +186,7 @@ class Monitor:
             return self._restore(k)
         window = self.window()
         since = window.unchanged_since(k) if len(window) else self.rows - 1
-        self.changed = since
+        self.schedule = replace(self.schedule, changed=since)
         if not answered:
             reason = "it has stopped answering"
             silent = Incident(Verdict.SILENT, since, "silent", reason, repair=incident.repair)
@@ -222,14 +207,12 @@ class Monitor:
                 self._judge_again(run.distinct())
         else:
             self._note_alarm(k, since)
-            self.due = min(self.due, self.rows)
+            self.schedule = self.schedule.asking(self.rows, self.rows)
 
     def _hear_distance_alarms(self) -> bool:
         """Take back the members that agree again. Returns whether a review is called for."""
-        window = self.window()
         for line in self.alarms(DISTANCE):
-            if line not in self.alarms(DISTANCE):
-                continue
+            window = self.window()
             if not self.incident(line).outvoted:
                 evidence = path(window.steps(self.calibration, self.rules.tables))[line]
                 self._note_alarm(line, window.onset(evidence))
@@ -238,18 +221,18 @@ class Monitor:
             lately = window.last(2 * VERDICT_ROWS)
             apart = self.peers.any() and np.median(lately.apart[line, self.peers]) > APART**2
             if apart or lately.is_stuck(line, self.peers):
-                self.drop_evidence(line)
+                self._drop_evidence(line)
             else:
                 self._restore(line)
-        return self.rows >= self.due
+        return self.rows >= self.schedule.due
 
     def _note_alarm(self, line: int, onset: int) -> None:
         """Open an incident, which the next review will judge."""
         incident = self.incident(line)
-        self.changed = onset
+        self.schedule = replace(self.schedule, changed=onset)
         if incident is NO_INCIDENT or not (incident.peer or incident.cause == "disputed"):
             self.incidents = self.incidents | {line: replace(incident, since=onset)}
-        self.drop_evidence(line)
+        self._drop_evidence(line)
 
     def _restore(self, k: int) -> None:
         """Use a member as before its incident: with its repair, if it had one."""
@@ -262,7 +245,7 @@ class Monitor:
         review = Review(
             self.window(),
             self.incidents,
-            self.changed,
+            self.schedule.changed,
             self.rows,
             self.trusted,
             self._testimony(),
@@ -270,8 +253,7 @@ class Monitor:
         )
         incidents, self.mixture = review.conclude(self.mixture)
         self.recent = (review.recent.rows,)
-        self.paid = max(self.paid, self.rows) + ROWS_PER_REVIEW * self.members
-        self.due = NEVER
+        self.schedule = self.schedule.after_review(self.rows, self.members)
         self._record(incidents)
         if (self.peers != peers).any() and len(review.window):
             self._judge_again(self.window().since(review.onset).distinct())
@@ -286,23 +268,10 @@ class Monitor:
                     broken = old.repair or old.health.status == "excluded"
                     self._blank(line, self.rows - (0 if broken else LATELY))
             if new is not old and not (new.outvoted and new.verdict is old.verdict):
-                self.drop_evidence(line)
+                self._drop_evidence(line)
         self.file(changes)
-        self.due = max(min(self.due, self._next_review()), self._next_token)
-        if self._next_token > self.rows:
-            self.due = self._next_token
-
-    def _next_review(self) -> int:
-        incidents = [each for each in self.incidents.values() if each.reviewed]
-        if not incidents:
-            return NEVER
-        age = self.rows - max(self.changed, *(each.since for each in incidents))
-        in_doubt = any(each.allowance is not None for each in incidents)
-        wait = min(max(age, SHORTEST_WAIT), LONGEST_WAIT_IN_DOUBT if in_doubt else LONGEST_WAIT)
-        verdicts = [each.since + VERDICT_ROWS for each in incidents]
-        if all(each.verdict is not Verdict.SOUND for each in incidents):
-            wait = max(wait, VERDICT_ROWS)
-        return min([self.rows + wait, *(row for row in verdicts if row > self.rows)])
+        due = self.schedule.next_review(self.incidents.values(), self.rows)
+        self.schedule = self.schedule.asking(due, self.rows)
 
     def _testimony(self) -> labels.Testimony:
         return self.audit.testimony(self.baseline.truth.errors, self.peers)
@@ -311,7 +280,7 @@ class Monitor:
         if self.recent:
             self.recent = (self.window().blank(k, row).rows,)
 
-    def drop_evidence(self, line: int) -> None:
+    def _drop_evidence(self, line: int) -> None:
         self.state = self.state.copy()
         self.state[[DISTANCE, OUTPUT], line] = 0
 
@@ -323,14 +292,14 @@ class Monitor:
 
     def bar(self, k: int, cause: str, reason: str) -> None:
         """Leave a member out until it is forgotten."""
-        self.drop_evidence(k)
+        self._drop_evidence(k)
         self.file({k: Incident(Verdict.BARRED, self.rows, cause, reason)})
 
     def forget(self, k: int) -> None:
         """Drop all that is known about a member."""
         self._blank(k, self.rows)
         self.audit = self.audit.without(np.arange(self.members) == k)
-        self.drop_evidence(k)
+        self._drop_evidence(k)
         self.file({k: NO_INCIDENT})
 
     def screen(
@@ -374,7 +343,7 @@ class Monitor:
         self.audit, current = self.audit.hear(window, target, self.calibration, self.peers)
         accurate, refuted, borne_out = self._testimony()
         news = (refuted != earlier.refuted).any() or (borne_out != earlier.borne_out).any()
-        if news and self.recent and self.rows >= self._next_token:
+        if news and self.recent and self.rows >= self.schedule.allowed:
             # A member that is right as it came, while its peers are not, was repaired in error.
             wronged = [k for k in self.repairs if accurate[k] and refuted[self.peers].mean() > 0.5]
             for k in wronged:

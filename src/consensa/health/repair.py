@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from consensa.stats import units
+
 SUM_SLACK = 1e-3  # of valid probabilities, which the panel has made to add up to one
 ROWS_TO_SWAP = 3  # for each class that a swap moves
 ROWS_TO_LEAN = 6  # for each class
@@ -55,25 +57,23 @@ def is_rounded(probabilities: np.ndarray) -> bool:
 def for_numbers(own: np.ndarray, goal: np.ndarray, weight: np.ndarray) -> Iterator[Repair]:
     """Candidates that bring `own` to `goal`, the simplest first. `weight` is one over a healthy
     member's squared distance on each row."""
+    shift_only, scale_only, both = units.candidates(own, goal, weight)
+    reasons = {
+        shift_only: f"its answers are off by {_plain(-shift_only.shift)}",
+        scale_only: f"its answers are {_plain(1 / scale_only.scale)} times their old size",
+    }
+    reasons.setdefault(
+        both,
+        f"its units changed, to {_plain(1 / both.scale)} times the old value "
+        f"{-both.shift / both.scale:+.3g}",
+    )
+    for (scale, shift), reason in reasons.items():
+        yield Repair(np.zeros(1, int), np.array([scale]), np.array([shift]), reason)
 
-    def mean(values: np.ndarray) -> float:
-        return float(np.average(values, weights=weight))
 
-    def line(scale: float, offset: float, reason: str) -> Repair:
-        return Repair(np.zeros(1, int), np.array([scale]), np.array([offset]), reason)
-
-    offset = mean(goal - own)
-    yield line(1, offset, f"its answers are off by {-offset:.3g}")
-    covariance = mean((own - mean(own)) * (goal - mean(goal)))
-    if not abs(covariance) > 0:
-        return
-    scale = np.sign(covariance) * np.sqrt((mean(goal**2) + 1 / weight.mean()) / mean(own**2))
-    yield line(scale, 0, f"its answers are {1 / scale:.3g} times their old size")
-    # The noise is the member's, so it is regressed on its peers and not the other way round.
-    scale = mean((goal - mean(goal)) ** 2) / covariance
-    offset = mean(goal) - scale * mean(own)
-    reason = f"its units changed, to {1 / scale:.3g} times the old value {-offset / scale:+.3g}"
-    yield line(scale, offset, reason)
+def _plain(number: float) -> str:
+    """Three significant digits, and no exponent for the thousands that changes of units bring."""
+    return f"{float(f'{number:.3g}'):,g}"
 
 
 def for_percentages(output: np.ndarray) -> Iterator[Repair]:

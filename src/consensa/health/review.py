@@ -27,9 +27,11 @@ SPARE_BINS = 2  # twice the distance is allowed while few rows have shown how fa
 REFUTED, BROKE_EARLIER = 12.0, 6.0
 # A repair copies the habits of the likeliest camp, which must be at least this likely to be sound.
 SURE_REFERENCE = 0.75
+# Nor is a member repaired whose outputs have moved this much less than that camp's.
+MOVED_LESS = 0.1
 MOST_TRIALS = 12  # members for which one review seeks a repair, which bounds its cost
 # The share of a change in the mix of classes that counts as a shift, since traffic has them often.
-MIX_WEIGHT = 0.25
+MIX_WEIGHT = 0.5
 
 STUCK = "it is stuck on one answer"
 DISPUTE = "the members disagree, and no majority can tell which of them changed"
@@ -67,6 +69,7 @@ class Review:
         self.found = list(self.before)
         self.open = np.array([each.reviewed for each in self.before])  # those yet to be judged
         self.peers = np.array([each.peer for each in self.before])
+        self.abrupt = np.array([each.abrupt for each in self.before])
         self.earlier = np.array(
             [e.verdict is Verdict.BROKEN and e.since < changed - WINDOW // 2 for e in self.before]
         )
@@ -155,9 +158,13 @@ class Review:
             mixture = self._weigh(camps)
         leader, refuted = mixture.sound[0], self._refuted(camps)
         rivals = [camp for camp in camps if not (camp & leader).any()]
-        # Several members that keep in step with the leader have lost no information, and may only
-        # differ in how far they follow a real trend. No hypothesis is then against them.
-        in_step = [c for c in rivals if not refuted[c].any() and self.window.in_step(leader, c)]
+        for camp in rivals:
+            if self.recent.parted_at_once(leader, camp, self.onset):
+                self.abrupt |= leader | camp
+        # Several members that parted gradually from the leader, and keep in step with it, have lost
+        # no information and may only follow a real trend further. Nothing is then against them.
+        gradual = [camp for camp in rivals if not (refuted | self.abrupt)[camp].any()]
+        in_step = [camp for camp in gradual if self.window.in_step(leader, camp)]
         trend = sum(camp.sum() for camp in in_step) > 1
         if trend:
             mixture = Mixture(np.any([leader, *in_step], axis=0)[None], np.ones(1))
@@ -196,15 +203,18 @@ class Review:
         camps = [camp for group in groups for camp in find_camps(self.window.apart, group)]
         return [core, *camps] if core.any() else camps
 
+    @property
+    def _shift(self) -> np.ndarray:
+        return self.window.shift.level + MIX_WEIGHT * self.window.shift.mix
+
     def _weigh(self, camps: list[np.ndarray]) -> Mixture:
         rows = len(self.window)
         # Members that have agreed lately agree, whatever went before.
         apart = np.minimum(self.window.apart, self.window.last(LATELY).apart)
         # Distances on a few rows are uncertain, so they are shrunk towards those at fitting.
         apart = apart ** (rows / (rows + VERDICT_ROWS))
-        shift = self.window.shift.level + MIX_WEIGHT * self.window.shift.mix
         penalty = REFUTED * self._refuted(camps) + BROKE_EARLIER * self.earlier
-        return hypotheses.weigh(camps, apart, shift, penalty)
+        return hypotheses.weigh(camps, apart, self._shift, penalty)
 
     def _refuted(self, camps: list[np.ndarray]) -> np.ndarray:
         """Labels come late, so they count only against a member that is still at odds with an
@@ -222,13 +232,14 @@ class Review:
         leader, agree = mixture.sound[0], np.zeros(len(self.open), bool)
         repaired = np.array([each.repair is not None for each in self.found]) & self.open
         reference = leader & ~repaired if (leader & ~repaired).any() else leader
-        outside = self.open & ~leader & ~self.trusted
-        wanted = np.flatnonzero((outside | repaired) & ~reference)
+        outside, refuted = self.open & ~leader & ~self.trusted, self._refuted(camps)
+        moved = refuted | (self._shift > self._shift[reference].mean() - MOVED_LESS)
+        wanted = np.flatnonzero((outside & moved | repaired) & ~reference)
         if mixture.chances[0] < SURE_REFERENCE or not len(wanted):
             return agree
         calibration = calibrate(self.baseline, reference)
         # An offset or a lean that most members share may be a real change, unless labels deny it.
-        exact = ~self._refuted(camps) & ~repaired & (outside.sum() >= leader.sum())
+        exact = ~refuted & ~repaired & (outside.sum() >= leader.sum())
         tried = np.roll(wanted, self.row)[:MOST_TRIALS]  # so that all get their turn
         cures = {k: self._find_cure(k, calibration, exact[k]) for k in tried}
         for camp in camps:
@@ -281,7 +292,8 @@ class Review:
         repair = self.found[k].repair
         if verdict is Verdict.SOUND and peer and not repair and self.before[k] is NO_INCIDENT:
             return
-        self.found[k] = Incident(verdict, int(self.since[k]), cause, reason, bool(peer), repair)
+        since, abrupt = int(self.since[k]), bool(self.abrupt[k])
+        self.found[k] = Incident(verdict, since, cause, reason, bool(peer), repair, abrupt=abrupt)
 
     def _with_allowances(self) -> dict[int, Incident]:
         """Close the incidents of sound peers that have been calm lately, or have just rejoined.

@@ -69,6 +69,8 @@ def _candidates(plain: Comparison, names: list[str]) -> Iterator[Repair]:
             own[0].clip(-1e100, 1e100), units.restore(goal[0], k), scatter**-2
         )
         return
+    if not names:  # The classes of open-ended answers have no names, and no repair.
+        return
     if len(own) == 2:  # from the difference of two roots back to the roots
         total = np.sqrt(2 - goal.clip(-1, 1) ** 2)
         goal = np.vstack([total - goal, total + goal]).clip(0) / 2

@@ -12,14 +12,14 @@ import numpy as np
 from consensa._jit import helper, kernel
 from consensa._jit.maths import EXPONENT_BIAS, LOG_2, MANTISSA_BITS, ONE, ZERO, bits, clip, mantissa
 from consensa._utils.order import median, quantiles
+from consensa.stats.sizes import Sizes
 
 LARGEST = 1e12  # in standard units; its square still fits a float32
 BULK = (0.02, 0.5, 0.98)  # quantiles that wild values leave alone
 BULK_WIDTH = 4  # standard deviations of a normal law between the outer two
 OWN_UNITS = 8  # a member whose spread differs by this factor from the others' has other units
 FEWEST_ROWS = 20  # to say anything of a member's spread
-KNEES = (0.02, 0.1, 0.3, 0.6)  # quantiles of the rows' sizes, at which the logarithm may set in
-KNEE_GAIN = 0.1  # in log-likelihood a row, for which a logarithm is worth its cost
+LOGARITHM_GAIN = 0.1  # in log-likelihood a row, for which a logarithm is worth its cost
 _ARTANH_SERIES = tuple(np.float32(2 / power) for power in (1, 3, 5, 7, 9))
 
 
@@ -42,8 +42,10 @@ class Units(NamedTuple):
         level = quantiles(values.T, 0.5)
         origin, gain = _own_units(values, level)
         values = (values - origin[:, None]) / gain[:, None]
-        knee = _knee(np.abs(level), quantiles(np.abs(values - level).T, 0.7))
-        if knee is None:
+        scatter = quantiles(np.abs(values - level).T, 0.7)
+        sizes = Sizes.fit(np.abs(level), scatter, powers=(1.0,), least_gain=LOGARITHM_GAIN)
+        knee = sizes.floor  # the size at which the logarithm sets in
+        if not sizes.power:
             centre, scale = _centre_and_scale(values)
             return cls(origin + gain * centre, gain * scale)
         centre, scale = _centre_and_scale(np.sign(values) * np.log1p(np.abs(values) / knee))
@@ -84,20 +86,6 @@ def _own_units(values: np.ndarray, level: np.ndarray) -> tuple[np.ndarray, np.nd
         other |= np.abs(middle - their_middle) > their_high - their_low
         other &= np.isfinite(np.log(gain)) & ((~gaps).sum(1) >= FEWEST_ROWS)
         return np.where(other, middle - gain * their_middle, 0), np.where(other, gain, 1)
-
-
-def _knee(sizes: np.ndarray, scatter: np.ndarray) -> float | None:
-    """The `knee` for which scatter is most nearly proportional to `knee + size`, by the likelihood
-    of a Laplace law. None if a constant scatter fits about as well."""
-    informative = (scatter > 0) & (sizes > 0)
-    if informative.sum() < FEWEST_ROWS:
-        return None
-    knees = quantiles(sizes[informative], KNEES)
-    expected = np.vstack([knees[:, None] + sizes[informative], np.ones(informative.sum())])
-    ratios = scatter[informative] / expected
-    ratios = np.minimum(ratios, quantiles(ratios, BULK[-1])[:, None])
-    *costs, constant = np.log(expected).mean(1) + np.log(ratios.mean(1))
-    return float(knees[np.argmin(costs)]) if min(costs) < constant - KNEE_GAIN else None
 
 
 @helper

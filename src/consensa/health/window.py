@@ -22,10 +22,16 @@ WINDOW = 256  # rows
 MOST_PARTS = 64  # that are kept apart before they are joined
 LONGEST_ECHO = 8  # of coarse rows, which are often alike by chance: so many in a row all count
 MOSTLY = 0.9  # of a member's answers are the same, or are invalid, for it to be of no use
-RARE = 0.1  # of a member's answers may be wild, and yet say nothing of who agrees with whom
-IN_STEP = 0.7  # the squared correlation from which two camps tell the same story
-MOST_GAIN = 30  # between their steps; no trend parts members so far
-MOVED_MORE = 0.15  # by which a stuck member's mix of classes has moved further than its peers'
+# Up to this share of a member's answers may be wild, and yet say nothing of who agrees with whom.
+RARE = 0.1
+# The rows on either side of an onset, on which a step is told from a trend.
+STEP_ROWS = 16
+# From this squared correlation of their moves, two camps tell the same story.
+IN_STEP = 0.7
+# No trend makes one camp's moves this many times another's. That is a change of units.
+MOST_GAIN = 30
+# A member that is stuck on a label has changed its mix of classes by this much more than its peers.
+MOVED_MORE = 0.15
 
 
 class Rows(NamedTuple):
@@ -212,6 +218,17 @@ class Window(Memo):
             "profile", lambda: Profile.fit(baseline.values, baseline.answered)
         )
         return profile.shift(self.values, self.answered)
+
+    def parted_at_once(self, some: np.ndarray, others: np.ndarray, row: int) -> bool:
+        """Whether the distance between two groups leapt on this row. At the edge of the window,
+        as at the start of a stream, no step can be seen."""
+        place = self.place(row)
+        earlier = place - STEP_ROWS // 2  # since an onset is often put a few rows late
+        if earlier < STEP_ROWS // 2 or place == len(self):
+            return False
+        sides = slice(max(earlier - STEP_ROWS, 0), earlier), slice(place, place + STEP_ROWS)
+        before, after = self.recall(("step", row), lambda: [self.take(s).apart for s in sides])
+        return median((after / before)[np.ix_(some, others)]) > APART**2
 
     def in_step(self, some: np.ndarray, others: np.ndarray) -> bool:
         """Whether two groups' mean numbers still move together from row to row. Differences

@@ -12,6 +12,7 @@ from consensa.health.incidents import Incident, Verdict
 from consensa.health.labels import Audit
 from consensa.health.outliers import Limits
 from consensa.health.repair import Repair
+from consensa.health.schedule import Schedule
 from consensa.health.units import Units
 from consensa.health.window import Rows
 from consensa.saving.fields import (
@@ -56,6 +57,8 @@ def _limits(members: Size) -> Record:
 def _monitor(attributes: dict[str, Any], scope: Scope) -> Monitor:
     """The scope holds the monitor of a new stream."""
     require(set(attributes["incidents"]) <= set(range(_lines(scope))), "a member is unknown")
+    mixture = attributes["mixture"]
+    require(mixture is None or (mixture.chances > 0).all(), "a hypothesis has no probability")
     rows = attributes.pop("recent_rows")
     if scope["classes"] > 1:
         rows = rows._replace(raw=rows.raw.astype(scope["precision"]))
@@ -95,11 +98,18 @@ _INCIDENT = Record(
     peer=("peer", FLAG),
     repair=("repair", Optional(_REPAIR)),
     allowance=("allowance", Optional(WHOLE)),
+    abrupt=("abrupt", FLAG),
 )
 _MIXTURE = Record(
     Mixture,
     sound=("sound", Array("hypotheses", "members", dtype=bool)),
     probabilities=("chances", Array("hypotheses")),
+)
+_SCHEDULE = Record(
+    Schedule,
+    latest_change=("changed", WHOLE),
+    next_review=("due", WHOLE),
+    first_allowed=("allowed", WHOLE),
 )
 _AUDIT = Record(
     Audit,
@@ -122,9 +132,7 @@ MONITOR = Record(
     evidence=("state", Array(3, _lines, dtype=np.float32)),
     window=("recent_rows", _WINDOW),
     hypotheses=("mixture", Optional(_MIXTURE)),
-    latest_change=("changed", WHOLE),
-    next_review=("due", WHOLE),
-    reviews_paid_by=("paid", WHOLE),
+    schedule=("schedule", _SCHEDULE),
     audit=("audit", _AUDIT),
     incidents=("incidents", Converted(Each(Row(member=WHOLE, value=_INCIDENT)), dict.items, dict)),
 )

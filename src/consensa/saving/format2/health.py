@@ -6,6 +6,7 @@ NEVER = 2**62
 _DISPUTE = "the members disagree, and no majority can tell which of them changed"
 # Each stage's verdict and cause, whether the member was a peer, and whether it had an allowance.
 _STAGES = {
+    "healthy": ("sound", None, True, False),
     "excused": ("sound", None, True, True),
     "vouched": ("sound", None, False, True),
     "repaired": ("sound", None, True, False),
@@ -18,6 +19,7 @@ _STAGES = {
     "stuck": ("stuck", "stuck", False, False),
     "barred": ("barred", "unfit", False, False),
 }
+_NO_INCIDENT = {"stage": "healthy", "since": 0, "reason": "", "repair": None}
 _CAUSES = {
     "it is stuck on one answer": "stuck",
     "its answers are not valid": "invalid",
@@ -43,18 +45,18 @@ def _migrate_monitor(monitor: dict[str, Any]) -> None:
     # With a quarter of the members in dispute, the others were suspect as well.
     disputes = [each["since"] for each in old.values() if each["stage"] == "disputed"]
     for k in range(members if 4 * len(disputes) >= members else 0):
-        own = incidents.get(
-            k, {"verdict": "sound", "peer": True, "repair": None, "allowance": None}
-        )
+        own = incidents.get(k) or _incident(_NO_INCIDENT)
         if own["verdict"] == "sound" and own["repair"] is None:
             doubt = {"verdict": "doubtful", "cause": "disputed", "reason": _DISPUTE}
             incidents[k] = own | doubt | {"since": min(disputes)}
     monitor |= {
         "incidents": [{"member": k, "value": each} for k, each in incidents.items()],
         "hypotheses": None,
-        "latest_change": max((each["since"] for each in old.values()), default=0),
-        "next_review": min((e["due"] for e in old.values() if e["due"] >= 0), default=NEVER),
-        "reviews_paid_by": 0,
+        "schedule": {
+            "latest_change": max((each["since"] for each in old.values()), default=0),
+            "next_review": min((e["due"] for e in old.values() if e["due"] >= 0), default=NEVER),
+            "first_allowed": -NEVER,
+        },
     }
 
 
@@ -68,4 +70,5 @@ def _incident(old: dict[str, Any]) -> dict[str, Any]:
         "peer": peer,
         "repair": old["repair"],
         "allowance": old["allowance"] if tolerated else None,
+        "abrupt": False,
     }

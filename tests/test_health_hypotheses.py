@@ -1,0 +1,206 @@
+"""Faults that several members share: the blend mixes the hypotheses of who is sound."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import ks_2samp
+from simulate import blend, broken, loss, members, predict, rows, statuses, without
+
+import consensa
+from consensa.health import CAUSES, Health, Monitor, schedule
+from consensa.health.shift import SAMPLING_NOISE, Profile
+
+pytestmark = pytest.mark.filterwarnings("ignore::consensa.CorrectionWarning")
+ONSET, ROWS = 200, 1000
+AFTER = slice(ONSET + 30, None)
+FAULTS = {
+    "zeroed": lambda x: 0 * x,
+    "rescaled": lambda x: 4 * x,
+    "stale": lambda x: x[np.arange(len(x)) // 150 * 150],
+    "from other rows": lambda x: x[::-1],
+}
+
+
+def pipeline(seed, hit=0, fault="zeroed"):
+    """Five members read two features. For the first `hit` of them, the larger one goes wrong."""
+    rng = np.random.default_rng(seed)
+    large, small = rng.normal(3, 1, ROWS), rng.normal(0, 0.5, ROWS)
+    wrong = np.r_[large[:ONSET], FAULTS[fault](large)[ONSET:]]
+    outputs = {
+        f"m{k}": (wrong if k < hit else large) + small + rng.normal(0, 0.1 + 0.02 * k, ROWS)
+        for k in range(5)
+    }
+    return outputs, large + small + rng.normal(0, 0.2, ROWS)
+
+
+@cache
+def fitted(method="auto"):
+    return blend("numbers", method).fit(*pipeline(0))
+
+
+@pytest.mark.parametrize("hit", [2, 3, 4])
+@pytest.mark.parametrize("fault", ["zeroed", "rescaled", "stale"])
+def test_the_members_whose_outputs_stayed_put_are_followed(fault, hit):
+    new, truth = pipeline(1, hit, fault)
+    plain = np.mean(list(new.values()), 0)
+    ours = fitted().predict(new)
+    bound = 1.25 if (fault, hit) == ("stale", 4) else 0.8  # four that agree are hard to doubt
+    assert loss(ours[AFTER], truth[AFTER]) < bound * loss(plain[AFTER], truth[AFTER])
+
+
+def test_where_nothing_tells_two_camps_apart_explain_gives_the_mixture():
+    new, _ = pipeline(1, 3, "from other rows")
+    live = fitted("mean").live()
+    ours = live.copy().predict(new)
+    shares = live.explain(new)["share"].to_numpy().reshape(-1, 5)
+    assert_allclose((shares * np.column_stack(list(new.values()))).sum(1), ours)
+    assert 0.15 < shares[-1, 3:].sum() < 0.39  # the mean would give the smaller camp 0.4
+    found = {(each.status, each.cause, each.in_use) for each in live.health().values()}
+    assert found == {("suspect", "disputed", True)}
+    assert abs(live.state.dispute() - ONSET) < 10
+
+
+def test_in_a_dispute_a_row_is_answered_by_the_camps_that_have_an_answer():
+    live = fitted("mean").live()
+    live.predict(pipeline(1, 3, "from other rows")[0])
+    assert_allclose(live.predict({"m3": [2.0], "m4": [3.0]}), 2.5)
+
+
+def test_a_dispute_does_not_depend_on_batches_or_a_restart(tmp_path):
+    new, _ = pipeline(1, 3, "from other rows")
+    live, parts = fitted().live(), []
+    for span in np.array_split(np.arange(ROWS), 13):
+        parts.append(live.predict(rows(new, span)))
+        live.save(tmp_path / "state")
+        live = consensa.load(tmp_path / "state")
+    assert_allclose(np.concatenate(parts), fitted().predict(new), rtol=1e-9)
+
+
+def test_a_dispute_ends_with_the_fault():
+    live, (clean, _) = fitted().live(), pipeline(2)
+    live.predict(pipeline(1, 3, "from other rows")[0])
+    live.predict(pipeline(3)[0])
+    assert statuses(live) == {}
+    assert_array_equal(live.predict(clean), fitted().predict(clean))
+
+
+def test_labels_settle_a_dispute_for_the_smaller_camp():
+    new, truth = pipeline(1, 3, "from other rows")
+    live = fitted("mean").live()
+    live.predict(new)
+    live.learn(rows(new, slice(-200, None)), truth[-200:])
+    causes = [each.cause for each in live.health().values()]
+    assert causes == ["inaccurate"] * 3 + [None] * 2
+
+
+def test_intervals_widen_in_a_dispute():
+    new, truth = pipeline(1, 3, "from other rows")
+    low, high = fitted().predict_interval(new, level=90).T
+    assert np.mean((high - low)[AFTER]) > 2 * np.mean((high - low)[:ONSET])
+    assert np.mean(((low <= truth) & (truth <= high))[AFTER]) > 0.85
+
+
+def test_a_value_that_is_left_out_in_a_dispute_has_a_reason():
+    new, _ = pipeline(1, 3, "from other rows")
+    new["m1"][900], new["m4"][950] = np.nan, 1e9
+    table = fitted("mean").explain(new).filter(share=0)
+    odd = table.filter(table["row"] > 300).select("row", "member", "reason").rows()
+    assert odd == [
+        (900, "m1", "it gave no answer"),
+        (950, "m4", "its answer was an extreme outlier"),
+    ]
+
+
+def votes(seed, rates):
+    """Four voters on two classes: a good one, a fair one, a poor one, and one that seldom says 1."""
+    rng = np.random.default_rng(seed)
+    y = rng.random(len(rates)) < rates
+    hits, false_alarms = [0.95, 0.8, 0.55, 0.05], [0.04, 0.07, 0.05, 0.01]
+    chances = np.where(y, np.c_[hits], np.c_[false_alarms])
+    return {f"m{k}": (rng.random(len(y)) < p) * 1 for k, p in enumerate(chances)}, y * 1
+
+
+@pytest.mark.parametrize("mixes", [[0.5], [0.25, 0.75, 0.3, 0.7], [0.8]], ids=str)
+def test_the_best_of_four_voters_answers_for_other_rows(mixes):
+    rates = np.repeat(mixes, 2000 // len(mixes))
+    on, (new, truth) = blend("labels").fit(*votes(0, np.full(2000, 0.5))), votes(1, rates)
+    calm, live = on.live(), on.live()
+    calm.predict(new)
+    assert statuses(calm) == {}
+    ours = live.predict(broken(new, "m0", "shuffled", 0))
+    assert statuses(live) == {"m0": "excluded"}
+    assert np.mean(ours == truth) > np.mean(on.predict(without(new, "m0")) == truth) - 0.03
+
+
+def test_the_shift_of_numbers_is_kolmogorovs_distance_less_its_noise():
+    rng = np.random.default_rng(0)
+    then = rng.normal(size=(3, 1, 2000))
+    now = rng.normal([[[0]], [[0.8]], [[0]]], [[[1]], [[1]], [[0.3]]], (3, 1, 250))
+    shift = Profile.fit(then, np.ones((3, 2000), bool)).shift(now, np.ones((3, 250), bool))
+    exact = np.array([ks_2samp(a[0], b[0]).statistic for a, b in zip(then, now, strict=True)])
+    assert_allclose(shift.level, (exact - SAMPLING_NOISE / 250**0.5).clip(0), atol=0.03)
+
+
+def test_a_change_in_the_mix_of_classes_is_no_shift_of_confidence():
+    def sample(seed, rate):
+        rng = np.random.default_rng(seed)
+        second = np.where(rng.random(2000) < rate, *rng.uniform([0.5, 0], [0.7, 0.1], (2000, 2)).T)
+        return np.stack([1 - second, second])[None], np.ones((1, 2000), bool)
+
+    shift = Profile.fit(*sample(0, 0.2)).shift(*sample(1, 0.8))
+    assert shift.level[0] < 0.04 and shift.mix[0] == pytest.approx(0.6, abs=0.04)
+
+
+def test_reviews_are_bounded_however_often_members_break(monkeypatch):
+    noise = np.linspace(0.4, 1, 30)
+    live = blend("numbers").fit(*members("numbers", 300, noise=noise)).live()
+    new, _ = members("numbers", 2400, seed=1, noise=noise)
+    for turn, start in enumerate(range(0, 2400, 30)):
+        new = broken(new, f"m{turn % 30}", "noisy", start, start + 30, seed=turn)
+    held, review = [], Monitor._review
+    monkeypatch.setattr(Monitor, "_review", lambda monitor: held.append(review(monitor)))
+    predict(live, new)
+    assert schedule.BURST < len(held) <= schedule.BURST + 1 + 2400 / (schedule.ROWS_PER_REVIEW * 30)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause", "in_use"),
+    [
+        ("silent", "silent", False),
+        ("stuck", "stuck", False),
+        ("shuffled", "disagrees", False),
+        (lambda x: x * 1000, "transformed", True),
+    ],
+)
+def test_health_says_why_and_whether_a_member_counts(fault, cause, in_use):
+    live = fitted().live().retire("m4")
+    live.predict(broken(pipeline(1)[0], "m0", fault, ONSET))
+    health = live.health()
+    assert (health["m0"].cause, health["m0"].in_use) == (cause, in_use) and cause in CAUSES
+    assert (health["m4"].cause, health["m4"].in_use) == ("retired", False)
+    assert (health["m1"].cause, health["m1"].in_use) == (None, True)
+    assert tuple(health["m1"]) == Health() == ("healthy", "", None)
+
+
+def test_a_crowd_does_not_learn_from_a_worker_that_is_out():
+    def crowd(seed):
+        rng = np.random.default_rng(seed)
+        y = rng.normal(50, 10, 2000)
+        X = y[:, None] + rng.normal(size=(2000, 40))
+        return np.where(rng.random(X.shape).argsort(1) < 4, X, np.nan), y
+
+    live, (X, y) = consensa.BlendRegressor().fit(*crowd(0)).live(), crowd(1)
+    X[:, 0] += 8
+    live.predict(X)
+    assert statuses(live) == {"0": "excluded"}
+    unseen = live.copy().learn(np.where(np.arange(40) == 0, np.nan, X), y)
+    assert_allclose(live.learn(X, y).method_.weights_, unseen.method_.weights_)
+
+
+def test_without_self_correction_no_fitting_row_is_saved(tmp_path):
+    blend("numbers", self_correct=False).fit(*members("numbers", 313)).save(tmp_path / "model")
+    saved = np.load(tmp_path / "model")
+    assert not [name for name in saved.files if 313 in getattr(saved[name], "shape", ())]
+    assert consensa.load(tmp_path / "model").predict(members("numbers", 3)[0]).shape == (3,)
