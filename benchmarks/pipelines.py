@@ -1,5 +1,6 @@
 """A feature that several members read goes wrong, a sixth of the way into the stream."""
 
+import argparse
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -11,6 +12,7 @@ from sklearn import datasets
 from benchmarks import panels
 from benchmarks.panels import Panel, loss, predict, summary, table
 
+FOLDER = Path("build/pipelines")  # made if it holds no .npz files
 ROWS = 6_000  # a third each to train the members, to fit the blend and to serve
 # Of `panels.members`: a linear model, nearest neighbours, extra trees, boosting and a network.
 CLASSIFIERS, REGRESSORS = (0, 2, 4, 5, 6), (0, 1, 3, 4, 6)
@@ -93,9 +95,11 @@ def report(data: Path | None, folder: Path) -> None:
 
 
 def main() -> None:
-    options = panels.arguments(__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="public data; without it, scikit-learn's own")
+    options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
-    report(options.data, options.panels.parent / "pipelines")
+    report(options.data, FOLDER)
 
 
 if __name__ == "__main__":

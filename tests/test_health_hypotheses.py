@@ -114,7 +114,7 @@ def test_a_value_that_is_left_out_in_a_dispute_has_a_reason():
 
 
 def votes(seed, rates):
-    """Four voters on two classes: a good one, a fair one, a poor one, and one that seldom says 1."""
+    """Four voters on two classes: good, fair, poor, and one that seldom says 1."""
     rng = np.random.default_rng(seed)
     y = rng.random(len(rates)) < rates
     hits, false_alarms = [0.95, 0.8, 0.55, 0.05], [0.04, 0.07, 0.05, 0.01]

@@ -16,7 +16,7 @@ from consensa.health.baseline import ROOM, mean_over
 from consensa.health.calibration import Calibration
 from consensa.health.camps import APART
 from consensa.health.incidents import VERDICT_ROWS
-from consensa.health.repair import is_rounded
+from consensa.health.repair import Repair, is_rounded
 from consensa.health.window import Window
 
 # A slope may be off by so many standard errors, and by a little more that healthy members show.
@@ -133,6 +133,14 @@ class Comparison:
         return _AtFitting(
             Slope.of(own, peers).value, covariance / variance, reach, variance, is_rounded(own)
         )
+
+    def distance_after(self, repair: Repair) -> float:
+        """Its mean squared distance from the same peers, were it repaired so."""
+        k, units = self.member, self.baseline.units
+        own = units._replace(centre=units.centre[[k]], scale=units.scale[[k]])
+        raw = self.window.rows.raw[k].compress(self.judged, 1)
+        z = own.embed(repair.apply(raw).astype(raw.dtype)[None])[0]
+        return float(((z - self.expected) ** 2).sum(0).mean())
 
     def is_calm(self, rows: np.ndarray | slice = ALL) -> bool:
         """Whether these rows would have raised no doubt."""

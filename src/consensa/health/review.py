@@ -158,13 +158,14 @@ class Review:
             mixture = self._weigh(camps)
         leader, refuted = mixture.sound[0], self._refuted(camps)
         rivals = [camp for camp in camps if not (camp & leader).any()]
-        for camp in rivals:
+        several = sum(camp.sum() for camp in rivals) > 1
+        for camp in rivals if several and self.baseline.numbers else ():
             if self.recent.parted_at_once(leader, camp, self.onset):
                 self.abrupt |= leader | camp
         # Several members that parted gradually from the leader, and keep in step with it, have lost
         # no information and may only follow a real trend further. Nothing is then against them.
         gradual = [camp for camp in rivals if not (refuted | self.abrupt)[camp].any()]
-        in_step = [camp for camp in gradual if self.window.in_step(leader, camp)]
+        in_step = [camp for camp in gradual if several and self.window.in_step(leader, camp)]
         trend = sum(camp.sum() for camp in in_step) > 1
         if trend:
             mixture = Mixture(np.any([leader, *in_step], axis=0)[None], np.ones(1))

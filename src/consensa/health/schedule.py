@@ -11,7 +11,9 @@ NEVER = 2**62
 SHORTEST_WAIT = 4
 # The weight of a member that disagrees and is in use is at stake, so it is never left for long.
 LONGEST_WAIT_IN_DOUBT = 1_024
-LONGEST_WAIT = 65_536
+# A member that is excluded or repaired has its own alarm, and reviews only seek a better repair. So the
+# wait is this many times the incident's age, up to a limit.
+SETTLED, LONGEST_WAIT = 7, 65_536
 # A token bucket bounds the time spent on reviews, whose cost grows with the members. In the long
 # run there is one for this many rows times the number of members.
 ROWS_PER_REVIEW = 8
@@ -41,8 +43,8 @@ class Schedule:
             return NEVER
         age = row - max(self.changed, *(each.since for each in incidents))
         excused = any(each.verdict is Verdict.SOUND for each in incidents)
-        in_doubt = any(each.allowance is not None for each in incidents)
-        wait = max(age, SHORTEST_WAIT if excused else VERDICT_ROWS)
-        wait = min(wait, LONGEST_WAIT_IN_DOUBT if in_doubt else LONGEST_WAIT)
+        in_doubt = any(e.allowance is not None or e.verdict is Verdict.PENDING for e in incidents)
+        wait = min(age, LONGEST_WAIT_IN_DOUBT) if in_doubt else min(SETTLED * age, LONGEST_WAIT)
+        wait = max(wait, SHORTEST_WAIT if excused else VERDICT_ROWS)
         verdicts = (each.since + VERDICT_ROWS for each in incidents)
         return min([row + wait, *(due for due in verdicts if due > row)])

@@ -36,6 +36,8 @@ def find_repair(
     chosen = None
     least = max(plain.rows, FEWEST)
     for candidate in _candidates(plain, names):
+        if not invalid and plain.distance_after(candidate) >= bar:
+            continue
         trial = Comparison(window.mending(k, candidate), calibration, k)
         closer = trial.rows >= least and trial.distances.mean() < bar
         if closer and trial.is_calm() and (candidate.recodes or _follows(trial)):
