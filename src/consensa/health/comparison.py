@@ -44,7 +44,9 @@ MOVED, HARD = 0.2, 1.5
 STRAY_RATIO, ONE_WAY = 10, 0.8
 # A feature that is null on some rows looks the same. Waves are mostly small, so the two are taken
 # to be equally likely at the first of these shares of the rows. Past the second there is no wave.
-LARGE_WAVE, MOST_WAVE = 0.25, 0.4
+LARGE_WAVE, MOST_WAVE = 0.22, 0.4
+# The odds of a wave fall with this power of its share, so that one of a tenth is fully believed.
+WAVE_POWER = 4
 # Where the other rows lean the same way by this many usual distances, it is a bias and no wave.
 MOST_LEAN = 0.5
 ALL = slice(None)
@@ -162,7 +164,7 @@ class Comparison:
         if not self.rows:
             return 0, ""
         if share := self._wave():
-            chance = 1 / (1 + (share / LARGE_WAVE) ** 3)
+            chance = 1 / (1 + (share / LARGE_WAVE) ** WAVE_POWER)
             return chance, "it strays one way on some rows, and may see what the others miss"
         if self._knows_more():
             # A gain on a few rows looks the same as a failure on them.
@@ -198,7 +200,7 @@ class Comparison:
                 or median(np.abs(self.gaps[0, strays])) > ROOM * self.baseline.truth.far
             ):
                 return 0
-        # A wave moves the distribution of a member's outputs by its share at most.
+        # Some of its rows do not stray far, but a wave shifts its outputs by its share at most.
         shift = self.window.shift.level
         beyond_peers = shift[self.member] - shift @ self.calibration.weights(self.member)
         return max(strays.mean(), beyond_peers)

@@ -11,7 +11,7 @@ from consensa.health.camps import find_camps
 from consensa.health.comparison import GROSS, Comparison
 from consensa.health.cusum import path
 from consensa.health.evidence import ALARM, DISTANCE
-from consensa.health.hypotheses import Mixture
+from consensa.health.hypotheses import MOVED_LESS, Mixture
 from consensa.health.incidents import DISAGREES, NO_INCIDENT, VERDICT_ROWS, Incident, Verdict
 from consensa.health.labels import Testimony
 from consensa.health.repair import Repair
@@ -27,8 +27,6 @@ SPARE_BINS = 2  # twice the distance is allowed while few rows have shown how fa
 REFUTED, BROKE_EARLIER = 12.0, 6.0
 # A repair copies the habits of the likeliest camp, which must be at least this likely to be sound.
 SURE_REFERENCE = 0.75
-# Nor is a member repaired whose outputs have moved this much less than that camp's.
-MOVED_LESS = 0.1
 MOST_TRIALS = 12  # members for which one review seeks a repair, which bounds its cost
 # The share of a change in the mix of classes that counts as a shift, since traffic has them often.
 MIX_WEIGHT = 0.5
@@ -39,6 +37,10 @@ DISPUTE = "the members disagree, and no majority can tell which of them changed"
 
 class Cure(NamedTuple):
     repair: Repair | None  # None where the fault that a repair undid has ended
+
+
+def _shift(window: Window) -> np.ndarray:
+    return window.shift.level + MIX_WEIGHT * window.shift.mix
 
 
 class Review:
@@ -86,6 +88,7 @@ class Review:
         if varied and (self.open & self.window.answered.any(1)).any():
             parted = self._find_parted()
             self._judge_own_outputs(parted)
+            self._withdraw_hasty_repairs(parted)
             if (self.open & self.window.answered.any(1)).any():
                 mixture = self._judge_camps(parted & self.open)
         return self._with_allowances(), mixture
@@ -149,6 +152,17 @@ class Review:
             self._record(k, verdict, cause, reason)
             self.open[k] = False
 
+    def _withdraw_hasty_repairs(self, parted: np.ndarray) -> None:
+        """A shift takes more rows to show than a repair takes to fit. If it then shows that the
+        peers moved, and not the member, the repair made a sound member copy their fault."""
+        for k in np.flatnonzero(self.open & self.peers & ~parted):
+            repair, peers = self.found[k].repair, self.open & ~parted
+            if repair and not repair.recodes and self.row - self.since[k] < WINDOW:
+                shift = _shift(self._since_onset(k).mending(k, None))
+                if shift[k] < shift[peers].mean() - MOVED_LESS:
+                    self._adopt(k, None)
+                    parted[k] = True
+
     def _judge_camps(self, parted: np.ndarray) -> Mixture:
         camps = self._camps(parted)
         mixture = self._weigh(camps)
@@ -204,10 +218,6 @@ class Review:
         camps = [camp for group in groups for camp in find_camps(self.window.apart, group)]
         return [core, *camps] if core.any() else camps
 
-    @property
-    def _shift(self) -> np.ndarray:
-        return self.window.shift.level + MIX_WEIGHT * self.window.shift.mix
-
     def _weigh(self, camps: list[np.ndarray]) -> Mixture:
         rows = len(self.window)
         # Members that have agreed lately agree, whatever went before.
@@ -215,7 +225,7 @@ class Review:
         # Distances on a few rows are uncertain, so they are shrunk towards those at fitting.
         apart = apart ** (rows / (rows + VERDICT_ROWS))
         penalty = REFUTED * self._refuted(camps) + BROKE_EARLIER * self.earlier
-        return hypotheses.weigh(camps, apart, self._shift, penalty)
+        return hypotheses.weigh(camps, apart, _shift(self.window), penalty)
 
     def _refuted(self, camps: list[np.ndarray]) -> np.ndarray:
         """Labels come late, so they count only against a member that is still at odds with an
@@ -234,7 +244,9 @@ class Review:
         repaired = np.array([each.repair is not None for each in self.found]) & self.open
         reference = leader & ~repaired if (leader & ~repaired).any() else leader
         outside, refuted = self.open & ~leader & ~self.trusted, self._refuted(camps)
-        moved = refuted | (self._shift > self._shift[reference].mean() - MOVED_LESS)
+        shift = _shift(self.window)
+        # No member is made to copy a camp whose outputs have moved more than its own.
+        moved = refuted | (shift > shift[reference].mean() - MOVED_LESS)
         wanted = np.flatnonzero((outside & moved | repaired) & ~reference)
         if mixture.chances[0] < SURE_REFERENCE or not len(wanted):
             return agree
@@ -265,7 +277,7 @@ class Review:
         return Cure(repair) if repair is not None and (repair.exact or not exact) else None
 
     def _adopt(self, k: int, repair: Repair | None) -> None:
-        if not self.found[k].repair or not repair:
+        if not self.found[k].repair or not repair:  # Its earlier answers were of another kind.
             self.recent = self.recent.blank(k, self.since[k])
         self.found[k] = replace(self.found[k], repair=repair)
         self.recent = self.recent.mending(k, repair)
