@@ -29,7 +29,7 @@ REFUTED, BROKE_EARLIER = 12.0, 6.0
 SURE_REFERENCE = 0.75
 MOST_TRIALS = 12  # members for which one review seeks a repair, which bounds its cost
 # The share of a change in the mix of classes that counts as a shift, since traffic has them often.
-MIX_WEIGHT = 0.5
+MIX_WEIGHT = 0.25
 
 STUCK = "it is stuck on one answer"
 DISPUTE = "the members disagree, and no majority can tell which of them changed"

@@ -11,8 +11,8 @@ NEVER = 2**62
 SHORTEST_WAIT = 4
 # The weight of a member that disagrees and is in use is at stake, so it is never left for long.
 LONGEST_WAIT_IN_DOUBT = 1_024
-# A member that is excluded or repaired has its own alarm, and reviews only seek a better repair. So the
-# wait is this many times the incident's age, up to a limit.
+# A member that is excluded or repaired has its own alarm, and reviews only seek a better repair.
+# So the wait is this many times the incident's age, up to a limit.
 SETTLED, LONGEST_WAIT = 3, 65_536
 # A token bucket bounds the time spent on reviews, whose cost grows with the members. In the long
 # run there is one for this many rows times the number of members.
