@@ -14,12 +14,16 @@ from consensa.engine.dense_pass import prepare_for_gaps
 from consensa.engine.fitting import fit_with_examples
 from consensa.engine.intervals import BoundsRecorder
 from consensa.engine.recorder import Recorder
+from consensa.errors import InputError
 from consensa.health import Log
 from consensa.live import Live, OnChange, OnStatus
 from consensa.methods import Method
-from consensa.panel import Task
+from consensa.methods.candidates import Candidates
+from consensa.panel import Task, keys
 from consensa.panel.columns import as_numpy
 from consensa.panel.containers import target_column
+from consensa.panel.indexes import check_indexes
+from consensa.panel.inputs import read_weights
 from consensa.panel.keys import Key, Parser
 from consensa.performance import Answer, batch, estimates
 from consensa.saving import document, pickles
@@ -54,16 +58,20 @@ class _Blend(BaseEstimator):
         `predictions` is a mapping from member name to output, an array (rows, members[, classes]),
         or a frame with columns `member` or `member__class`. `y` may be left out.
         """
-        options = Options(**self.get_params(deep=False))
-        model, examples = fit_with_examples(self._task, options, predictions, y, sample_weight)
+        model, examples = fit_with_examples(
+            self._task, self._options(), predictions, y, sample_weight
+        )
         performance.fit(model, examples)
         if self.costs is not None:
             model.plans = planning.fit(model, examples)
         return self._adopt(model)
 
+    def _options(self) -> Options:
+        return Options(**self.get_params(deep=False))
+
     def _adopt(self, model: Model) -> Self:
         self.model_, self.members_, self.method_ = model, model.members, model.method
-        if model.classes is not None:
+        if model.named_classes is not None:
             self.classes_ = model.classes
             self.threshold_ = model.threshold
         return self
@@ -127,8 +135,10 @@ class _Blend(BaseEstimator):
         """Each row's `prediction` and `confidence`, and whether it is `accepted`."""
         check_is_fitted(self, "model_")
         in_use = performance.InUse(self.model_) if self.model_.bars else None
-        output = self._combine(predictions, in_use)
-        return performance.answer(self.model_, output, in_use.mask() if in_use else None)
+        panel = self.model_.schema.read(predictions)
+        output = self._combine(panel, in_use)
+        used = in_use.mask() if in_use else None
+        return performance.answer(self.model_, output, used, panel=panel)
 
     def performance(self, predictions: Any, y: Any = None, metric: str | None = None) -> Any:
         """A frame with a line for the blend, whose `member` is null, and one for each member.
@@ -281,6 +291,62 @@ class BlendRegressor(RegressorMixin, _Blend):
         return recorder.bounds()[0]
 
 
+class BlendAnswers(_Blend):
+    """Combines open-ended answers, such as language models give, where each row has its own
+    candidates. A member gives a text, a number or a truth value, and may add its confidence.
+
+    `key` says what is compared of answers and truths: "text", "exact", "number", "choice", a
+    compiled pattern or a function. A reply in which it finds nothing is no answer. In `y`, a row's
+    truth is one answer, a list of those that count as right, or None. `answer` gives the chance
+    that each prediction is right. The other options are those of `BlendClassifier`.
+
+    Fitted: `members_` and `method_`; with `costs`, also `tradeoff_`.
+    """
+
+    _task = Task.CLASSIFICATION
+
+    def __init__(
+        self,
+        key: Key = "text",
+        *,
+        max_error_rate: float | None = None,
+        self_correct: bool | Literal["warn"] = True,
+        trusted: Sequence[str] | None = None,
+        costs: Mapping[str, float] | None = None,
+        on_empty: str = "raise",
+        random_state: Any = 0,
+    ) -> None:
+        self.key = key
+        self.max_error_rate = max_error_rate
+        self.self_correct = self_correct
+        self.trusted = trusted
+        self.costs = costs
+        self.on_empty = on_empty
+        self.random_state = random_state
+
+    def _options(self) -> Options:
+        keys.check(self.key)
+        return Options(Candidates(), **self.get_params(deep=False))
+
+    def predict(self, predictions: Any) -> np.ndarray:
+        """Each row's likeliest answer, as the first member that gave it wrote it."""
+        check_is_fitted(self, "model_")
+        panel = self.model_.schema.read(predictions)
+        return self.model_.labels(self._combine(panel), panel)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the labelled rows that are answered rightly."""
+        check_is_fitted(self, "model_")
+        check_indexes(X, y=y, sample_weight=sample_weight)
+        panel, target = self.model_.schema.read_labelled(X, y)
+        output, known = self._combine(panel), ~np.isnan(target)
+        if not known.any():
+            raise InputError("y has no labels, so there is nothing to score.")
+        right = panel.own_right()[np.arange(len(panel)), output.argmax(1)] & ~np.isnan(output[:, 0])
+        weight = read_weights(sample_weight, len(panel))
+        return float(np.average(right, weights=known if weight is None else known * weight))
+
+
 def _prepare(model: Model) -> None:
     """Do now what some later call of a stream would have to wait for."""
     prepare_for_gaps()
@@ -295,6 +361,7 @@ def restore(model: Model, state: State | None) -> Any:
     if state is not None:
         _prepare(model)
         return Live(model, state=state)
-    blend = BlendRegressor() if model.task is Task.REGRESSION else BlendClassifier()
+    blend: _Blend = BlendRegressor() if model.task is Task.REGRESSION else BlendClassifier()
+    blend = BlendAnswers() if model.schema.open_ended else blend
     blend.set_params(**{name: getattr(model.options, name) for name in blend.get_params(False)})
     return blend._adopt(model)

@@ -1,5 +1,6 @@
 """From predictions and labels to a model. Dense or crowd is chosen here, once."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from consensa.engine.examples import choose
 from consensa.engine.model import Model
 from consensa.engine.options import Options
 from consensa.methods.examples import Examples
-from consensa.panel import CROWD_SHARE, Task
+from consensa.panel import CROWD_SHARE, Task, open_ended
 from consensa.panel.inputs import read_fit
 from consensa.panel.schema import Schema
 
@@ -25,7 +26,8 @@ def fit_with_examples(
 ) -> tuple[Model, Examples]:
     """Also returns the rows that counted, with any confidences and scores cross-fitted."""
     options.check(task, labelled=y is not None)
-    panel, target, weight = read_fit(predictions, y, sample_weight, task=task, key=options.key)
+    read = open_ended.read_fit if options.open_ended else partial(read_fit, task=task)
+    panel, target, weight = read(predictions, y, sample_weight, key=options.key)
     if task is Task.CLASSIFICATION and target is not None and _is_one_class(target):
         # Controls of one class would favour a member that always names it, so agreement decides.
         target = None
@@ -33,8 +35,12 @@ def fit_with_examples(
     options.trusted_mask(panel.members)  # refuses a name that is no member
     examples, absence = choose(panel, target, weight, options.draw_seed())
     examples.loss = options.objective
-    calibration, examples.panel = calibrate(examples)
-    schema = Schema(panel.members, panel.classes, panel.kinds, calibration, options.key)
+    about = panel.members, panel.classes, panel.kinds
+    if options.open_ended:
+        schema: Schema = open_ended.OpenEnded(*about, panel.calibration, options.key)
+    else:
+        calibration, examples.panel = calibrate(examples)
+        schema = Schema(*about, calibration, options.key)
     if examples.coverage < CROWD_SHARE and options.new_method().takes_crowds:
         return CrowdModel.fit(schema, examples, options), examples
     return DenseModel.fit(schema, examples, absence, options), examples

@@ -45,6 +45,11 @@ class Model:
         return self.schema.classes
 
     @property
+    def named_classes(self) -> np.ndarray | None:
+        """The classes as users know them. Open-ended answers have none."""
+        return None if self.schema.open_ended else self.schema.classes
+
+    @property
     def task(self) -> Task:
         return self.schema.task
 
@@ -72,8 +77,12 @@ class Model:
         least = np.nextafter(self.threshold, 0) + 0 * probabilities[:, 1]  # A NaN stays one.
         return np.column_stack([least, probabilities[:, 1]])
 
-    def labels(self, probabilities: np.ndarray) -> np.ndarray:
-        """Each row's predicted class, and None where nobody answered."""
+    def labels(self, probabilities: np.ndarray, panel: Panel | None = None) -> np.ndarray:
+        """Each row's predicted class, and None where nobody answered. For open-ended answers it is
+        a text from the `panel` that was predicted."""
+        if self.schema.open_ended:
+            assert panel is not None
+            return panel.own_codebook().likeliest(probabilities)
         assert self.schema.classes is not None
         return choose_labels(self.tilted(probabilities), self.schema.classes)
 

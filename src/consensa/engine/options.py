@@ -13,6 +13,7 @@ from consensa.engine.intervals import Intervals
 from consensa.engine.intervals import fit as fit_intervals
 from consensa.errors import InputError
 from consensa.losses import Loss
+from consensa.methods.candidates import Candidates
 from consensa.panel import Task, keys
 
 TUNED = "f1", "balanced_accuracy"  # the metrics for which a threshold can be chosen
@@ -38,6 +39,11 @@ class Options:
     @property
     def objective(self) -> Loss:
         return Loss(self.loss, self.quantile)
+
+    @property
+    def open_ended(self) -> bool:
+        """Whether a fit is to take the members' outputs for open-ended answers."""
+        return isinstance(self.method, Candidates)
 
     def trusted_mask(self, members: Sequence[str]) -> np.ndarray:
         """Which members are never left out for disagreeing."""
@@ -84,7 +90,8 @@ class Options:
             )
         if not labelled and (tuned or rate is not None):
             option = f"threshold={threshold!r}" if tuned else "max_error_rate"
-            raise InputError(f"{option} needs labels of at least two classes; pass y.")
+            kind = "right answers" if self.open_ended else "classes"
+            raise InputError(f"{option} needs labels of at least two {kind}; pass y.")
 
     def new_method(self) -> methods.Method:
         if isinstance(self.method, methods.Method):

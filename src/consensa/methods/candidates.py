@@ -7,6 +7,8 @@ import numpy as np
 from consensa.methods.base import Method
 from consensa.methods.choice import Choice
 from consensa.methods.examples import Batch, Examples
+from consensa.methods.votes import PRIOR_ANSWERS, Votes
+from consensa.panel.answers import Answers
 from consensa.stats import logistic
 
 # The prior's standard deviations, in log-odds. Labels may move all weights together, or in
@@ -15,11 +17,8 @@ COMMON_SD, ACCURACY_SD, OWN_SD, NONE_SD = 0.5, 0.5, 0.2, 2.0
 # Members that make independent errors deserve their log-odds of being right. Language models
 # share many, so the prior expects half of that.
 ACCURACY_SLOPE = 0.5
-# Each member's accuracy starts from this many answers at the members' mean.
-PRIOR_ANSWERS = 4
-# Agreement is measured against a consensus that is itself weighted by agreement. A few rounds
-# find the better members, and many would let a clique vote itself up.
-ROUNDS = 5
+# Near even odds, the log-odds rise this many times faster than the accuracy.
+LOG_ODDS_PER_ACCURACY = 4
 # No weight is quite 0, so that a member still breaks a tie, and answers when it is alone.
 LEAST_WEIGHT = 1e-3
 # A member that answered this share of the fitting rows is made up for when it is missing. The
@@ -28,10 +27,13 @@ USUALLY = 0.9
 # Late labels move the weights after this many, so that batches of any size give the same result.
 STRIDE = 25
 # The weights follow drift by resting on at most this many labels. Without labels they rest on so
-# few that the first real ones outweigh them.
-MOST_LABELS, GUESSED_LABELS = 2_000, 10
-# The fit reads about this many values, which is far more than its few coefficients need.
-SAMPLE_VALUES = 4e6
+# few that the first real ones outweigh them, and after a member is reset on a few strides.
+MOST_LABELS, GUESSED_LABELS, RESET_LABELS = 2_000, 10, 4 * STRIDE
+# The time of a joint fit grows with the cube of the members. More than these count as a crowd.
+MOST_MEMBERS = 64
+# The fit reads about this many values, which is far more than a panel's coefficients need. A crowd
+# has a record for each member, which needs more.
+SAMPLE_VALUES, CROWD_VALUES = 4e6, 2e7
 
 
 class Candidates(Method):
@@ -40,9 +42,8 @@ class Candidates(Method):
         P(c) ∝ exp(sum of w[k] + s[k] * u[k] over the members k that answered c)
         P(none) ∝ exp(b)
 
-    `u` is a member's own confidence, if it states one, as a rank from -1 to 1. Classes are codes
-    that mean something only within a row, and the last is "none". A vote is 1 at its code, less
-    any doubt that its member states, which goes to "none".
+    `u` is a member's own confidence, if it states one, as a rank from -1 to 1. Classes are a
+    `Codebook`'s codes. Those that nobody gave share `P(none)`, since the truth may have any one.
 
     Without labels, `w` is proportional to a member's agreement with the others' consensus. Its
     log-odds would gain more where errors are independent, and lose to the vote where they are not.
@@ -55,69 +56,64 @@ class Candidates(Method):
     vote is that of Blackwell and MacQueen, "Ferguson distributions via Pólya urn schemes".
     """
 
+    name = "answers"
     needs_labels = False
     takes_numbers = False
+    takes_crowds = True
 
     coef_: np.ndarray  # `w` for each member, then `s` for each, then `b`
-    stating_: np.ndarray  # the members that state a confidence
     usual_: np.ndarray  # the members that usually answer
     information_: np.ndarray  # the Hessian of a typical row's loss
     labels_: float  # the rows that stand behind the coefficients
-    pending_: tuple[float, np.ndarray, np.ndarray]  # rows, gradient and Hessian since the last step
+    pending_: tuple[int, np.ndarray, np.ndarray]  # rows, gradient and Hessian since the last step
+
+    _values = SAMPLE_VALUES
 
     @property
     def weights_(self) -> np.ndarray:  # type: ignore[override]
         weights = self.coef_[: len(self.usual_)]
         return weights / weights.sum()
 
+    def choose(self, examples: Examples) -> Method:
+        crowd = examples.crowd or len(examples.panel.members) > MOST_MEMBERS
+        return CrowdCandidates() if crowd else Candidates()
+
     def fit(self, examples: Examples) -> Self:
-        everything = _one_batch(examples)
-        self.stating_ = everything.block[:, -1].any(1)
-        self.usual_ = everything.used.mean(1) >= USUALLY
-        self.coef_, self.labels_ = self._from_agreement(everything), GUESSED_LABELS
-        self.choice_ = Choice("each member's agreement with the others", "the vote", None)
+        sample = examples.sample_answers(self._values)
+        votes, members = Votes.of(sample.joined()), len(examples.panel.members)
+        self.usual_ = np.bincount(votes.who, minlength=members) >= USUALLY * len(sample)
+        self.coef_, self.labels_ = self._from_agreement(votes, sample.weight), GUESSED_LABELS
+        self.choice_ = Choice("each member's agreement with the others", "vote")
         if not np.isnan(examples.target).all():
-            labelled = _one_batch(examples.labelled())
-            self.coef_ = self._from_labels(labelled)
-            self.labels_ += min(len(labelled.target), MOST_LABELS)
-            self.choice_ = Choice("a weight for each member, from labels", "the vote", None)
-        design, share = self._design(everything), everything.weight / everything.weight.sum()
+            labelled = examples.labelled().sample_answers(self._values)
+            self.coef_ = self._from_labels(Votes.of(labelled.joined()), labelled)
+            self.labels_ += min(len(labelled), MOST_LABELS)
+            self.choice_ = Choice("a weight for each member, from labels", "vote")
+        design, share = self._design(votes), sample.weight / sample.weight.sum()
         self.information_ = design.information(design.probabilities(self.coef_), share)
         self._start_stride()
         return self
 
-    def _from_agreement(self, batch: Batch) -> np.ndarray:
-        votes = _votes(batch.block, batch.used)
-        weights = np.ones(len(votes))
-        for _ in range(ROUNDS):
-            weights = _accuracy(_agrees(votes, weights), batch)
-        support = np.tensordot(weights, votes, 1)
-        support[-1] = weights.mean()  # for an answer that nobody has given yet
-        directions = np.zeros((2, 2 * len(votes) + 1))
-        directions[0, : len(votes)], directions[1, -1] = weights, 1
-        design = self._design(batch)
-        scale_and_none = logistic.fit(
-            design._replace(features=np.tensordot(directions, design.features, 1)),
-            support / support.sum(0) * batch.weight,
-            np.array([COMMON_SD, NONE_SD]) ** -2,
-            lower=np.array([LEAST_WEIGHT, -np.inf]),
-        )
-        return np.maximum(scale_and_none @ directions, self._lower)
+    def _from_agreement(self, votes: Votes, weight: np.ndarray) -> np.ndarray:
+        members = len(self.usual_)
+        weights = votes.accuracy(votes.agreement(weight, members), weight, members)
+        scale, none = _fit_urn(votes, weights, weight)
+        return np.maximum(np.r_[scale * weights, np.zeros(members), none], self._lower)
 
-    def _from_labels(self, batch: Batch) -> np.ndarray:
-        right = np.einsum("kcn,cn->kn", _votes(batch.block, batch.used), batch.truth)
-        accuracy = _accuracy(right, batch)
-        real = _real_share(right, batch)
+    def _from_labels(self, votes: Votes, examples: Examples) -> np.ndarray:
+        members, right = len(self.usual_), votes.codes == examples.target[votes.rows]
+        accuracy = votes.accuracy(right, examples.weight, members)
+        real = _real_share(votes, right, examples.weight)
         log_odds = np.log(accuracy / (1 - accuracy))
         tilt = np.zeros(len(self.coef_))
-        tilt[: len(right)] = real * (log_odds - log_odds.mean())
+        tilt[:members] = real * (log_odds - log_odds.mean())
         covariance = self._covariance(real) + ACCURACY_SD**2 * np.outer(tilt, tilt)
         # Labels say who is right, so agreement keeps only its say on the weights' common size.
         centre = self.coef_.copy()
-        centre[: len(right)] = centre[: len(right)].mean()
+        centre[:members] = centre[:members].mean()
         return logistic.fit(
-            self._design(batch),
-            batch.truth * batch.weight,
+            self._design(votes),
+            logistic.counts_of(examples.target, examples.weight, votes.shape[0]),
             np.linalg.inv(covariance),
             centre=centre + ACCURACY_SLOPE * tilt,
             lower=self._lower,
@@ -136,15 +132,11 @@ class Candidates(Method):
         members = len(self.usual_)
         return np.r_[np.full(members, LEAST_WEIGHT), np.zeros(members), -np.inf]
 
-    def _design(self, batch: Batch) -> logistic.Design:
-        votes = _votes(batch.block, batch.used)
-        none = np.zeros_like(votes[:1])
-        none[:, -1] = 1
-        features = np.concatenate([votes, votes * self._ranks(batch.block)[:, None], none])
-        return logistic.Design(features, np.where(votes.any(0) | (none[0] > 0), 0, -np.inf))
-
-    def _ranks(self, block: np.ndarray) -> np.ndarray:
-        return (1 - 2 * block[:, -1] / MOST_DOUBT) * self.stating_[:, None]
+    def _design(self, votes: Votes) -> logistic.Design:
+        features = np.zeros((2, len(self.usual_), *votes.shape))
+        features[0, votes.who, votes.codes, votes.rows] = 1
+        features[1, votes.who, votes.codes, votes.rows] = votes.ranks
+        return _with_none(votes, features.reshape(-1, *votes.shape))
 
     def solve(self, subsets: np.ndarray) -> np.ndarray:
         hessian = self.information_ + np.eye(len(self.coef_)) / (self.labels_ * NONE_SD**2)
@@ -156,41 +148,56 @@ class Candidates(Method):
                 coef[~gone] += np.linalg.solve(hessian[np.ix_(~gone, ~gone)], pull)
         return np.maximum(coefs, self._lower)
 
-    def _strengths(self, block: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What each member's vote adds to its candidate's score on each row, and `b`."""
-        coef, members = self.row_weights(used), len(block)
-        strengths = coef[:members] + coef[members:-1] * self._ranks(block)
-        return np.maximum(strengths, LEAST_WEIGHT) * used, coef[-1]
+    def _strengths(self, votes: Votes) -> tuple[np.ndarray, np.ndarray]:
+        """What each answer adds to its candidate's score, and each row's `b`."""
+        members, length = len(self.usual_), votes.shape[1]
+        used = np.zeros((members, length), bool)
+        used[votes.who, votes.rows] = True
+        coef = np.broadcast_to(self.row_weights(used), (len(self.coef_), length))
+        own, stated = coef[votes.who, votes.rows], coef[members + votes.who, votes.rows]
+        return np.maximum(own + stated * votes.ranks, LEAST_WEIGHT), coef[-1]
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
-        strengths, none = self._strengths(block, used)
-        scores = ((block > 0) * strengths[:, None]).sum(0)
-        scores[scores == 0] = -np.inf
-        scores[-1] = none
-        out[:] = logistic.softmax(scores).T
+        self.combine_answers(Answers.of(block, used), out)
+
+    def combine_answers(self, answers: Answers, out: np.ndarray) -> None:
+        votes = Votes.of(answers)
+        strengths, none = self._strengths(votes)
+        scores = votes.totals(strengths)
+        unused = scores == 0
+        # However likely it is that nobody is right, the likeliest code is one that somebody gave.
+        each = np.minimum(none - np.log(unused.sum(0)), scores.max(0) - LEAST_WEIGHT)
+        out[:] = logistic.softmax(np.where(unused, each, scores)).T
+
+    def answer_shares(self, answers: Answers) -> np.ndarray:
+        strengths = self._strengths(Votes.of(answers))[0]
+        return strengths / np.bincount(answers.rows, strengths)[answers.rows]
 
     def _parts(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
-        return self._strengths(block, used)[0]
+        votes, parts = Votes.of(Answers.of(block, used)), np.zeros(used.shape)
+        parts[votes.who, votes.rows] = self._strengths(votes)[0]
+        return parts
 
     def learn(self, batch: Batch) -> None:
-        """A Newton step after each stride of labels, from the Gaussian that the past leaves."""
-        start = 0
-        while start < len(batch.target):
-            rows, gradient, hessian = self.pending_
-            part = batch.take(slice(start, start + STRIDE - int(rows)))
-            design = self._design(part)
-            p = design.probabilities(self.coef_)
-            # A label may name an answer of a member that is out of use, which is then no candidate.
-            truth = part.truth * np.isfinite(design.base)
-            truth[-1] = 1 - truth[:-1].sum(0)
-            gradient = gradient + design.sums((p - truth) * part.weight)
-            hessian = hessian + design.information(p, part.weight)
-            self.pending_ = rows + len(part.target), gradient, hessian
-            if self.pending_[0] == STRIDE:
-                self._step(gradient, hessian)
-            start += len(part.target)
+        self.learn_answers(Answers.of(batch.block, batch.used), batch.target, batch.weight)
 
-    def _step(self, gradient: np.ndarray, hessian: np.ndarray) -> None:
+    def learn_answers(self, answers: Answers, target: np.ndarray, weight: np.ndarray) -> None:
+        """A Newton step after each stride of labels, from the Gaussian that the past leaves."""
+        ends = [*range(STRIDE - self.pending_[0], len(target), STRIDE), len(target)]
+        for rows in map(slice, [0, *ends], ends):
+            self._observe(Votes.of(answers.span(rows)), target[rows], weight[rows])
+            if self.pending_[0] == STRIDE:
+                self._step()
+
+    def _observe(self, votes: Votes, target: np.ndarray, weight: np.ndarray) -> None:
+        rows, gradient, hessian = self.pending_
+        design = self._design(votes)
+        p = design.probabilities(self.coef_)
+        gradient = gradient + design.sums(p * weight - logistic.counts_of(target, weight, len(p)))
+        self.pending_ = rows + len(target), gradient, hessian + design.information(p, weight)
+
+    def _step(self) -> None:
+        _, gradient, hessian = self.pending_
         information = self.labels_ * self.information_ + hessian
         step = np.linalg.solve(information + np.linalg.inv(self._covariance()), gradient)
         self.coef_ = np.maximum(self.coef_ - step, self._lower)
@@ -202,41 +209,114 @@ class Candidates(Method):
         self.pending_ = 0, np.zeros_like(self.coef_), np.zeros_like(self.information_)
 
     def forget(self, member: int) -> None:
-        self.labels_ = min(self.labels_, 4 * STRIDE)
+        self.labels_ = min(self.labels_, RESET_LABELS)
 
 
-MOST_DOUBT = 0.4
+class CrowdCandidates(Candidates):
+    """The same logit for more members than could each have coefficients of their own::
+
+        w[k] = c + d * skill[k]
+
+    A member's skill is how much more often than the average answer its own were right or, without
+    a label, led among the others'. It is shrunk towards 0. `coef_` is `c`, `d`, one `s`, and `b`.
+    """
+
+    name = "answers"
+
+    record_: np.ndarray  # (2, members): the hits beyond the average, and the answers
+    skill_: np.ndarray  # from the record as it stood at the last step
+    accuracy_: float  # of the average answer
+
+    _values = CROWD_VALUES
+
+    @property
+    def weights_(self) -> np.ndarray:  # type: ignore[override]
+        weights = np.maximum(self.coef_[0] + self.coef_[1] * self.skill_, LEAST_WEIGHT)
+        return weights / weights.sum()
+
+    def _from_agreement(self, votes: Votes, weight: np.ndarray) -> np.ndarray:
+        hits = votes.agreement(weight, len(self.usual_))
+        self.record_ = np.zeros((2, len(self.usual_)))
+        self.accuracy_ = float(np.average(hits, weights=weight[votes.rows]))
+        self._note(votes, hits, weight)
+        self.skill_ = _skill(self.record_)
+        scale, none = _fit_urn(votes, self.accuracy_ + self.skill_, weight)
+        return np.maximum([scale * self.accuracy_, scale, 0, none], self._lower)
+
+    def _from_labels(self, votes: Votes, examples: Examples) -> np.ndarray:
+        right, weight = votes.codes == examples.target[votes.rows], examples.weight[votes.rows]
+        self.accuracy_ = float(np.average(right, weights=weight))
+        self._note(votes, right, examples.weight)
+        self.skill_ = _skill(self.record_)
+        # An answer that counted towards its own member's skill would vouch for itself.
+        own = np.stack([(right - self.accuracy_) * weight, weight])
+        return logistic.fit(
+            self._design(votes, _skill(self.record_[:, votes.who] - own)),
+            logistic.counts_of(examples.target, examples.weight, votes.shape[0]),
+            np.linalg.inv(self._covariance()),
+            centre=np.r_[self.coef_[0], ACCURACY_SLOPE * LOG_ODDS_PER_ACCURACY, self.coef_[2:]],
+            lower=self._lower,
+        )
+
+    def _note(self, votes: Votes, hits: np.ndarray, weight: np.ndarray) -> None:
+        own = (hits - self.accuracy_) * weight[votes.rows], weight[votes.rows]
+        self.record_ = self.record_ + [np.bincount(votes.who, v, len(self.usual_)) for v in own]
+
+    def _covariance(self, real: float = 1.0) -> np.ndarray:
+        return np.diag([COMMON_SD, ACCURACY_SD * LOG_ODDS_PER_ACCURACY, COMMON_SD, NONE_SD]) ** 2
+
+    @property
+    def _lower(self) -> np.ndarray:
+        return np.array([LEAST_WEIGHT, 0, 0, -np.inf])
+
+    def _design(self, votes: Votes, skill: np.ndarray | None = None) -> logistic.Design:
+        skill = self.skill_[votes.who] if skill is None else skill
+        return _with_none(votes, np.stack([votes.totals(v) for v in (None, skill, votes.ranks)]))
+
+    def _strengths(self, votes: Votes) -> tuple[np.ndarray, np.ndarray]:
+        common, slope, stated, none = self.coef_
+        strengths = common + slope * self.skill_[votes.who] + stated * votes.ranks
+        return np.maximum(strengths, LEAST_WEIGHT), none
+
+    def _observe(self, votes: Votes, target: np.ndarray, weight: np.ndarray) -> None:
+        super()._observe(votes, target, weight)
+        self._note(votes, votes.codes == target[votes.rows], weight)
+
+    def _step(self) -> None:
+        super()._step()
+        self.skill_ = _skill(self.record_)
+
+    def forget(self, member: int) -> None:
+        others = np.arange(len(self.skill_)) != member
+        self.record_, self.skill_ = self.record_ * others, self.skill_ * others
 
 
-def _one_batch(examples: Examples) -> Batch:
-    batches = examples.sample(SAMPLE_VALUES).batches()
-    return Batch(*(np.concatenate(parts, -1) for parts in zip(*batches, strict=True)))
+def _skill(record: np.ndarray) -> np.ndarray:
+    return record[0] / (record[1] + PRIOR_ANSWERS)
 
 
-def _votes(block: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """1 where a member in use gave a candidate, (members, classes, rows)."""
-    votes = ((block > 0) & used[:, None]).astype(float)
-    votes[:, -1] = 0
-    return votes
+def _with_none(votes: Votes, features: np.ndarray) -> logistic.Design:
+    """One more coefficient, `b`, for the codes that nobody gave."""
+    unused = votes.totals() == 0
+    return logistic.Design(np.concatenate([features, [unused]]), -np.log(unused.sum(0)) * unused)
 
 
-def _agrees(votes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Whether each answer leads among those of the other members. A tie counts in part."""
-    others = np.tensordot(weights, votes, 1) - votes * weights[:, None, None]
-    leads = np.isclose(others, others.max(1, keepdims=True))
-    return (votes * leads).sum(1) / leads.sum(1)
+def _fit_urn(votes: Votes, weights: np.ndarray, row_weight: np.ndarray) -> np.ndarray:
+    """The scale of the members' weights, and `b`, at which each candidate's probability is nearest
+    to its share of the weights. One more member of average weight stands for a new answer."""
+    support = votes.totals(weights[votes.who])
+    design = _with_none(votes, support[None])
+    urn = support + design.features[-1] * np.exp(design.base) * weights.mean()
+    precision = np.array([COMMON_SD, NONE_SD]) ** -2
+    lower = np.array([LEAST_WEIGHT, -np.inf])
+    return logistic.fit(design, urn / urn.sum(0) * row_weight, precision, lower=lower)
 
 
-def _accuracy(right: np.ndarray, batch: Batch) -> np.ndarray:
-    hits, answers = right @ batch.weight, batch.used @ batch.weight
-    mean = (hits.sum() + 1) / (answers.sum() + 2)
-    return (hits + PRIOR_ANSWERS * mean) / (answers + PRIOR_ANSWERS)
-
-
-def _real_share(right: np.ndarray, batch: Batch) -> float:
+def _real_share(votes: Votes, right: np.ndarray, weight: np.ndarray) -> float:
     """The share of the variance among members' accuracies that is not sampling noise, as James and
     Stein estimate it. Members are compared on the same rows, so a row's difficulty cancels."""
-    beside = (right - right.sum(0) / batch.used.sum(0)) * batch.used * batch.weight
-    between = (beside.sum(1) ** 2).sum()
-    noise = (beside**2 / batch.weight).sum()
+    mean = np.bincount(votes.rows, right) / np.bincount(votes.rows)
+    beside = right - mean[votes.rows]
+    between = (np.bincount(votes.who, beside * weight[votes.rows]) ** 2).sum()
+    noise = beside**2 @ weight[votes.rows]
     return float(max(1 - noise / between, 0)) if between else 0.0

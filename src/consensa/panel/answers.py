@@ -38,6 +38,11 @@ class Answers(NamedTuple):
         """The row of each answer."""
         return np.arange(len(self.starts) - 1).repeat(self.counts)
 
+    def span(self, rows: slice) -> "Answers":
+        starts = self.starts[rows.start : rows.stop + 1]
+        own = slice(starts[0], starts[-1])
+        return Answers(starts - starts[0], self.who[own], self.values[:, own].copy())
+
     def keep(self, kept: np.ndarray) -> "Answers":
         if kept.all():
             return self

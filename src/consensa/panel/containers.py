@@ -113,6 +113,8 @@ def _from_rows(rows: list[Any] | tuple[Any, ...]) -> Plain:
         return _from_records([_from_ranking(row) if _is_ranking(row) else row for row in rows])
     if any(issubclass(kind, Mapping) for kind in types) and _are_records(rows):
         return _from_records(rows)
+    if str in types and types <= {str, int, float, bool, type(None)}:
+        return np.fromiter(rows, object, len(rows))  # NumPy would pad each text to the longest.
     try:
         array = np.asarray(rows)
     except ValueError:

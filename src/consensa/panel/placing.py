@@ -104,7 +104,7 @@ def _confident(slot: Slot, output: Any, limits: np.ndarray) -> Placed:
         output = Confident(slot.vector(output), np.full(len(output), np.nan))
     codes, unknown = slot.codes(output.labels)
     labels = Values(np.where(codes < 0, np.nan, codes)[:, None], slot.channels[:1])
-    (confidences,), unreadable, _ = slot.column(_as_numbers(output.confidences), 1)
+    (confidences,), unreadable, _ = slot.column(confidences_as_numbers(output.confidences), 1)
     stated = confidences[0][:, 0]
     if len(codes) != len(stated):
         raise slot.error("needs one confidence for each of its labels.")
@@ -113,7 +113,7 @@ def _confident(slot: Slot, output: Any, limits: np.ndarray) -> Placed:
     return Placed([labels, confidences], unknown + unreadable)
 
 
-def _as_numbers(confidences: Column) -> Column:
+def confidences_as_numbers(confidences: Column) -> Column:
     """For the words and percentages in which language models state a confidence."""
     if is_numeric(confidences):
         return confidences

@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class Schema(Layout):
     With a `key`, the classes are the keys of the members' replies and of the labels.
     """
 
+    open_ended: ClassVar[bool] = False  # whether classes mean something only within a row
+
     def __init__(
         self,
         members: tuple[str, ...],
@@ -47,7 +49,7 @@ class Schema(Layout):
         self._stacker = Stacker(self)
 
     def with_key(self, key: Key | None) -> "Schema":
-        return Schema(self.members, self.classes, self.kinds, self.calibration, key)
+        return type(self)(self.members, self.classes, self.kinds, self.calibration, key)
 
     def with_member(
         self, name: str, kind: Kind | None = None, calibration: Calibration | None = None
@@ -63,6 +65,7 @@ class Schema(Layout):
         if kind is None:
             alike = set(self.kinds) in ({Kind.NUMBER}, {Kind.LABEL})
             kind = self.kinds[0] if alike else Kind.PROBABILITIES
+            kind = Kind.LABEL if self.open_ended else kind
         if kind.task is not self.task:
             raise InputError(f"member {name!r} cannot give a {kind} for {self.task}.", member=name)
         calibration = calibration or Calibration.neutral((kind,), self.width)
@@ -70,7 +73,7 @@ class Schema(Layout):
             present = self.calibration or Calibration.unneeded(len(self.members))
             calibration = present.joined(calibration or Calibration.unneeded(1))
         members, kinds = (*self.members, name), (*self.kinds, kind)
-        return Schema(members, self.classes, kinds, calibration, self.key)
+        return type(self)(members, self.classes, kinds, calibration, self.key)
 
     def without_member(self, name: str) -> "Schema":
         """The other members keep their order."""
@@ -80,7 +83,8 @@ class Schema(Layout):
         others = {other: kind for other, kind in self._kind_of.items() if other != name}
         kept = np.arange(len(self.members)) != self.places[name]
         calibration = self.calibration and self.calibration.select(kept)
-        return Schema(tuple(others), self.classes, tuple(others.values()), calibration, self.key)
+        kinds = tuple(others.values())
+        return type(self)(tuple(others), self.classes, kinds, calibration, self.key)
 
     @cached_property
     def _row_reader(self) -> RowReader:
@@ -113,6 +117,13 @@ class Schema(Layout):
         """Floats, (rows, members[, classes]), in which any confidence or score is calibrated."""
         panel = self._stacker.whole(np.ascontiguousarray(array))
         return replace(panel, kinds=self._converted_kinds, calibration=None)
+
+    def read_labelled(self, predictions: Any, y: Any) -> tuple[Panel, np.ndarray]:
+        panel = self.read(predictions)
+        return panel, self.read_target(y, len(panel))
+
+    def has_label(self, y: Any, rows: int) -> np.ndarray:
+        return ~np.isnan(self.read_target(y, rows))
 
     def read_target(self, y: Any, rows: int) -> np.ndarray:
         """Numbers or class indexes as floats, with NaN for a label that is missing or unknown."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from consensa.errors import InputError, OutputError
 from consensa.panel.calibration import Calibration
+from consensa.panel.codebook import Codebook
 from consensa.panel.gather import Cells, Piece, Row, Rows
 from consensa.panel.invalid import Invalid, Unreadable, no_probabilities
 from consensa.panel.kinds import Kind, Task
@@ -59,6 +60,10 @@ class Panel:
     index: np.ndarray | None = None  # set by `take`
     chosen: np.ndarray | None = None  # set by `select`
     censor: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # hides wild answers
+    # For open-ended answers, what the classes stand for and, with labels, which of them are right.
+    # Like the pieces, these hold all the rows from before any `take`.
+    codebook: Codebook | None = None
+    right: np.ndarray | None = None
 
     def __len__(self) -> int:
         return self.length
@@ -98,6 +103,23 @@ class Panel:
         else:
             index = (np.arange(self.length) if self.index is None else self.index)[rows]
         return replace(self, index=index, length=len(index))
+
+    def own_codebook(self) -> Codebook:
+        assert self.codebook is not None
+        return self.codebook if self.index is None else self.codebook.take(self.index)
+
+    def own_right(self) -> np.ndarray:
+        """Which classes count as right, (rows, classes). It has no columns where only the target
+        does."""
+        if self.right is None:
+            return np.empty((self.length, 0), bool)
+        return self.right if self.index is None else self.right[self.index]
+
+    def with_right(self, right: np.ndarray) -> "Panel":
+        if self.index is not None:
+            own, right = right, np.zeros((self.index.max(initial=0) + 1, self.width), bool)
+            right[self.index] = own
+        return replace(self, right=right)
 
     def select(self, names: Sequence[str]) -> "Panel":
         chosen = np.array([self.members.index(name) for name in names], dtype=np.intp)

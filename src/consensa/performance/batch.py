@@ -27,8 +27,10 @@ class Stretch(NamedTuple):
 def follow(model: Model, predictions: Any, y: Any) -> list[Stretch]:
     """Take the rows as a new stream, which learns nothing from the labels."""
     check_indexes(predictions, y=y)
-    panel = model.schema.read(predictions)
-    target = None if y is None else model.schema.read_target(y, len(panel))
+    schema = model.schema
+    panel, target = (
+        (schema.read(predictions), None) if y is None else schema.read_labelled(predictions, y)
+    )
     state, found = model.start(), []
     for rows in stretches(len(panel), WINDOW):
         output = state.predict(panel.take(rows), "missing", None, []).output

@@ -11,7 +11,8 @@ A confidence means less when members are missing, so there is a bar for each set
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 from typing import Any
 
@@ -24,8 +25,11 @@ from consensa.engine.crowd import CrowdModel
 from consensa.engine.recorder import Recorder
 from consensa.errors import InputError
 from consensa.methods import Examples, Method
+from consensa.methods.votes import Votes
+from consensa.panel import Panel
 from consensa.panel.answers import Answers
-from consensa.performance.held_out import cross_fit
+from consensa.panel.codebook import credited
+from consensa.performance.held_out import LEAST_LABELS, cross_fit
 from consensa.performance.recent import recombine
 
 RISK = 0.1  # that a promise is broken
@@ -43,7 +47,8 @@ CURVE_POINTS = 40  # of the error against the share answered, for reports
 
 @dataclass(frozen=True)
 class Answer:
-    """All that is known of each row. For numbers the probabilities and confidences are None."""
+    """All that is known of each row. For numbers the probabilities and confidences are None, and
+    open-ended answers have no probabilities."""
 
     prediction: np.ndarray  # labels or numbers
     probabilities: np.ndarray | None
@@ -105,16 +110,22 @@ class InUse(Recorder):
 
 
 def answer(
-    model: Model, output: np.ndarray, used: np.ndarray | None, raw: np.ndarray | None = None
+    model: Model,
+    output: np.ndarray,
+    used: np.ndarray | None,
+    raw: np.ndarray | None = None,
+    panel: Panel | None = None,
 ) -> Answer:
-    """`raw` are the method's own probabilities, which bars apply to, if `output` was adjusted."""
+    """`raw` are the method's own probabilities, which bars apply to, if `output` was adjusted.
+    Open-ended answers need the `panel` that was predicted."""
     if model.classes is None:
         return Answer(output, None, None, ~np.isnan(output))
     chosen = np.arange(len(output)), model.tilted(output).argmax(1)
     accepted = ~np.isnan(output[:, 0])
     if model.bars is not None:
         accepted = (output if raw is None else raw)[chosen] >= model.bars.of(used)
-    return Answer(model.labels(output), output, output[chosen], accepted)
+    probabilities = None if model.schema.open_ended else output
+    return Answer(model.labels(output, panel), probabilities, output[chosen], accepted)
 
 
 def fit(model: Model, examples: Examples) -> None:
@@ -125,8 +136,11 @@ def fit(model: Model, examples: Examples) -> None:
         model.threshold = _best_threshold(_HeldOut(model, examples), threshold)
     elif threshold is not None:
         model.threshold = float(threshold)
+    held_out = cache(lambda: _HeldOut(model, examples))
+    if model.schema.open_ended and np.isfinite(examples.target).sum() >= LEAST_LABELS:
+        _note_gain(model.method, held_out())
     if rate is not None:
-        model.bars = _bars(_HeldOut(model, examples), rate)
+        model.bars = _bars(held_out(), rate)
         if not model.bars.answered:
             warnings.warn(
                 f"No row can be answered within max_error_rate={rate:g}, so none will be accepted. "
@@ -145,6 +159,7 @@ class _HeldOut:
         ]
         self.target = np.concatenate([own.target for _, own in self._folds]).astype(np.intp)
         self.weight = np.concatenate([own.weight for _, own in self._folds])
+        self.right = np.concatenate([own.panel.own_right() for _, own in self._folds])
 
     def output(self, absent: list[int]) -> np.ndarray:
         parts = [recombine(each.start(), absent, own.panel) for each, own in self._folds]
@@ -153,7 +168,21 @@ class _HeldOut:
     def graded(self, absent: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's confidence without these members, whether it is wrong, and its weight."""
         output = self.output(absent)
-        return output.max(1), output.argmax(1) != self.target, self.weight
+        wrong = output.argmax(1) != credited(self.target, self.right, output)
+        return output.max(1), wrong, self.weight
+
+    def vote_errors(self) -> np.ndarray:
+        """For open-ended answers, each row's chance that the vote is wrong. Ties go by lot."""
+        counts = np.hstack([Votes.of(own.joined()).totals() for _, own in self._folds])
+        leads = counts == counts.max(0)
+        return 1 - (leads & self.right.T).sum(0) / leads.sum(0)
+
+
+def _note_gain(method: Method, rows: _HeldOut) -> None:
+    """The share of the vote's errors that a blend of open-ended answers saves."""
+    assert method.choice_ is not None
+    ours, vote = rows.graded([])[1] @ rows.weight, rows.vote_errors() @ rows.weight
+    method.choice_ = replace(method.choice_, gain=float((vote - ours) / (vote or ours or 1)))
 
 
 def _best_threshold(rows: _HeldOut, name: str) -> float:

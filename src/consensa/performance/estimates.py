@@ -26,9 +26,11 @@ from scipy.special import ndtri
 from consensa import metrics
 from consensa.engine import Model, State
 from consensa.engine.intervals import BoundsRecorder
+from consensa.errors import InputError
 from consensa.metrics import Metric
 from consensa.panel import Kind, Panel, Task
 from consensa.panel.answers import Answers
+from consensa.panel.codebook import credited
 from consensa.performance import recent
 from consensa.performance.recent import Rows
 
@@ -45,6 +47,8 @@ DATED = "stuck", "invalid", "transformed", "retired"
 # A suspect member is still in the blend, and is judged by the blend without it. That takes a pass
 # for each, so it is done for this many members by weight. The rest have little say in any case.
 MOST_SUSPECTS = 16
+# The other metrics need classes that mean the same on every row.
+OPEN_ENDED_METRICS = "error", "accuracy"
 _LEVELS = (100 * (2 * np.arange(TRUTHS // 2) + 1) / TRUTHS).tolist()
 
 
@@ -56,6 +60,7 @@ class Judged(NamedTuple):
     truths: np.ndarray  # (rows, classes) or (rows, quantiles); NaN where no sound member answered
     target: np.ndarray
     weight: np.ndarray
+    right: np.ndarray  # as `Panel.own_right` gives it
     by_peers: dict[int, np.ndarray]  # for the line of each suspect member, the truths without it
 
     @classmethod
@@ -83,6 +88,10 @@ class Losses(NamedTuple):
 
 def find_metric(model: Model, name: str | None) -> Metric:
     default = "mae" if model.task is Task.REGRESSION else "error"
+    if model.schema.open_ended and name not in (None, *OPEN_ENDED_METRICS):
+        raise InputError(
+            f"{name!r} is not a metric for answers. Use one of: {', '.join(OPEN_ENDED_METRICS)}."
+        )
     return metrics.find_metric(
         default if name is None else name, model.task, model.options.objective
     )
@@ -127,7 +136,8 @@ def judge(
         target, weight = np.full(len(output), np.nan), np.ones(len(output))
     else:
         target, weight = (np.concatenate([call[j] for call in calls]) for j in (2, 3))
-    return Judged(given, output, truths, target, weight, by_peers)
+    right = np.concatenate([panel.own_right() for panel in panels])
+    return Judged(given, output, truths, target, weight, right, by_peers)
 
 
 def _truths(
@@ -208,7 +218,8 @@ def lines(
 
 
 def measured(metric: Metric, judged: Judged, rows: np.ndarray, output: np.ndarray) -> float:
-    return _loss(metric, judged.target[rows], output, judged.weight[rows])
+    target = credited(judged.target[rows], judged.right[rows], output)
+    return _loss(metric, target, output, judged.weight[rows])
 
 
 def expected(

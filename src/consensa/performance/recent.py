@@ -42,11 +42,14 @@ def window(model: Model) -> int:
 
 def detached(panel: Panel) -> Panel:
     """The same rows in arrays of their own, since users may write to theirs again."""
+    if panel.codebook is not None:  # Nothing later needs the texts of open-ended answers.
+        panel = replace(panel, codebook=None)
     if panel.is_sparse:  # Its cells were made when it was read.
         return panel
     block = panel.raw_block(slice(0, len(panel)), np.float64).reshape(-1, len(panel))
     pieces = [Values(block.T, np.arange(len(block)))]
-    return replace(panel, pieces=pieces, blank=None, unreadable=None, index=None)
+    right = None if panel.right is None else panel.own_right()
+    return replace(panel, pieces=pieces, blank=None, unreadable=None, index=None, right=right)
 
 
 def copied(panel: Panel, output: np.ndarray, count: int) -> tuple[Panel, np.ndarray]:

@@ -120,5 +120,6 @@ class Reference:
     @cached_property
     def all_figures(self) -> dict[str, np.ndarray]:
         for metric in metrics.usable(self._model.task, self._model.options.objective).values():
-            self.figures(metric)
+            if not self._model.schema.open_ended or metric.name in estimates.OPEN_ENDED_METRICS:
+                self.figures(metric)
         return dict(sorted(self.known.items()))

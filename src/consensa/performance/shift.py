@@ -18,6 +18,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from consensa._jit import kernel
+from consensa.panel.schema import Schema
 from consensa.performance.dependence import correlation_time
 from consensa.performance.recent import WINDOW
 
@@ -106,15 +107,18 @@ class Outputs:
         """The widest gap in units of its limit, its place, and the share that is now there."""
         return _widest(counts, self.least, self.most, self.time, self.rows)
 
-    def reason(self, counts: np.ndarray, classes: np.ndarray | None) -> str:
+    def reason(self, counts: np.ndarray, schema: Schema) -> str:
         _, j, share = self.widest(counts)
         usual = np.clip(share, self.least[j], self.most[j])
-        if classes is None:
+        if schema.classes is None:
             what = f"are {self.edges[j]:.4g} or less"
         elif j < QUANTILES:
             what = f"have a confidence of {self.edges[j]:.4g} or less"
+        elif schema.open_ended:
+            side = "more" if share > usual else "less"
+            return f"it gives one answer far {side} often than at fitting"
         else:
-            what = f"favour {classes.tolist()[j - QUANTILES]!r}"
+            what = f"favour {schema.classes.tolist()[j - QUANTILES]!r}"
         return f"{share:.0%} of its recent predictions {what}, against {usual:.0%} at fitting"
 
 

@@ -124,7 +124,7 @@ def _review(
 
 
 def _shifted(model: Model, usual: shift.Outputs, counts: np.ndarray, since: int) -> Health:
-    return Health("shifted", usual.reason(counts, model.classes), since, "outputs")
+    return Health("shifted", usual.reason(counts, model.schema), since, "outputs")
 
 
 def learn(

@@ -47,11 +47,12 @@ def fit_quantile(
     return offsets
 
 
-def fit_probabilities(probabilities: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The most probable correction. `counts`, (classes, rows), are weighted labels, or shares."""
+def fit_probabilities(probabilities: np.ndarray, counts: np.ndarray, alike: bool) -> np.ndarray:
+    """The most probable correction. `counts`, (classes, rows), are weighted labels, or shares.
+    Classes that are all `alike` get no offsets."""
     features = _features(probabilities)
     classes = len(counts)
-    offsets = classes if classes <= logistic.MOST_OFFSETS else 0
+    offsets = classes if classes <= logistic.MOST_OFFSETS and not alike else 0
     design = logistic.Design(features, base=features[0], offsets=bool(offsets))
     variances = np.r_[SHAPE_VARIANCES, np.full(offsets, OFFSET_VARIANCE)]
     return np.r_[logistic.fit(design, counts, 1 / variances), np.zeros(classes - offsets)]

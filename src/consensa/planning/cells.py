@@ -31,8 +31,11 @@ class Cells:
     edges: np.ndarray
 
     @classmethod
-    def start(cls, task: Task, block: np.ndarray, used: np.ndarray, output: np.ndarray) -> "Cells":
-        """Choose the groups from what everyone says together. `cut` then adds each stage."""
+    def start(
+        cls, task: Task, block: np.ndarray, used: np.ndarray, output: np.ndarray, alike: bool
+    ) -> "Cells":
+        """Choose the groups from what everyone says together. `cut` then adds each stage. Classes
+        that are all `alike`, as the codes of open-ended answers are, make one group."""
         root = np.zeros(1)
         if task is Task.REGRESSION:
             count = int(np.clip(len(output) // GROUP_ROWS, 1, MOST_NUMBER_GROUPS))
@@ -41,7 +44,7 @@ class Cells:
             return cls(np.empty(0, int), bounds, unit, root)
         rows = np.bincount(output.argmax(1), minlength=output.shape[1])
         common = np.argsort(-rows, kind="stable")[: MOST_GROUPS - 1]
-        common = common[rows[common] >= GROUP_ROWS]
+        common = common[rows[common] >= (np.inf if alike else GROUP_ROWS)]
         groups = np.full(len(rows), len(common))
         groups[common] = np.arange(len(common))
         return cls(groups, np.empty(0), 1.0, root)

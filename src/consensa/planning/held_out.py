@@ -9,6 +9,7 @@ from consensa.engine import Model
 from consensa.methods import Method
 from consensa.methods.examples import Examples
 from consensa.panel import Kind, Panel, Task
+from consensa.panel.codebook import credited
 from consensa.planning import exchange
 from consensa.planning.subsets import combine, last_answers, verdicts
 from consensa.stats.folds import FOLDS
@@ -35,6 +36,7 @@ class HeldOut:
 
     def __init__(self, model: Model, examples: Examples, costs: np.ndarray) -> None:
         self.task = model.task
+        self.open_ended = model.schema.open_ended
         self.number_loss = model.options.objective
         self.labelled = not np.isnan(examples.target).all()
         row_values = len(model.members) * examples.panel.width
@@ -46,7 +48,7 @@ class HeldOut:
         panel = examples.panel.take(rows)
         self.block, self.answered = panel.block(slice(0, len(rows)), model.method.precision)
         self.used = model.start().screen(self.block, self.answered)[1]
-        self._stated = _stated_labels(panel) if self.labelled else {}
+        self._stated = _stated_labels(panel) if self.labelled and not self.open_ended else {}
         self.groups = [] if self.labelled else exchange.groups(self.block, self.answered, costs)
         copies = max(min(SHUFFLED_ROWS, size) // len(rows), 1) if self.groups else 1
         self.origin = np.arange(len(rows)).repeat(copies)  # Copies of one row are not independent.
@@ -54,6 +56,7 @@ class HeldOut:
             self._shuffle(exchange.shuffles(self.groups, len(costs), len(self.origin), rng))
         rows = rows[self.origin]
         self.fold = np.arange(FOLDS).repeat([copies * len(part) for part in parts])
+        self._right = panel.own_right()[self.origin]
         self.target = np.nan_to_num(examples.target[rows])
         self.weight = examples.weight[rows] / examples.weight[rows].mean()
         self._folds = []
@@ -112,7 +115,9 @@ class HeldOut:
             return np.stack([error, self.number_loss(self.target, predicted)])
         if not self.labelled:
             return self._expected_losses(output) - self._least
-        error = losses.zero_one(self.target, output)
+        error = losses.zero_one(credited(self.target, self._right, output), output)
+        if self.open_ended:  # No guess at such an answer is right.
+            error = np.where(np.isclose(output, self.guess).all(1), 1.0, error)
         return np.stack([error, losses.log_loss(self.target, output)])
 
     def regret(self, output: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ class Stages:
     def measure(cls, rows: HeldOut, teams: np.ndarray) -> "Stages":
         count = 2 << teams.max()
         shape = count, len(rows.target)
-        cells = Cells.start(rows.task, rows.block, rows.used, rows.everyone)
+        cells = Cells.start(rows.task, rows.block, rows.used, rows.everyone, rows.open_ended)
         if rows.task is Task.CLASSIFICATION:
             width = calibration.SHAPES + rows.everyone.shape[1]
         else:
@@ -84,4 +84,4 @@ def _calibrate(rows: HeldOut, cells: Cells, output: np.ndarray, reached: np.ndar
     quantile = rows.number_loss.quantile
     if quantile is not None:
         return calibration.fit_quantile(output, rows.target[found], weight, cells.bounds, quantile)
-    return calibration.fit_probabilities(output, rows.class_shares(found) * weight)
+    return calibration.fit_probabilities(output, rows.class_shares(found) * weight, rows.open_ended)

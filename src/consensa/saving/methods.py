@@ -11,7 +11,7 @@ from consensa.methods.choice import Choice
 from consensa.methods.confidence import KNOTS
 from consensa.methods.rule import WeightedRule
 from consensa.methods.solvers import newcomer
-from consensa.saving import classes, numbers
+from consensa.saving import candidates, classes, numbers
 from consensa.saving.fields import (
     FLAG,
     REAL,
@@ -118,6 +118,7 @@ _FITTED = OneOf(
     median=_rule(methods.Median),
     trimmed=_rule(methods.Trimmed, share=("share", REAL)),
     vote=_weighted(methods.Vote),
+    **candidates.records(Optional(CHOICE)),
 )
 
 

@@ -11,8 +11,10 @@ from consensa.errors import InputError
 from consensa.panel import Kind, Task, keys
 from consensa.panel.calibration import Calibration, Confidences, Scores
 from consensa.panel.curves import GRADES, KNOTS
+from consensa.panel.open_ended import OpenEnded
 from consensa.panel.schema import Schema
 from consensa.saving.fields import (
+    FLAG,
     TEXT,
     WHOLE,
     Array,
@@ -96,7 +98,12 @@ def _schema(attributes: dict[str, Any], scope: Scope) -> Schema:
     else:
         _check_curves(calibration.confidence_curve, calibration.confidences, Kind.CONFIDENCE, kinds)
         _check_curves(calibration.score_curve, calibration.scores, Kind.SCORE, kinds)
-    return Schema(**attributes)
+    if not attributes.pop("open_ended"):
+        return Schema(**attributes)
+    codes = attributes["classes"]
+    require(np.array_equal(codes, np.arange(np.size(codes))), "the codes do not count up")
+    require(attributes["key"] is not None, "the key is missing")
+    return OpenEnded(**attributes)
 
 
 def _check_curves(
@@ -140,4 +147,5 @@ SCHEMA = Record(
     kinds=("kinds", Each(Plain(Kind))),
     calibration=("calibration", Optional(_CALIBRATION)),
     key=("key", KEY),
+    open_ended=("open_ended", FLAG),
 )

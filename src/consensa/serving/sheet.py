@@ -9,7 +9,9 @@ import numpy as np
 from consensa.engine.trace import NO_ANSWER, Trace
 from consensa.errors import InputError
 from consensa.panel import Panel
+from consensa.panel.codebook import Codebook
 from consensa.panel.invalid import Unreadable
+from consensa.panel.open_ended import OpenEnded
 from consensa.panel.schema import Schema
 from consensa.serving.replies import ALL, Caller, Outcome
 from consensa.serving.rows import Rows, require_rows, take
@@ -46,6 +48,8 @@ class Sheet:
         self.late = np.zeros(shape, bool)
         self.failed = np.zeros(shape[0], bool)  # the members whose call gave nothing
         self.outcomes: list[tuple[int, Outcome]] = []
+        # Open-ended answers keep their codes from one stage to the next.
+        self.codebook = Codebook.blank(self.length, schema.width) if schema.open_ended else None
         self._readings: list[Reading] = []
         self._entered = 0  # of the readings
         self._values = np.empty(0)
@@ -98,10 +102,11 @@ class Sheet:
     def read(self, outputs: dict[str, Any], rows: Rows | slice) -> Panel:
         """Some members' outputs about these rows of the batch, in the blend's terms.
 
-        Every reply comes in here, stage by stage, so a subclass can code replies by what else was
-        said about their row. If it raises `ValueError` or `TypeError`, each member's output is
-        read again by itself, and the one that still raises has no answer.
+        If it raises `ValueError` or `TypeError`, each member's output is read again by itself, and
+        the one that still raises has no answer.
         """
+        if isinstance(self.schema, OpenEnded) and self.codebook is not None:
+            return self.schema.read_into(self.codebook, outputs, np.arange(self.length)[rows])
         return self.schema.read(outputs)
 
     def _call(self, rows: dict[int, Any]) -> dict[int, Outcome]:
@@ -124,7 +129,8 @@ class Sheet:
             for _, rows, panel in self._readings
             if panel.unreadable is not None
         ]
-        return replace(self.schema.converted(self.values), unreadable=Unreadable.join(texts))
+        panel = self.schema.converted(self.values)
+        return replace(panel, unreadable=Unreadable.join(texts), codebook=self.codebook)
 
     def _read_together(self, outcomes: dict[int, Outcome]) -> list[int]:
         """Read the outcomes that hold all rows as one, if they can be. Returns whose they were."""
