@@ -68,7 +68,8 @@ class DenseModel(Model):
         return np.flatnonzero(self.baseline.misfits() & ~self.trusted).tolist()
 
     def _new_monitor(self, baseline: Baseline) -> Monitor:
-        names = [] if self.classes is None else [repr(c) for c in self.classes.tolist()]
+        classes = self.named_classes
+        names = [] if classes is None else [repr(c) for c in classes.tolist()]
         monitor = Monitor(baseline, names, self.trusted)
         for k in self.misfits:
             monitor.bar(k, "unfit", "it was already out of line with the others at fitting")

@@ -35,6 +35,15 @@ class Model:
     reference: Any = None  # `performance.Reference`: what was usual at fitting
     threshold: float | None = None  # the least probability at which the second of two classes wins
     bars: Any = None  # `performance.Bars`, if it has a `max_error_rate`
+    # These change in service: see `membership`.
+    added: tuple[float, ...] = ()  # the price of each member that came after the fit; they are last
+    retrained: tuple[int, ...] = ()
+    unseen: tuple[str, ...] = ()  # added members whose kind of output is not yet known
+
+    @property
+    def fitted(self) -> int:
+        """How many members the fit had."""
+        return len(self.members) - len(self.added)
 
     @property
     def members(self) -> tuple[str, ...]:

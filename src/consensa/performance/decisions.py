@@ -84,6 +84,7 @@ class InUse(Recorder):
     def __init__(self, model: Model, asked: np.ndarray | None = None) -> None:
         self._often_silent = model.often_silent()[:, None]
         self._asked = asked
+        self._fitted = model.fitted  # The bars know no member that was added since.
         self._parts: list[tuple[np.ndarray, np.ndarray]] = []
 
     def add_block(
@@ -106,7 +107,7 @@ class InUse(Recorder):
         answered, used = map(np.hstack, zip(*self._parts, strict=True))
         # The gaps of a member that often has none to give were in the held-out rows too.
         usual = self._often_silent & ~answered
-        return used | (usual if self._asked is None else usual & self._asked)
+        return (used | (usual if self._asked is None else usual & self._asked))[: self._fitted]
 
 
 def answer(

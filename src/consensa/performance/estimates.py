@@ -255,13 +255,21 @@ def _loss(metric: Metric, target: np.ndarray, output: np.ndarray, counts: np.nda
 
 
 def at_fit(model: Model, metric: Metric) -> np.ndarray:
-    unknown = np.full(1 + len(model.members), np.nan)
-    return unknown if model.reference is None else model.reference.figures(metric)[0]
+    return _fitted_figures(model, metric)[0]
+
+
+def _fitted_figures(model: Model, metric: Metric) -> np.ndarray:
+    """The fit says nothing of a member that has since been added or retrained."""
+    figures = np.full((2, 1 + len(model.members)), np.nan)
+    if model.reference is not None:
+        figures[:, : 1 + model.fitted] = model.reference.figures(metric)
+        figures[:, [1 + k for k in model.retrained]] = np.nan
+    return figures
 
 
 def corrected(model: Model, metric: Metric, found: Losses) -> np.ndarray:
     """The estimates, as losses."""
-    usual = 0.0 if model.reference is None else np.nan_to_num(model.reference.figures(metric)[1])
+    usual = np.nan_to_num(_fitted_figures(model, metric)[1])
     labels = np.where(np.isfinite(found.bias), found.labels, 0)
     unlabelled = 1 - labels / np.maximum(np.maximum(found.rows, labels), 1)
     share = labels / (labels + PRIOR_LABELS * unlabelled)
