@@ -1,0 +1,198 @@
+"""The state that the log leads to. It follows from the entries alone, so all workers agree."""
+
+import copy
+import io
+import json
+import math
+import zipfile
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from consensa import saving
+from consensa.engine import Model, State
+from consensa.engine.passes import REASONS
+from consensa.health import Health, Log
+from consensa.live import Live
+from consensa.performance import estimates, watch
+from consensa.saving import archive, document
+from consensa.serving.expectations import under_budget
+from consensa.store import records
+from consensa.store.backend import Entry
+from consensa.store.books import Books
+from consensa.store.records import Form
+
+ACTIONS = ("retire", "reset", "add")
+
+
+class Listener(Live):
+    """Notes each health that a call passes through, and announces none. None is the blend."""
+
+    heard: tuple[tuple[str | None, Health], ...] = ()
+
+    def _announce(
+        self, before: State, after: State, log: Log, watches: Sequence[watch.Watch]
+    ) -> None:
+        members = [(self.members_[k], now) for _, changes in log for k, now in changes.items()]
+        blend = [(None, watch.status(after, each)) for each in (*watches, None)]
+        self.heard = *self.heard, *members, *blend
+
+
+def replay(live: Live, header: dict[str, Any], body: bytes) -> Any:
+    """Pass the rows of an entry through a live blend, and return the pass."""
+    panel, asked, fair = _decoded(live.model, header, body)
+    return live.run(panel, None, asked, fair)[0]
+
+
+def _decoded(model: Model, header: dict[str, Any], body: bytes) -> tuple[Any, Any, Any]:
+    form = Form.read(header)
+    kept = records.aligned(
+        np.frombuffer(body, form.dtype), form, form._replace(members=model.members)
+    )
+    return records.decode(model.schema, kept)
+
+
+class Replica:
+    def __init__(self, model: Model, state: State | None = None, books: Books | None = None):
+        self._begin(model, state, books or Books())
+
+    def _begin(self, model: Model, state: State | None, books: Books) -> None:
+        self.model = _for_records(model)  # as fitted, whatever the budget
+        self.live = Listener(self.model, state=state)
+        self.books = books
+        self._follow_budget()
+        self._statuses: dict[str | None, str] = {None: self.live.status().status}
+        self._statuses.update({name: each.status for name, each in self.live.health().items()})
+
+    def dump(self) -> bytes:
+        tree = document.write(self.model, self.live.state) | {"books": json.dumps(vars(self.books))}
+        file = io.BytesIO()
+        archive.dump(file, saving.with_version(tree))
+        return file.getvalue()
+
+    def restore(self, checkpoint: bytes) -> None:
+        with zipfile.ZipFile(io.BytesIO(checkpoint)) as opened:
+            tree = saving.migrate(archive.with_arrays(archive.read_header(opened), opened))
+        self._begin(*document.read(tree), Books(**json.loads(tree["books"])))
+
+    def apply(self, header: dict[str, Any], entry: Entry) -> Any:
+        """Take one step of the log. Returns what the entry's writer is waiting to hear."""
+        if "worker" in header and not self.books.is_new(header["worker"], header["number"]):
+            return None
+        self.books.unsaved_bytes += entry.size
+        outcome = getattr(self, f"_on_{header['kind']}")(header, entry.body)
+        self._note_changes(header["time"])
+        if header["kind"] in ("rows", "labels") and self.books.wants_point(header["time"]):
+            self.books.add_point(self._point(header["time"]))
+        return outcome
+
+    def _on_seed(self, header: dict[str, Any], body: bytes) -> None:
+        """The first worker to find a log without a start gives its own state as that."""
+        if not self.books.seeded:
+            self.restore(body)
+            self.books.seeded = True
+
+    def _on_rows(self, header: dict[str, Any], body: bytes) -> None:
+        if header["settings"] != self.books.settings:
+            self.books.settings = header["settings"]
+            self._follow_budget()
+        run = replay(self.live, header, body)
+        amounts: dict[str, float] = {"rows": len(run.output)}
+        if run.left_out is not None:
+            for reason, k in zip(*np.nonzero(run.left_out), strict=True):
+                amounts[f"{REASONS[reason]}:{self.model.members[k]}"] = int(run.left_out[reason, k])
+        self.books.count(amounts)
+
+    def _on_labels(self, header: dict[str, Any], body: bytes) -> None:
+        panel, asked, _ = _decoded(self.model, header, body)
+        target, classes = np.array(header["target"]), self.model.classes
+        y = target if classes is None else classes[target.astype(np.intp)]
+        self.live.learn(panel, y, header["weight"], asked=asked)
+        self.books.count({"labels": len(target)})
+
+    def _on_action(self, header: dict[str, Any], body: bytes) -> None:
+        assert header["action"] in ACTIONS
+        self.live.model = self.model
+        try:
+            getattr(self.live, header["action"])(header["member"], **header["options"])
+            self.books.revision += self.live.model is not self.model
+            self.model = self.live.model
+            if header["action"] == "reset":
+                resets, member = self.books.resets, header["member"]
+                self.books.resets = resets | {member: resets.get(member, 0) + 1}
+        finally:
+            self._follow_budget()
+
+    def _on_counts(self, header: dict[str, Any], body: bytes) -> None:
+        self.books.count(header["amounts"])
+
+    def _on_reserve(self, header: dict[str, Any], body: bytes) -> float:
+        return self.books.reserve(header["period"], header["amount"], header["limit"])
+
+    def _on_announce(self, header: dict[str, Any], body: bytes) -> list[dict[str, Any]]:
+        """The first worker to ask for an incident gets it, and so it alerts once."""
+        announced, last = self.books.announced, header["last"]
+        first = announced.get(header["audiences"][0], 0)
+        announced.update({name: max(announced.get(name, 0), last) for name in header["audiences"]})
+        return [each for each in self.books.incidents if first < each["number"] <= last]
+
+    def _on_checkpoint(self, header: dict[str, Any], body: bytes) -> bool:
+        """The first worker to ask for a checkpoint is the one to write it."""
+        books = self.books
+        if header["after"] != books.checkpoints:
+            books.unsaved_bytes -= Entry("", json.dumps(header), body).size
+            return False
+        books.checkpoints += 1
+        books.checkpoint_time, books.unsaved_bytes = header["time"], 0
+        return True
+
+    def _follow_budget(self) -> None:
+        budget = self.books.settings.get("budget")
+        self.live.model = self.model
+        if budget is not None and self.model.plans is not None:
+            self.live.model = under_budget(self.model, budget)
+
+    def _note_changes(self, time: float) -> None:
+        heard, self.live.heard = self.live.heard, ()
+        for name, now in heard:
+            if self._statuses.get(name, "healthy") != now.status:
+                self._statuses[name] = now.status
+                more = {"cause": now.cause, "in_use": bool(now.in_use)}
+                since = None if now.since is None else int(now.since)
+                self.books.add_incident(
+                    {"time": time, "member": name} | now._asdict() | {"since": since} | more
+                )
+
+    def _point(self, time: float) -> dict[str, Any]:
+        model = self.live.model
+        metric = estimates.find_metric(model, None)
+        losses = estimates.corrected(model, metric, watch.losses(model, self.live.state, metric))
+        blend, *members = (
+            {"status": each.status, "estimated": loss if math.isfinite(loss) else None}
+            for each, loss in zip(
+                [self.live.status(), *self.live.health().values()],
+                metric.score(losses).tolist(),
+                strict=True,
+            )
+        )
+        by_name = dict(zip(model.members, members, strict=True))
+        return {"time": time, "rows": self.live.rows, **blend, "members": by_name}
+
+
+def _for_records(model: Model) -> Model:
+    """Records hold no replies that a key would parse, and may start with a row that is empty."""
+    model = model.with_on_empty("missing")
+    if model.options.key not in (None, "exact"):
+        model.schema = model.schema.with_key(None)
+        model.options = replace(model.options, key=None)
+    return model
+
+
+def for_requests(shared: Model, own: Model) -> Model:
+    """A replica's model, reading and answering requests as a worker's own does."""
+    model = copy.copy(shared)
+    model.schema = shared.schema.with_key(own.schema.key)
+    model.options = replace(shared.options, key=own.options.key, on_empty=own.options.on_empty)
+    return model
