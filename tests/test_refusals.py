@@ -86,7 +86,7 @@ def test_a_table_as_y_is_told_what_to_do(blend, form):
         blend.fit(np.eye(3), form(np.eye(3)))
 
 
-def test_a_schema_gains_and_loses_members():
+def test_a_schema_gains_members():
     given, y = votes(300)
     sure = np.linspace(0, 1, 300)
     given["b"] = {"label": given["b"], "confidence": sure}
@@ -101,10 +101,6 @@ def test_a_schema_gains_and_loses_members():
     assert values[:, 6] == pytest.approx(np.exp(logits) / np.exp(logits).sum(1)[:, None], abs=1e-4)
     assert_array_equal(values[:, 7], before[:, 0])
 
-    rest = {name: output for name, output in given.items() if name != "a"}
-    assert_array_equal(larger.without_member("a").read(rest | added).values(), values[:, 1:])
-    assert schema.without_member("b").calibration is None
-    for change in (lambda: schema.with_member("a"), lambda: schema.without_member("z")):
-        with pytest.raises(InputError):
-            change()
+    with pytest.raises(InputError):
+        schema.with_member("a")
     assert Schema(("a",), None, (Kind.NUMBER,)).with_member("b").kinds == (Kind.NUMBER,) * 2

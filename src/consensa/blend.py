@@ -30,6 +30,7 @@ from consensa.saving import document, pickles
 
 if TYPE_CHECKING:
     from consensa.serving import Service
+    from consensa.store import Store
 
 
 class _Blend(BaseEstimator):
@@ -85,12 +86,23 @@ class _Blend(BaseEstimator):
         if saved := pickles.unpack(state):
             self._adopt(saved[0])
 
-    def live(self, on_change: OnChange | None = None, on_status: OnStatus | None = None) -> Live:
-        """The same calls, with evidence about each member carried between them."""
+    def live(
+        self,
+        on_change: OnChange | None = None,
+        on_status: OnStatus | None = None,
+        *,
+        store: "str | os.PathLike[str] | Store | None" = None,
+    ) -> Any:
+        """The same calls, with evidence about each member carried between them. With a `store`, an
+        SQLite file or a Redis URL, several processes share one state."""
         live = self._stream()
         live.on_change, live.on_status = on_change, on_status
         _prepare(live.model)
-        return live
+        if store is None:
+            return live
+        from consensa.store import SharedLive
+
+        return SharedLive(live, store)
 
     def _stream(self) -> Live:
         """Enough for a single call, which need not prepare for what its rows do not hold."""
@@ -110,17 +122,23 @@ class _Blend(BaseEstimator):
         on_change: OnChange | None = None,
         on_status: OnStatus | None = None,
         state: Any = None,
+        store: "str | os.PathLike[str] | Store | None" = None,
     ) -> "Service":
         """A live blend whose calls take `X`, and which calls a function for each member.
 
         `budget` is a mean cost a row, "auto", "best_member", or None to ask everyone. `timeout` is
         in seconds a call. `max_spend=(50, "day")` is a hard cap; past it only members that cost
         nothing are asked. `state=consensa.load(path)` resumes what `service.save(path)` wrote.
+        `store` is as for `live`.
         """
         from consensa import serving
 
         stream = self.live() if state is None else serving.resume(state, self.live().model)
         stream.on_change, stream.on_status = on_change, on_status
+        if store is not None:
+            from consensa.store import connect
+
+            return connect(stream, members, budget, timeout, max_spend, store)
         return serving.connect(stream, members, budget, timeout, max_spend)
 
     @property
@@ -329,7 +347,7 @@ class BlendAnswers(_Blend):
         return Options(Candidates(), **self.get_params(deep=False))
 
     def predict(self, predictions: Any) -> np.ndarray:
-        """Each row's likeliest answer, as the first member that gave it wrote it."""
+        """Each row's likeliest answer, in the words that have the most weight behind them."""
         check_is_fitted(self, "model_")
         panel = self.model_.schema.read(predictions)
         return self.model_.labels(self._combine(panel), panel)

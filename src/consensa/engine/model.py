@@ -91,7 +91,9 @@ class Model:
         a text from the `panel` that was predicted."""
         if self.schema.open_ended:
             assert panel is not None
-            return panel.own_codebook().likeliest(probabilities)
+            weights = np.zeros(len(self.members))
+            weights[: len(self.method.weights_)] = self.method.weights_
+            return panel.own_codebook().likeliest(probabilities, weights)
         assert self.schema.classes is not None
         return choose_labels(self.tilted(probabilities), self.schema.classes)
 

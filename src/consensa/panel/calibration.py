@@ -90,13 +90,6 @@ class Calibration(NamedTuple):
         )
         return Calibration(confidence_curve, score_curve, confidences, scores)
 
-    def select(self, members: np.ndarray) -> "Calibration | None":
-        """For the members in a mask, or None if none of them needs a curve."""
-        kept = self._replace(
-            confidence_curve=self.confidence_curve[members], score_curve=self.score_curve[members]
-        )
-        return kept if kept.members.any() else None
-
     @classmethod
     def unneeded(cls, members: int) -> "Calibration":
         """For members that give neither confidences nor scores."""

@@ -8,7 +8,7 @@ code. A right answer that no member gave has a code too, which is one that its r
 
 import hashlib
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Real
@@ -57,38 +57,46 @@ class Truths(NamedTuple):
     digests: np.ndarray
 
 
+class Replies(NamedTuple):
+    """Answers as their members gave them."""
+
+    rows: np.ndarray
+    who: np.ndarray
+    codes: np.ndarray
+    texts: np.ndarray
+
+
 @dataclass
 class Codebook:
-    """What each code stands for on each row. Both arrays are (rows, codes)."""
+    """What each code stands for on each row."""
 
-    digests: np.ndarray
-    texts: np.ndarray | None = None  # the first reply with each key, as its member gave it
+    digests: np.ndarray  # (rows, codes)
+    replies: list[Replies] = field(default_factory=list)  # Only a prediction needs them.
 
     @classmethod
     def blank(cls, rows: int, width: int) -> "Codebook":
-        return cls(np.full((rows, width), UNUSED, np.int64), np.full((rows, width), None))
+        return cls(np.full((rows, width), UNUSED, np.int64))
 
     def take(self, rows: np.ndarray) -> "Codebook":
-        return Codebook(self.digests[rows], None if self.texts is None else self.texts[rows])
+        """For some of the rows, each at most once."""
+        places = np.full(len(self.digests), -1)
+        places[rows] = np.arange(len(rows))
+        moved = (own._replace(rows=places[own.rows]) for own in self.replies)
+        kept = [Replies(*(array[own.rows >= 0] for array in own)) for own in moved]
+        return Codebook(self.digests[rows], kept)
 
-    def enter(self, rows: np.ndarray, digests: np.ndarray, texts: np.ndarray) -> np.ndarray:
+    def enter(self, rows: np.ndarray, digests: np.ndarray) -> np.ndarray:
         """Add answers, and return their codes. Codes that were given out earlier stay as they are.
 
         The commoner answers of a row go first. One that finds its row full gets -1.
         """
-        assert self.texts is not None
-        order = np.lexsort([digests, rows])  # Among equal answers it keeps the members' order.
-        changes = np.diff(rows[order], prepend=-1) | np.diff(digests[order], prepend=UNUSED)
-        firsts = np.flatnonzero(changes)
-        support = np.diff(firsts, append=len(order))
-        distinct = order[firsts]
+        order = np.lexsort([digests, rows])
+        firsts = _run_starts(rows[order], digests[order])
+        support, distinct = np.diff(firsts, append=len(order)), order[firsts]
         turns = np.lexsort([-support, rows[distinct]])
-        given = np.empty(len(distinct), np.intp)
+        given, codes = np.empty(len(distinct), np.intp), np.empty(len(order), np.intp)
         # One code on each row stays free, for a right answer that nobody gave.
-        given[turns], new = _probe(self.digests, rows[distinct[turns]], digests[distinct[turns]], 1)
-        entered = distinct[turns[new]]
-        self.texts[rows[entered], given[turns[new]]] = texts[entered]
-        codes = np.empty(len(order), np.intp)
+        given[turns] = _probe(self.digests, rows[distinct[turns]], digests[distinct[turns]], 1)
         codes[order] = given.repeat(support)
         return codes
 
@@ -101,27 +109,40 @@ class Codebook:
         missed = ~right[rows].any(1)
         rows = rows[missed]
         unused = _probe(self.digests[rows], np.arange(len(rows)), truths.digests[firsts[missed]], 0)
-        right[rows, unused[0]] = True
+        right[rows, unused] = True
         return right
 
-    def likeliest(self, probabilities: np.ndarray) -> np.ndarray:
-        """The text of each row's likeliest answer, or None where its probabilities are NaN."""
-        assert self.texts is not None
-        codes = np.where(self.digests == UNUSED, -1, probabilities).argmax(1)
-        texts = self.texts[np.arange(len(codes)), codes]
-        texts[np.isnan(probabilities[:, 0])] = None
-        return texts
+    def likeliest(self, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The text of each row's likeliest answer, or None where its probabilities are NaN.
+
+        Members may write one answer in several ways, of which only some may be right to the letter.
+        The text is the one with the most of the members' `weights` behind it.
+        """
+        chosen = np.where(self.digests == UNUSED, -1, probabilities).argmax(1)
+        chosen[np.isnan(probabilities[:, 0])] = len(self.digests.T)
+        found = np.full(len(chosen), None)
+        if not self.replies:
+            return found
+        rows, who, codes, texts = map(np.concatenate, zip(*self.replies, strict=True))
+        rows, who, texts = (own[codes == chosen[rows]] for own in (rows, who, texts))
+        known: dict[str, int] = {}
+        forms = np.array([known.setdefault(str(text), len(known)) for text in texts], np.intp)
+        same = np.unique(rows * len(known) + forms, return_inverse=True)[1]
+        order = np.lexsort([who, -np.bincount(same, weights[who])[same], rows])
+        best = order[_run_starts(rows[order])]
+        found[rows[best]] = texts[best]
+        return found
+
+
+def _run_starts(*columns: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.any([np.diff(own, prepend=-1) for own in columns], axis=0))
 
 
 @kernel
-def _probe(
-    table: np.ndarray, rows: np.ndarray, digests: np.ndarray, spare: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each digest's place in its row, or -1 if that would leave fewer than `spare` places free,
-    and whether it was new there."""
+def _probe(table: np.ndarray, rows: np.ndarray, digests: np.ndarray, spare: int) -> np.ndarray:
+    """Each digest's place in its row, or -1 if that would leave fewer than `spare` places free."""
     width = table.shape[1]
     codes = np.empty(len(rows), np.intp)
-    new = np.zeros(len(rows), np.bool_)
     for a in range(len(rows)):
         line, code = table[rows[a]], digests[a] % width
         while line[code] != UNUSED and line[code] != digests[a]:
@@ -131,8 +152,8 @@ def _probe(
             for held in line:
                 free += held == UNUSED
             if free > spare:
-                line[code], new[a] = digests[a], True
+                line[code] = digests[a]
             else:
                 code = -1
         codes[a] = code
-    return codes, new
+    return codes

@@ -12,7 +12,7 @@ import numpy as np
 from consensa.errors import InputError
 from consensa.panel import answers
 from consensa.panel.calibration import Calibration, Confidences
-from consensa.panel.codebook import UNUSED, Codebook, Truths, digest
+from consensa.panel.codebook import UNUSED, Codebook, Replies, Truths, digest
 from consensa.panel.columns import as_numpy, is_missing, to_floats
 from consensa.panel.containers import is_frame, vector
 from consensa.panel.curves import GRADES, KNOTS
@@ -54,22 +54,23 @@ class OpenEnded(Schema):
         outputs = _split(predictions, self._kind_of, self.members)
         if (length := count_rows(outputs)) != len(rows):
             raise InputError(f"there are {length:,} answers for {len(rows):,} rows.")
-        part = codebook.take(rows)
+        part = Codebook(codebook.digests[rows])
         panel = self.enter(part, outputs)
-        codebook.digests[rows], codebook.texts[rows] = part.digests, part.texts  # type: ignore[index]
+        codebook.digests[rows] = part.digests
+        codebook.replies += [own._replace(rows=rows[own.rows]) for own in part.replies]
         return panel
 
     def enter(self, codebook: Codebook, outputs: dict[str, Output]) -> Panel:
-        # The members' own order makes the result the same for any order of the columns.
-        names = sorted(outputs, key=lambda name: self.places.get(name, -1))
-        given = {name: _replies(name, outputs[name]) for name in names if outputs[name] is not None}
+        given = {name: _replies(name, out) for name, out in outputs.items() if out is not None}
+        counts = [len(rows) for rows, _ in given.values()]
+        who = np.repeat([self.places.get(name, -1) for name in given], counts)
         rows, texts = map(np.concatenate, zip(*given.values(), strict=True))
         digests = _digests(texts, Parser(self.key).reply)
         answered = digests != UNUSED
-        codes = np.full(len(rows), -1.0)
-        codes[answered] = codebook.enter(rows[answered], digests[answered], texts[answered])
-        codes[codes < 0] = np.nan
-        parts = np.split(codes, np.cumsum([len(own) for own, _ in given.values()])[:-1])
+        codes = np.full(len(rows), -1)
+        codes[answered] = codebook.enter(rows[answered], digests[answered])
+        codebook.replies.append(Replies(rows, who, codes, texts))
+        parts = np.split(np.where(codes < 0, np.nan, codes), np.cumsum(counts)[:-1])
         coded = {
             name: _with_labels(outputs[name], own) for name, own in zip(given, parts, strict=True)
         }

@@ -75,17 +75,6 @@ class Schema(Layout):
         members, kinds = (*self.members, name), (*self.kinds, kind)
         return type(self)(members, self.classes, kinds, calibration, self.key)
 
-    def without_member(self, name: str) -> "Schema":
-        """The other members keep their order."""
-        if name not in self.places or len(self.members) == 1:
-            why = "the only member" if name in self.places else "no member"
-            raise InputError(f"{name!r} cannot be removed: it is {why}.", member=name)
-        others = {other: kind for other, kind in self._kind_of.items() if other != name}
-        kept = np.arange(len(self.members)) != self.places[name]
-        calibration = self.calibration and self.calibration.select(kept)
-        kinds = tuple(others.values())
-        return type(self)(tuple(others), self.classes, kinds, calibration, self.key)
-
     @cached_property
     def _row_reader(self) -> RowReader:
         return RowReader(self)
@@ -160,7 +149,8 @@ class Schema(Layout):
         return self.read(dict(zip(self.members, array.swapaxes(0, 1), strict=True)))
 
     def _adopt(self, panel: Panel) -> Panel:
-        same_classes = np.array_equal(np.asarray(panel.classes), np.asarray(self.classes))
+        classes = np.asarray(panel.classes), np.asarray(self.classes)
+        same_classes = panel.classes is self.classes or np.array_equal(*classes)
         if panel.members == self.members and same_classes:
             if panel.calibration is None or self.calibration is None:
                 return panel
