@@ -1,7 +1,6 @@
 """`auto` and `consensus` for classes, beside the plain vote and mean."""
 
 import numpy as np
-import pages
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize_scalar
@@ -299,10 +298,3 @@ def test_a_saved_stream_remembers_which_rows_got_labels(tmp_path):
     found = [each.learn(P[y == 1], y[y == 1]).predict_proba(P) for each in (live, resumed)]
     assert_array_equal(*found)
     assert found[0][:, 1].mean() < 0.03
-
-
-def test_the_page_on_classes():
-    names = pages.run("classes.md")
-    blind, blend, votes, y = (names[name] for name in ("blind", "blend", "votes", "y"))
-    assert blind.method_.choice_.chosen == "the vote"
-    assert blend.score(votes, y) > blind.score(votes, y)

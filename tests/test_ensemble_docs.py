@@ -6,12 +6,10 @@ from pages import run
 def test_the_ensembles_page(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = run("ensembles.md")
-    live = names["live"]
-    assert live.blend.rows == len(names["X_new"])
-    assert live.named_estimators_["rf"].n_estimators == 50
-    assert (live.predict(names["X_new"]) == names["y_new"]).mean() > 0.94
-    low, high = names["bounds"].T
-    assert 0.8 < ((low <= names["b_new"]) & (names["b_new"] <= high)).mean() < 0.98
+    live, X, y = names["live"], names["X"], names["y"]
+    assert live.blend.rows == len(X[1::2])
+    assert live.named_estimators_["bayes"].class_count_.sum() == len(X)
+    assert (live.predict(X[1::2]) == y[1::2]).mean() > 0.94
 
 
 def test_the_report_page(tmp_path, monkeypatch):

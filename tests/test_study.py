@@ -44,6 +44,7 @@ def test_quick_run_writes_the_page_and_resumes(tmp_path):
     pictures = re.findall(r"\]\((papers/.*\.png)\)", page)
     assert len(pictures) == 6 and all((tmp_path / name).stat().st_size for name in pictures)
     assert (ROOT / "docs" / "papers.md").read_bytes() == published
+    assert pl.read_csv(tmp_path / "papers" / "variances.csv").shape == (2, 7)
 
     lost, *kept = sorted(tmp_path.glob("iris-*/*/*.json"))
     lost.unlink()

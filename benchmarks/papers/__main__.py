@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import track
 from sklearn.datasets import load_iris, load_wine
 
+from consensa._utils.atomic import replacing
 from consensa.errors import InputError
 
 from . import confidence, corruption, datasets, page, plots, pools, tables
@@ -32,7 +33,7 @@ def parse() -> argparse.Namespace:
     add("--cache", type=Path, default=Path(".study"), metavar="DIR", help="finished work")
     add("--out", type=Path, metavar="DIR", help="default: docs/, or the cache for a partial run")
     add("--sets", nargs="+", choices=ALL_SETS, default=ALL_SETS, metavar="NAME", help="%(choices)s")
-    add("--rows", type=int, help="rows of every synthetic set")
+    add("--rows", type=int, help="rows of every synthetic set; the paper has 1,000,000")
     add("--quick", action="store_true", help="a tiny trial that needs no data, java or extra")
     args = parser.parse_args()
     if args.rows is not None and args.rows < 200:
@@ -83,6 +84,8 @@ def do_et_al(args: argparse.Namespace) -> dict[str, str]:
     }
     for name, figure in pictures.items():
         plots.save(figure, args.out / "papers" / f"{name}.png")
+    with replacing(args.out / "papers" / "variances.csv") as draft:
+        draft.write_text(tables.variances(errors, columns), "utf-8")
     libraries = ["consensa", "scikit-learn"]
     libraries += [] if args.quick else ["deskit", "imbalanced-learn"]
     return {
@@ -90,7 +93,6 @@ def do_et_al(args: argparse.Namespace) -> dict[str, str]:
         f"{', '.join(f'{name} {version(name)}' for name in libraries)}.",
         "claims": tables.claims(errors, columns),
         "errors": tables.mean_errors(errors, columns, {data.name: len(data.y) for data in sets}),
-        "variances": tables.variances(errors, columns),
         "standings": tables.standings(errors, columns, folds),
         "published": tables.beside_published(errors, columns),
     }

@@ -57,17 +57,16 @@ def mean_errors(errors: Errors, columns: Sequence[str], rows: dict[str, int]) ->
             for column, rank in zip(columns, _ranks(found, columns), strict=True)
         ]
         lines.append([title(name), f"{rows[name]:,}", *cells])
-    absent = [name for name in published.ERRORS if name not in errors]
-    lines += [[title(name), "not run", *[""] * len(columns)] for name in absent]
     return markdown(["data", "rows", *columns], lines)
 
 
 def variances(errors: Errors, columns: Sequence[str]) -> str:
+    """The variance of the error over folds, as CSV."""
     lines = [
         [title(name), *(f"{found[column].var(ddof=1):.1e}" for column in columns)]
         for name, found in errors.items()
     ]
-    return markdown(["data", *columns], lines)
+    return "".join(",".join(line) + "\n" for line in (["data", *columns], *lines))
 
 
 def standings(errors: Errors, columns: Sequence[str], folds: int) -> str:
@@ -105,10 +104,9 @@ def beside_published(errors: Errors, columns: Sequence[str]) -> str:
     shared = [column for column in columns if column in published.COLUMNS]
 
     def cell(name: str, column: str) -> str:
-        ours = _figure(errors[name][column].mean()) if name in errors else "not run"
-        return f"{ours} / {_figure(published.ERRORS[name][column])}"
+        return f"{_figure(errors[name][column].mean())} / {_figure(published.ERRORS[name][column])}"
 
-    names = [name for name in errors | published.ERRORS if name in published.ERRORS]
+    names = [name for name in errors if name in published.ERRORS]
     lines = [[title(name), *(cell(name, column) for column in shared)] for name in names]
     return markdown(["data", *shared], lines)
 

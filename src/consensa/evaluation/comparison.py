@@ -14,16 +14,31 @@ class Comparison:
 
     Attributes
     ----------
-    verdict : the outcome in plain words.
-    metric, higher_is_better : what the scores are.
-    scores : a line for each member and method, best first: name, kind, mean, std, rank,
-        p_value and p_adjusted (against the first line), answered, mean_answered.
-    blend : the best method that blends, to which the next three refer.
-    blending_wins : whether it beats the best member by more than chance would.
-    drop_costs : a line for each member, dearest first: member, cost, relative_cost, p_value.
-    smallest_set : the fewest members found that lose next to nothing, in order of choice.
-    rows, folds : how many of each were scored.
-    notes : what was left out or filled in.
+    verdict
+        Whether blending beats the best member, does not clearly, or does not, in plain words.
+    metric
+        What the scores are.
+    higher_is_better
+        True for a metric such as accuracy, whose loss is one minus the score.
+    scores
+        A line for each member and method, best first: `name`, `kind`, the `mean` and `std` over
+        folds, `rank`, `p_value` and `p_adjusted` (against the first line), `answered` (a share of
+        the rows) and `mean_answered`.
+    blend
+        The best method that blends, so never "best". The next three refer to it.
+    blending_wins
+        Whether it beats the best member by more than chance would.
+    drop_costs
+        A line for each `member`, dearest first: the `cost` of leaving it out, which is negative
+        if that helps, the same over the loss with all members (`relative_cost`), and `p_value`.
+    smallest_set
+        The fewest members found that lose next to nothing, in order of choice.
+    rows
+        How many rows were scored.
+    folds
+        How many folds were scored.
+    notes
+        What was left out or filled in.
     """
 
     verdict: str

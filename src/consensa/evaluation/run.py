@@ -41,18 +41,30 @@ def compare(
 
     Parameters
     ----------
-    predictions, y : as for a blend's `fit`. The members must not have trained on these rows.
-    task : "classification" or "regression", where the values leave it open.
-    methods : names or method objects, or a mapping from your labels to them. All by default.
-    metric : "log_loss", "brier", "error", "accuracy", "balanced_accuracy", "auc", "f1",
-        "precision", "recall", "rmse", "mae",
-        "rmsle" or "pinball". By default log-loss, error if a member gives hard labels, and for
-        numbers the metric that goes with `loss`.
-    loss, quantile : what the blends of numbers minimise, as in `BlendRegressor`.
-    cv, repeats : how many folds, and how many times the rows are shuffled into them.
-    groups : a value for each row. Rows that share one stay in the same fold.
-    forward : take the rows as in time order, and fit only on those before each fold.
-    progress : called with (steps done, steps in all).
+    predictions, y
+        As for a blend's `fit`. The members must not have trained on these rows.
+    task
+        "classification" or "regression", where the values leave it open.
+    methods
+        Names or method objects, or a mapping from your labels to them. All by default.
+    metric
+        "log_loss", "brier", "error", "accuracy", "balanced_accuracy", "auc", "f1", "precision",
+        "recall", "rmse", "mae", "rmsle" or "pinball". By default log-loss, error if a member
+        gives hard labels, and for numbers the metric that goes with `loss`.
+    loss, quantile
+        What the blends of numbers minimise, as in `BlendRegressor`.
+    cv, repeats
+        How many folds, and how many times the rows are shuffled into them. A fold that comes up
+        twice counts once.
+    groups
+        A value for each row. Rows that share one stay in the same fold.
+    forward
+        Take the rows as in time order, and fit only on those before each fold, without repeats.
+        Groups are taken whole, in the order of their first rows.
+    random_state
+        Seeds the folds and the methods.
+    progress
+        Called with (steps done, steps in all).
     """
     sample, codes, left_out = read_sample(predictions, y, task, groups)
     members, classify = sample.panel.members, sample.panel.task is Task.CLASSIFICATION

@@ -5,9 +5,16 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Choice:
-    chosen: str  # in plain words, such as "weights and an offset"
-    plain_rule: str  # "mean", "median" or "vote"
-    gain: float | None = None  # the share of that rule's loss saved on held-out rows, if labelled
+    """The `choice_` of `auto` and `consensus`, which prints as a sentence.
+
+    `chosen` is the model in plain words, such as "weights and an offset". `gain` is the share of
+    the loss of the `plain_rule` ("mean", "median" or "vote") that it saved on held-out rows, or
+    None without labels. It is slightly optimistic, because the same rows chose the model.
+    """
+
+    chosen: str
+    plain_rule: str
+    gain: float | None = None
 
     def __str__(self) -> str:
         if self.gain is None:
