@@ -41,8 +41,10 @@ def compare(
 
     Parameters
     ----------
-    predictions, y
+    predictions
         As for a blend's `fit`. The members must not have trained on these rows.
+    y
+        The labels. Rows without one are left out.
     task
         "classification" or "regression", where the values leave it open.
     methods
@@ -51,11 +53,12 @@ def compare(
         "log_loss", "brier", "error", "accuracy", "balanced_accuracy", "auc", "f1", "precision",
         "recall", "rmse", "mae", "rmsle" or "pinball". By default log-loss, error if a member
         gives hard labels, and for numbers the metric that goes with `loss`.
-    loss, quantile
-        What the blends of numbers minimise, as in `BlendRegressor`.
-    cv, repeats
-        How many folds, and how many times the rows are shuffled into them. A fold that comes up
-        twice counts once.
+    loss
+        What the blends of numbers minimise, as in `BlendRegressor`, which also has `quantile`.
+    cv
+        The number of folds.
+    repeats
+        How many times the rows are shuffled into folds. A fold that comes up twice counts once.
     groups
         A value for each row. Rows that share one stay in the same fold.
     forward
