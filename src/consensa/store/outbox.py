@@ -88,14 +88,14 @@ class Outbox:
         with self.lock:
             return any(letter.kind == kind for letter in self.letters)
 
-    def seal(self) -> list[Letter]:
+    def seal(self, with_counts: bool = False) -> list[Letter]:
         """Turn the latest calls into entries. Returns all that are not confirmed yet."""
         with self.lock:
             calls, self._calls, self._call_bytes = self._calls, [], 0
             for members, group in groupby(calls, lambda call: call[1]):
                 self._seal_rows(Form.of(self._model, members), list(group))
             # Counts go on adding up in place while the store is down.
-            if self._counts and not any(letter.kind == "counts" for letter in self.unsent()):
+            if self._counts and (with_counts or all(x.kind != "counts" for x in self.unsent())):
                 self.post("counts", amounts=self._counts)
                 self._counts = Counter()
             return list(self.letters)

@@ -81,7 +81,8 @@ class Worker:
     def sync(self, leaving: bool = False) -> None:
         """Send all that there is, and catch up with the log."""
         with self.users.using():
-            last = max((letter.number for letter in self.outbox.seal()), default=0)
+            letters = self.outbox.seal(with_counts=not self._failures)
+        last = letters[-1].number if letters else 0
         for _ in range(MOST_ROUNDS):
             self.send()
             self.follow(leaving)

@@ -1,0 +1,469 @@
+"""Live blends and services that share a store, in one process."""
+
+import gc
+import logging
+import pickle
+import sqlite3
+import threading
+import traceback
+import uuid
+from contextlib import ExitStack, closing
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import priced
+import pytest
+import simulate
+from simulate import rows, statuses
+from stores import Server, eventually, server, store  # noqa: F401
+
+import consensa
+from consensa.errors import InputError
+from consensa.store import SharedLive, Store, StoreUnavailableError, backend, labels, outbox
+from consensa.store.sqlite import SQLite
+
+# ruff: noqa: F811
+
+
+@cache
+def fitted(kind="numbers", seed=0):
+    return simulate.blend(kind).fit(*simulate.members(kind, 400, seed=seed))
+
+
+@cache
+def with_prices():
+    return consensa.BlendRegressor(costs=priced.PRICES).fit(*priced.numbers(300))
+
+
+def traffic(count, kind="numbers"):
+    return simulate.members(kind, count, seed=1)
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """Closes what a test opens, and spares it the wait for ids that will never come."""
+    monkeypatch.setattr(labels, "PATIENCE_SECONDS", 0.0)
+    with ExitStack() as stack:
+        yield stack.enter_context
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "blend.db"
+
+
+@pytest.mark.parametrize("kind", simulate.KINDS)
+def test_workers_that_take_turns_answer_as_one_live_blend(path, opened, kind):
+    outputs, y = traffic(600, kind)
+    outputs = simulate.broken(outputs, "m0", "noisy", 200)
+    outputs = simulate.broken(outputs, "m3", "silent", 50, 60)
+    alone = fitted(kind).live()
+    workers = [opened(fitted(kind).live(store=path)) for _ in range(3)]
+    for turn, start in enumerate(range(0, 600, 100)):
+        own, other, span = workers[turn % 3], workers[(turn + 1) % 3], slice(start, start + 100)
+        own.sync()
+        with own.naming() as named:
+            found = simulate.predict(own, rows(outputs, span))
+        np.testing.assert_allclose(found, simulate.predict(alone, rows(outputs, span)), atol=1e-4)
+        own.sync()
+        assert other.learn(ids=named.ids, y=y[span]) == (100, 0, 0)
+        alone.learn(rows(outputs, span), y[span])
+    assert "m0" in statuses(alone)
+    for worker in workers:
+        worker.sync()
+        assert (worker.rows, worker.health()) == (600, alone.health())
+        assert worker.left_out() == alone.left_out()
+        for column in ("estimated", "measured", "labels"):
+            ours, theirs = (each.performance()[column] for each in (worker, alone))
+            np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_single_rows_with_gaps_and_invalid_values_are_replayed_as_they_came(path, opened):
+    outputs, _ = traffic(60, "probabilities")
+    server, reader = (opened(fitted("probabilities").live(store=path)) for _ in range(2))
+    alone = fitted("probabilities").live()
+    for i in range(60):
+        row = {name: [own[i].tolist()] for name, own in outputs.items()}
+        row |= [{}, {"m1": None}, {"m2": [[70.0, 10, 10, 10]]}, {"m3": ["refused"]}][i % 4]
+        assert server.predict(row, ids=i) == alone.predict(row)
+    server.sync()
+    assert reader.left_out() == alone.left_out()
+    assert reader.left_out()["m3"]["invalid"] == 15
+    assert reader.health() == alone.health()
+
+
+def test_a_fault_that_no_worker_sees_enough_of_alerts_once(store, opened):
+    outputs = simulate.broken(traffic(48)[0], "m0", "noisy", 0)
+    alerts = []
+    opened(fitted().live(store=store))  # It has no callback, and must not take the alert.
+    listen = lambda name, health: alerts.append((name, health.status))  # noqa: E731
+    workers = [opened(fitted().live(listen, store=store)) for _ in range(3)]
+    for k, worker in enumerate(workers):
+        worker.predict(rows(outputs, slice(16 * k, 16 * k + 16)))
+    eventually(lambda: all(statuses(worker) == {"m0": "excluded"} for worker in workers))
+    for worker in [*workers, opened(fitted().live(listen, store=store))]:
+        worker.sync()
+        worker.close()
+    assert alerts == [("m0", "suspect"), ("m0", "excluded")]
+    assert [(each["member"], each["status"]) for each in worker.incidents()] == alerts
+
+
+def test_the_blends_own_status_alerts_once(path, opened):
+    outputs = {name: own + 50 for name, own in traffic(1200)[0].items()}
+    alerts = []
+    workers = [opened(fitted().live(on_status=alerts.append, store=path)) for _ in range(2)]
+    for k, worker in enumerate(workers):
+        worker.predict(rows(outputs, slice(600 * k, 600 * k + 600)))
+    for worker in workers * 2:
+        worker.sync()
+    assert [each.status for each in alerts] == ["shifted"] == [workers[0].status().status]
+
+
+def test_a_worker_keeps_a_fault_that_the_store_has_not_heard_of(path, opened, monkeypatch):
+    own, other = (opened(fitted().live(store=path)) for _ in range(2))
+    monkeypatch.setattr(own._worker.backend, "append", refuse)
+    own.predict(simulate.broken(traffic(100)[0], "m0", "noisy", 0))
+    other.retire("m6")
+    eventually(lambda: own.retired == {"m6"})
+    assert statuses(own) == {"m0": "excluded", "m6": "excluded"}
+    assert (own.rows, other.rows) == (100, 0)
+
+
+def refuse(*_):
+    raise StoreUnavailableError("The store is unavailable.")
+
+
+def test_rows_whose_acknowledgement_is_lost_count_once(path, opened, monkeypatch):
+    live = opened(fitted().live(store=path))
+    append = live._worker.backend.append
+    with monkeypatch.context() as patch:
+        patch.setattr(live._worker.backend, "append", lambda entries: refuse(append(entries)))
+        patch.setattr(live._worker.backend, "read", refuse)
+        live.predict(traffic(10)[0])
+        for _ in range(2):
+            with pytest.raises(StoreUnavailableError):
+                live.sync()
+    live.sync()
+    assert live.counts()["rows"] == opened(fitted().live(store=path)).rows == 10
+
+
+def test_actions_reach_other_workers_and_a_mistake_changes_nothing(store, opened):
+    one, two = (opened(fitted().live(store=store)) for _ in range(2))
+    for k in range(6):
+        assert (one, two)[k % 2].retire(f"m{k}").health()[f"m{k}"].cause == "retired"
+    for name, message in [("m6", "last one in use"), ("nobody", "is unknown")]:
+        with pytest.raises(InputError, match=message):
+            one.retire(name)
+    one.reset("m0")
+    eventually(lambda: two.retired == {"m1", "m2", "m3", "m4", "m5"})
+
+
+def test_labels_are_joined_by_id_and_count_once(store, opened):
+    outputs, y = traffic(5)
+    one, two = (opened(fitted().live(store=store)) for _ in range(2))
+    key = uuid.UUID(int=5)
+    one.predict(rows(outputs, slice(0, 2)))
+    one.predict(outputs, ids=[7, 'é"/,', key, 2**70, "spare"])
+    one.sync()
+    ids = ["7", 7.0, 'é"/,', str(key), 2**70, "never", "spare"]
+    assert two.learn(ids=ids, y=[y[0], 99, y[1], y[2], y[3], 0, None]) == (4, 1, 1)
+    one.predict(rows(outputs, [0]), ids=[7])  # Serving it again does not invite a second label.
+    assert one.learn(ids=pl.Series(["7", "spare"]), y=y[[0, 4]]) == (1, 0, 1)
+    expected = [np.abs(own - y).mean() for own in outputs.values()]
+    np.testing.assert_allclose(one.performance()["measured"][1:], expected)
+
+
+def test_an_id_that_is_served_twice_means_its_later_row(store, opened):
+    live = opened(fitted().live(store=store))
+    for value in (5.0, 1.0):
+        live.predict(dict.fromkeys(live.members_, value), ids="order")
+        live.sync()
+    live.learn(ids=pd.Series(["order"]), y=[0.0])
+    assert live.performance()["measured"][1] == 1.0
+
+
+def test_a_label_waits_for_a_row_that_another_worker_has_just_served(store):
+    outputs, y = traffic(3)
+    with fitted().live(store=store) as one, fitted().live(store=store) as two:
+        one.predict(outputs, ids=np.arange(3))
+        assert two.learn(ids=np.arange(3), y=y) == (3, 0, 0)
+
+
+def test_workers_that_get_the_same_labels_at_once_learn_them_once(store, opened, monkeypatch):
+    outputs, y = traffic(20)
+    one, two = (opened(fitted().live(store=store)) for _ in range(2))
+    one.predict(outputs, ids=range(20))
+    commit = one._worker.backend.commit
+
+    def overtaken(*given):
+        two.learn(ids=range(5), y=y[:5])
+        return commit(*given)
+
+    monkeypatch.setattr(one._worker.backend, "commit", overtaken)
+    assert one.learn(ids=range(20), y=y) == (15, 0, 5)
+    assert one.counts()["labels"] == 20
+
+
+def test_labels_with_their_predictions_and_weights_reach_all_workers(path, opened):
+    outputs, y = traffic(200)
+    y[::7], weights = np.nan, np.arange(200) % 3
+    one, two = (opened(fitted().live(store=path)) for _ in range(2))
+    assert one.learn(outputs, y, weights) is one
+    two.sync()
+    expected = fitted().live().learn(outputs, y, weights).predict(outputs)
+    np.testing.assert_allclose(two.predict(outputs), expected)
+    assert not np.allclose(expected, fitted().predict(outputs))
+
+
+@pytest.mark.parametrize(
+    ("ids", "message"),
+    [
+        ([1], "1 ids for 2 rows"),
+        ([1, "1"], "'1' in row 1 is there twice"),
+        *(([1, bad], "id in row 1") for bad in (None, 1.5, 2.0**60, True, "", "a\0", "x" * 201)),
+    ],
+)
+def test_bad_ids_change_nothing(path, opened, ids, message):
+    live = opened(fitted().live(store=path))
+    with pytest.raises(InputError, match=message):
+        live.predict(traffic(2)[0], ids=ids)
+    assert live.rows == 0 and "rows" not in live.counts()
+
+
+def test_bad_labels_do_not_use_up_their_ids(path, opened):
+    outputs, y = traffic(4, "probabilities")
+    live = opened(fitted("probabilities").live(store=path))
+    live.predict(outputs, ids=range(4))
+    for bad in (["cat"] * 4, y[:3], None):
+        with pytest.raises(InputError):
+            live.learn(ids=range(4), y=bad)
+    assert live.learn(ids=range(4), y=y) == (4, 0, 0)
+
+
+def test_each_fit_has_its_own_space_and_a_loaded_fit_finds_it(store, opened, tmp_path):
+    outputs, y = traffic(4)
+    old, new = (opened(fitted(seed=seed).live(store=store)) for seed in (0, 2))
+    old.predict(outputs, ids=range(4))
+    old.retire("m0").close()
+    assert new.learn(ids=range(4), y=y) == (0, 4, 0)
+    assert (new.rows, new.retired) == (0, set())
+    fitted().save(tmp_path / "blend")
+    later = opened(consensa.load(tmp_path / "blend").live(store=store))
+    assert (later.rows, later.retired) == (4, {"m0"})
+    assert later.learn(ids=range(4), y=y) == (4, 0, 0)
+
+
+def test_a_saved_stream_starts_a_new_store_but_never_replaces_its_state(path, opened):
+    first, second = fitted().live().retire("m1"), fitted().live().retire("m2")
+    assert opened(SharedLive(first, path)).retired == {"m1"}
+    assert opened(SharedLive(second, path)).retired == {"m1"}
+
+
+def test_rows_expire_and_leave_the_store_even_if_their_fit_has_no_workers(
+    store, opened, monkeypatch
+):
+    monkeypatch.setattr(backend, "READING_SECONDS", 0.0)
+    outputs, y = traffic(50)
+    with fitted().live(store=Store(store, retain=0.01)) as old:
+        old.predict(outputs, ids=range(50))
+    opened(fitted(seed=2).live(store=store))
+    eventually(lambda: kept_ids(store) == 0)
+    again = opened(fitted().live(store=store))
+    assert (again.learn(ids=range(50), y=y), again.rows) == ((0, 50, 0), 50)
+
+
+def kept_ids(store):
+    if "://" not in store:
+        with closing(sqlite3.connect(store)) as db:
+            return db.execute("SELECT count(*) FROM ids").fetchone()[0]
+    with pytest.importorskip("redis").Redis.from_url(store) as client:
+        return sum(client.hlen(key) for key in client.keys("consensa:*:ids"))
+
+
+def test_a_full_store_drops_its_oldest_rows_and_a_worker_left_behind_catches_up(
+    store, opened, monkeypatch
+):
+    monkeypatch.setattr("consensa.store.worker.TRIM_SECONDS", 0.0)
+    outputs, y = traffic(500)
+    live, slow = (opened(fitted().live(store=Store(store, max_bytes=200_000))) for _ in range(2))
+    with monkeypatch.context() as patch:
+        patch.setattr(slow._worker.backend, "read", refuse)
+        for start in range(0, 5000, 500):
+            live.predict(outputs, ids=range(start, start + 500))
+            live.sync()
+        eventually(lambda: kept_ids(store) <= 1500)
+    assert slow.learn(ids=[0, 4999], y=y[[0, -1]]) == (1, 1, 0)
+    assert slow.rows == slow.counts()["rows"] == 5000
+
+
+def test_a_full_buffer_drops_rows_and_says_so(path, opened, monkeypatch, caplog):
+    monkeypatch.setattr(outbox, "BUFFER_BYTES", 10_000)
+    outputs, _ = traffic(100)
+    live = opened(fitted().live(store=path))
+    with monkeypatch.context() as patch:
+        patch.setattr(SQLite, "append", refuse)
+        assert all(len(live.predict(outputs)) == 100 for _ in range(5))
+        assert live.store_status()[2:] == (200, 300)
+    assert caplog.text.count("not kept") == 1
+    live.sync()
+    assert live.counts() == {"rows": 200, "dropped": 300}
+
+
+def test_predict_does_not_wait_for_a_store_that_hangs(path, opened, monkeypatch):
+    live = opened(fitted().live(store=path))
+    entered, released = threading.Semaphore(0), threading.Event()
+
+    def hang(*_):
+        entered.release()
+        assert released.wait(20)
+        refuse()
+
+    with monkeypatch.context() as patch:
+        for call in ("append", "read"):
+            patch.setattr(live._worker.backend, call, hang)
+        live.predict(traffic(5)[0])
+        assert entered.acquire(timeout=20) and entered.acquire(timeout=20)
+        live.predict(traffic(5)[0], ids=range(5))
+        assert live.store_status().waiting == live.rows == 10
+        released.set()
+        eventually(lambda: not live.store_status().up)
+    eventually(lambda: live.store_status() == (True, "", 0, 0))
+
+
+def test_usage_adds_up_and_a_reset_has_every_worker_call_again(store, opened):
+    outputs, y = priced.numbers(100, seed=1)
+    vendors = priced.Vendors(outputs)
+    one, two = (opened(with_prices().connect(vendors, store=store)) for _ in range(2))
+    one.predict(np.arange(30), ids=range(30))
+    two.predict(np.arange(30, 40))
+    with pytest.raises(InputError, match="1 ids for 2 rows"):
+        two.predict(np.arange(2), ids=[1])
+    one.sync()
+    assert two.learn(ids=range(30), y=y[:30]) == (30, 0, 0)
+    dear = two.usage()["dear"]
+    assert (dear["calls"], dear["rows"], dear["cost"]) == (2, 40, 400)
+    assert one.usage() == two.usage() and vendors.bill() == 40 * 14
+    vendors.faults["dear"] = priced.down
+    priced.stream(two.predict, 40, 50, size=1)
+    assert two.health()["dear"].status == "excluded"
+    two.sync()
+    vendors.faults.clear()
+    one.reset("dear")
+    two.sync()
+    assert two.answer(np.arange(50, 70)).asked["dear"].all()
+
+
+def test_max_spend_holds_over_workers_and_restarts_and_is_nearly_all_spent(store, opened):
+    vendors = priced.Vendors(priced.numbers(100, seed=1)[0])
+    for _ in range(2):
+        connect = with_prices().connect
+        workers = [opened(connect(vendors, max_spend=(1000, "month"), store=store)) for _ in "abc"]
+        for worker in workers * 4:
+            assert np.isfinite(worker.predict(np.arange(5))).all()
+            worker.sync()
+        for worker in workers:
+            worker.close()
+    assert 980 <= vendors.bill() <= 1000
+    assert sum(own["cost"] for own in worker.usage().values()) == vendors.bill()
+
+
+def test_calls_that_cost_more_than_was_held_count_against_other_workers(path, opened):
+    outputs = priced.numbers(10, seed=1)[0]
+    greedy = priced.Vendors(outputs)
+    greedy.faults["dear"] = lambda output: consensa.Reply(output, cost=[2000.0])
+    with with_prices().connect(greedy, max_spend=(1000, "month"), store=path) as first:
+        first.predict(np.arange(1))
+    later = priced.Vendors(outputs)
+    opened(with_prices().connect(later, max_spend=(1000, "month"), store=path)).predict([0, 1])
+    assert later.bill() == 0
+
+
+def test_the_history_is_bounded_and_reaches_from_the_start_to_now(path, opened, monkeypatch):
+    monkeypatch.setattr("consensa.store.books.LEAST_POINT_SECONDS", 0.0)
+    monkeypatch.setattr("consensa.store.books.POINTS", 8)
+    live = opened(fitted().live(store=path))
+    outputs = simulate.broken(traffic(400)[0], "m0", "noisy", 200)
+    for start in range(0, 400, 20):
+        live.predict(rows(outputs, slice(start, start + 20)))
+        live.sync()
+    first, *between, last = live.history()
+    assert (first["rows"], last["rows"]) == (20, 400) and len(between) <= 6
+    assert [each["members"]["m0"]["status"] for each in (first, last)] == ["healthy", "excluded"]
+    assert last["estimated"] == pytest.approx(live.performance()["estimated"][0])
+
+
+def test_a_blend_that_is_let_go_sends_its_rows_and_ends_its_threads(path):
+    before = set(threading.enumerate())
+    fitted().live(store=path).predict(traffic(5)[0])
+    gc.collect()
+    eventually(lambda: set(threading.enumerate()) <= before)
+    with fitted().live(store=path) as live:
+        assert live.rows == live.copy().rows == 5
+        with pytest.raises(TypeError, match="cannot be pickled"):
+            pickle.dumps(live)
+    with pytest.raises(StoreUnavailableError, match="closed"):
+        live.retire("m0")
+
+
+def test_a_file_that_is_no_store_is_left_alone(tmp_path):
+    text, other = tmp_path / "notes.txt", tmp_path / "other.db"
+    text.write_text("These are someone's notes.\n" * 20)
+    with closing(sqlite3.connect(other)) as db:
+        db.execute("CREATE TABLE orders (id)")
+    for each in (text, other):
+        content = each.read_bytes()
+        with pytest.raises(InputError, match="other than a store"):
+            fitted().live(store=each)
+        assert each.read_bytes() == content
+    for where in (tmp_path, tmp_path / "absent" / "blend.db", "", ":memory:", 5):
+        with pytest.raises(InputError, match="store"):
+            fitted().live(store=where)
+
+
+def test_settings_are_checked():
+    assert [Store("a", retain=each).retain for each in ("30d", "1.5h", 7)] == [2_592_000, 5400, 7]
+    for name, bad in [("retain", "soon"), ("retain", 0), ("retain", np.inf), ("max_bytes", 0.5)]:
+        with pytest.raises(InputError, match=name):
+            Store("a", **{name: bad})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--appendonly", "no"], "--appendonly yes"),
+        (["--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lru"], "noeviction"),
+    ],
+)
+def test_a_server_that_would_lose_labels_is_refused(tmp_path, options, message):
+    with Server(tmp_path, *options) as server, pytest.raises(InputError, match=message):
+        fitted().live(store=server.url)
+
+
+def test_no_password_is_ever_shown(tmp_path, caplog):
+    caplog.set_level(logging.DEBUG)
+    secret, shown = "hunter" + "2", []
+    with Server(tmp_path, "--requirepass", secret) as server:
+        place = f"127.0.0.1:{server.port}"
+        for url in (
+            f"redis://:wrong{secret}@{place}/0",
+            f"redis://{place}/0?password={secret}&db=x",
+            f"redis://{place}/0?password={secret}&unheard=1",
+            f"redis://{place}/0?password=a@{secret}",
+            f"redis://127.0.0.1:{secret}/x@{place}",
+            f"redis:/:{secret}@{place}",
+            f"postgres://me:{secret}@{place}/0",
+        ):
+            with pytest.raises(InputError) as raised:
+                fitted().live(store=url)
+            shown += traceback.format_exception(raised.value)
+        store = Store(f"valkey://default:{secret}@{place}/0")
+        with fitted().live(store=store) as live:
+            live.retire("m0")
+            server.kill()
+            with pytest.raises(StoreUnavailableError, match=place) as raised:
+                live.reset("m0")
+            shown += [repr(store), repr(live), live.store_status().reason]
+            shown += traceback.format_exception(raised.value)
+    assert secret not in "".join(shown) + caplog.text
