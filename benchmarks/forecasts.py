@@ -1,12 +1,13 @@
 """BlendForecaster on public forecasts: its accuracy, the time of a fit, and its memory.
 
-    python -m benchmarks.forecasts --data DIR [hubs] [m3] [stations] [speed] [memory]
+    python -m benchmarks.forecasts --data DIR [hubs] [m3] [rolling] [speed] [memory]
 
 DIR/field holds these Parquet files; docs/forecast-method.md says where their data come from.
 
 hub_*.parquet       a hub's long layout with its own ensemble, and the truth as `observed`
 series_m3.parquet   unique_id, period, h, y, mase_scale, and a column for each entrant
 stations_*.parquet  date, station, a column for each weather model, and y; two days ahead
+cv_*.parquet        the output of statsforecast's cross_validation
 """
 
 import argparse
@@ -17,16 +18,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm
 
 import consensa
 from consensa.losses import pinball
 
 HUB_KEYS = ["reference_date", "location", "target_end_date", "output_type_id"]
-HUB_ORGANISERS = "FluSight-|CovidHub-"
+HUB_ORGANISERS = "FluSight-|CovidHub-|RSVHub-"
 FIRST_HUB_ORIGIN = 10
-FIRST_STATION_DAY = 27
-BIAS_DAYS = 25
 
 
 def read_hubs(data):
@@ -39,32 +37,38 @@ def read_hubs(data):
         yield path.stem, table[~own], ensemble.dropna()
 
 
-def hubs(data):
+def score_hub(teams, ensemble):
     """Each week is fitted on the weeks whose truth was out."""
-    print("| data | interval score over the hub's ensemble | the median's | inside 95% |")
-    print("|---|---|---|---|")
+    weeks = []
+    for origin in np.sort(ensemble.reference_date.unique())[FIRST_HUB_ORIGIN:]:
+        blend = consensa.BlendForecaster(target_col="observed")
+        blend.fit(teams[teams.target_end_date < origin])
+        weeks.append(blend.predict(teams[teams.reference_date == origin]))
+    rows = ensemble.set_index(HUB_KEYS)[["observed", "value"]].assign(
+        blend=pd.concat(weeks).set_index(HUB_KEYS).value,
+        median=teams.groupby(HUB_KEYS).value.median(),
+    )
+    rows = rows.dropna()
+    levels = rows.index.get_level_values("output_type_id")
+    loss = {each: pinball(rows.observed, rows[each], levels).mean() for each in rows}
+    low, high = (rows.xs(level, level="output_type_id") for level in (0.025, 0.975))
+    inside = {
+        f"{m} inside": low.observed.between(low[m], high[m]).mean() for m in ("blend", "value")
+    }
+    return {each: loss[each] / loss["value"] for each in ("blend", "median")} | inside
+
+
+def hubs(data):
+    print("| hub | blend | median | inside the blend's 95% | inside the hub's |")
+    print("|---|---|---|---|---|")
     for name, teams, ensemble in read_hubs(data):
-        weeks = []
-        for origin in np.sort(ensemble.reference_date.unique())[FIRST_HUB_ORIGIN:]:
-            blend = consensa.BlendForecaster(target_col="observed")
-            blend.fit(teams[teams.target_end_date < origin])
-            weeks.append(blend.predict(teams[teams.reference_date == origin]))
-        rows = ensemble.set_index(HUB_KEYS)[["observed", "value"]].assign(
-            blend=pd.concat(weeks).set_index(HUB_KEYS).value,
-            median=teams.groupby(HUB_KEYS).value.median(),
-        )
-        rows = rows.dropna()
-        levels = rows.index.get_level_values("output_type_id")
-        loss = {each: pinball(rows.observed, rows[each], levels).mean() for each in rows}
-        low, high = (rows.xs(level, level="output_type_id") for level in (0.025, 0.975))
-        inside = low.observed.between(low.blend, high.blend).mean()
-        ours, median = (loss[each] / loss["value"] for each in ("blend", "median"))
-        print(f"| {name} | {ours:.3f} | {median:.3f} | {inside:.1%} |")
+        scores = score_hub(teams, ensemble).values()
+        print("| {} | {:.3f} | {:.3f} | {:.1%} | {:.1%} |".format(name, *scores))
 
 
-def m3(data):
+def score_m3(table):
     """Fitted on every other series and scored on the rest, then the other way round."""
-    table = pd.read_parquet(data / "series_m3.parquet").rename(columns={"h": "ds"})
+    table = table.rename(columns={"h": "ds"})
     scale = table.pop("mase_scale")
     members = table.drop(columns=["unique_id", "period", "ds", "y"])
     odd = pd.factorize(table.unique_id)[0] % 2 == 1
@@ -72,7 +76,7 @@ def m3(data):
     for fitted in (odd, ~odd):
         blend = consensa.BlendForecaster(id_col=["period", "unique_id"]).fit(table[fitted])
         halves.append(blend.predict(table[~fitted].drop(columns="y")).consensa)
-    print("| M3 | sMAPE | MASE |\n|---|---|---|")
+    scores = {}
     for name, forecast in {
         "blend": pd.concat(halves).sort_index(),
         "mean": members.mean(axis=1),
@@ -81,36 +85,37 @@ def m3(data):
     }.items():
         error = (forecast - table.y).abs()
         smape = (200 * error / (forecast.abs() + table.y.abs())).mean()
-        print(f"| {name} | {smape:.2f} | {(error / scale).mean():.3f} |")
+        scores[name] = smape, (error / scale).mean()
+    return scores
 
 
-def stations(data):
-    """Against the members' mean, plain and with each station's recent mean error taken off."""
+def m3(data):
+    print("| M3 | sMAPE | MASE |\n|---|---|---|")
+    for name, (smape, mase) in score_m3(pd.read_parquet(data / "series_m3.parquet")).items():
+        print(f"| {name} | {smape:.2f} | {mase:.3f} |")
+
+
+def read_rolling(data):
+    for path in sorted(data.glob("cv_*.parquet")):
+        yield path.stem, pd.read_parquet(path)
     for path in sorted(data.glob("stations_*.parquet")):
-        table = pd.read_parquet(path)
-        table["cutoff"] = table.date - pd.Timedelta(days=2)
-        mean = table.drop(columns=["date", "station", "cutoff", "y"]).mean(axis=1)
-        days = []
-        for _, now in list(table.groupby("cutoff"))[FIRST_STATION_DAY:]:
-            past = table[table.date <= now.cutoff.iloc[0]]
-            blend = consensa.BlendForecaster("station", "date").fit(past)
-            day = blend.predict(now.drop(columns="y"), level=80)
-            recent = past[past.date.isin(np.unique(past.date)[-BIAS_DAYS:])]
-            errors = recent.y - mean[recent.index]
-            bias = errors.groupby(recent.station).mean()
-            day["debiased"] = mean + now.station.map(bias).fillna(errors.mean())
-            day["reach"] = norm.ppf(0.9) * (errors - recent.station.map(bias)).std()
-            days.append(day)
-        rows = pd.concat(days).assign(y=table.y, plain=mean)
-        inside = {
-            "consensa": rows.y.between(rows["consensa-lo-80"], rows["consensa-hi-80"]),
-            "debiased": (rows.y - rows.debiased).abs() <= rows.reach,
-        }
-        print(f"| {path.stem} | RMSE | inside 80% |\n|---|---|---|")
-        for name in ("consensa", "debiased", "plain"):
-            rmse = np.sqrt(((rows[name] - rows.y) ** 2).mean())
-            covered = f"{inside[name].mean():.1%}" if name in inside else ""
-            print(f"| {name} | {rmse:.3f} | {covered} |")
+        table = pd.read_parquet(path).rename(columns={"station": "unique_id", "date": "ds"})
+        yield path.stem, table.assign(cutoff=table.ds - pd.Timedelta(days=2))
+
+
+def score_rolling(table):
+    scores, rows = consensa.BlendForecaster().backtest(table, return_forecasts=True)
+    blend, mean = scores.iloc[0], scores.iloc[1]
+    totals = {"total": 1 + blend.bias / rows.y.mean(), "mean's": 1 + mean.bias / rows.y.mean()}
+    return {"rmse": blend.rmse / mean.rmse, "wis": blend.wis, "80": blend.coverage_80} | totals
+
+
+def rolling(data):
+    print("| data | RMSE over the mean's | inside 80% | total over the truths' | the mean's |")
+    print("|---|---|---|---|---|")
+    for name, table in read_rolling(data):
+        rmse, _, inside, total, means = score_rolling(table).values()
+        print(f"| {name} | {rmse:.3f} | {inside:.1%} | {total:.2f} | {means:.2f} |")
 
 
 def speed(data):
@@ -154,7 +159,7 @@ def memory(_):
 
 
 def main():
-    parts = {part.__name__: part for part in (memory, speed, hubs, m3, stations)}
+    parts = {part.__name__: part for part in (memory, speed, hubs, m3, rolling)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--data", type=Path, required=True)

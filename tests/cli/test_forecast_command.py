@@ -1,8 +1,10 @@
 """consensa forecast."""
 
+from datetime import date
 from pathlib import Path
 
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
@@ -81,3 +83,94 @@ def test_refusals(run):
     assert "also an input" in run.error("forecast in.csv -o in.csv")
     assert "set --id" in run.error("forecast in.csv -o out.csv --id shop")
     assert "the last ones are" in run.error("forecast in.csv -o out.csv --origin 1999-01-01")
+
+
+def write_hub(teams=("t-a", "t-b", "t-c", "Hub-ensemble")):
+    """Two rounds in typed files. Gives the last file of each team."""
+    last = {}
+    for number, team in enumerate(teams):
+        Path("model-output", team).mkdir(parents=True)
+        for day in (date(2024, 1, 6), date(2024, 1, 13)):
+            rows = {
+                "reference_date": day,
+                "horizon": 1,
+                "location": "01",
+                "output_type": "quantile",
+            }
+            rows |= {"output_type_id": [0.1, 0.5, 0.9], "value": [9 + number, 20, 30 + number]}
+            last[team] = Path("model-output", team, f"{day}-{team}.parquet")
+            pl.DataFrame(rows).cast({"horizon": pl.Int8}).write_parquet(last[team])
+    return last
+
+
+def test_a_hubs_types_are_kept_and_its_own_ensemble_is_named(run):
+    files = write_hub()
+    pl.read_parquet(files["t-a"]).write_ipc(files["t-a"].with_suffix(".arrow"))
+    files["t-a"].unlink()
+    summary = run("forecast model-output -o out.parquet")
+    assert {each["member"] for each in summary["health"]} == {"t-a", "t-b", "t-c"}
+    assert "Hub-ensemble" in str(summary["skipped"])
+    assert (
+        pl.read_parquet("out.parquet").drop("model_id").schema
+        == pl.read_parquet(files["t-b"]).schema
+    )
+    assert run("forecast model-output -o out.csv --members Hub-*,t-b")["members"] == 2
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda rows: rows.clear(),
+        lambda rows: rows.drop("value"),
+        lambda rows: rows.drop("location"),
+        lambda rows: rows.with_columns(note=pl.lit("late")),
+        lambda rows: rows.with_columns(value=pl.lit("high")),
+        lambda rows: rows.with_columns(output_type_id=50),
+        lambda rows: rows.with_columns(output_type_id=0.5),
+        lambda rows: rows.with_columns(reference_date=pl.lit("13 January")),
+        lambda rows: rows.with_columns(reference_date=7),
+        lambda rows: rows.with_columns(reference_date=date(2024, 1, 6), value=1),
+        None,
+    ],
+)
+def test_one_bad_submission_is_skipped_and_named(run, damage):
+    bad = write_hub()["t-b"]
+    if damage:
+        damage(pl.read_parquet(bad)).write_parquet(bad)
+    else:
+        bad.write_bytes(bad.read_bytes()[:100])
+    assert list(run("forecast model-output -o out.csv")["skipped_files"]) == [str(bad)]
+    bad.unlink()
+    run("forecast model-output -o expected.csv")
+    assert Path("out.csv").read_text() == Path("expected.csv").read_text()
+
+
+def test_the_truths_are_checked_before_the_forecasts_are_read(run):
+    Path("in.csv").write_text("")
+    Path("y.csv").write_text("location,date,cases\n01,2024-01-13,5\n")
+    assert "set --target, for the actuals" in run.error(
+        "forecast in.csv --actuals y.csv -o out.csv"
+    )
+
+
+def test_the_current_series_are_written_and_counted(run):
+    first = PAST.unique_id == PAST.unique_id[0]
+    table = PAST[~first | (PAST.cutoff == PAST.cutoff.min())]
+    table.assign(y=table.y.mask(first)).to_csv("in.csv", index=False)
+    said = run.text("forecast in.csv -o out.csv --forecasts past.csv")
+    result, count = pd.read_csv("out.csv"), PAST.unique_id.nunique()
+    assert result.unique_id.nunique() == count
+    assert f"Wrote {len(result)} rows for {count} of {count} series to out.csv" in said
+    assert {"horizon", "y", "consensa"} < set(pd.read_csv("past.csv"))
+    table.drop(columns="y").to_csv("in.csv", index=False)
+    assert run.text("forecast in.csv -o out.csv").startswith("No truths were found")
+
+
+def test_a_file_for_each_model_of_autogluon(run):
+    table = PAST.rename(columns={"unique_id": "item_id", "ds": "timestamp"})
+    for model in MODELS:
+        names = {model: "mean", f"{model}-lo-80": "0.1", f"{model}-hi-80": "0.9"}
+        own = table[["item_id", "timestamp", "cutoff", "y", *names]].rename(columns=names)
+        own.to_csv(f"{model}.csv", index=False)
+    summary = run("forecast", *(f"{model}={model}.csv" for model in MODELS), "-o out.csv")
+    assert summary["members"] == 3 and "consensa-hi-80" in pd.read_csv("out.csv")

@@ -170,6 +170,12 @@ class Reader:
 
     def _joined(self, tables: list[pl.DataFrame]) -> pl.DataFrame:
         """Wide files may hold other rows, or other members for the same rows."""
+        for name in set(self._times):  # Polars would turn dates into numbers beside a number.
+            if len({table[name].dtype for table in tables if name in table.columns}) > 1:
+                tables = [
+                    table.cast({pl.selectors.by_name(name, require_all=False): pl.String})
+                    for table in tables
+                ]
         table = pl.concat(tables, how="diagonal_relaxed")
         if long.is_long(table.columns, self.columns):
             models = table[next(name for name in long.MODEL_COLUMNS if name in table.columns)]

@@ -112,7 +112,7 @@ def _demand(forecasts: Forecasts) -> np.ndarray:
     if np.isnan(seen).all():
         seen, zero = np.fmax.reduce(forecasts.points, axis=1), (forecasts.points == 0).sum(1) > 1
     sparse = forecasts.series_means(zero) >= SPARSE
-    demand = forecasts.series_means(np.where(seen > 0, seen, np.nan))
+    demand = ratio(forecasts.series_means(seen**2), forecasts.series_means(seen))
     usual = np.median(demand[shown]) if (shown := sparse & (demand > 0)).any() else 0.0
     return _rounded(sparse * np.fmax(demand, usual))
 

@@ -15,6 +15,7 @@ from consensa.forecast.trial import SIGNIFICANT, TrainingSet
 
 FADE = 0.93  # A bias drifts, so a truth's weight halves in ten origins.
 TWO_SIDED = 0.975  # A total may be off either way, and is tested at 5% in all.
+LEAST_GAP = 0.04  # A total that is off by a smaller share may be one period's common luck.
 LEAST_PRIOR = 0.01  # A prior of so many blocks keeps a slope defined where there is no noise.
 PRECISION_PRIOR = 100  # So many rows of usual errors make small blocks all count alike.
 SIGN_STEP = 1.25  # This is Newton's step to the median of a normal law, in mean absolute errors.
@@ -130,4 +131,5 @@ def fit_total(data: TrainingSet, point: np.ndarray) -> Bias | None:
     if whole.total <= 0 or not gap._replace(total=abs(gap.total)).is_real(TWO_SIDED):
         return None
     share = (gap.total - gap.error**2 / gap.total) / whole.total
-    return Bias(Lookup(ALL, np.array([ALL], object), np.array([share])), relative=True)
+    amounts = Lookup(ALL, np.array([ALL], object), np.array([share]))
+    return Bias(amounts, relative=True) if abs(share) > LEAST_GAP else None

@@ -12,7 +12,7 @@ from consensa.forecast.floor import Floor, highest_probability
 from consensa.forecast.model import Model, on_loss_scale, trusted
 from consensa.forecast.pooling import CONSENSUS, MEAN, MEDIAN, ROBUST, Ranked
 from consensa.forecast.table import ALL, COLUMN, POINT, Forecasts, group_means, ratio
-from consensa.forecast.trial import TrainingSet
+from consensa.forecast.trial import LEAST_ORIGINS, TrainingSet
 from consensa.losses import Loss
 from consensa.methods.choice import Choice
 
@@ -22,6 +22,7 @@ KEPT_ORIGINS, KEPT_VALUES = 40, 1_000_000
 COMMON_SHARE = 0.1
 WIDTH_IN_SPREADS = 4.0  # A 95% interval is about four standard deviations wide.
 WAVE = 2.0  # They are in a wave if their common level has also changed by this factor.
+LASTING = 0.95  # An error with one sign at this share of the origins has outlasted any wave.
 
 
 def fit(forecasts: Forecasts, options: Options) -> Model:
@@ -102,10 +103,22 @@ def _training_set(forecasts: Forecasts, plain: np.ndarray, options: Options) -> 
     split = holdout.split(forecasts)
     errors = ratio(forecasts.truth - plain, size)
     together = _move_together(forecasts, split, errors)
-    level = ratio(np.abs(plain), forecasts.series_means(np.abs(plain))[forecasts.series])
-    levels = group_means(level, split.origin, split.origin.max() + 1)
-    wave = together and bool(np.nanmax(levels) > WAVE * np.nanmin(levels))
+    wave = together and _in_wave(forecasts, split, plain, errors)
     return TrainingSet(forecasts, split, size, loss, together, wave, split.independence(errors))
+
+
+def _in_wave(
+    forecasts: Forecasts, split: holdout.Holdout, plain: np.ndarray, errors: np.ndarray
+) -> bool:
+    """Whether the series' common level has swung widely, and their common error may be a lag
+    behind it. An error that has kept its sign on the way up and on the way down is none."""
+    level = ratio(np.abs(plain), forecasts.series_means(np.abs(plain))[forecasts.series])
+    origin = np.unique(split.origin, return_inverse=True)[1]
+    levels, common = (group_means(each, origin, origin.max() + 1) for each in (level, errors))
+    rises = np.count_nonzero(np.diff(levels) > 0)
+    turned = min(rises, len(levels) - 1 - rises) >= LEAST_ORIGINS
+    lasting = turned and max(np.mean(common > 0), np.mean(common < 0)) >= LASTING
+    return bool(levels.max() > WAVE * levels.min() and not lasting)
 
 
 def _move_together(forecasts: Forecasts, split: holdout.Holdout, errors: np.ndarray) -> bool:

@@ -32,7 +32,7 @@ class Wide(Layout):
     point_is_central = True
 
     def __init__(self, frame: Frame, columns: Columns, known: Known) -> None:
-        ids = columns.ids_in(frame)
+        ids = [name for name in columns.ids_in(frame) if name not in known.members]
         time = columns.time_in(frame)
         cutoff = columns.cutoff_in(frame)
         truth = columns.truth_in(frame)
@@ -80,8 +80,9 @@ def named(name: str, point: np.ndarray, levels: np.ndarray, bounds: np.ndarray) 
 
 
 def _selected(names: list[str], columns: Columns, known: Known) -> dict[str, Output]:
-    unwanted = (*known.unrelated, *(() if columns.members else layout.ROW_NUMBERS))
-    found = outputs_of(names, {*known.members, *(columns.members or ())}).items()
+    members = {*known.members, *(columns.members or ())}
+    unwanted = {*known.unrelated, *layout.ROW_NUMBERS} - members
+    found = outputs_of(names, members).items()
     outputs = {name: each for name, each in found if columns.selects(each[0])}
     outputs = {name: each for name, each in outputs.items() if name not in unwanted}
     if not outputs:
