@@ -27,6 +27,7 @@ class Norms(NamedTuple):
     usual: np.ndarray  # (paths, members): the member's usual gap there, in scales
     reach: np.ndarray  # (members,): how many scales away truths have shown it to be right
     past: np.ndarray  # (paths, 1): how large the series has been, or NaN for a new one
+    demand: float  # the usual one, where most series are intermittent, and otherwise 0
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Baseline:
         usual = pick(np.vstack([self.usual, self.usual_elsewhere]), columns, 1.0, axis=1)
         scale = _scale(forecasts, gaps, magnitude, noise)
         past = np.where(series < 0, np.nan, magnitude + noise)[:, None]
-        return Norms(scale, usual[series], pick(self.reach, columns, 0.0), past)
+        return Norms(scale, usual[series], pick(self.reach, columns, 0.0), past, self.least_noise)
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:

@@ -86,7 +86,9 @@ def find(
     fault[answered & origins.mostly(far, answered)] = Fault.FAR
     fault[ratio(gaps.largest, norms.scale) > WILD] = Fault.WILD
     _mark_shifts(fault, gaps, origins, raised, distance > SLIGHT * norms.usual)
-    _mark_lone_units(fault, gaps, unusual)
+    plain = (unusual & _agreed(gaps)) | (fault > Fault.NONE)
+    plain &= gaps.magnitude > norms.demand  # One whole demand is many times a sparse series' mean.
+    fault[plain & _comparable(gaps) & _beyond(gaps.factor, LONE_FACTOR)] = Fault.UNITS
     # A member that is broken on many series loses the benefit of the doubt on the others.
     widespread = origins.mostly(fault > Fault.DISSENT, answered, MANY)
     fault[widespread & raised & (fault <= Fault.DISSENT)] = Fault.FAR
@@ -144,11 +146,6 @@ def _agreed(gaps: Gaps) -> np.ndarray:
 
 def _beyond(factor: np.ndarray, least: float) -> np.ndarray:
     return (factor > least) | (factor < 1 / least)
-
-
-def _mark_lone_units(fault: np.ndarray, gaps: Gaps, unusual: np.ndarray) -> None:
-    plain = (unusual & _agreed(gaps)) | (fault > Fault.NONE)
-    fault[plain & _comparable(gaps) & _beyond(gaps.factor, LONE_FACTOR)] = Fault.UNITS
 
 
 def _mark_common_units(
