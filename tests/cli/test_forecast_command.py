@@ -64,6 +64,9 @@ def test_a_hub_folder(run):
     expected = BlendForecaster(name="ours").fit(rows[~last], truths).predict(rows[last])
     result = pd.read_csv("out.csv", dtype={"location": str})
     pd.testing.assert_frame_equal(result, expected, check_like=True)
+    run("forecast hub -o out.parquet")
+    schema = pl.read_parquet("out.parquet").schema
+    assert (schema["reference_date"], schema["output_type_id"]) == (pl.Date, pl.Float64)
 
 
 def test_a_spreadsheet_export(run):

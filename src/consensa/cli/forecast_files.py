@@ -83,15 +83,10 @@ class Reader:
             counts = self._types[column.name]
             kind = max(filter(None, counts), key=counts.__getitem__, default=None)
             kind = kind or (usual.get(column.name) if column.dtype == pl.String else None)
-            if kind and kind.is_integer() and column.dtype.is_float():
-                kind = kind if column.name == long.VALUE and len(counts) == 1 else None
-            if kind:
-                rounded = (
-                    column.round() if kind.is_integer() and column.dtype.is_float() else column
-                )
-                cast = rounded.cast(kind, strict=False)
-                if cast.null_count() == column.null_count():
-                    result = result.with_columns(cast)
+            if column.name == long.VALUE and kind and kind.is_integer():
+                column, kind = column.round(), kind if len(counts) == 1 else None
+            if kind and (cast := _cast(column, kind)).null_count() == column.null_count():
+                result = result.with_columns(cast)
         return result
 
     def _named(self, path: Path, others: Sequence[str] = ()) -> dict[str, Column]:
@@ -195,6 +190,13 @@ class Reader:
                     "give each member a column of its own name, and check --id and --cutoff"
                 )
         return groups.agg(pl.all().drop_nulls().first())
+
+
+def _cast(column: pl.Series, kind: pl.DataType) -> pl.Series:
+    """With null where a cell does not fit. A time of day is no date."""
+    if kind.is_temporal() and column.dtype == pl.String:
+        column = column.str.to_date("%Y-%m-%d", strict=False)
+    return column.cast(kind, strict=False)
 
 
 def _key(column: Column) -> pl.Series:

@@ -34,6 +34,7 @@ def write(path: str | os.PathLike[str], history: History, tested: Backtest, name
             choice=model.choice,
             verdict=_verdict(lines) if lines else ("silent", "No truths were found"),
             notes=history.notes,
+            skipped=history.table.skipped,
             unwell={member: each for member, each in health.items() if each.status != "healthy"},
             scores=sorted(lines, key=_rank),
             percents=[f"{percent:g}" for percent in tested.percents],
