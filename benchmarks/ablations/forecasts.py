@@ -28,13 +28,13 @@ SWITCHES = {
     "scales within groups": mock.patch(f"{FORECAST}.intervals.LIKELY", 1.0),
     "chance of zero": mock.patch(f"{FORECAST}.intervals.ZERO_PRIOR", np.inf),
     "recent origins count more": mock.patch(f"{FORECAST}.trial.RECENCY", 1.0),
-    "raw loss must not rise": mock.patch(f"{FORECAST}.trial.HARMFUL", 1.0),
     "burn-in": mock.patch(f"{FORECAST}.holdout.BURN_IN", 0),
     "self-correction": mock.patch(f"{FORECAST}.findings.Findings.apply", lambda _, x, **__: x),
 }
 GUARDS = {
     "weights within groups": "A group or series can have its own best member.",
     "faster forgetting": "The weights follow a change in which member is best.",
+    "waves": "What was learnt on the rise of a wave does no harm at its peak.",
     "totals": "Under squared error, the forecasts add up to the truths' total.",
     "widths": "Intervals cover as often as they promise.",
     "self-correction": "One broken member cannot take the answer down.",

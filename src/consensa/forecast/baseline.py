@@ -1,4 +1,8 @@
-"""What is normal: each series' level and errors, and how far each member keeps from the rest."""
+"""What is normal: each series' level and errors, and how far each member keeps from the rest.
+
+A path's scale is `spread + noise * max(level now / usual level, 1)`: a typical member's gap from
+the median, plus the series' usual error. A member's distance is its own gap over that scale.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self

@@ -19,7 +19,7 @@ from consensa.forecast.trial import AHEAD, LIKELY, SIGNIFICANT, Measure, Trainin
 
 TRIMS = (MEAN, MEDIAN)  # These may replace the robust trim, for points.
 POWER = 12.0  # A record that is 6% better doubles a weight.
-GROUP_POWER = 4.0  # A group's own record is noisier, and counts less.
+GROUP_POWER = 2.0  # A group's own record is noisier, and counts less.
 # One more origin leaves this much of a score's weight. Skill lasts, so the first is the default.
 FADES = (0.97, 0.8, 0.5)
 # A record is shrunk as if it also held rows of average skill: a share of the longest record's,

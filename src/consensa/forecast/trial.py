@@ -9,7 +9,7 @@ import numpy as np
 
 from consensa.forecast.holdout import ENOUGH_ORIGINS, Holdout
 from consensa.forecast.quantiles import interval_score
-from consensa.forecast.table import Forecasts, Lookup, group_means, ratio
+from consensa.forecast.table import Forecasts, Lookup, ratio
 from consensa.losses import Loss
 from consensa.stats.gain import Gain
 
@@ -18,7 +18,6 @@ T = TypeVar("T")
 # Confidences of one-sided tests. Weights keep the blend among its members, so they risk little,
 # while a correction can take it anywhere.
 AHEAD, LIKELY, SIGNIFICANT = 0.5, 0.9, 0.95
-HARMFUL = 0.9  # A gain at the rows' own sizes is refused if the raw loss rises this surely.
 LEAST_GAIN = 0.002  # A smaller share of the loss is not worth another step.
 POINT_ROWS = 50_000  # So many rows are enough to see such a gain.
 WORST_LOSS = 1e6  # A loss of more times the present one could overflow a variance.
@@ -90,13 +89,8 @@ class Trial:
         clusters, self._cluster = np.unique(cluster, return_inverse=True)
         self.clusters = len(clusters)
         self._can_be_sure = self.clusters >= (LEAST_ORIGINS if data.together else 2)
-        self.recency = RECENCY ** (serial * (self.fold.max(initial=0) - self.fold))
-        self._weights = []
-        for measure in measures:
-            sizes = data.size[rows] ** measure.degree
-            # In raw units, no origin counts more because all series were high then.
-            usual = group_means(sizes, self._cluster, self.clusters)[self._cluster] if serial else 1
-            self._weights.append((ratio(self.recency, sizes), ratio(self.recency, usual)))
+        self._recency = RECENCY ** (serial * (self.fold.max(initial=0) - self.fold))
+        self._weights = [ratio(self._recency, data.size[rows] ** each.degree) for each in measures]
 
     def choose(
         self, present: np.ndarray, candidates: Iterable[tuple[T, np.ndarray]], confidence: float
@@ -107,30 +101,29 @@ class Trial:
         before = self._costs(present)
         best, best_gain = None, LEAST_GAIN
         for candidate, predicted in candidates:
-            shares = ratio(before - self._costs(predicted), before.sum(2, keepdims=True))
-            scaled, raw = map(self._gain, np.maximum(shares, -WORST_LOSS).mean(0))
-            if scaled.total > best_gain and scaled.is_real(confidence):  # noqa: SIM102
-                if not (-raw).is_real(HARMFUL):
-                    best, best_gain = candidate, scaled.total
+            shares = ratio(before - self._costs(predicted), before.sum(1, keepdims=True))
+            gain = self._gain(np.maximum(shares, -WORST_LOSS).mean(0))
+            if gain.total > best_gain and gain.is_real(confidence):
+                best, best_gain = candidate, gain.total
         return best
 
     def total(self, values: np.ndarray) -> Gain:
         """The sum of the rows' values, with its standard error."""
-        total = self._gain(np.bincount(self._cluster, values * self.recency))
+        total = self._gain(np.bincount(self._cluster, values * self._recency))
         return total if self._can_be_sure else total._replace(error=np.inf)
 
     def saved(self, plain: np.ndarray, predicted: np.ndarray) -> float:
         """The share of the plain rule's loss that is saved, at the rows' own sizes."""
-        before, after = (self._costs(each)[:, 0].sum(1) for each in (plain, predicted))
+        before, after = (self._costs(each).sum(1) for each in (plain, predicted))
         return float(1 - ratio(after, before, 1.0).mean())
 
     def _gain(self, sums: np.ndarray) -> Gain:
         return Gain.of(sums).discounted(self._independence)
 
     def _costs(self, predicted: np.ndarray) -> np.ndarray:
-        """(measures, scaled and raw, clusters)."""
+        """(measures, clusters)."""
         costs = []
         for measure, weights in zip(self._measures, self._weights, strict=True):
             losses = np.fmax(measure.loss(self._truth, predicted), 0)  # 0 for no prediction
-            costs.append([np.bincount(self._cluster, losses * w, self.clusters) for w in weights])
+            costs.append(np.bincount(self._cluster, losses * weights, self.clusters))
         return np.array(costs)

@@ -13,8 +13,7 @@ from consensa.forecast.backtest import Backtest
 from consensa.forecast.table import group_means
 from consensa.report.charts import BLUE, GREY, ORANGE, address, drawing, short_name
 
-MOST_SERIES = 6
-MOST_FANS = 8  # for one series
+MOST_SERIES, MOST_FANS = 6, 8  # More series, or more fans for one, would be too small to read.
 MOST_BANDS = 9  # The palette has ten colours, and its grey is for the other members.
 INK = "#1c2530"
 
