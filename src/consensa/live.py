@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from consensa import performance, saving
+from consensa import membership, performance, saving
 from consensa.engine import Model, State, announcing, selection
 from consensa.engine.announcing import OnChange, OnStatus
 from consensa.engine.dense_pass import prepare_for_gaps
@@ -56,11 +56,13 @@ class Live:
 
     @property
     def members_(self) -> tuple[str, ...]:
+        """The members' names."""
         return self.model.members
 
     @property
     def classes_(self) -> np.ndarray | None:
-        return self.model.classes
+        """The classes, in the order of `predict_proba`'s columns."""
+        return self.model.named_classes
 
     @property
     def method_(self) -> Method:
@@ -69,25 +71,32 @@ class Live:
 
     @property
     def rows(self) -> int:
+        """How many rows have been predicted."""
         return self.state.rows
 
     @property
     def retired(self) -> set[str]:
+        """The members that `retire` took out of use."""
         return {self.members_[k] for k in self.state.retired}
 
     def predict(self, predictions: Any) -> np.ndarray:
+        """Each row's class or number. The rows count as new evidence about the members."""
         run = self.run(predictions)[0]
-        return run.result() if run.panel.classes is None else self.model.labels(run.output)
+        return (
+            run.result() if run.panel.classes is None else self.model.labels(run.output, run.panel)
+        )
 
     def answer(self, predictions: Any) -> Answer:
         """Each row's `prediction` and `confidence`, and whether it is `accepted`."""
         in_use = performance.InUse(self.model) if self.model.bars else None
-        output = self.run(predictions, in_use)[0].result()
-        return performance.answer(self.model, output, in_use.mask() if in_use else None)
+        run = self.run(predictions, in_use)[0]
+        used = in_use.mask() if in_use else None
+        return performance.answer(self.model, run.result(), used, panel=run.panel)
 
     def predict_proba(self, predictions: Any) -> np.ndarray:
-        if self.model.schema.classes is None:
-            raise AttributeError("a blend of numbers has no probabilities; call predict.")
+        """Probabilities, (rows, classes). The rows count as new evidence about the members."""
+        if self.classes_ is None:
+            raise AttributeError("only a blend of classes has probabilities; call predict.")
         return self.run(predictions)[0].output
 
     def predict_interval(self, predictions: Any, level: float = 90) -> np.ndarray:
@@ -108,8 +117,17 @@ class Live:
     def trace(self, predictions: Any) -> Trace:
         """Predict, and return the predictions and their explanation as arrays."""
         tracer = Tracer()
-        run, log, before = self.run(self.model.read_to_explain(predictions), tracer)
-        return tracer.trace(self.members_, run.result(), [self._everyone(before), *log])
+        run, log, before = self.run(self.meet(predictions).read_to_explain(predictions), tracer)
+        return tracer.trace(run.panel.members, run.result(), [self._everyone(before), *log])
+
+    def meet(self, predictions: Any) -> Model:
+        """The model, once it knows what kind of output any added member gives here."""
+        model = self.model
+        kinds = model.unseen and membership.kinds_in(model.schema, predictions, model.unseen)
+        if kinds:
+            with self._lock:
+                model = self.model = membership.with_kinds(self.model, kinds)
+        return model
 
     def run(
         self,
@@ -123,9 +141,12 @@ class Live:
         Where `asked`, (members, rows), is False, it is not held against a member that it is silent.
         `fair` marks the rows on which members were asked whatever the others had said.
         """
-        panel = self.model.schema.read(predictions)
+        model = self.meet(predictions) if self.model.unseen else self.model
+        panel = model.schema.read(predictions)
         log: Log = []
         with self._lock:
+            if self.model is not model:  # Another thread has added a member meanwhile.
+                panel = self.model.schema.read(panel)
             before = self.state
             state = before.draft()
             run = state.predict(panel, self.on_empty, recorder, log, asked, fair)
@@ -155,14 +176,16 @@ class Live:
         in `run`.
         """
         check_indexes(predictions, y=y, sample_weight=sample_weight)
-        panel = self.model.schema.read(predictions)
-        target = self.model.schema.read_target(y, len(panel))
+        model = self.meet(predictions)
+        panel, target = model.schema.read_labelled(predictions, y)
         weight = read_weights(sample_weight, len(panel))
 
         def change(state: State) -> list[watch.Watch]:
             before, relative = self.state, relative_weights(state, target, weight)
-            learnt = selection.learn(state, panel, target, relative, asked)
-            return watch.learn(self.model, before, state, panel, target, learnt)
+            rows = panel if self.model is model else self.model.schema.read(panel)  # as in `run`
+            learnt = selection.learn(state, rows, target, relative, asked)
+            membership.note_weights(self.model, state)
+            return watch.learn(self.model, before, state, rows, target, learnt)
 
         return self._change(change)
 
@@ -174,19 +197,24 @@ class Live:
     def performance(self, metric: str | None = None) -> Any:
         """A Polars frame like that of the blend's `performance`, over the last 1,000 rows and the
         last 1,000 labels."""
-        found = estimates.find_metric(self.model, metric)
-        return estimates.table(self.model, found, watch.losses(self.model, self.state, found))
+        model, state = self._now()
+        found = estimates.find_metric(model, metric)
+        return estimates.table(model, found, watch.losses(model, state, found))
 
     def health(self) -> dict[str, Health]:
-        return dict(zip(self.members_, self.state.health(len(self.members_)), strict=True))
+        """Each member's `Health`, by name."""
+        model, state = self._now()
+        return dict(zip(model.members, state.health(len(model.members)), strict=True))
 
     def left_out(self) -> dict[str, dict[str, int]]:
         """For each member, how many of its values were "missing", "invalid" or "set_aside" by
         self-correction, in the rows predicted since `live()` or `load`."""
-        counts = np.broadcast_to(self._left_out, (len(REASONS), len(self.members_)))
+        with self._lock:
+            members = self.members_
+            counts = np.broadcast_to(self._left_out, (len(REASONS), len(members)))
         return {
             name: dict(zip(REASONS, own, strict=True))
-            for name, own in zip(self.members_, counts.T.tolist(), strict=True)
+            for name, own in zip(members, counts.T.tolist(), strict=True)
         }
 
     def retire(self, member: str) -> "Live":
@@ -200,26 +228,54 @@ class Live:
 
         return self._change(change)
 
-    def reset(self, member: str) -> "Live":
-        """Judge a member afresh: drop its evidence and repair, and let labels reweigh it."""
+    def reset(self, member: str, retrained: bool = False) -> "Live":
+        """Judge a member afresh: drop its evidence and repair, and let labels reweigh it.
+
+        If it was `retrained`, what is usual for it is learnt anew from the next rows.
+        """
         k = self._find(member)
-        return self._change(lambda state: state.reset(k))
+        if not isinstance(retrained, bool | np.bool_):
+            raise InputError(f"retrained is {retrained!r}; it must be True or False.")
+
+        def renew(state: State) -> None:
+            self.model = membership.retrain(self.model, state, k)
+
+        return self._change(renew if retrained else lambda state: state.reset(k))
+
+    def add(self, member: str, cost: float | None = None) -> "Live":
+        """Take a new member. It is watched and scored at once, and earns its weight from labels.
+
+        `cost` is its price for a row when a service calls it, by default the dearest member's.
+        """
+
+        def change(state: State) -> None:
+            self.model = membership.add(self.model, state, str(member), cost)
+            if np.ndim(self._left_out):
+                self._left_out = np.pad(self._left_out, [(0, 0), (0, 1)])
+
+        return self._change(change)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the blend and its state; `consensa.load` resumes exactly."""
-        saving.write(path, self.model.with_on_empty(self.on_empty), self.state)
+        model, state = self._now()
+        saving.write(path, model.with_on_empty(self.on_empty), state)
 
     def copy(self) -> "Live":
         """An independent stream that starts from this one's state."""
-        twin = snapshot(self)
+        with self._lock:
+            twin = snapshot(self)
         twin._lock = threading.Lock()
         return twin
 
     def adopt(self, other: "Live") -> None:
         """Go on from where a copy of this stream has got to."""
         with self._lock:
-            self.state = other.state
-            self._left_out = other._left_out
+            self.model, self.state, self._left_out = other.model, other.state, other._left_out
+
+    def _now(self) -> tuple[Model, State]:
+        """A model and a state that have the same members."""
+        with self._lock:
+            return self.model, self.state
 
     def _change(self, change: Callable[[State], list[watch.Watch] | None]) -> "Live":
         with self._lock:
@@ -239,7 +295,7 @@ class Live:
         return self.members_.index(str(member))
 
     def _everyone(self, state: State) -> tuple[int, dict[int, Health]]:
-        return state.rows, dict(enumerate(state.health(len(self.members_))))
+        return state.rows, dict(enumerate(state.health(len(state.method.weights_))))
 
     def _announce(
         self, before: State, after: State, log: Log, watches: Sequence[watch.Watch]
@@ -251,7 +307,7 @@ class Live:
     def __getstate__(self) -> dict[str, Any]:
         kept = {name: vars(self)[name] for name in _PICKLED}
         kept["key"] = self.model.options.key  # A function is not in the saved format.
-        return pickles.pack(kept, document.write(self.model, self.state))
+        return pickles.pack(kept, document.write(*self._now()))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         saved = pickles.unpack(state)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -62,12 +63,14 @@ def health(model: Path, state: Path) -> Summary:
     return _described(resumed(model, state, summary), summary)
 
 
-def change(model: Path, state: Path, members: Sequence[str], action: str) -> Summary:
-    """Retire or reset the members."""
+def change(
+    model: Path, state: Path, members: Sequence[str], action: str, **options: Any
+) -> Summary:
+    """Add, retire or reset the members."""
     summary = Summary()
     with updating(model, state, summary) as live:
         for member in members:
-            getattr(live, action)(names.find(member, live.members_) or member)
+            getattr(live, action)(names.find(member, live.members_) or member, **options)
     summary.wrote(state=state)
     return _described(live, summary)
 

@@ -15,10 +15,10 @@ OnStatus = Callable[[Health], Any]
 
 
 def of_members(names: Sequence[str], before: State, log: Log, on_change: OnChange | None) -> None:
-    known = before.health(len(names))
+    known = dict(enumerate(before.health(len(names))))
     for _, changes in log:
         for k, now in changes.items():
-            was, known[k] = known[k], now
+            was, known[k] = known.get(k, now), now  # An added member has no past.
             if was.status != now.status:
                 _tell(f"member {names[k]!r}", now, "on_change", on_change, names[k])
 

@@ -139,7 +139,7 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
     @property
     def estimators_(self) -> list[Any]:
         """The fitted members, in the order of `members_`."""
-        return list(self.named_estimators_.values())
+        return [self.named_estimators_[name] for name in self.members_]
 
     @property
     def tradeoff_(self) -> Any:

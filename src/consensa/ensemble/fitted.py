@@ -35,6 +35,13 @@ class FittedMembers:
         """The same members, swaps included, giving the kinds of output that this blend was fitted
         on. A resumed stream may know as labels what the ensemble now has as scores."""
         view = copy.copy(self)
+        for name in schema.members:
+            if name not in self.readers:
+                raise InputError(
+                    f"The state has the added member {name!r}, and this ensemble has no model for "
+                    "it. Store the ensemble again after `add`, and load that.",
+                    member=name,
+                )
         expected = zip(schema.members, schema.kinds, strict=True)
         view._kinds = {name: kind for name, kind in expected if kind != self.readers[name].kind}
         return view
@@ -50,9 +57,9 @@ class FittedMembers:
         """A function of `X` for each member. They follow later swaps."""
         return {name: partial(self.ask, name) for name in self.models}
 
-    def replace(self, name: str, model: Any) -> None:
-        """Put a fitted model in a member's place. One that is refused changes nothing."""
-        reader = self.readers[name]
+    def reader_for(self, name: str, model: Any, known: bool) -> Reader:
+        """Check a fitted model. In the place of a `known` member it gives that one's kind."""
+        reader = self.readers[name] if known else next(iter(self.readers.values()))
         check_member(name, model, reader.task)
         try:
             if tags_of(model):
@@ -62,8 +69,13 @@ class FittedMembers:
                 f"The new {name!r} is not fitted. Fit it first.", member=name
             ) from None
         if isinstance(reader, ClassReader):
-            reader = replace(reader_of_fitted(model, reader.classes), kind=reader.kind)
+            scores = hasattr(model, "decision_function") and not hasattr(model, "predict_proba")
+            kind = reader.kind if known else Kind.SCORE if scores else Kind.PROBABILITIES
+            reader = replace(reader_of_fitted(model, reader.classes), kind=kind)
             check_classes(name, model, reader)
+        return reader
+
+    def put(self, name: str, model: Any, reader: Reader) -> None:
         self.models[name] = model
         self.readers[name] = reader
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from consensa.ensemble.fitted import FittedMembers
+from consensa.ensemble.readers import Reader
 from consensa.live import Live
 from consensa.planning import Budget
 from consensa.serving import Service
@@ -26,10 +27,21 @@ class LiveEnsemble(Service):
         self.named_estimators_ = members.models
 
     def reset(self, member: str, retrained: Any = None) -> Self:
-        """Judge a member afresh. `retrained`, a fitted model, first takes its place."""
-        if retrained is not None and member in self.members_:
-            self._members.replace(member, retrained)
-        return super().reset(member)
+        """Judge a member afresh. `retrained`, a fitted model, first takes its place, and what is
+        usual for the member is then learnt anew. True does that for a model changed in place."""
+        return super().reset(member, retrained)
+
+    def add(self, member: str, model: Any, cost: float | None = None) -> Self:  # type: ignore[override]
+        """Ask a fitted model too, as a service's `add` does. The ensemble's own `predict` does not
+        use it, but stores it, so that a saved state can be resumed."""
+        return super().add(member, model, cost)
+
+    def _checked(self, name: str, function: Any) -> tuple[Any, Reader]:
+        return function, self._members.reader_for(name, function, name in self.members_)
+
+    def _call_with(self, name: str, function: tuple[Any, Reader]) -> None:
+        self._members.put(name, *function)
+        self._caller = InTurn(self._members.calls())
 
     def _require_answers(self, sheet: Sheet) -> None:
         """Where no member takes any row, the fault is in `X`, whatever `on_empty` says."""

@@ -18,7 +18,7 @@ def chart(model: Model) -> str | None:
     if model.plans is None:
         return None
     classify = model.task is Task.CLASSIFICATION
-    count = len(model.members)
+    count = model.fitted
     plans = model.plans.tradeoff[:-count]
     alone = model.plans.tradeoff[-count:]
 

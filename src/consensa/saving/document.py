@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from consensa.engine import Model, Options, State
 from consensa.engine.crowd import CrowdModel
 from consensa.engine.dense import DenseModel
+from consensa.membership.probation import Probation
 from consensa.performance import watch
 from consensa.saving import health, intervals, performance
 from consensa.saving.classes import SELECTION
@@ -17,6 +18,7 @@ from consensa.saving.fields import (
     Converted,
     Each,
     Field,
+    Index,
     Optional,
     Record,
     Row,
@@ -28,6 +30,7 @@ from consensa.saving.fields import (
 )
 from consensa.saving.methods import METHOD
 from consensa.saving.plans import PLANS, read_spent
+from consensa.saving.probation import PROBATION
 from consensa.saving.schema import SCHEMA
 
 
@@ -75,11 +78,14 @@ _DECISIONS = {
     "threshold": Optional(REAL),
     "bars": Optional(performance.BARS),
 }
+# A file holds these only if members were added or retrained.
+_CHANGES = Row(added_prices=Each(REAL), retrained=Each(Index("members")), unseen=Each(TEXT))
 
 
 def _asked(attributes: dict[str, Any], scope: Scope) -> Any:
     """The method's name or, where the user gave an object, one like the fitted one."""
-    return attributes["method"] or Options(scope["method"]).new_method()
+    fitted = scope["method"]
+    return attributes["method"] or Options(getattr(fitted, "base_", fitted)).new_method()
 
 
 def write(model: Model, state: State | None) -> dict[str, Any]:
@@ -97,12 +103,15 @@ def write(model: Model, state: State | None) -> dict[str, Any]:
         "plans": Optional(PLANS).write(model.plans),
     }
     document |= {name: field.write(getattr(model, name)) for name, field in _DECISIONS.items()}
+    if model.added or model.retrained:
+        document["changes"] = _CHANGES.write((model.added, model.retrained, model.unseen))
     if state is not None:
+        probation = isinstance(state.monitor, Probation)
         document["state"] = {
             "rows": WHOLE.write(state.rows),
             "retired": _RETIRED.write(state.retired),
             "method": None if state.method is model.method else METHOD.write(state.method),
-            "monitor": layout.monitor.write(state.monitor),
+            "monitor": (PROBATION if probation else layout.monitor).write(state.monitor),
             "selection": Optional(SELECTION).write(state.selection),
             "watch": Optional(performance.WATCH).write(state.watch and watch.to_save(model, state)),
             "label_weights": _LABEL_WEIGHTS.write(state.label_weights),
@@ -120,7 +129,13 @@ def read(document: dict[str, Any]) -> Saved:
     scope: Scope = {"members": len(schema.members), "classes": schema.width}
     method = read_entry(document, "method", METHOD, scope)
     options = read_entry(document, "options", OPTIONS, {"method": method})
-    decisions = {name: read_entry(document, name, own, scope) for name, own in _DECISIONS.items()}
+    added, retrained, unseen = (), (), ()
+    if "changes" in document:
+        added, retrained, unseen = read_entry(document, "changes", _CHANGES, scope)
+    of_fit = scope | {"members": len(schema.members) - len(added)}
+    require(set(unseen) <= set(schema.members[of_fit["members"] :]), "an unseen member is unknown")
+    require(all(price >= 0 for price in added), "a price is negative")
+    decisions = {name: read_entry(document, name, own, of_fit) for name, own in _DECISIONS.items()}
     require(decisions["threshold"] is None or schema.width == 2, "a threshold needs two classes")
     metric, rate = read_entry(document, "decisions", _ASKED, scope)
     threshold = metric or decisions["threshold"]
@@ -129,11 +144,12 @@ def read(document: dict[str, Any]) -> Saved:
     baseline = read_entry(document, "baseline", layout.baseline, scope)
     require(baseline is not None or not options.self_correct, "the baseline is missing")
     fitted = read_entry(document, "intervals", _INTERVALS, scope | {"method": method})
-    plans = read_entry(document, "plans", Optional(PLANS), scope)
+    plans = read_entry(document, "plans", Optional(PLANS), of_fit)
     if plans is not None:
-        costs = dict(zip(schema.members, plans.costs.tolist(), strict=True))
+        costs = dict(zip(schema.members, plans.costs.tolist(), strict=False))
         options = replace(options, costs=costs)
     model = layout.model(schema, method, baseline, options, fitted, plans, **decisions)
+    model.added, model.retrained, model.unseen = added, retrained, unseen
     model.column_names_count = read_entry(document, "column_names_count", FLAG, scope)
     assign(model, {"fingerprint": read_entry(document, "fingerprint", TEXT, scope)})
     if "state" not in document:
@@ -144,7 +160,8 @@ def read(document: dict[str, Any]) -> Saved:
     state.rows = read_entry(saved, "rows", WHOLE, scope)
     state.retired = read_entry(saved, "retired", _RETIRED, scope)
     state.method = read_entry(saved, "method", Optional(METHOD), scope) or method
-    state.monitor = read_entry(saved, "monitor", layout.monitor, scope)
+    probation = "candidates" in (saved["monitor"] or ())
+    state.monitor = read_entry(saved, "monitor", PROBATION if probation else layout.monitor, scope)
     state.selection = read_entry(saved, "selection", Optional(SELECTION), scope)
     state.intervals = read_entry(saved, "intervals", _LEARNT_INTERVALS, scope) or fitted
     state.label_weights = read_entry(saved, "label_weights", _LABEL_WEIGHTS, scope)

@@ -5,6 +5,7 @@
 - A *probe* puts a short run of rows to an excluded member.
 - An *inquiry* audits many rows for a while: after an alarm, while a member is under suspicion, or
   when an excluded one seems well again.
+- A *sample* of the rows goes to the members that were added after the fit.
 
 Their rows are picked by number, before anyone has answered, so they are a fair sample.
 """
@@ -31,6 +32,7 @@ AUDIT = Allowance(0.005, 0.01)  # Asking everyone is dear, and only has to find 
 PROBE = Allowance(0.05, 0.06)  # A broken member should cost little more than a retired one.
 PROBE_ROWS = 24  # Fewer rows could seldom show that a member agrees again.
 INQUIRY = Allowance(0.8, 0.5)  # While the first member may be wrong, little else is worth buying.
+SHADOW = Allowance(0.1, 1.0)  # No plan knows an added member, so it gets a share of its own.
 INQUIRY_MEMBERS = 4  # Three can outvote one, and more would only add cost.
 INQUIRY_ROWS = 150  # Self-correction finds a plain fault in fewer rows than this.
 # After an inquiry that settled nothing, the pause is this many times as long and at least so many
@@ -159,6 +161,13 @@ class Auditor:
             if np.count_nonzero(panel) < INQUIRY_MEMBERS:
                 panel |= members & (self.plans.teams == team)
         return panel
+
+
+def sample(numbers: np.ndarray, price: float, budget: float, costs: np.ndarray) -> np.ndarray:
+    """The rows for added members of this total price, beside members with these costs. They get
+    their share of the budget or, if that is more, all that the others cannot spend."""
+    amount = max(SHADOW.budget * (budget - costs.min()), budget - costs.sum())
+    return numbers * GOLDEN % 1 < (amount / price if price else SHADOW.rows)
 
 
 def _names(kind: str, numbers: list[int]) -> list[str]:

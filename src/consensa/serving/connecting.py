@@ -12,7 +12,7 @@ from consensa.errors import InputError
 from consensa.live import Live
 from consensa.planning import Budget
 from consensa.serving.cap import Cap, Tally
-from consensa.serving.service import Service
+from consensa.serving.service import Service, check_callable
 from consensa.serving.side_by_side import SideBySide
 
 
@@ -26,12 +26,7 @@ def connect(
         if name not in stream.members_:
             known = list(stream.members_)
             raise InputError(f"member {name!r} is unknown; there are {known}.", member=name)
-        if not callable(call):
-            raise InputError(
-                f"member {name!r} is {call!r}, and must be a function of X, such as a model's "
-                "predict_proba.",
-                member=name,
-            )
+        check_callable(name, call)
     for name in stream.members_:
         if name not in calls:
             raise InputError(f"member {name!r} has no function to call.", member=name)
@@ -42,8 +37,9 @@ def connect(
     if cap is not None and plans is None:
         raise InputError("max_spend needs each member's cost; fit with costs={name: cost, ...}.")
     caller = SideBySide(timeout, cap)
-    for k, name in enumerate(stream.members_):
-        caller.add(name, calls[name], 0.0 if plans is None else float(plans.costs[k]))
+    prices = [0.0] * stream.model.fitted if plans is None else plans.costs.tolist()
+    for name, price in zip(stream.members_, [*prices, *stream.model.added], strict=True):
+        caller.add(name, calls[name], price)
     return Service(stream, caller, budget, cap=cap)
 
 
@@ -60,9 +56,10 @@ def resume(state: Any, model: Model) -> Live:
         stream = state.live()
     else:
         raise InputError(f"state must be what consensa.load(path) returns, not {state!r}.")
-    if set(stream.members_) != set(model.members):
+    fitted = stream.members_[: stream.model.fitted]
+    if set(fitted) != set(model.members):
         raise InputError(
-            f"The state is for the members {list(stream.members_)}, and this model has "
+            f"The state is for the members {list(fitted)}, and this model has "
             f"{list(model.members)}. Load the model that it was saved from."
         )
     theirs, ours = (None if c is None else c.tolist() for c in (stream.classes_, model.classes))

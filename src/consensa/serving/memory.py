@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from consensa.serving.rows import items
+from consensa.serving.sheet import Sheet
 from consensa.serving.waiting import Lock
 
 # Labels may come long after their rows. These limits keep the wait to 160 MB of memory.
@@ -19,47 +20,63 @@ MOST_VALUES = 20_000_000
 class Memory:
     """Rows are known by a digest of their content. Where a row came twice, the later one counts."""
 
-    def __init__(self, members: int, width: int) -> None:
+    def __init__(self, members: int, width: int, open_ended: bool = False) -> None:
         self.capacity = min(MOST_ROWS, max(MOST_VALUES // (members * width), 1))
         self._values = np.empty((0, members, width))
         self._asked = np.empty((0, members), bool)
+        self._digests = np.empty((0, width if open_ended else 0), np.int64)  # of a codebook
         self._keys: list[bytes] = []  # by slot
         self._slots: dict[bytes, int] = {}
         self._count = 0
         self._lock = Lock()
 
-    def add(self, X: Any, values: np.ndarray, asked: np.ndarray) -> None:
-        """`values` are (rows, members, classes), and `asked` is (members, rows)."""
-        keys = enumerate(map(_key, items(X)))
+    def add_member(self) -> None:
+        """It was asked about none of the rows so far."""
+        with self._lock:
+            self._values = np.pad(self._values, [(0, 0), (0, 1), (0, 0)], constant_values=np.nan)
+            self._asked = np.pad(self._asked, [(0, 0), (0, 1)])
+
+    def forget_member(self, member: int) -> None:
+        """Late labels must not judge a retrained member by the answers of its old model."""
+        with self._lock:
+            self._values[:, member], self._asked[:, member] = np.nan, False
+
+    def add(self, sheet: Sheet) -> None:
+        keys = enumerate(map(_key, items(sheet.X)))
         known = [(row, key) for row, key in keys if key is not None][-self.capacity :]
         with self._lock:
-            self._store(known, values, asked)
+            self._store(known, sheet)
 
-    def _store(self, known: list[tuple[int, bytes]], values: np.ndarray, asked: np.ndarray) -> None:
+    def _store(self, known: list[tuple[int, bytes]], sheet: Sheet) -> None:
         slots = (self._count + np.arange(len(known))) % self.capacity
         self._count += len(known)
         if len(self._values) < min(self._count, self.capacity):
             room = min(2 * self._count, self.capacity) - len(self._values)
             self._values = np.pad(self._values, [(0, room), (0, 0), (0, 0)])
             self._asked = np.pad(self._asked, [(0, room), (0, 0)])
+            self._digests = np.pad(self._digests, [(0, room), (0, 0)])
             self._keys += [b""] * room
         rows = [row for row, _ in known]
-        self._values[slots] = values[rows]
-        self._asked[slots] = asked.T[rows]
+        self._values[slots] = sheet.values[rows]
+        self._asked[slots] = sheet.asked.T[rows]
+        if sheet.codebook is not None:
+            self._digests[slots] = sheet.codebook.digests[rows]
         for slot, (_, key) in zip(slots.tolist(), known, strict=True):
             if self._slots.get(self._keys[slot]) == slot:
                 del self._slots[self._keys[slot]]
             self._keys[slot] = key
             self._slots[key] = slot
 
-    def recall(self, X: Any, values: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    def recall(self, sheet: Sheet) -> np.ndarray:
         """Fill in the rows that are remembered, and return which they are."""
-        keys = [_key(item) or b"" for item in items(X)]
+        keys = [_key(item) or b"" for item in items(sheet.X)]
         with self._lock:
             slots = np.array([self._slots.get(key, -1) for key in keys])
             found = slots >= 0
-            values[found] = self._values[slots[found]]
-            asked.T[found] = self._asked[slots[found]]
+            sheet.values[found] = self._values[slots[found]]
+            sheet.asked.T[found] = self._asked[slots[found]]
+            if sheet.codebook is not None:
+                sheet.codebook.digests[found] = self._digests[slots[found]]
         return found
 
 

@@ -27,6 +27,11 @@ class RealPrices:
         self._rows = np.full(len(declared), float(DECLARED_ROWS))
         self._costs = declared * DECLARED_ROWS
 
+    def add_member(self, declared: float) -> None:
+        self.prices = np.append(self.prices, declared)
+        self._rows = np.append(self._rows, DECLARED_ROWS)
+        self._costs = np.append(self._costs, declared * DECLARED_ROWS)
+
     def add(self, member: int, rows: int, cost: float) -> None:
         kept = np.exp(-rows / RECENT_ROWS)
         self._rows[member] = kept * self._rows[member] + rows

@@ -18,7 +18,10 @@ Pace = Callable[[Policy, float, int, np.ndarray], np.ndarray | int]
 
 
 class Sweep:
-    """`output` is the calibrated blend of the answers so far, and `used` says whose count."""
+    """`output` is the calibrated blend of the answers so far, and `used` says whose count.
+
+    Its masks have a line for each member of the plans, and none for members added since.
+    """
 
     def __init__(self, plans: Plans, state: State, sheet: Sheet, compare: bool = False) -> None:
         self.plans = plans
@@ -26,13 +29,13 @@ class Sweep:
         self.sheet = sheet
         self.found_dissents: list[Dissents] | None = [] if compare else None
         self.cells = np.zeros(sheet.length, np.intp)
-        self.used = np.zeros_like(sheet.asked)
+        self.used = np.zeros((len(plans.teams), sheet.length), bool)
         self.output = np.full((sheet.length, sheet.schema.width), np.nan)
 
     def run(self, budget: float | str, members: np.ndarray, forced: np.ndarray, pace: Pace) -> None:
         """Ask among `members`, and go round any that fails. What is `forced`, (members, rows),
         is asked whatever the policy says."""
-        while (members := members & ~self.sheet.failed).any():
+        while (members := members & ~self._failed).any():
             chosen = self.plans.policy(budget, members)
             if chosen is None:
                 self.ask(members[:, None] | forced)
@@ -55,11 +58,17 @@ class Sweep:
             # Members that the plan does not use are probed in the first step, beside the others.
             due = own | (~members[:, None] & (turn == 0))
             self.ask((own & needed) | (due & forced))
-            if (members & self.sheet.failed).any():
+            if (members & self._failed).any():
                 return False
         return True
 
+    @property
+    def _failed(self) -> np.ndarray:
+        return self.sheet.failed[: len(self.used)]
+
     def ask(self, wanted: np.ndarray) -> None:
+        if added := len(self.sheet.asked) - len(wanted):
+            wanted = np.pad(wanted, [(0, added), (0, 0)])
         rows = np.flatnonzero(self.sheet.ask(wanted).any(0)) if wanted.any() else ()
         if len(rows):
             self._update(np.asarray(rows))
@@ -68,13 +77,15 @@ class Sweep:
         panel = self.sheet.schema.converted(self.sheet.values[rows])
         block, answered = panel.block(slice(0, len(rows)), self.state.method.precision)
         block, believed = self.state.screen(block, answered)
+        output = combine(self.state.method, block, last_answers(believed, answered))
+        block, answered, believed = (each[: len(self.used)] for each in (block, answered, believed))
         if self.found_dissents is not None:
             new = believed & ~self.used[:, rows] & (self.cells[rows] > 0)
             for team in np.unique(self.plans.teams[new.any(1)]).tolist():
                 own = new & (self.plans.teams == team)[:, None]
                 self.found_dissents.append(self._compare(team, rows, block, own))
         used = last_answers(believed, answered)
-        output = self.plans.calibrate(combine(self.state.method, block, used), used)
+        output = self.plans.calibrate(output, used)
         self.used[:, rows] = used
         self.output[rows] = output
         # A last answer that was set aside is no reason to stop asking.
