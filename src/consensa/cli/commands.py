@@ -17,6 +17,7 @@ from consensa.cli.parameters import (
     State,
     option,
 )
+from consensa.cli.serve import Port, serve
 from consensa.cli.settings import Columns, Settings
 from consensa.files.options import Options
 
@@ -42,8 +43,18 @@ def consensa(
 
 
 @app.command()
-def demo(output: Output = Path("consensa-demo.html")) -> None:
+def demo(
+    output: Output = Path("consensa-demo.html"),
+    served: Annotated[
+        bool, typer.Option("--serve", help="Run it as a service, with simulated traffic.")
+    ] = False,
+    port: Port = 8000,
+) -> None:
     """Fit on real data, break a member, and watch it recover."""
+    if served:
+        from consensa.cli import serve_demo
+
+        return serve_demo.run(port)
     from rich.console import Console
 
     from consensa.cli.demo import run
@@ -179,4 +190,5 @@ def reset(model: ModelPath, members: Members, state: State, json: Json = False) 
     states.change(model, state, members, "reset").show(json)
 
 
+app.command()(serve)
 app.command()(forecast)

@@ -25,7 +25,7 @@ Outputs = dict[str, np.ndarray]
 
 def run(report_path: str | os.PathLike[str], console: Console) -> None:
     with console.status("Training five models on scikit-learn's handwritten digits"):
-        fitted, y, stream, truth = _predictions()
+        fitted, y, stream, truth = predictions()
         blend = BlendClassifier(costs=PRICES).fit(fitted, y)
         stacking = LogisticRegression().fit(np.hstack(list(fitted.values())), y)
     thrift = _thrift(blend, stream, truth)
@@ -53,7 +53,7 @@ def run(report_path: str | os.PathLike[str], console: Console) -> None:
     console.print(f"Report: {escape(os.fspath(report_path))}", highlight=False)
 
 
-def _predictions() -> tuple[Outputs, np.ndarray, Outputs, np.ndarray]:
+def predictions() -> tuple[Outputs, np.ndarray, Outputs, np.ndarray]:
     """Out-of-fold predictions and their labels; then the same for rows that no model has seen."""
     pixels, digits = load_digits(return_X_y=True)
     X, X_new, y, truth = train_test_split(

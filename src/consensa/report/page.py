@@ -56,7 +56,7 @@ def write(
         gaps = agreement.measure(survey)
         page = templates.get_template("page.html").render(
             title=title or "consensa report",
-            about=_about(live.model),
+            about=about(live.model),
             choice=live.model.method.choice_,
             survey=survey,
             classify=classify,
@@ -86,14 +86,14 @@ def summary_html(model: Model) -> str:
     """The method and the members' weights, as a fragment for a notebook."""
     weights = zip(model.members, model.method.weights_.tolist(), strict=True)
     return templates.get_template("summary.html").render(
-        about=_about(model),
+        about=about(model),
         choice=model.method.choice_,
         weights=sorted(weights, key=lambda pair: -pair[1]),
         shown=SUMMARY_LINES,
     )
 
 
-def _about(model: Model) -> str:
+def about(model: Model) -> str:
     facts = (
         words.plural(len(model.members), "member"),
         "numbers" if model.classes is None else words.plural(len(model.classes), "class"),

@@ -50,9 +50,28 @@ def _fault(name: str, now: Health, survey: Survey) -> str:
     return f"{name} is {now.status}: {now.reason} (since {began})."
 
 
+def unwell_members(health: dict[str, Health]) -> list[tuple[str, Health]]:
+    """The worst come first."""
+    unwell = [(name, now) for name, now in health.items() if now.status != "healthy"]
+    return sorted(unwell, key=lambda pair: (-STATUSES.index(pair[1].status), pair[1].since or 0))
+
+
+def of_members(
+    unwell: list[tuple[str, Health]], total: int, self_correct: bool | str, recovered: bool = False
+) -> str:
+    if len(unwell) == 1:
+        return f"One of {plural(total, 'member')} is {unwell[0][1].status}."
+    if unwell:
+        return f"{len(unwell)} of {total} members need a look."
+    if not self_correct:
+        return "Health was not judged: self-correction is off."
+    if recovered:
+        return "Every member is healthy again."
+    return f"No fault found in {plural(total, 'member')}."
+
+
 def judge(survey: Survey, *, self_correct: bool | str) -> Verdict:
-    unwell = [(name, now) for name, now in survey.health.items() if now.status != "healthy"]
-    unwell.sort(key=lambda pair: (-STATUSES.index(pair[1].status), pair[1].since or 0))
+    unwell = unwell_members(survey.health)
     troubled = survey.worst.max(axis=0)
     recovered = [
         name
@@ -72,17 +91,7 @@ def judge(survey: Survey, *, self_correct: bool | str) -> Verdict:
     if empty := survey.rows - int(survey.blended.sum()):
         faults.append(f"Nobody answered {plural(empty, 'row')}.")
 
-    total = len(survey.members)
-    if len(unwell) == 1:
-        headline = f"One of {plural(total, 'member')} is {unwell[0][1].status}."
-    elif unwell:
-        headline = f"{len(unwell)} of {total} members need a look."
-    elif not self_correct:
-        headline = "Health was not judged: self-correction is off."
-    elif recovered:
-        headline = "Every member is healthy again."
-    else:
-        headline = f"No fault found in {plural(total, 'member')}."
+    headline = of_members(unwell, len(survey.members), self_correct, bool(recovered))
     tone = unwell[0][1].status if unwell else "healthy" if self_correct else "silent"
     status = survey.status
     if status.status != "healthy":
