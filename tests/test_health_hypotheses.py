@@ -113,6 +113,26 @@ def test_a_value_that_is_left_out_in_a_dispute_has_a_reason():
     ]
 
 
+def test_biases_that_wander_slowly_are_no_faults():
+    ratios = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        y = rng.normal(100, 10, 4000)
+        X = y[:, None] + rng.normal(0, 2, (4000, 5)) + rng.normal(0, 0.05, (4000, 5)).cumsum(0)
+        on, off = (blend("numbers", self_correct=flag).fit(X[:1000]) for flag in (True, False))
+        ratios.append(loss(on.predict(X[1000:]), y[1000:]) / loss(off.predict(X[1000:]), y[1000:]))
+    assert np.mean(ratios) < 1.03
+
+
+def test_a_fault_on_the_first_rows_of_a_sorted_stream_gets_no_share():
+    rng = np.random.default_rng(0)
+    size = np.tile(np.geomspace(5, 5e4, 60), 20)
+    X = size[:, None] * rng.lognormal(0, 0.1, (1200, 5))
+    new = X * np.where(size[:, None] < 50, [10, 1, 1, 1, 1], 1)
+    shares = blend("numbers", "mean").fit(X).explain(new)["share"].to_numpy().reshape(-1, 5)
+    assert not shares[3:, 0].any()
+
+
 def votes(seed, rates):
     """Four voters on two classes: good, fair, poor, and one that seldom says 1."""
     rng = np.random.default_rng(seed)

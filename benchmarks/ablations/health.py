@@ -27,7 +27,7 @@ SWITCHES = {
     "rehearsal": mock.patch("consensa.engine.dense.rehearse", lambda baseline, _: baseline),
 }
 GUARDS = {
-    "trend": "Members that follow a real surge stay in use.",
+    "trend": "Members that drift, or follow a real surge, stay in use.",
     "wave": "A member that alone sees a new kind of row stays in use.",
     "jump": "A gradual drift is never repaired.",
     "rehearsal": "The fitting rows themselves raise no alarm.",

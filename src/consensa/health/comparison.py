@@ -159,10 +159,14 @@ class Comparison:
         lasting = rows * self.independence**2 > SPELL
         return self.rows >= VERDICT_ROWS and (lasting or self.is_gross(gross))
 
-    def innocence(self) -> tuple[float, str]:
-        """The chance that it is sound although its peers are too, and how that could be."""
+    def innocence(self, drifting: bool) -> tuple[float, str]:
+        """The chance that it is sound although its peers are too, and how that could be. It is
+        `drifting` if it parted from them gradually and still keeps in step."""
         if not self.rows:
             return 0, ""
+        # Which side of a small drift is right cannot be told, and their mean suits both.
+        if drifting and self._bias() > HALF and abs(self.gaps.mean()) < self.baseline.truth.far:
+            return 1, "it drifts from the others, and may be following a trend"
         if share := self._wave():
             chance = 1 / (1 + (share / LARGE_WAVE) ** WAVE_POWER)
             return chance, "it strays one way on some rows, and may see what the others miss"
@@ -240,5 +244,5 @@ class Comparison:
         if self._bias() > HALF:
             return "its answers are biased, or in other units"
         if self._slope.value < HALF * self._then.slope:
-            return "its answers no longer follow the others': noise, other classes or other rows"
+            return "its answers no longer follow the others': noise, other labels or other rows"
         return "it is much noisier than at fitting"

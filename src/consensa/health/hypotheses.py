@@ -30,7 +30,7 @@ DISCORD_POWER = 3.0
 # A sound member's shift has the heavy tail of Student's t, since traffic changes too. Where it
 # moves every member, the terms cancel.
 USUAL_SHIFT = 0.05
-SHIFT_POWER = 1.5
+SHIFT_POWER = 2.0
 # A hypothesis with less than this share of the likeliest one's probability is dropped, so that a
 # member that is plainly broken costs nothing.
 OCCAMS_WINDOW = 0.08
@@ -39,7 +39,7 @@ MOVED_LESS = 0.1
 # A member that stands alone against a majority, and has moved no less, has nothing in its favour.
 # This penalty keeps it out where drift has also cost the majority its agreement.
 OUTVOTED = 3.0
-# The log probability that nobody is sound, which is that of one member with a shift of a quarter.
+# The log probability that nobody is sound, which is that of one member with a shift of a sixth.
 # The plain mean is then the best answer, so it is added to that of every member alone.
 NOBODY = -5.0
 MOST_CAMPS = 8  # each costs a combination of every row
@@ -48,10 +48,6 @@ MOST_CAMPS = 8  # each costs a combination of every row
 class Mixture(NamedTuple):
     sound: np.ndarray  # (hypotheses, members)
     chances: np.ndarray  # adding up to one
-
-    def of_members(self) -> np.ndarray:
-        """Each member's probability of being sound."""
-        return np.where(self.sound.all(0), 1, self.chances @ self.sound)
 
 
 def weigh(

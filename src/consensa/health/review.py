@@ -40,7 +40,8 @@ class Cure(NamedTuple):
 
 
 def _shift(window: Window) -> np.ndarray:
-    return window.shift.level + MIX_WEIGHT * window.shift.mix
+    """Neighbouring rows are often alike, so the shift of a few counts only in part."""
+    return (window.shift.level + MIX_WEIGHT * window.shift.mix) * min(len(window) / VERDICT_ROWS, 1)
 
 
 class Review:
@@ -172,14 +173,13 @@ class Review:
             mixture = self._weigh(camps)
         leader, refuted = mixture.sound[0], self._refuted(camps)
         rivals = [camp for camp in camps if not (camp & leader).any()]
-        several = sum(camp.sum() for camp in rivals) > 1
-        for camp in rivals if several and self.baseline.numbers else ():
+        for camp in rivals if self.baseline.numbers else ():
             if self.recent.parted_at_once(leader, camp, self.onset):
                 self.abrupt |= leader | camp
         # Several members that parted gradually from the leader, and keep in step with it, have lost
         # no information and may only follow a real trend further. Nothing is then against them.
         gradual = [camp for camp in rivals if not (refuted | self.abrupt)[camp].any()]
-        in_step = [camp for camp in gradual if several and self.window.in_step(leader, camp)]
+        in_step = [camp for camp in gradual if self.window.in_step(leader, camp)]
         trend = sum(camp.sum() for camp in in_step) > 1
         if trend:
             mixture = Mixture(np.any([leader, *in_step], axis=0)[None], np.ones(1))
@@ -189,7 +189,8 @@ class Review:
         outsiders = np.flatnonzero(np.any([leader, *rivals], axis=0) & ~mixture.sound[0])
         outside = np.flatnonzero(self.open & ~mixture.sound[0])
         compared = {k: Comparison(self._since_onset(k), calibration, k) for k in outside}
-        accounts = {k: compared[k].innocence() for k in outsiders if not refuted[k]}
+        drifting = np.any([np.zeros_like(leader), *in_step], axis=0)
+        accounts = {k: compared[k].innocence(drifting[k]) for k in outsiders if not refuted[k]}
         borne_out = self.testimony.borne_out & ~refuted & ~disputed
         chances = np.zeros(len(leader))
         for k, (chance, _) in accounts.items():
