@@ -107,7 +107,7 @@ class State:
         if not self.corrects:  # the monitor only warns
             for k, each in enumerate(health):
                 if not each.in_use and each.cause != "silent":
-                    health[k] = Health(*each, each.cause, in_use=True)
+                    health[k] = Health(each.status, each.reason, each.since, each.cause, True)
         for k, row in self.retired.items():
             health[k] = Health("excluded", RETIRED, row, "retired")
         return health

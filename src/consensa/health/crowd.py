@@ -127,7 +127,7 @@ class CrowdMonitor:
 
     def health(self) -> list[Health]:
         found = [HEALTHY] * len(self.state)
-        for k in np.flatnonzero(self.state[:, STANDING]):
+        for k in np.flatnonzero(self.state[:, STANDING]).tolist():
             found[k] = self._health(k, *self.state[k, STANDING:])
         return found
 

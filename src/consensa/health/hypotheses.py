@@ -27,8 +27,8 @@ SIZE_POWER = 2.0
 AGREEMENT = 2.5
 # A camp whose members are twice as far apart as usual has lost that advantage.
 DISCORD_POWER = 3.0
-# A sound member's shift has the heavy tail of Student's t, since traffic changes too. Where it
-# moves every member, the terms cancel.
+# A sound member's shift has the heavy tail of Student's t, with this scale and three degrees of
+# freedom, since traffic changes too.
 USUAL_SHIFT = 0.05
 SHIFT_POWER = 2.0
 # A hypothesis with less than this share of the likeliest one's probability is dropped, so that a
@@ -63,7 +63,9 @@ def weigh(
         penalty = penalty + OUTVOTED * alone
     scores = SIZE_POWER * np.log(size) + AGREEMENT * (size > 1)
     scores[: len(teams)] -= DISCORD_POWER * np.array([discord(apart, team) for team in teams])
-    scores -= SHIFT_POWER * np.log1p((sound @ shift / size / USUAL_SHIFT) ** 2)
+    moved = SHIFT_POWER * np.log1p((sound @ shift / size / USUAL_SHIFT) ** 2)
+    # A large shift that all members share is the traffic's, and no reason to doubt a camp.
+    scores -= moved - max(moved.min() + NOBODY, 0)
     scores -= sound @ penalty / size
     scores[len(teams) :] = np.logaddexp(scores[len(teams) :], NOBODY - penalty[everyone])
     order = np.argsort(-scores, kind="stable")

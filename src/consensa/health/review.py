@@ -1,4 +1,10 @@
-"""A review of the last rows: who has parted from whom, what can be repaired, and who is sound."""
+"""A review of the last rows. Its steps, in order:
+
+1. Find the members that have parted from the largest camp, by the evidence that alarms use.
+2. Leave out those that are plainly broken: their answers are invalid or constant.
+3. Repair those whose fault can be undone.
+4. Weigh the hypotheses of which of the rest are sound; `hypotheses` has the model.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -37,6 +43,10 @@ DISPUTE = "the members disagree, and no majority can tell which of them changed"
 
 class Cure(NamedTuple):
     repair: Repair | None  # None where the fault that a repair undid has ended
+
+
+def _members(mask: np.ndarray) -> list[int]:
+    return np.flatnonzero(mask).tolist()
 
 
 def _shift(window: Window) -> np.ndarray:
@@ -118,10 +128,10 @@ class Review:
         steps = self.window.steps(calibration, in_hindsight=True)[:-1]
         evidence = path(steps)
         parted = (evidence[:, -1] > self._needed) & ~core
-        for k in np.flatnonzero(parted & self.peers):
+        for k in _members(parted & self.peers):
             if self.before[k].verdict is Verdict.SOUND:
                 self.since[k] = self.window.onset(evidence[k])
-        for k in np.flatnonzero(self.open & ~self.peers & ~core):
+        for k in _members(self.open & ~self.peers & ~core):
             lately = steps[k, self.window.place(self.since[k]) :][-LATELY:]
             calm = np.count_nonzero(lately) >= FEWEST and self.baseline.is_calm(k, lately[None])[0]
             parted[k] = self.before[k].verdict is Verdict.BROKEN or not calm
@@ -131,7 +141,7 @@ class Review:
         """Close the cases that are no matter of agreement: invalid and constant answers."""
         core = self.open & ~parted
         accused = np.array([each is not NO_INCIDENT for each in self.before]) & self.open
-        for k in np.flatnonzero(parted | accused):
+        for k in _members(parted | accused):
             window = self._since_onset(k)
             calibration = calibrate(self.baseline, core)
             invalid = window.invalid[k].sum() * parted[k]
@@ -156,7 +166,7 @@ class Review:
     def _withdraw_hasty_repairs(self, parted: np.ndarray) -> None:
         """A shift takes more rows to show than a repair takes to fit. If it then shows that the
         peers moved, and not the member, the repair made a sound member copy their fault."""
-        for k in np.flatnonzero(self.open & self.peers & ~parted):
+        for k in _members(self.open & self.peers & ~parted):
             repair, peers = self.found[k].repair, self.open & ~parted
             if repair and not repair.recodes and self.row - self.since[k] < WINDOW:
                 shift = _shift(self._since_onset(k).mending(k, None))
@@ -165,6 +175,7 @@ class Review:
                     parted[k] = True
 
     def _judge_camps(self, parted: np.ndarray) -> Mixture:
+        """Repair whom it can, weigh the hypotheses, and give each member its verdict."""
         camps = self._camps(parted)
         mixture = self._weigh(camps)
         repaired = self._try_repairs(camps, mixture)
@@ -173,23 +184,16 @@ class Review:
             mixture = self._weigh(camps)
         leader, refuted = mixture.sound[0], self._refuted(camps)
         rivals = [camp for camp in camps if not (camp & leader).any()]
-        for camp in rivals if self.baseline.numbers else ():
-            if self.recent.parted_at_once(leader, camp, self.onset):
-                self.abrupt |= leader | camp
-        # Several members that parted gradually from the leader, and keep in step with it, have lost
-        # no information and may only follow a real trend further. Nothing is then against them.
-        gradual = [camp for camp in rivals if not (refuted | self.abrupt)[camp].any()]
-        in_step = [camp for camp in gradual if self.window.in_step(leader, camp)]
-        trend = sum(camp.sum() for camp in in_step) > 1
-        if trend:
-            mixture = Mixture(np.any([leader, *in_step], axis=0)[None], np.ones(1))
-        disputed = mixture.sound.any(0) & (trend or len(mixture.sound) > 1)
+        drifting = self._find_drifting(leader, [c for c in rivals if not refuted[c].any()])
+        disputed = (mixture.chances @ mixture.sound > 0) & (len(mixture.sound) > 1)
+        if drifting.sum() > 1:  # They bear each other out, so nothing is against either side.
+            disputed = leader | drifting
+            mixture = Mixture(disputed[None], np.ones(1))
 
         calibration = calibrate(self.baseline, leader)
-        outsiders = np.flatnonzero(np.any([leader, *rivals], axis=0) & ~mixture.sound[0])
-        outside = np.flatnonzero(self.open & ~mixture.sound[0])
+        outsiders = _members(np.any([leader, *rivals], axis=0) & ~mixture.sound[0])
+        outside = _members(self.open & ~mixture.sound[0])
         compared = {k: Comparison(self._since_onset(k), calibration, k) for k in outside}
-        drifting = np.any([np.zeros_like(leader), *in_step], axis=0)
         accounts = {k: compared[k].innocence(drifting[k]) for k in outsiders if not refuted[k]}
         borne_out = self.testimony.borne_out & ~refuted & ~disputed
         chances = np.zeros(len(leader))
@@ -197,7 +201,7 @@ class Review:
             chances[k] = max(chance, borne_out[k])
         mixture = hypotheses.admit(mixture, chances)
 
-        for k in np.flatnonzero(self.open):
+        for k in _members(self.open):
             reason = accounts[k][1] if k in accounts else ""
             if disputed[k]:
                 self._record(k, Verdict.DOUBTFUL, "disputed", DISPUTE, bool(leader[k]))
@@ -208,6 +212,17 @@ class Review:
             else:
                 self._leave_out(compared[k], refuted[k])
         return Mixture(mixture.sound | self.trusted | ~self.open, mixture.chances)
+
+    def _find_drifting(self, leader: np.ndarray, rivals: list[np.ndarray]) -> np.ndarray:
+        """The members that parted gradually from the leader and keep in step with it. They have
+        lost no information, and may only differ in how far they follow a real trend."""
+        drifting = np.zeros_like(leader)
+        for camp in rivals if self.baseline.numbers else ():
+            if self.recent.parted_at_once(leader, camp, self.onset):
+                self.abrupt |= leader | camp
+            elif not self.abrupt[camp].any() and self.window.in_step(leader, camp):
+                drifting |= camp
+        return drifting
 
     def _since_onset(self, k: int) -> Window:
         return self.window.since(self.since[k])
@@ -248,13 +263,13 @@ class Review:
         shift = _shift(self.window)
         # No member is made to copy a camp whose outputs have moved more than its own.
         moved = refuted | (shift > shift[reference].mean() - MOVED_LESS)
-        wanted = np.flatnonzero((outside & moved | repaired) & ~reference)
+        wanted = _members((outside & moved | repaired) & ~reference)
         if mixture.chances[0] < SURE_REFERENCE or not len(wanted):
             return agree
         calibration = calibrate(self.baseline, reference)
         # An offset or a lean that most members share may be a real change, unless labels deny it.
         exact = ~refuted & ~repaired & (outside.sum() >= leader.sum())
-        tried = np.roll(wanted, self.row)[:MOST_TRIALS]  # so that all get their turn
+        tried = np.roll(wanted, self.row)[:MOST_TRIALS].tolist()  # so that all get their turn
         cures = {k: self._find_cure(k, calibration, exact[k]) for k in tried}
         for camp in camps:
             cured = {k: cure for k, cure in cures.items() if camp[k] and cure}

@@ -84,7 +84,7 @@ def rules_for(
     """What counts as evidence, given what each member is watched for."""
     healthy = baseline.recall("rules", lambda: _healthy_rules(baseline))
     healthy = healthy._replace(tables=calibration.steps, leeway=np.where(trusted, np.inf, 0))
-    rules = Rules(*map(copy.copy, healthy))
+    rules = Rules._make(map(copy.copy, healthy))
     for k, incident in incidents.items():
         if incident.outvoted:
             rules.tables[k] = -steps(calibration.ratios[[k]], np.ones(1), FLAKY_SHARE)

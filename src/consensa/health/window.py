@@ -235,7 +235,7 @@ class Window(Memo):
         between neighbouring rows leave out any slow trend."""
         heard = [self.answered & group[:, None] for group in (some, others)]
         rows = heard[0].any(0) & heard[1].any(0)
-        if not self.baseline.numbers or rows.sum() < 4:
+        if rows.sum() < STEP_ROWS // 4:
             return False
         moves = np.diff([mean_over(self.z, each)[0, rows] for each in heard])
         (first, product), (_, second) = moves @ moves.T
