@@ -133,6 +133,7 @@ def test_a_hubs_types_are_kept_and_its_own_ensemble_is_named(run):
         lambda rows: rows.with_columns(reference_date=pl.lit("13 January")),
         lambda rows: rows.with_columns(reference_date=7),
         lambda rows: rows.with_columns(reference_date=date(2024, 1, 6), value=1),
+        lambda rows: rows.with_columns(reference_date=date(2025, 1, 13)),
         None,
     ],
 )

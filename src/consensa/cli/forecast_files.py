@@ -49,6 +49,7 @@ class Reader:
             except InputError as error:
                 self.files.skip(path, error)
         self.files.skip_other_columns()
+        self.files.skip_other_rounds(self._cutoffs)
 
     def forecasts(self) -> tuple[pl.DataFrame, pl.DataFrame | None]:
         """The tables as one. Those with no cutoff, beside some that have one, come apart: they

@@ -85,6 +85,19 @@ class Submissions:
             if differing := ", ".join(sorted(columns ^ usual)):
                 self.skip(path, InputError(f"{path}: its columns differ from others': {differing}"))
 
+    def skip_other_rounds(self, cutoff_columns: Sequence[str]) -> None:
+        """Where files are named for their origin, one that holds another would pass for the latest
+        round, if the date were mistyped."""
+        matches = {}
+        for path, table in self.tables:
+            name = next((name for name in cutoff_columns if name in table.columns), None)
+            if name and path in self.submitted:
+                origins = table[name].unique().cast(pl.String).drop_nulls()
+                matches[path] = all(path.name.startswith(origin[:10]) for origin in origins)
+        if 2 * sum(matches.values()) > len(matches):
+            for path in (path for path, matching in matches.items() if not matching):
+                self.skip(path, InputError(f"{path}: it holds another origin than its name's"))
+
 
 def _in_file(path: Path, error: InputError, start: int) -> InputError:
     """The same error, with its row counted from 1 within the file."""
