@@ -13,7 +13,7 @@ QUICK := tests/test_ensemble_members.py tests/test_ensemble_weights.py \
 	tests/test_ensemble_boosters.py tests/test_inputs.py tests/cli/test_commands.py \
 	tests/cli/test_containers.py tests/cli/test_forecast_command.py
 
-.PHONY: demo test lint test-lowest test-newest
+.PHONY: demo test lint docs test-lowest test-newest
 
 demo: $(VENV)/.installed
 	$(BIN)/consensa demo
@@ -26,6 +26,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+docs: $(VENV)/.installed-dev
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 # A quick subset on the lowest versions that pyproject.toml allows. PYTHON should be the oldest
 # that it allows. Old libraries use deprecated parts of each other, hence the filter.

@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from consensa import methods
-    from consensa.blend import BlendClassifier, BlendRegressor
+    from consensa.blend import BlendAnswers, BlendClassifier, BlendRegressor
     from consensa.ensemble import EnsembleClassifier, EnsembleRegressor
     from consensa.errors import CorrectionWarning, InputError, StrayReplyWarning
     from consensa.evaluation import compare
     from consensa.forecast import BlendForecaster
     from consensa.live import Live
     from consensa.serving import Reply, per_row
+    from consensa.store import StoreUnavailableError
 
 __all__ = [
+    "BlendAnswers",
     "BlendClassifier",
     "BlendForecaster",
     "BlendRegressor",
@@ -25,6 +27,7 @@ __all__ = [
     "InputError",
     "Live",
     "Reply",
+    "StoreUnavailableError",
     "StrayReplyWarning",
     "compare",
     "load",
@@ -34,6 +37,7 @@ __all__ = [
 
 # Names load on first use: scikit-learn and Numba take over a second, which `--help` cannot spend.
 _HOMES = {
+    "BlendAnswers": "blend",
     "BlendClassifier": "blend",
     "BlendForecaster": "forecast",
     "BlendRegressor": "blend",
@@ -43,6 +47,7 @@ _HOMES = {
     "InputError": "errors",
     "Live": "live",
     "Reply": "serving",
+    "StoreUnavailableError": "store",
     "StrayReplyWarning": "errors",
     "compare": "evaluation",
     "per_row": "serving",
