@@ -29,6 +29,7 @@ SWITCHES = {
 GUARDS = {
     "trend": "Members that drift, or follow a real surge, stay in use.",
     "wave": "A member that alone sees a new kind of row stays in use.",
+    "unusual-rows": "Rows that are harder than at fitting, or unlike them, exclude nobody.",
     "jump": "A gradual drift is never repaired.",
     "rehearsal": "The fitting rows themselves raise no alarm.",
 }

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from itertools import zip_longest
@@ -56,11 +56,9 @@ def _complete(answered: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.nd
     return complete, anyone
 
 
-def _spans(stretches: list[Stretch], rows: int) -> Iterator[tuple[slice, Stretch]]:
+def _spans(stretches: list[Stretch], rows: int) -> list[tuple[slice, Stretch]]:
     stops = [*(each.start for each in stretches[1:]), rows]
-    for stretch, stop in zip(stretches, stops, strict=False):
-        if stretch.start < stop:
-            yield slice(stretch.start, stop), stretch
+    return [(slice(each.start, stop), each) for each, stop in zip(stretches, stops, strict=True)]
 
 
 @cache
@@ -115,6 +113,7 @@ class DensePass(Pass):
     def combine(self, rows: slice, screened: Screened, invalid: Invalid | None) -> None:
         block, answered, used, whole, stretches = screened
         out = self.output[rows]
+        spans = _spans(stretches, len(out)) if stretches else []
         silent = None
         if whole:
             self.method.combine(block, used, out)
@@ -127,13 +126,13 @@ class DensePass(Pass):
                 block = block.copy()
                 block[..., empty] = 1 / block.shape[1]
                 used |= ~anyone
-            for span, stretch in _spans(stretches, len(out)):
+            for span, stretch in spans:
                 silent[~stretch.serving, span] = False
             self.method.combine(block, with_abstentions(self.method, used, silent), out)
             out[empty] = np.nan
         mixed = [
             Mixed(self.method, block, used & answered, silent, span, stretch.mixture)
-            for span, stretch in _spans(stretches, len(out))
+            for span, stretch in spans
             if stretch.mixture is not None
         ]
         for each in mixed:

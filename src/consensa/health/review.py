@@ -269,7 +269,8 @@ class Review:
         calibration = calibrate(self.baseline, reference)
         # An offset or a lean that most members share may be a real change, unless labels deny it.
         exact = ~refuted & ~repaired & (outside.sum() >= leader.sum())
-        tried = np.roll(wanted, self.row)[:MOST_TRIALS].tolist()  # so that all get their turn
+        # The order turns from one review to the next, so that every member is tried.
+        tried = sorted(np.roll(wanted, self.row).tolist(), key=lambda k: repaired[k])[:MOST_TRIALS]
         cures = {k: self._find_cure(k, calibration, exact[k]) for k in tried}
         for camp in camps:
             cured = {k: cure for k, cure in cures.items() if camp[k] and cure}
