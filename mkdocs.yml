@@ -53,6 +53,7 @@ nav:
       - Models: tutorials/models.md
       - Forecasts: tutorials/forecasts.md
       - Votes: tutorials/votes.md
+      - Running a service: server.md
   - Reference:
       - Blends: blends.md
       - Ensembles: ensembles.md

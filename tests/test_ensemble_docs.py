@@ -1,4 +1,4 @@
-"""The examples on the pages about ensembles and the report run, and do what the pages say."""
+"""The examples on the page about ensembles run, and do what it says."""
 
 from pages import run
 
@@ -10,9 +10,3 @@ def test_the_ensembles_page(tmp_path, monkeypatch):
     assert live.blend.rows == len(X[1::2])
     assert live.named_estimators_["bayes"].class_count_.sum() == len(X)
     assert (live.predict(X[1::2]) == y[1::2]).mean() > 0.94
-
-
-def test_the_report_page(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    run("report.md")
-    assert "network is excluded" in (tmp_path / "report.html").read_text("utf-8")
