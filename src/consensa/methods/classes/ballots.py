@@ -82,6 +82,8 @@ class Ballots:
 
     def take(self, rows: np.ndarray) -> "Ballots":
         """The rows that a mask selects."""
+        if rows.all():
+            return self
         counts = np.diff(self.starts)
         kept = rows.repeat(counts)
         starts = np.r_[0, counts[rows].cumsum()]

@@ -28,7 +28,7 @@ from consensa.methods.classes import (
 )
 from consensa.methods.classes.ballots import Ballots, Evidence, weighted_sum
 from consensa.methods.classes.dependence import Pairs
-from consensa.methods.classes.label_stack import Start
+from consensa.methods.classes.label_stack import ScoredRows, Start
 from consensa.methods.classes.latent_class import Form, LatentClass
 from consensa.methods.examples import Examples
 from consensa.methods.solvers.scores import softmax_rows
@@ -105,32 +105,47 @@ class _Terms:
 
     def with_labels(self, folds: np.ndarray) -> LabelFit | None:
         """None where the labels are too few, or of one class."""
+        held_out = self._held_out(folds)
+        if held_out is None:
+            return None
+        rows, terms, starts = held_out
+        stack, hedge, choice = label_stack.select(rows, starts, self.plain.votes)
+        evidence = weighted_sum(stack.coef, terms).plus(stack.correction)
+        return LabelFit(evidence, hedge, choice, self.plain, self.scale, float(rows.weight.sum()))
+
+    def _held_out(self, folds: np.ndarray) -> tuple[ScoredRows, list[Evidence], list[Start]] | None:
+        """The labelled rows as each term scores them without their fold, the terms, and the models
+        to shrink towards."""
         target, ballots, start = self.examples.target, self.ballots, self.start
         known = ~np.isnan(target)
         if len(np.unique(target[known])) < 2:
             return None
         parts = [ballots.take(folds == fold) for fold in range(holdout.CONTEST_FOLDS)]
-        scores = [_scores(parts, folds, each) for each in self._without_each(parts, folds)]
-        expected = softmax_rows(np.tensordot(start.coef, scores, 1))
-        weight = selection.undo(expected, target, self.examples.weight)
+        ranked = skill.suits_ranks(self.examples) and not self.rules
+        scores = np.empty((len(self.evidence) + ranked, len(folds), ballots.width))
+        for term, by_fold in enumerate(self._without_each(parts, folds)):
+            _score(parts, folds, by_fold, scores[term])
+        weight = self.examples.weight
+        if not known.all():
+            expected = softmax_rows(np.tensordot(start.coef, scores[: len(self.evidence)], 1))
+            weight = selection.undo(expected, target, weight)
         if weight.sum() < holdout.LEAST_ROWS:
             return None
         terms, starts = self.evidence, [start]
-        if skill.suits_ranks(self.examples) and not self.rules:
-            truth = np.zeros(expected.shape)
+        if ranked:
+            truth = np.zeros(scores.shape[1:])
             truth[known, target[known].astype(np.intp)] = weight
             counts = np.array([own.count(truth[folds == f], False) for f, own in enumerate(parts)])
             *by_fold, whole = (_better_members(own, ballots.width) for own in leave_out(counts))
             terms = [*terms, whole]
-            scores.append(_scores(parts, folds, by_fold))
+            _score(parts, folds, by_fold, scores[-1])
             better = Start("the vote of the better members", np.array([0, 0, 0, 1.0]), term=3)
             starts = [better, start._replace(coef=np.r_[start.coef, 0])]
-        labelled = np.array([scores.pop(0)[known] for _ in terms])  # Popping frees each as it goes.
-        labelled -= labelled.max(2, keepdims=True)
-        rows = label_stack.Rows(ballots.take(known), labelled, target[known], weight, folds[known])
-        stack, hedge, choice = label_stack.select(rows, starts, self.plain.votes)
-        evidence = weighted_sum(stack.coef, terms).plus(stack.correction)
-        return LabelFit(evidence, hedge, choice, self.plain, self.scale, float(weight.sum()))
+        scores -= scores.max(2, keepdims=True)
+        if not known.all():
+            scores = scores.compress(known, 1)
+        rows = ScoredRows(ballots.take(known), scores, target[known], weight, folds[known])
+        return rows, terms, starts
 
     def _without_each(self, parts: list[Ballots], folds: np.ndarray) -> Iterator[list[Evidence]]:
         """For each term, its evidence with each fold's rows taken out of its counts."""
@@ -150,12 +165,12 @@ def _better_members(counts: np.ndarray, width: int) -> Evidence:
     return Evidence.of_votes(INDEPENDENT_VOTES * strength * weights, width)
 
 
-def _scores(parts: list[Ballots], folds: np.ndarray, evidence: list[Evidence]) -> np.ndarray:
-    """Each fold's scores under its own evidence, in the rows' order."""
-    scores = np.empty((len(folds), parts[0].width))
+def _score(
+    parts: list[Ballots], folds: np.ndarray, evidence: list[Evidence], out: np.ndarray
+) -> None:
+    """Write each fold's scores under its own evidence, in the rows' order."""
     for fold, (part, own) in enumerate(zip(parts, evidence, strict=True)):
-        scores[folds == fold] = part.scores(own)
-    return scores
+        out[folds == fold] = part.scores(own)
 
 
 def _most_rows(examples: Examples) -> int:

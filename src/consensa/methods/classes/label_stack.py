@@ -9,7 +9,7 @@ The terms are the scores of simpler models, each fitted without the row's fold, 
 over lists of answers, so time follows the answers, however many members a crowd has.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -64,32 +64,42 @@ FREEDOMS = (
 )
 
 
-class Rows(NamedTuple):
+class ScoredRows(NamedTuple):
     ballots: Ballots
     terms: np.ndarray  # (terms, rows, classes), at most 0, so that float32 can take their sum
     target: np.ndarray
     weight: np.ndarray
     folds: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def take(self, rows: np.ndarray) -> "ScoredRows":
         parts = self.target[rows], self.weight[rows], self.folds[rows]
-        return Rows(self.ballots.take(rows), self.terms.compress(rows, 1), *parts)
+        return ScoredRows(self.ballots.take(rows), self.terms.compress(rows, 1), *parts)
 
 
 class Stack(NamedTuple):
     coef: np.ndarray  # of the terms
     correction: Evidence  # the offsets, weights and tables
 
-    def probabilities(self, rows: Rows) -> np.ndarray:
+    def probabilities(self, rows: ScoredRows) -> np.ndarray:
         size, *shape = rows.terms.shape
         scores = (self.coef @ rows.terms.reshape(size, -1)).reshape(shape)
-        return softmax_rows(scores + rows.ballots.scores(self.correction))
+        scores += rows.ballots.scores(self.correction)
+        return softmax_rows(scores, out=scores)
 
 
-def select(rows: Rows, starts: Sequence[Start], votes: np.ndarray) -> tuple[Stack, float, Choice]:
+def select(
+    rows: ScoredRows, starts: Sequence[Start], votes: np.ndarray
+) -> tuple[Stack, float, Choice]:
     """The freest stack that held-out rows bear out, the share of the plain vote by `votes` that
     hedges it, and what was chosen. The first of `starts` is preferred; there are several only
     where the members are many."""
+    start, freedom, hedge, choice = _choose(rows, starts, votes)
+    return fit(rows, start, freedom, ROUNDS), hedge, choice
+
+
+def _choose(
+    rows: ScoredRows, starts: Sequence[Start], votes: np.ndarray
+) -> tuple[Start, Freedom, float, Choice]:
     members, width = rows.ballots.members, rows.ballots.width
     most = max(int(MOST_WORK * len(rows.target) / (len(rows.ballots.who) * width)), 500)
     chosen, counted = repeats.draw(rows.weight, most, seed=0)
@@ -128,15 +138,14 @@ def select(rows: Rows, starts: Sequence[Start], votes: np.ndarray) -> tuple[Stac
     hedge = hedging.choose(chances, plain, weight, scarce)
     gain = hedging.saving(chances + hedge * (plain - chances), plain, weight)
     choice = hedging.choice(best.words.format(start.words), "vote", hedge, gain)
-    return fit(rows, start, best, ROUNDS), hedge, choice
+    return start, best, hedge, choice
 
 
-def fit(rows: Rows, start: Start, freedom: Freedom, rounds: int) -> Stack:
+def fit(rows: ScoredRows, start: Start, freedom: Freedom, rounds: int) -> Stack:
     """The posterior mode. Each unknown is scaled so that its prior is standard normal."""
     ballots, terms, target, weight, _ = rows
     members, width, size = ballots.members, ballots.width, len(terms)
-    truth = target[:, None] == np.arange(width)
-    places = np.flatnonzero(truth)
+    places = np.flatnonzero(target[:, None] == np.arange(width))
     centre, free = start.coef, np.ones(size)
     if freedom.weights:
         # A fitted term differs from fold to fold by the labels that were left out. Beside each
@@ -166,21 +175,24 @@ def fit(rows: Rows, start: Start, freedom: Freedom, rounds: int) -> Stack:
         return Stack(centre + of_terms @ moves, Evidence(table, offsets * base))
 
     def log_loss(of_terms: np.ndarray, rest: np.ndarray) -> tuple[float, list[np.ndarray]]:
-        p = stack(of_terms, rest).probabilities(rows)
-        errors = (p - truth) * weight[:, None]
+        errors = stack(of_terms, rest).probabilities(rows)
+        chances = errors.ravel()[places]
+        errors.ravel()[places] -= 1
+        errors *= weight[:, None]
         slopes = [moves @ (terms.reshape(size, -1) @ errors.ravel()), gather(errors)]
-        return -np.log(p.ravel()[places] + 1e-300) @ weight, slopes
+        return -np.log(chances + 1e-300) @ weight, slopes
 
-    # The start is often too sure, so its curvature is measured at softer probabilities.
-    p = softmax_rows(np.tensordot(centre, terms, 1))
-    step = 1 + len(target) // CURVATURE_ROWS
-    design = logistic.Design(np.tensordot(moves, terms[:, ::step], 1).swapaxes(1, 2))
-    hessians = [
-        design.information(logistic.soften(p[::step].T), step * weight[::step]) + np.eye(size + 1),
-        gather((p * (1 - p) + 0.01 / width) * weight[:, None], power=2) + 1,
-    ]
+    def hessians() -> Iterator[np.ndarray]:
+        """The start is often too sure, so its curvature is measured at softer probabilities."""
+        p = softmax_rows(np.tensordot(centre, terms, 1))
+        step = 1 + len(target) // CURVATURE_ROWS
+        design = logistic.Design(np.tensordot(moves, terms[:, ::step], 1).swapaxes(1, 2))
+        softer = logistic.soften(p[::step].T)
+        yield design.information(softer, step * weight[::step]) + np.eye(size + 1)
+        yield gather((p * (1 - p) + 0.01 / width) * weight[:, None], power=2) + 1
+
     blocks = [
         logistic.Block(np.zeros(len(own)), 0.0, np.ones(len(own)), logistic.whiten(own))
-        for own in hessians
+        for own in hessians()
     ]
     return stack(*logistic.fit_large(log_loss, blocks, rounds, TOLERANCE))
