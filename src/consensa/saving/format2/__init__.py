@@ -6,9 +6,9 @@ then checked like any other file.
 
 from typing import Any
 
-from consensa.saving.format2 import classes, document, forecaster, health, numbers, plans, schema
+from consensa.saving.format2 import document, forecaster, health, numbers, plans, schema
 
-_BLEND_STEPS = schema, numbers, classes, health, plans, document
+_BLEND_STEPS = schema, numbers, health, plans, document
 
 
 def migrate(tree: dict[str, Any]) -> dict[str, Any]:
