@@ -133,9 +133,10 @@ def _are_chances(column: Column, known: ClassIndex | None) -> bool:
     if is_numeric(column) and not has_fractions(column):
         return False
     head = column[:HEAD_ROWS]
-    others = [value for value in distinct(head) if known is None or not known.has(value)]
+    unknown = (value for value in distinct(head) if known is None or not known.has(value))
     if has_fractions(column):
-        return bool(others) or not has_fractions(head)
+        return next(unknown, None) is not None or not has_fractions(head)
+    others = list(unknown)
     if len(others) <= FEW_VOTES:
         return False
     # One word among numbers makes a file's reader take them all for text.

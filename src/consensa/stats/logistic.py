@@ -14,6 +14,7 @@ McFadden, "Conditional logit analysis of qualitative choice behavior".
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -203,7 +204,7 @@ def fit_large(
 
     `log_loss` takes an array for each block, and returns the rows' loss and its gradient in each.
     """
-    ends = np.cumsum([block.start.size for block in blocks])
+    ends = list(accumulate(block.start.size for block in blocks))
 
     def unpack(x: np.ndarray) -> list[np.ndarray]:
         return [
@@ -216,13 +217,14 @@ def fit_large(
         loss, gradients = log_loss(*coefs)
         slopes = []
         for block, coef, gradient in zip(blocks, coefs, gradients, strict=True):
-            pull = _times(coef - block.centre, block.precision)
-            loss += np.vdot(pull, coef - block.centre) / 2
+            departure = coef - block.centre
+            pull = _times(departure, block.precision)
+            loss += np.vdot(pull, departure) / 2
             slopes.append(_times(gradient + pull, block.whitening.T).ravel())
         return loss, np.concatenate(slopes)
 
     # These products are too small to gain from threads, which only get in each other's way.
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with _blas().limit(limits=1):
         return unpack(_lbfgs(objective, ends[-1], rounds, tolerance))
 
 
@@ -281,10 +283,10 @@ def whiten(hessian: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _thread_pools() -> Any:
+def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _times(values: np.ndarray, matrix: np.ndarray) -> np.ndarray:

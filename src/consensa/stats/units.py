@@ -4,7 +4,7 @@ The model is `reference = scale * values + shift`, with noise on both sides. The
 the member's peers or the labels. Neither array may hold NaN.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Conversion(NamedTuple):
         return self.scale * values + self.shift
 
 
-class Candidates(NamedTuple):
+class Conversions(NamedTuple):
     """The best conversion of each form."""
 
     shift_only: Conversion
@@ -36,7 +36,7 @@ class Candidates(NamedTuple):
 
 def candidates(
     values: np.ndarray, reference: np.ndarray, weight: np.ndarray | None = None
-) -> Candidates:
+) -> Conversions:
     """Estimate each form, without the sway of a few wild values.
 
     A shift alone is the difference of the means, and a scale alone the median ratio. With both,
@@ -45,20 +45,28 @@ def candidates(
     not flatten as it does a least-squares slope. A scale that the rows cannot tell is 1.
     """
     weight = np.ones(len(values)) if weight is None else weight
-    pair = winsorize(np.stack([values, reference]))
+    shift_only, both = _by_moments(values, reference, weight)
+    return Conversions(shift_only, _by_ratio(values, reference, weight), both)
+
+
+def _by_moments(
+    values: np.ndarray, reference: np.ndarray, weight: np.ndarray
+) -> tuple[Conversion, Conversion]:
+    """A shift alone, and a scale with a shift."""
+    pair = winsorize(np.array([values, reference]))
     means = pair @ weight / weight.sum()
     centred = pair - means[:, None]
     spreads = np.abs(centred) @ weight
     scale = 1.0
     if np.ptp(pair, axis=1).all():
         scale = float(np.copysign(spreads[1] / spreads[0], np.sign(centred).prod(0) @ weight))
+    shift_only = Conversion(1.0, float(means[1] - means[0]))
+    return shift_only, Conversion(scale, float(means[1] - scale * means[0]))
+
+
+def _by_ratio(values: np.ndarray, reference: np.ndarray, weight: np.ndarray) -> Conversion:
     nonzero = values != 0
-    ratio = common_ratio(reference[nonzero] / values[nonzero], weight[nonzero])
-    return Candidates(
-        Conversion(1.0, float(means[1] - means[0])),
-        Conversion(ratio, 0.0),
-        Conversion(scale, float(means[1] - scale * means[0])),
-    )
+    return Conversion(common_ratio(reference[nonzero] / values[nonzero], weight[nonzero]), 0.0)
 
 
 def common_ratio(ratios: np.ndarray, weight: np.ndarray | None = None) -> float:
@@ -76,21 +84,23 @@ def conversion(values: np.ndarray, reference: np.ndarray, plainly: float = PLAIN
     # Any constant can be shifted onto another, which shows nothing about units.
     if len(values) < LEAST_ROWS or not (np.ptp(values) and np.ptp(reference)):
         return Conversion()
-    before = distance(values, reference)
-    shift_only, scale_only, both = candidates(values, reference)
-    after = distance(both(values), reference)
+    weight = np.ones(len(values))
+    shift_only, both = _by_moments(values, reference, weight)
+    before, after = distance(np.array([values, both(values)]), reference)
     if plainly * after >= before:
         return Conversion()
     # A shift that the large rows set would swamp the small, and a scale that is a little off would
     # grow along a trend. So one of the two is preferred, where it does nearly as well.
+    scale_only = _by_ratio(values, reference, weight)
     simpler = (
         c for c in (scale_only, shift_only) if distance(c(values), reference) < NEARLY * after
     )
     return next(simpler, both)
 
 
-def distance(values: np.ndarray, reference: np.ndarray) -> float:
-    """The mean absolute difference, with wild ones pulled in; infinite if rows are too few."""
-    if len(values) < LEAST_ROWS:
+def distance(values: np.ndarray, reference: np.ndarray) -> Any:
+    """The mean absolute difference along the last axis, with wild ones pulled in. It is infinite
+    if the rows are too few."""
+    if len(reference) < LEAST_ROWS:
         return np.inf
-    return float(winsorize(np.abs(values - reference)).mean())
+    return winsorize(np.abs(values - reference)).mean(-1)

@@ -81,7 +81,9 @@ def minimise(
         coef, table, offset_slope = coef.astype("f4"), table.astype("f4"), np.zeros(len(table))
         for part in parts():
             errors = part.scores(coef, table)
-            loss -= np.log(_to_errors(errors, part.labels, part.weight)) @ part.weight
+            chances = np.empty(len(part.labels))
+            _to_errors(errors, part.labels, part.weight, chances)
+            loss -= np.log(chances) @ part.weight
             slope += part.features.reshape(len(coef), -1) @ errors.ravel()
             if table.shape[1]:
                 offset_slope += errors @ np.ones(errors.shape[1], np.float32)
@@ -99,9 +101,11 @@ def minimise(
 
 
 @kernel
-def _to_errors(scores: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def _to_errors(
+    scores: np.ndarray, labels: np.ndarray, weight: np.ndarray, chances: np.ndarray
+) -> None:
     """Replace scores, (classes, rows), by the loss's slope in them, which is
-    `weight * (softmax(scores) - truth)`. Returns the probability of each row's label."""
+    `weight * (softmax(scores) - truth)`. `chances` gets the probability of each row's label."""
     classes, rows = scores.shape
     top, total = scores[0].copy(), np.zeros(rows, np.float32)
     for c in range(1, classes):
@@ -111,7 +115,6 @@ def _to_errors(scores: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> np
         for i in range(rows):
             scores[c, i] = maths.exp(scores[c, i] - top[i])
             total[i] += scores[c, i]
-    chances = np.empty(rows)
     for i in range(rows):
         label = int(labels[i])
         chances[i] = np.float64(scores[label, i]) / total[i]
@@ -120,4 +123,3 @@ def _to_errors(scores: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> np
     for c in range(classes):
         for i in range(rows):
             scores[c, i] *= total[i]
-    return chances
