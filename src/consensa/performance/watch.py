@@ -101,6 +101,8 @@ def _review(
     if model.reference is None:
         return watch._replace(rows=end), []
     usual: shift.Outputs = model.reference.outputs.allowing(watch.moved)
+    if model.retrained and model.classes is not None:  # A better member makes the blend surer.
+        usual = usual.allowing(-1.0 * (np.arange(len(usual.least)) < shift.QUANTILES))
     if not every_change and len(output) > 2 * WINDOW:
         # If the last whole window would end any shift, nothing before it matters.
         counts = usual.no_counts()
