@@ -21,6 +21,7 @@ from stores import Server, eventually, server, store  # noqa: F401
 
 import consensa
 from consensa.errors import InputError
+from consensa.panel.codebook import digest
 from consensa.store import SharedLive, Store, StoreUnavailableError, backend, labels, outbox
 from consensa.store.sqlite import SQLite
 
@@ -467,3 +468,93 @@ def test_no_password_is_ever_shown(tmp_path, caplog):
             shown += [repr(store), repr(live), live.store_status().reason]
             shown += traceback.format_exception(raised.value)
     assert secret not in "".join(shown) + caplog.text
+
+
+@pytest.mark.parametrize("kind", ["numbers", "probabilities"])
+def test_an_added_member_reaches_every_worker_and_earns_weight(path, opened, kind):
+    outputs, y = simulate.members(kind, 600, seed=1, noise=(*simulate.NOISE, 0.1))
+    old = simulate.without(outputs, "m7")
+    one, two = (opened(fitted(kind).live(store=path)) for _ in range(2))
+    alone = fitted(kind).live()
+    for live in (two, alone):
+        live.predict(rows(old, slice(50)), **{"ids": range(50)} if live is two else {})
+    two.sync()
+    one.add("m7")
+    alone.add("m7")
+    eventually(lambda: "m7" in two.members_)
+    two.predict(rows(outputs, slice(50, 500)), ids=range(50, 500))
+    alone.predict(rows(outputs, slice(50, 500)))
+    assert two.learn(ids=range(500), y=y[:500]) == (500, 0, 0)
+    alone.learn(rows(old, slice(50)), y[:50]).learn(rows(outputs, slice(50, 500)), y[50:500])
+    assert two.performance()["labels"][-1] == 450
+    for each in (one, two):
+        each.close()
+    later = opened(fitted(kind).live(store=path))
+    assert later.method_.weights_[-1] > 0
+    last = rows(outputs, slice(500, None))
+    np.testing.assert_allclose(
+        simulate.predict(later, last), simulate.predict(alone, last), atol=0.02
+    )
+
+
+def test_late_labels_are_not_held_against_a_member_that_was_retrained_since(path, opened):
+    outputs, y = traffic(60)
+    one, two = (opened(fitted().live(store=path)) for _ in range(2))
+    one.predict(rows(outputs, slice(40)), ids=range(40))
+    one.sync()
+    two.reset("m0", retrained=True)
+    one.sync()
+    one.predict(rows(outputs, slice(40, 60)), ids=range(40, 60))
+    one.learn(ids=range(60), y=y)
+    assert one.performance()["labels"].to_list()[:3] == [60, 20, 60]
+
+
+def test_every_service_that_has_the_function_calls_an_added_member(path, opened):
+    outputs, _ = priced.numbers(100, seed=1)
+    vendors = priced.Vendors(outputs | {"new": outputs["dear"] + 0.1})
+    one, two = (opened(with_prices().connect(vendors, store=path)) for _ in range(2))
+    unready = opened(with_prices().connect(priced.Vendors(outputs), store=path))
+    assert "new" not in two.answer(np.arange(5)).asked
+    with pytest.raises(InputError, match="must be a function"):
+        unready.add("new")
+    with pytest.raises(InputError, match="True or False"):
+        one.reset("dear", retrained=vendors["new"])
+    one.add("new", cost=2)
+    eventually(lambda: "new" in two.members_ and "new" in unready.members_)
+    later = opened(with_prices().connect(vendors, budget=20, store=path))
+    for each in (one, two, unready):
+        assert np.isfinite(each.predict(np.arange(10))).all()
+        each.sync()
+    assert vendors.rows_of("new") == 20 and later.usage()["new"]["failures"] == 1
+    assert "new" in later.answer(np.arange(10)).asked
+
+
+def open_answers(count, seed):
+    rng = np.random.default_rng(seed)
+    truths = [f"confidential {seed} {row}" for row in range(count)]
+    answers = {
+        name: [truth if rng.random() < skill else f"{truth} {name}" for truth in truths]
+        for name, skill in {"a": 0.9, "b": 0.7, "c": 0.6, "d": 0.5}.items()
+    }
+    return answers, truths
+
+
+def test_open_ended_answers_are_kept_as_keyed_hashes_and_joined_by_them(path, opened):
+    blend = consensa.BlendAnswers(key=lambda text: text.lower()).fit(*open_answers(300, 0))
+    answers, truths = open_answers(80, 1)
+    one, two = (opened(blend.live(store=Store(path, secret="ours"))) for _ in range(2))
+    stranger = opened(blend.live(store=Store(path, secret="theirs")))
+    assert list(one.predict(answers, ids=range(80))) == list(blend.predict(answers))
+    one.sync()
+    y = [[truth.upper(), "also right"] for truth in truths]
+    assert stranger.learn(ids=range(80), y=y) == (0, 80, 0)
+    assert two.learn(ids=range(80), y=[*y[:-1], None]) == (79, 0, 0)
+    wrong = [np.not_equal(own, truths)[:-1].mean() for own in answers.values()]
+    np.testing.assert_allclose(two.performance()["measured"][1:], wrong)
+    for each in (one, two, stranger):
+        each.close()
+    content = b"".join(each.read_bytes() for each in path.parent.iterdir())
+    plain = digest(truths[0])
+    for telltale in (b"confidential", plain.to_bytes(8, "little"), str(plain).encode()):
+        assert telltale not in content.lower() and telltale not in content
+    assert opened(blend.live(store=path)).rows == 80

@@ -62,7 +62,7 @@ def start(worker: "Worker") -> None:
 
 def _repeat(worker: "Worker", job: Callable[[], None]) -> None:
     resume = 0.0
-    while not worker.closed and worker.front() is not None and _program_goes_on():
+    while not worker.closed and worker.front.live() is not None and _program_goes_on():
         time.sleep(PAUSE_SECONDS)
         try:
             with suppress(StoreUnavailableError):  # The worker has said so.

@@ -14,8 +14,8 @@ PERIODS = 8  # Only the present period and the next can be spent in, of each of 
 @dataclass
 class Books:
     seeded: bool = False  # whether the log has given the state to start from
-    revision: int = 0  # how often an action has changed the model itself
-    resets: dict[str, int] = field(default_factory=dict)  # how often each member was reset
+    versions: dict[str, int] = field(default_factory=dict)  # how often a member was retrained
+    resets: dict[str, int] = field(default_factory=dict)  # and how often it was reset
     settings: dict[str, Any] = field(default_factory=dict)  # of the worker that served last
     numbers: dict[str, int] = field(default_factory=dict)  # of each worker's last entry
     counts: dict[str, float] = field(default_factory=dict)

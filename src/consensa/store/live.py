@@ -14,17 +14,15 @@ from consensa.errors import InputError
 from consensa.health import Health, Log
 from consensa.live import Live
 from consensa.panel.indexes import check_indexes
-from consensa.panel.inputs import read_weights
 from consensa.performance import Answer
 from consensa.planning import Budget
-from consensa.store import background, labels, records
+from consensa.store import background, labels
 from consensa.store import ids as naming
 from consensa.store.allowance import Allowance
 from consensa.store.backend import Entry, StoreUnavailableError
 from consensa.store.books import Books
 from consensa.store.ids import Naming
 from consensa.store.location import Store
-from consensa.store.records import Form
 from consensa.store.worker import StoreStatus, Worker
 
 SHOWN_INCIDENTS = 100
@@ -111,7 +109,8 @@ _AS_IT_IS = contextlib.nullcontext()
 class SharedLive(Shared, Live):
     """Predicts from its own memory, which follows what all workers on the store have seen.
 
-    `stream` gives the fit, the callbacks and, if the store is new, the state to start from.
+    `stream` gives the fit, the callbacks and, if the store is new, the state to start from. The
+    other arguments are for a service.
     """
 
     def __init__(
@@ -120,11 +119,12 @@ class SharedLive(Shared, Live):
         store: str | os.PathLike[str] | Store,
         budget: Budget = None,
         cap: Allowance | None = None,
+        defers: bool = False,
     ) -> None:
         Live.__init__(self, stream.model, stream.on_change, stream.state, stream.on_status)
         self.on_empty = stream.on_empty
         self._worker = Worker(
-            self, store if isinstance(store, Store) else Store(store), budget, cap
+            self, store if isinstance(store, Store) else Store(store), budget, cap, defers
         )
         with contextlib.suppress(StoreUnavailableError):
             self._worker.sync()
@@ -163,7 +163,8 @@ class SharedLive(Shared, Live):
         fair: np.ndarray | None = None,
     ) -> tuple[Pass, Log, State]:
         worker = self._running()
-        panel = self.model.schema.read(predictions)
+        model = self.meet(predictions) if self.model.unseen else self.model
+        panel = model.schema.read(predictions)
         named = naming.current.get()
         ids = named.take(panel.length) if named is not None and named.owner is worker else None
         with worker.outbox.lock:  # Rows enter it in the step in which they change the state.
@@ -186,20 +187,19 @@ class SharedLive(Shared, Live):
         if (predictions is None) == (ids is None) or y is None:
             raise InputError("learn takes y, and either the rows' predictions or their ids.")
         check_indexes(predictions if ids is None else ids, y=y, sample_weight=sample_weight)
-        worker, model = self._running(), self.model
-        rows = model.schema.read(predictions) if ids is None else naming.read(ids)
-        target = model.schema.read_target(y, len(rows))
-        weight = read_weights(sample_weight, len(rows))
-        form = Form.of(model, model.members)
-        outcome: Any = self
+        worker = self._running()
         worker.sync()
+        forms, model = worker.front.forms, self.model if ids is not None else self.meet(predictions)
+        rows = model.schema.read(predictions) if ids is None else naming.read(ids)
+        given = labels.Labels(model.schema, forms, y, sample_weight, len(rows))
+        form = forms.of(model.members)
+        outcome: Any = self
         with worker.reaching("write"):
             if isinstance(rows, list):
-                outcome = labels.join(worker.backend, form, rows, target, weight)
-            elif len(own := labels.counted(target, weight)):
-                kept = records.encode(form, rows, asked)[own]
-                weight = None if weight is None else weight[own]
-                worker.backend.commit(labels.entry(form, kept, target[own], weight))
+                outcome = labels.join(worker.backend, form, rows, given)
+            elif given.rows:
+                kept = forms.encode(rows, asked)[given.rows]
+                worker.backend.commit(given.entry(form, kept, given.rows))
         with contextlib.suppress(StoreUnavailableError):  # The labels are safe all the same.
             worker.follow()
         return outcome
@@ -227,8 +227,11 @@ class SharedLive(Shared, Live):
     def retire(self, member: str) -> Self:
         return self._act("retire", member, {})
 
-    def reset(self, member: str, **options: Any) -> Self:
-        return self._act("reset", member, options)
+    def reset(self, member: str, retrained: bool = False) -> Self:
+        return self._act("reset", member, {"retrained": retrained})
+
+    def add(self, member: str, cost: float | None = None) -> Self:
+        return self._act("add", member, {"cost": cost})
 
     def _act(self, action: str, member: str, options: dict[str, Any]) -> Self:
         """It is tried on a copy first, so that a mistake never reaches the log."""
@@ -237,7 +240,8 @@ class SharedLive(Shared, Live):
         with worker.reaching("read", worker.following):
             trial = worker.replica.live.copy()
         getattr(trial, action)(member, **options)
-        worker.act(Entry.of("action", action=action, member=str(member), options=options))
+        plain = {name: np.asarray(value).tolist() for name, value in options.items()}
+        worker.act(Entry.of("action", action=action, member=str(member), options=plain))
         return self
 
     def copy(self) -> Live:

@@ -20,16 +20,22 @@ class Store:
     """The path of an SQLite file, or the URL of a Redis or Valkey server.
 
     Rows can be labelled by id for the time `retain`, in seconds or as "90m", "12h" or "30d". Once a
-    fit's log takes `max_bytes`, its oldest rows go sooner.
+    fit's log takes `max_bytes`, its oldest rows go sooner. Open-ended answers are hashed with
+    `secret`, which by default is the environment's CONSENSA_STORE_SECRET.
     """
 
     name: str  # which is safe to show
     retain: float
     max_bytes: int
+    secret: bytes
     _url: str | None
 
     def __init__(
-        self, where: str | os.PathLike[str], retain: float | str = "30d", max_bytes: int = 2**30
+        self,
+        where: str | os.PathLike[str],
+        retain: float | str = "30d",
+        max_bytes: int = 2**30,
+        secret: str | None = None,
     ) -> None:
         where = os.fspath(where) if isinstance(where, os.PathLike) else where
         if not isinstance(where, str) or where in ("", ":memory:"):
@@ -38,13 +44,21 @@ class Store:
             raise InputError(f"max_bytes is {max_bytes!r}; it must be a whole number above 0.")
         self.retain = _seconds(retain)
         self.max_bytes = int(max_bytes)
+        self.secret = os.fsencode(
+            os.getenv("CONSENSA_STORE_SECRET", "") if secret is None else secret
+        )
         self._url = where if ":/" in where[2:] else None  # A drive's letter is no scheme.
         self.name = os.path.abspath(where) if self._url is None else _without_secrets(where)
 
     def open(self, model: Model) -> Backend:
         """The space of this fit. Nothing is connected until it is used."""
         options = model.options
-        judging = options.self_correct, sorted(options.trusted or ()), model.threshold
+        # Workers can share a state only if they also judge members and decide alike.
+        trusted = sorted(map(str, options.trusted or ()))
+        decisions = [
+            None if x is None else float(x) for x in (model.threshold, options.max_error_rate)
+        ]
+        judging = options.self_correct == "warn", bool(options.self_correct), trusted, decisions
         space = f"{model.fingerprint}-{hashlib.sha256(repr(judging).encode()).hexdigest()[:6]}"
         if self._url is None:
             return SQLite(self.name, space)

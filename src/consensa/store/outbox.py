@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from consensa.engine import Model
 from consensa.engine.announcing import logger
 from consensa.panel import Panel
 from consensa.panel.gather import Row
 from consensa.store import records
 from consensa.store.backend import Entry
-from consensa.store.records import Form
+from consensa.store.records import Form, Forms
 
 # While the store is down or behind, a worker holds this much for it. Later rows are not kept.
 BUFFER_BYTES = 256 * 2**20
@@ -39,13 +38,13 @@ class Letter(NamedTuple):
 class Outbox:
     """`lock` guards all of it, and is never held while the store is called."""
 
-    def __init__(self, model: Model, retain: float, settings: dict[str, Any]) -> None:
+    def __init__(self, forms: Forms, retain: float, settings: dict[str, Any]) -> None:
         self.lock = threading.RLock()
         self.worker = uuid.uuid4().hex[:16]
         self.letters: deque[Letter] = deque()
         self.sent = 0  # the number of the last letter that the store has taken
         self.dropped = 0
-        self._model = model
+        self._forms = forms
         self._retain = retain
         self._settings = settings
         # Each call's rows, as records or as a panel of one row, their members, and their ids.
@@ -62,10 +61,10 @@ class Outbox:
         self._full = False
         is_single = type(panel.pieces[0]) is Row and panel.unreadable is None
         rows: Any = panel  # Nobody else holds a `Row`, so it can wait to be encoded with others.
-        if is_single and asked is None and fair is None:
+        if is_single and asked is None and fair is None and panel.codebook is None:
             self._call_bytes += SINGLE_BYTES + panel.pieces[0][0].nbytes
         else:
-            rows = records.encode(Form.of(self._model, panel.members), panel, asked, fair)
+            rows = self._forms.encode(panel, asked, fair, for_labels=ids is not None)
             self._call_bytes += SINGLE_BYTES + rows.nbytes
         self._calls.append((rows, panel.members, ids and ids.copy()))
 
@@ -93,7 +92,7 @@ class Outbox:
         with self.lock:
             calls, self._calls, self._call_bytes = self._calls, [], 0
             for members, group in groupby(calls, lambda call: call[1]):
-                self._seal_rows(Form.of(self._model, members), list(group))
+                self._seal_rows(self._forms.of(members), list(group))
             # Counts go on adding up in place while the store is down.
             if self._counts and (with_counts or all(x.kind != "counts" for x in self.unsent())):
                 self.post("counts", amounts=self._counts)
@@ -101,7 +100,9 @@ class Outbox:
             return list(self.letters)
 
     def _seal_rows(self, form: Form, calls: list[Any]) -> None:
-        kept = np.concatenate(list(_encoded(form, [call[0] for call in calls])), dtype=form.dtype)
+        kept = np.concatenate(
+            list(_encoded(self._forms, [call[0] for call in calls])), dtype=form.dtype
+        )
         ids = [each for rows, _, own in calls for each in own or [None] * len(rows)]
         step = min(max(ENTRY_BYTES // kept.itemsize, 1), ENTRY_ROWS)
         for start in range(0, len(kept), step):
@@ -138,10 +139,10 @@ class Outbox:
                 self._letter_bytes -= self.letters.popleft().size
 
 
-def _encoded(form: Form, calls: list[Any]) -> Iterator[np.ndarray]:
+def _encoded(forms: Forms, calls: list[Any]) -> Iterator[np.ndarray]:
     def likeness(rows: Any) -> Any:
         return (rows.forms.tobytes(), id(rows.calibration)) if type(rows) is Panel else None
 
     for alike, group in groupby(calls, likeness):
         run = list(group)
-        yield from run if alike is None else [records.encode(form, records.joined(run))]
+        yield from run if alike is None else [forms.encode(records.joined(run))]

@@ -7,19 +7,19 @@ import math
 import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from consensa import saving
 from consensa.engine import Model, State
-from consensa.engine.passes import REASONS
+from consensa.engine.passes import REASONS, Pass
 from consensa.health import Health, Log
 from consensa.live import Live
 from consensa.performance import estimates, watch
 from consensa.saving import archive, document
 from consensa.serving.expectations import under_budget
-from consensa.store import records
+from consensa.store import labels, records
 from consensa.store.backend import Entry
 from consensa.store.books import Books
 from consensa.store.records import Form
@@ -40,20 +40,6 @@ class Listener(Live):
         self.heard = *self.heard, *members, *blend
 
 
-def replay(live: Live, header: dict[str, Any], body: bytes) -> Any:
-    """Pass the rows of an entry through a live blend, and return the pass."""
-    panel, asked, fair = _decoded(live.model, header, body)
-    return live.run(panel, None, asked, fair)[0]
-
-
-def _decoded(model: Model, header: dict[str, Any], body: bytes) -> tuple[Any, Any, Any]:
-    form = Form.read(header)
-    kept = records.aligned(
-        np.frombuffer(body, form.dtype), form, form._replace(members=model.members)
-    )
-    return records.decode(model.schema, kept)
-
-
 class Replica:
     def __init__(self, model: Model, state: State | None = None, books: Books | None = None):
         self._begin(model, state, books or Books())
@@ -65,6 +51,22 @@ class Replica:
         self._follow_budget()
         self._statuses: dict[str | None, str] = {None: self.live.status().status}
         self._statuses.update({name: each.status for name, each in self.live.health().items()})
+
+    def copy(self) -> "Replica":
+        """One whose live blend can go ahead by itself. It shares the books."""
+        twin = copy.copy(self)
+        twin.live = cast(Listener, self.live.copy())
+        return twin
+
+    def replay(self, header: dict[str, Any], body: bytes) -> Pass:
+        panel, asked, fair = self._decoded(header, body)
+        return self.live.run(panel, None, asked, fair)[0]
+
+    def _decoded(self, header: dict[str, Any], body: bytes) -> tuple[Any, Any, Any]:
+        old = Form.read(header)
+        new = old.with_members(self.model.members, self.books.versions)
+        kept = records.aligned(np.frombuffer(body, old.dtype), old, new)
+        return records.decode(self.model.schema, kept)
 
     def dump(self) -> bytes:
         tree = document.write(self.model, self.live.state) | {"books": json.dumps(vars(self.books))}
@@ -98,7 +100,7 @@ class Replica:
         if header["settings"] != self.books.settings:
             self.books.settings = header["settings"]
             self._follow_budget()
-        run = replay(self.live, header, body)
+        run = self.replay(header, body)
         amounts: dict[str, float] = {"rows": len(run.output)}
         if run.left_out is not None:
             for reason, k in zip(*np.nonzero(run.left_out), strict=True):
@@ -106,24 +108,24 @@ class Replica:
         self.books.count(amounts)
 
     def _on_labels(self, header: dict[str, Any], body: bytes) -> None:
-        panel, asked, _ = _decoded(self.model, header, body)
-        target, classes = np.array(header["target"]), self.model.classes
-        y = target if classes is None else classes[target.astype(np.intp)]
-        self.live.learn(panel, y, header["weight"], asked=asked)
-        self.books.count({"labels": len(target)})
+        panel, asked, _ = self._decoded(header, body)
+        y = labels.to_learn(self.model.schema, header["targets"])
+        self.live.learn(panel, y, header["weights"], asked=asked)
+        self.books.count({"labels": len(panel)})
 
     def _on_action(self, header: dict[str, Any], body: bytes) -> None:
-        assert header["action"] in ACTIONS
-        self.live.model = self.model
+        action, member, options = header["action"], header["member"], header["options"]
+        assert action in ACTIONS
+        self.live.model, books = self.model, self.books
         try:
-            getattr(self.live, header["action"])(header["member"], **header["options"])
-            self.books.revision += self.live.model is not self.model
+            getattr(self.live, action)(member, **options)
             self.model = self.live.model
-            if header["action"] == "reset":
-                resets, member = self.books.resets, header["member"]
-                self.books.resets = resets | {member: resets.get(member, 0) + 1}
         finally:
             self._follow_budget()
+        if action == "reset":
+            books.resets = books.resets | {member: books.resets.get(member, 0) + 1}
+        if options.get("retrained"):
+            books.versions = books.versions | {member: books.versions.get(member, 0) + 1}
 
     def _on_counts(self, header: dict[str, Any], body: bytes) -> None:
         self.books.count(header["amounts"])
@@ -184,15 +186,6 @@ class Replica:
 def _for_records(model: Model) -> Model:
     """Records hold no replies that a key would parse, and may start with a row that is empty."""
     model = model.with_on_empty("missing")
-    if model.options.key not in (None, "exact"):
-        model.schema = model.schema.with_key(None)
-        model.options = replace(model.options, key=None)
-    return model
-
-
-def for_requests(shared: Model, own: Model) -> Model:
-    """A replica's model, reading and answering requests as a worker's own does."""
-    model = copy.copy(shared)
-    model.schema = shared.schema.with_key(own.schema.key)
-    model.options = replace(shared.options, key=own.options.key, on_empty=own.options.on_empty)
+    key: Any = "exact" if model.schema.open_ended or model.schema.key == "exact" else None
+    model.schema, model.options = model.schema.with_key(key), replace(model.options, key=key)
     return model

@@ -4,7 +4,6 @@ import contextlib
 import json
 import threading
 import time
-import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -24,9 +23,11 @@ from consensa.store.backend import (
     StoreUnavailableError,
 )
 from consensa.store.books import Books
+from consensa.store.front import Front
 from consensa.store.location import Store
-from consensa.store.outbox import Letter, Outbox
-from consensa.store.replica import Replica, for_requests, replay
+from consensa.store.outbox import Outbox
+from consensa.store.records import Forms
+from consensa.store.replica import Replica
 
 # A new worker replays the log from the last checkpoint, so one is written after this much of it.
 CHECKPOINT_SECONDS, CHECKPOINT_BYTES = 30, 32 * 2**20
@@ -43,28 +44,25 @@ class StoreStatus(NamedTuple):
 
 
 class Worker:
-    """`front` is the live blend that answers requests. Whenever the log brings news, its state
-    becomes the replica's, advanced over the front's own rows that the log does not hold yet."""
-
-    def __init__(self, front: Live, store: Store, budget: Budget, cap: Allowance | None) -> None:
-        self.front = weakref.ref(front)
+    def __init__(
+        self, live: Live, store: Store, budget: Budget, cap: Allowance | None, defers: bool
+    ) -> None:
+        self.front = Front(live, Forms(live.model, store.secret), defers)
         self.store = store
         self.cap = cap
-        self.backend = store.open(front.model)
+        self.backend = store.open(live.model)
         self.closed = self.forked = False
-        self._fit = front.model
+        self.replica = Replica(live.model, live.state, Books(reserved=dict(live.state.spent)))
+        self.on_pending: Callable[[], Any] = lambda: None  # for an owner that defers
         self._settings: dict[str, Any] = {"max_bytes": store.max_bytes}
         self._settings["budget"] = budget if isinstance(budget, str | None) else float(budget)
-        self.replica = Replica(front.model, front.state, Books(reserved=dict(front.state.spent)))
         self._position: Position | None = None
         self._seed: Replica | None = None  # what to start a log with, if it has no start
-        self._revision = 0  # of the front's model
-        self._has_news = False
         self.renew()
 
     def renew(self) -> None:
         """Make all that a process cannot share with its parent."""
-        self.outbox = Outbox(self._fit, self.store.retain, self._settings)
+        self.outbox = Outbox(self.front.forms, self.store.retain, self._settings)
         self.alerts = Alerts()
         self.sending, self.following = threading.RLock(), threading.RLock()
         self.users = background.Users()
@@ -135,10 +133,10 @@ class Worker:
             self._seed = None
             books, outbox = self.replica.books, self.outbox
             outbox.confirm(books.numbers.get(outbox.worker, 0))
-            if (front := self.front()) is not None:
-                self.alerts.callbacks = {"on_change": front.on_change, "on_status": front.on_status}
-                if self._has_news:
-                    self._hand_over(front)
+            if (live := self.front.live()) is not None:
+                self.alerts.callbacks = {"on_change": live.on_change, "on_status": live.on_status}
+                if self.front.is_stale:
+                    self.front.update(live, self.replica, outbox)
             self.alerts.ask(books, outbox)
             if self.cap is not None:
                 self.cap.balance(books, outbox, leaving)
@@ -160,7 +158,7 @@ class Worker:
 
     def _start_again(self) -> None:
         """The worker is new, or the log no longer holds its place: that was trimmed, or lost."""
-        saved, replica = self.backend.load(), Replica(self._fit)
+        saved, replica = self.backend.load(), Replica(self.front.fit)
         if saved is not None:
             replica.restore(saved[1])
         elif self._position is not None:
@@ -169,7 +167,7 @@ class Worker:
             self._seed = self.replica
             self._seed.books = replace(self._seed.books, seeded=False)
         self.replica, self._position = replica, saved[0] if saved else Position()
-        self.outbox.sent, self._has_news, self._revision = 0, True, -1
+        self.outbox.sent, self.front.is_stale = 0, True
 
     def _apply(self, entry: Entry) -> None:
         assert self._position is not None
@@ -184,7 +182,8 @@ class Worker:
             elif kind != "action":
                 logger.exception("an entry of %s in the store %s was skipped", kind, self.store)
             return
-        self._has_news |= kind in ("rows", "labels", "action", "seed") and not is_own
+        if kind in ("rows", "labels", "action", "seed") and not is_own:
+            self.front.is_stale = True
         if not (is_own and outcome):
             return
         if kind == "announce":
@@ -193,25 +192,6 @@ class Worker:
             self.cap.grant(header["period"], outcome)
         elif kind == "checkpoint":
             self.backend.save(self._position, self.replica.dump())
-
-    def _hand_over(self, front: Live) -> None:
-        """Most of the front's own rows are replayed before its lock is taken."""
-        twin = self.replica.live.copy()
-
-        def advance(letters: list[Letter], after: int) -> int:
-            for letter in letters:
-                if letter.rows and letter.number > after:
-                    with contextlib.suppress(InputError):  # The replica will skip them too.
-                        replay(twin, json.loads(letter.entry.header), letter.entry.body)
-            return letters[-1].number if letters else after
-
-        done = advance(self.outbox.seal(), 0)
-        revision = self.replica.books.revision
-        with self.outbox.lock:
-            advance(self.outbox.seal(), done)
-            if revision and revision != self._revision:
-                front.model = for_requests(twin.model, self._fit)
-            front.state, self._revision, self._has_news = twin.state, revision, False
 
     def _is_checkpoint_due(self, books: Books, leaving: bool) -> bool:
         is_old = leaving or time.time() >= books.checkpoint_time + CHECKPOINT_SECONDS
@@ -253,7 +233,7 @@ class Worker:
             finally:  # A store that is full needs it most.
                 self.trim()
 
-        return [write, self.follow, self.alerts.deliver]
+        return [write, self.follow, self.alerts.deliver, lambda: self.on_pending()]
 
     def close(self) -> None:
         """Send what is left, return unspent money, and leave a checkpoint."""
