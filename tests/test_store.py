@@ -1,5 +1,6 @@
 """Live blends and services that share a store, in one process."""
 
+import asyncio
 import gc
 import logging
 import pickle
@@ -8,7 +9,7 @@ import threading
 import traceback
 import uuid
 from contextlib import ExitStack, closing
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -195,6 +196,7 @@ def test_a_label_waits_for_a_row_that_another_worker_has_just_served(store):
 def test_workers_that_get_the_same_labels_at_once_learn_them_once(store, opened, monkeypatch):
     outputs, y = traffic(20)
     one, two = (opened(fitted().live(store=store)) for _ in range(2))
+    monkeypatch.setattr(labels, "CHUNK", 8)
     one.predict(outputs, ids=range(20))
     commit = one._worker.backend.commit
 
@@ -297,6 +299,44 @@ def test_a_full_store_drops_its_oldest_rows_and_a_worker_left_behind_catches_up(
         eventually(lambda: kept_ids(store) <= 1500)
     assert slow.learn(ids=[0, 4999], y=y[[0, -1]]) == (1, 1, 0)
     assert slow.rows == slow.counts()["rows"] == 5000
+
+
+def test_a_worker_whose_verdicts_have_strayed_rejoins_at_a_checkpoint(path, opened, caplog):
+    """As on a processor that rounds otherwise."""
+    vendors = priced.Vendors(priced.numbers(100, seed=1)[0])
+    connect = partial(with_prices().connect, vendors, max_spend=(1000, "month"), store=path)
+    sound, stray = opened(connect()), opened(connect())
+    with stray._worker.following:
+        stray._worker.replica.live.retire("fair")
+        sound.retire("cheap").close()
+    stray.sync()
+    assert stray.blend.retired == {"cheap"} and "differ" in caplog.text
+
+
+def test_a_worker_that_reads_the_log_again_gets_no_money_or_alert_twice(path, opened):
+    vendors, alerts = priced.Vendors(priced.numbers(100, seed=1)[0]), []
+    options = {"max_spend": (1000, "month"), "on_change": lambda *each: alerts.append(each)}
+    service = opened(with_prices().connect(vendors, store=path, **options))
+    service.retire("fair")
+    for _ in range(12):
+        service.predict(np.arange(10))
+        service.sync()
+        with service._worker.following:
+            service._worker._position = backend.Position(1, "lost in a crash")
+    assert 980 <= vendors.bill() <= 1000
+    assert [name for name, _ in alerts].count("fair") == 1
+
+
+def test_coroutines_keep_their_own_ids(path, opened):
+    outputs, y = priced.numbers(6, seed=1)
+    service = opened(with_prices().connect(priced.Vendors(outputs), store=path))
+
+    async def serve():
+        await asyncio.gather(*(service.answer_async([i], ids=[i]) for i in range(6)))
+
+    asyncio.run(serve())
+    assert service.learn(ids=range(6), y=y) == (6, 0, 0)
+    assert service.performance()["measured"][1] == pytest.approx(abs(outputs["local"] - y).mean())
 
 
 def test_a_full_buffer_drops_rows_and_says_so(path, opened, monkeypatch, caplog):
@@ -471,7 +511,7 @@ def test_no_password_is_ever_shown(tmp_path, caplog):
 
 
 @pytest.mark.parametrize("kind", ["numbers", "probabilities"])
-def test_an_added_member_reaches_every_worker_and_earns_weight(path, opened, kind):
+def test_an_added_member_reaches_every_worker_and_is_weighed_as_without_a_store(path, opened, kind):
     outputs, y = simulate.members(kind, 600, seed=1, noise=(*simulate.NOISE, 0.1))
     old = simulate.without(outputs, "m7")
     one, two = (opened(fitted(kind).live(store=path)) for _ in range(2))
@@ -490,7 +530,8 @@ def test_an_added_member_reaches_every_worker_and_earns_weight(path, opened, kin
     for each in (one, two):
         each.close()
     later = opened(fitted(kind).live(store=path))
-    assert later.method_.weights_[-1] > 0
+    np.testing.assert_allclose(later.method_.weights_, alone.method_.weights_, atol=1e-4)
+    assert kind != "numbers" or later.method_.weights_[-1] > 0.5
     last = rows(outputs, slice(500, None))
     np.testing.assert_allclose(
         simulate.predict(later, last), simulate.predict(alone, last), atol=0.02

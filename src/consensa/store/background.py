@@ -75,8 +75,8 @@ def _repeat(worker: "Worker", job: Callable[[], None]) -> None:
 
 
 def _program_goes_on() -> bool:
-    threads = threading.enumerate()
-    return any(not t.daemon and t.name != THREAD_NAME and t.is_alive() for t in threads)
+    others = (t for t in threading.enumerate() if not t.daemon and t.name != THREAD_NAME)
+    return threading.main_thread().is_alive() or any(thread.is_alive() for thread in others)
 
 
 def _before_fork() -> None:

@@ -26,6 +26,7 @@ class Books:
     history: list[dict[str, Any]] = field(default_factory=list)
     checkpoints: int = 0
     checkpoint_time: float = 0.0
+    verdicts: str = ""  # a digest of all statuses at the last checkpoint
     unsaved_bytes: int = 0
 
     def is_new(self, worker: str, number: int) -> bool:

@@ -20,6 +20,7 @@ from consensa.store.records import Form, Forms
 # An unknown id may still be on its way from another worker, which sends ten times in this time.
 PATIENCE_SECONDS = 1.0
 RETRY_SECONDS = 0.04
+CHUNK = 2_000  # So many labels are one transaction, which then holds no other worker up for long.
 
 
 class Receipt(NamedTuple):
@@ -67,30 +68,27 @@ def join(backend: Backend, form: Form, ids: list[str], labels: Labels) -> Receip
     """Of several labels for one id, the first to reach the store counts."""
     wanted = list(dict.fromkeys(ids[row] for row in labels.rows))
     first_row = {ids[row]: row for row in reversed(labels.rows)}
-    found = _await(backend, wanted)
-    while True:
+    deadline = None
+    learnt, known = 0, set()
+    for start in range(0, len(wanted), CHUNK):
+        part = wanted[start : start + CHUNK]
+        found = backend.find(part)
+        deadline = deadline or time.monotonic() + PATIENCE_SECONDS
+        while len(found) < len(part) and time.monotonic() < deadline:
+            time.sleep(RETRY_SECONDS)
+            found |= backend.find([name for name in part if name not in found])
         # No truth can be matched to answers that were hashed with another secret.
-        found = {
-            name: row for name, row in found.items() if _form(row.header).hasher == form.hasher
-        }
-        fresh = [name for name in wanted if name in found and not found[name].labelled]
-        if not fresh:
-            break
-        kept = _records(form, [found[name] for name in fresh])
-        if backend.commit(labels.entry(form, kept, [first_row[name] for name in fresh]), fresh):
-            break
-        found = backend.find(wanted)  # Another worker has just labelled some of them.
-    unknown = sum(ids[row] not in found for row in labels.rows)
-    return Receipt(len(fresh), unknown, len(labels.rows) - len(fresh) - unknown)
-
-
-def _await(backend: Backend, ids: list[str]) -> dict[str, Kept]:
-    found = backend.find(ids)
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while len(found) < len(ids) and time.monotonic() < deadline:
-        time.sleep(RETRY_SECONDS)
-        found |= backend.find([name for name in ids if name not in found])
-    return found
+        part = [name for name in part if name in found]
+        part = [name for name in part if _form(found[name].header).hasher == form.hasher]
+        known.update(part)
+        while fresh := [name for name in part if name in found and not found[name].labelled]:
+            kept = _records(form, [found[name] for name in fresh])
+            if backend.commit(labels.entry(form, kept, [first_row[name] for name in fresh]), fresh):
+                break
+            found = backend.find(part)  # Another worker has just labelled some of them.
+        learnt += len(fresh)
+    unknown = sum(ids[row] not in known for row in labels.rows)
+    return Receipt(learnt, unknown, len(labels.rows) - learnt - unknown)
 
 
 @lru_cache(16)

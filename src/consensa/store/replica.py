@@ -1,6 +1,7 @@
 """The state that the log leads to. It follows from the entries alone, so all workers agree."""
 
 import copy
+import hashlib
 import io
 import json
 import math
@@ -83,7 +84,8 @@ class Replica:
         """Take one step of the log. Returns what the entry's writer is waiting to hear."""
         if "worker" in header and not self.books.is_new(header["worker"], header["number"]):
             return None
-        self.books.unsaved_bytes += entry.size
+        if header["kind"] not in ("checkpoint", "saved"):
+            self.books.unsaved_bytes += entry.size
         outcome = getattr(self, f"_on_{header['kind']}")(header, entry.body)
         self._note_changes(header["time"])
         if header["kind"] in ("rows", "labels") and self.books.wants_point(header["time"]):
@@ -144,11 +146,19 @@ class Replica:
         """The first worker to ask for a checkpoint is the one to write it."""
         books = self.books
         if header["after"] != books.checkpoints:
-            books.unsaved_bytes -= Entry("", json.dumps(header), body).size
             return False
         books.checkpoints += 1
         books.checkpoint_time, books.unsaved_bytes = header["time"], 0
+        healths = [self.live.status(), *self.live.health().values()]
+        verdicts = [books.changes, *(f"{each.status} {each.since}" for each in healths)]
+        books.verdicts = hashlib.sha256(json.dumps(verdicts).encode()).hexdigest()[:16]
         return True
+
+    def _on_saved(self, header: dict[str, Any], body: bytes) -> bool:
+        """Whether this replica's verdicts differ from the checkpoint's. Processors round in their
+        own ways, and so a test that is close may fall differently on another machine."""
+        books = self.books
+        return header["checkpoint"] == books.checkpoints and header["verdicts"] != books.verdicts
 
     def _follow_budget(self) -> None:
         budget = self.books.settings.get("budget")

@@ -33,7 +33,7 @@ from consensa.store.replica import Replica
 CHECKPOINT_SECONDS, CHECKPOINT_BYTES = 30, 32 * 2**20
 TRIM_SECONDS = 2.0  # A log that had nothing to trim is left alone for this long.
 TRAFFIC = ("rows", "counts")  # Other entries of a worker are requests, which have an outcome.
-MOST_ROUNDS = 5  # Following the log may lead to requests, such as to announce, and those to more.
+MOST_ROUNDS = 6  # Following the log may lead to requests, such as to announce, and those to more.
 
 
 class StoreStatus(NamedTuple):
@@ -68,6 +68,7 @@ class Worker:
         self.users = background.Users()
         self._failures: dict[str, str] = {}
         self._refusals: dict[str, Exception | None] = {}  # of the actions that are awaited
+        self._heard = 0  # A request that is replayed a second time is not granted again.
         self._next_trim = 0.0
         if self.cap is not None:
             self.cap.restart()
@@ -152,9 +153,13 @@ class Worker:
             if page is None:
                 raise StoreUnavailableError(f"The store {self.store} has lost a part of its log.")
             for entry in page:
-                self._apply(entry)
-            if len(page) < PAGE:
-                return
+                if self._apply(entry):
+                    logger.warning("this worker's verdicts differ from the store's, which it takes")
+                    self._start_again()
+                    break
+            else:
+                if len(page) < PAGE:
+                    return
 
     def _start_again(self) -> None:
         """The worker is new, or the log no longer holds its place: that was trimmed, or lost."""
@@ -169,7 +174,8 @@ class Worker:
         self.replica, self._position = replica, saved[0] if saved else Position()
         self.outbox.sent, self.front.is_stale = 0, True
 
-    def _apply(self, entry: Entry) -> None:
+    def _apply(self, entry: Entry) -> bool:
+        """Returns whether the replica has strayed from the checkpoint."""
         assert self._position is not None
         self._position = Position(self._position.place + 1, entry.stamp)
         header = json.loads(entry.header)
@@ -181,17 +187,24 @@ class Worker:
                 self._refusals[entry.stamp] = error
             elif kind != "action":
                 logger.exception("an entry of %s in the store %s was skipped", kind, self.store)
-            return
+            return False
         if kind in ("rows", "labels", "action", "seed") and not is_own:
             self.front.is_stale = True
-        if not (is_own and outcome):
-            return
-        if kind == "announce":
+        if is_own and outcome and header["number"] > self._heard:
+            self._heard = header["number"]
+            self._hear(header, outcome, self._position)
+        return kind == "saved" and bool(outcome)
+
+    def _hear(self, header: dict[str, Any], outcome: Any, position: Position) -> None:
+        """Take what one of this worker's own requests was granted."""
+        if header["kind"] == "announce":
             self.alerts.win(header["option"], outcome)
-        elif kind == "reserve" and header["limit"] is not None and self.cap is not None:
+        elif header["kind"] == "reserve" and header["limit"] is not None and self.cap is not None:
             self.cap.grant(header["period"], outcome)
-        elif kind == "checkpoint":
-            self.backend.save(self._position, self.replica.dump())
+        elif header["kind"] == "checkpoint":
+            self.backend.save(position, self.replica.dump())
+            books = self.replica.books
+            self.outbox.post("saved", checkpoint=books.checkpoints, verdicts=books.verdicts)
 
     def _is_checkpoint_due(self, books: Books, leaving: bool) -> bool:
         is_old = leaving or time.time() >= books.checkpoint_time + CHECKPOINT_SECONDS
