@@ -17,6 +17,7 @@ import polars as pl
 import priced
 import pytest
 import simulate
+from pages import run
 from simulate import rows, statuses
 from stores import Server, eventually, server, store  # noqa: F401
 
@@ -105,11 +106,29 @@ def test_a_fault_that_no_worker_sees_enough_of_alerts_once(store, opened):
     for k, worker in enumerate(workers):
         worker.predict(rows(outputs, slice(16 * k, 16 * k + 16)))
     eventually(lambda: all(statuses(worker) == {"m0": "excluded"} for worker in workers))
+    eventually(lambda: len(alerts) >= 2)
     for worker in [*workers, opened(fitted().live(listen, store=store))]:
         worker.sync()
         worker.close()
     assert alerts == [("m0", "suspect"), ("m0", "excluded")]
     assert [(each["member"], each["status"]) for each in worker.incidents()] == alerts
+
+
+def test_alerts_keep_their_order_while_one_workers_callback_is_slow(path, opened):
+    alerts, entered, released = [], threading.Event(), threading.Event()
+
+    def slow(name, health):
+        entered.set()
+        released.wait(20)
+        alerts.append(health.status)
+
+    opened(fitted().live(slow, store=path)).retire("m0")
+    assert entered.wait(20)
+    quick = opened(fitted().live(lambda _, health: alerts.append(health.status), store=path))
+    quick.reset("m0").sync()
+    released.set()
+    eventually(lambda: len(alerts) == 2)
+    assert alerts == ["excluded", "healthy"]
 
 
 def test_the_blends_own_status_alerts_once(path, opened):
@@ -118,6 +137,7 @@ def test_the_blends_own_status_alerts_once(path, opened):
     workers = [opened(fitted().live(on_status=alerts.append, store=path)) for _ in range(2)]
     for k, worker in enumerate(workers):
         worker.predict(rows(outputs, slice(600 * k, 600 * k + 600)))
+    eventually(lambda: alerts)
     for worker in workers * 2:
         worker.sync()
     assert [each.status for each in alerts] == ["shifted"] == [workers[0].status().status]
@@ -599,3 +619,51 @@ def test_open_ended_answers_are_kept_as_keyed_hashes_and_joined_by_them(path, op
     for telltale in (b"confidential", plain.to_bytes(8, "little"), str(plain).encode()):
         assert telltale not in content.lower() and telltale not in content
     assert opened(blend.live(store=path)).rows == 80
+
+
+def test_a_service_of_open_ended_answers_takes_labels_by_id(path, opened):
+    answers, truths = open_answers(40, 1)
+    members = {name: np.array(own, object).take for name, own in answers.items()}
+    blend = consensa.BlendAnswers().fit(*open_answers(300, 0))
+    service = opened(blend.connect(members, store=path))
+    service.predict(np.arange(40), ids=range(40))
+    assert service.learn(ids=range(40), y=truths) == (40, 0, 0)
+    wrong = np.not_equal(answers["b"], truths).mean()
+    assert service.performance()["measured"][2] == pytest.approx(wrong)
+
+
+@pytest.mark.parametrize("key", ["choice", lambda reply: reply[-1]])
+def test_classes_that_a_key_parses_are_learnt(path, opened, key):
+    outputs, y = simulate.members("labels", 300)
+    replies = {name: [f"Answer: {'ABCD'[c]}" for c in own] for name, own in outputs.items()}
+    truths = ["ABCD"[c] for c in y]
+    blend = consensa.BlendClassifier(key=key).fit(replies, truths)
+    with blend.live(store=path) as live:
+        live.predict(replies, ids=range(300))
+    later = opened(blend.live(store=path))
+    assert later.learn(ids=range(300), y=truths) == (300, 0, 0)
+    assert later.performance()["measured"][1] == pytest.approx((outputs["m0"] != y).mean())
+
+
+def test_a_crowd_shares_its_state(path, opened):
+    outputs, y = simulate.members("labels", 600, noise=[0.6] * 40)
+    heard = np.random.default_rng(0).permuted(np.tile(np.arange(40) < 3, (600, 1)), axis=1)
+    outputs = {
+        name: np.where(heard[:, k], own, np.nan) for k, (name, own) in enumerate(outputs.items())
+    }
+    blend = consensa.BlendClassifier().fit(outputs)
+    assert type(blend.model_).__name__ == "CrowdModel"
+    with blend.live(store=path) as live:
+        live.predict(outputs, ids=range(600))
+        live.learn(ids=range(600), y=y)
+    alone = blend.live()
+    alone.predict(outputs)
+    expected = alone.learn(outputs, y).predict_proba(outputs)
+    np.testing.assert_allclose(
+        opened(blend.live(store=path)).predict_proba(outputs), expected, atol=1e-4
+    )
+
+
+def test_the_page_on_shared_state(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run("shared-state.md")["live"].retired == {"linear"}

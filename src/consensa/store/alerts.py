@@ -23,14 +23,18 @@ class Alerts:
         self._earliest = time.time() - LOOK_BACK_SECONDS
         self._won: deque[dict[str, Any]] = deque()
         self._turn = threading.RLock()
+        self._delivering = False
 
     def ask(self, books: Books, outbox: Outbox) -> None:
-        """Ask in the log for the incidents that nobody has announced."""
-        if outbox.holds("announce"):
+        """Ask in the log for the incidents that nobody has announced, and end a finished turn."""
+        if outbox.holds("announce") or outbox.holds("delivered"):
             return
+        if not self._won and any(holder == outbox.worker for holder, _ in books.turns.values()):
+            outbox.post("delivered")
         for option, callback in self.callbacks.items():
             audiences = [option, f"log of {option}"] if callback else [f"log of {option}"]
-            if books.changes > books.announced.get(audiences[0], 0):
+            is_free = books.may_announce(audiences[0], outbox.worker, time.time())
+            if is_free and books.changes > books.announced.get(audiences[0], 0):
                 outbox.post("announce", audiences=audiences, option=option, last=books.changes)
 
     def win(self, option: str, incidents: list[dict[str, Any]]) -> None:
@@ -40,12 +44,23 @@ class Alerts:
                 self._won.append(each)
 
     def deliver(self) -> None:
+        """An incident stays in the queue until its callback has returned."""
         with self._turn:
-            while self._won:
-                each = self._won.popleft()
-                now = Health(*(each[name] for name in (*Health._fields, "cause", "in_use")))
-                if (name := each["member"]) is None:
-                    announcing._tell("the blend", now, "on_status", self.callbacks["on_status"])
-                else:
-                    callback = self.callbacks["on_change"]
-                    announcing._tell(f"member {name!r}", now, "on_change", callback, name)
+            if self._delivering:  # The callback has itself called `sync` or `close`.
+                return
+            self._delivering = True
+            try:
+                while self._won:
+                    self._tell(self._won[0])
+                    self._won.popleft()
+            finally:
+                self._delivering = False
+
+    def _tell(self, incident: dict[str, Any]) -> None:
+        now = Health(*(incident[name] for name in (*Health._fields, "cause", "in_use")))
+        if (name := incident["member"]) is None:
+            announcing._tell("the blend", now, "on_status", self.callbacks["on_status"])
+        else:
+            announcing._tell(
+                f"member {name!r}", now, "on_change", self.callbacks["on_change"], name
+            )

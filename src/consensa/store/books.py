@@ -7,6 +7,9 @@ from typing import Any
 POINTS = 240
 LEAST_POINT_SECONDS = 1.0  # Estimating losses takes milliseconds, so it is not done more often.
 INCIDENTS = 500  # This is far more than can happen between a change and its alert.
+# Alerts come in order, since a worker waits until another has delivered its own. One that takes
+# longer than this may have been killed.
+TURN_SECONDS = 10.0
 WORKERS = 2_000  # The numbers of the workers that were heard from last are kept.
 PERIODS = 8  # Only the present period and the next can be spent in, of each of four kinds.
 
@@ -23,6 +26,8 @@ class Books:
     incidents: list[dict[str, Any]] = field(default_factory=list)
     changes: int = 0  # the number of the last incident
     announced: dict[str, int] = field(default_factory=dict)  # up to which number, by audience
+    # The worker whose turn it is to announce to each audience, and since when.
+    turns: dict[str, list[Any]] = field(default_factory=dict)
     history: list[dict[str, Any]] = field(default_factory=list)
     checkpoints: int = 0
     checkpoint_time: float = 0.0
@@ -50,6 +55,10 @@ class Books:
     def add_incident(self, incident: dict[str, Any]) -> None:
         self.changes += 1
         self.incidents = [*self.incidents[1 - INCIDENTS :], incident | {"number": self.changes}]
+
+    def may_announce(self, audience: str, worker: str, time: float) -> bool:
+        holder, since = self.turns.get(audience, (worker, time))
+        return holder == worker or time > since + TURN_SECONDS
 
     def wants_point(self, time: float) -> bool:
         return not self.history or time >= self.history[-1]["time"] + LEAST_POINT_SECONDS

@@ -42,9 +42,8 @@ class Shared:
         return _AS_IT_IS if ids is None else Naming(self._worker, ids)
 
     def sync(self) -> None:
-        """Send this worker's rows, catch up with all others and raise any alerts, now."""
-        self._running().sync()
-        self._worker.alerts.deliver()
+        """Send this worker's rows, catch up with the others, and raise its share of alerts."""
+        self._running().sync_and_alert()
 
     def store_status(self) -> StoreStatus:
         return self._running().status()

@@ -137,10 +137,17 @@ class Replica:
 
     def _on_announce(self, header: dict[str, Any], body: bytes) -> list[dict[str, Any]]:
         """The first worker to ask for an incident gets it, and so it alerts once."""
-        announced, last = self.books.announced, header["last"]
-        first = announced.get(header["audiences"][0], 0)
-        announced.update({name: max(announced.get(name, 0), last) for name in header["audiences"]})
-        return [each for each in self.books.incidents if first < each["number"] <= last]
+        books, audiences, last = self.books, header["audiences"], header["last"]
+        first = books.announced.get(audiences[0], 0)
+        if last <= first or not books.may_announce(audiences[0], header["worker"], header["time"]):
+            return []
+        books.announced |= {name: max(books.announced.get(name, 0), last) for name in audiences}
+        books.turns[audiences[0]] = [header["worker"], header["time"]]
+        return [each for each in books.incidents if first < each["number"] <= last]
+
+    def _on_delivered(self, header: dict[str, Any], body: bytes) -> None:
+        turns = self.books.turns.items()
+        self.books.turns = {name: turn for name, turn in turns if turn[0] != header["worker"]}
 
     def _on_checkpoint(self, header: dict[str, Any], body: bytes) -> bool:
         """The first worker to ask for a checkpoint is the one to write it."""

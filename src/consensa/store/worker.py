@@ -53,6 +53,7 @@ class Worker:
         self.backend = store.open(live.model)
         self.closed = self.forked = False
         self.replica = Replica(live.model, live.state, Books(reserved=dict(live.state.spent)))
+        self.replica.dump()  # This refuses a blend that cannot be saved.
         self.on_pending: Callable[[], Any] = lambda: None  # for an owner that defers
         self._settings: dict[str, Any] = {"max_bytes": store.max_bytes}
         self._settings["budget"] = budget if isinstance(budget, str | None) else float(budget)
@@ -88,6 +89,12 @@ class Worker:
             with self.outbox.lock:  # Rows that other threads have served since are not awaited.
                 if all(x.number > last and x.kind in TRAFFIC for x in self.outbox.letters):
                     return
+
+    def sync_and_alert(self) -> None:
+        self.sync()
+        self.alerts.deliver()
+        if self.replica.books.turns:
+            self.sync()  # This hands the turn on.
 
     def send(self) -> None:
         outbox = self.outbox
@@ -131,6 +138,8 @@ class Worker:
                 assert self._seed is not None
                 self.backend.commit(Entry.of("seed", self._seed.dump()))
                 self._catch_up()
+                if not self.replica.books.seeded:
+                    raise RuntimeError(f"The state in the store {self.store} cannot be read.")
             self._seed = None
             books, outbox = self.replica.books, self.outbox
             outbox.confirm(books.numbers.get(outbox.worker, 0))
@@ -250,6 +259,9 @@ class Worker:
 
     def close(self) -> None:
         """Send what is left, return unspent money, and leave a checkpoint."""
+        if not (self.closed or self.forked or self._failures):
+            with contextlib.suppress(StoreUnavailableError):
+                self.sync_and_alert()
         with self.users.using(), self.following:
             if self.closed:
                 return
