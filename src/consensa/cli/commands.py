@@ -183,11 +183,27 @@ def retire(model: ModelPath, members: Members, state: State, json: Json = False)
 
 
 @app.command()
-def reset(model: ModelPath, members: Members, state: State, json: Json = False) -> None:
-    """Judge a retrained or retired member afresh."""
+def reset(
+    model: ModelPath,
+    members: Members,
+    state: State,
+    retrained: Annotated[
+        bool, typer.Option("--retrained", help="It is a new model: learn anew how it behaves.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Judge a mended, retrained or retired member afresh."""
     from consensa.cli import states
 
-    states.change(model, state, members, "reset").show(json)
+    states.change(model, state, members, "reset", retrained=retrained).show(json)
+
+
+@app.command()
+def add(model: ModelPath, members: Members, state: State, json: Json = False) -> None:
+    """Take in a new member, which earns its weight from labels."""
+    from consensa.cli import states
+
+    states.change(model, state, members, "add").show(json)
 
 
 app.command()(serve)

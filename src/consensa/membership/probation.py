@@ -19,7 +19,7 @@ from consensa.health.labels import MOST_LOSS
 from consensa.health.monitor import Monitor, Screened, Stretch
 from consensa.health.scan import ALL_ASKED, ALL_FAIR
 from consensa.health.status import HEALTHY, Health, Log
-from consensa.health.window import WINDOW, Rows, Window, join, remember
+from consensa.health.window import MOSTLY, WINDOW, Rows, Window, join, remember
 from consensa.membership import relearning, vetting
 from consensa.panel.invalid import Invalid
 
@@ -74,7 +74,7 @@ class Probation:
         """With member `k` as a candidate. It may be a new last member."""
         candidates: dict[int, Candidate] = {}
         if isinstance(monitor, Probation):
-            monitor, candidates = monitor.monitor, monitor.candidates
+            candidates, monitor = monitor.candidates, monitor.monitor
         known = k < monitor.members
         if known:
             monitor = copy.copy(monitor)
@@ -223,8 +223,9 @@ class Probation:
         if not candidate.recent:
             return None
         window = Window(self.baseline, join(candidate.recent), {})
-        vouched = self.trusted[k] or (candidate.labels >= FEWEST_LABELS and candidate.gain > 0)
-        return vetting.stuck(window, k) or (None if vouched else vetting.at_odds(window, k))
+        if self.trusted[k] or (candidate.labels >= FEWEST_LABELS and candidate.gain > 0):
+            return vetting.stuck(window, k, share=1)
+        return vetting.stuck(window, k, MOSTLY) or vetting.at_odds(window, k)
 
     def screen(self, raw: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         known = slice(self.monitor.members)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from consensa._utils.order import median
-from consensa.health.baseline import MOST_ROWS, Baseline
+from consensa.health.baseline import MOST_ROWS, Baseline, pair_distances
 from consensa.health.crowd import CrowdBaseline, CrowdMonitor
 from consensa.health.evidence import DIGEST, UNSEEN
 from consensa.health.monitor import Monitor
@@ -34,8 +34,7 @@ def blank(baseline: Baseline, k: int) -> Baseline:
     """Of member `k`, which may be a new last one, nothing is known. It has the others' units, the
     error of their median, and the widest of their limits and thresholds."""
     units, limits, truth = baseline.units, baseline.limits, baseline.truth
-    common, (*thresholds, panel) = units.common(), baseline.thresholds.T
-    thresholds = with_line(np.array(thresholds), k, np.max(thresholds, 0))
+    common, thresholds = units.common(), baseline.thresholds.T
     return Baseline(
         units._replace(
             centre=with_line(units.centre, k, common.centre[0]),
@@ -49,22 +48,24 @@ def blank(baseline: Baseline, k: int) -> Baseline:
             errors=with_line(truth.errors, k, median(truth.errors)),
             covariances=with_line(truth.covariances, k, median(truth.covariances)),
         ),
-        np.vstack([thresholds, panel]).T.copy(),
+        np.vstack([with_line(thresholds[:-1], k, thresholds[:-1].max(0)), thresholds[-1]]).T.copy(),
     )
 
 
 def _learnt(baseline: Baseline, k: int, rows: Rows, absence: float) -> Baseline:
-    """The sample gains these rows, which are the only ones that it has of member `k`."""
+    """The sample gains these rows, and loses all that it had of member `k`."""
     baseline = blank(baseline, k)
     members = len(baseline.answered)
     values, heard = rows.raw[:members], np.ascontiguousarray(rows.given[:members])
     if baseline.numbers:
         raw, values, limits = values, baseline.units.embed(values), baseline.limits
-        own = Limits.fit(np.where(heard, values[:, 0], np.nan)[heard.any(1)]).stray
-        stray = max(limits.stray[k], own[heard.any(1)[:k].sum()])
+        present = np.flatnonzero(heard.any(1))
+        own = Limits.fit(np.where(heard, values[:, 0], np.nan)[present]).stray
+        stray = max(limits.stray[k], own[np.searchsorted(present, k)])
         limits = limits._replace(stray=with_line(limits.stray, k, stray))
         baseline = replace(baseline, limits=limits)
         heard = baseline.mask_outliers(raw, heard)
+        baseline = _imputed(baseline, k, values, heard)
     values = np.concatenate([baseline.values, np.where(heard[:, None], values, 0)], 2, dtype="f4")
     answered = np.hstack([baseline.answered, heard])
     kept = np.flatnonzero(answered.any(0))[-MOST_KEPT:]
@@ -74,6 +75,24 @@ def _learnt(baseline: Baseline, k: int, rows: Rows, absence: float) -> Baseline:
         answered=answered.take(kept, 1),
         absence=with_line(baseline.absence, k, absence),
     )
+
+
+def _imputed(baseline: Baseline, k: int, values: np.ndarray, heard: np.ndarray) -> Baseline:
+    """Member `k` differs on the old rows from its closest peer as it does on these.
+
+    Levels drift. If only recent rows stood for one member, the others would seem to have moved
+    and it would not, so a fault of its own could be blamed on them.
+    """
+    distances, shared = (each[k] for each in pair_distances(values, heard))
+    eligible = (2 * shared > shared[k]) & (np.arange(len(heard)) != k)
+    if not eligible.any():
+        return baseline
+    peer = np.where(eligible, distances, np.inf).argmin()
+    gaps = (values[k, 0] - values[peer, 0])[heard[k] & heard[peer]]
+    answered = baseline.answered[peer]
+    own = (baseline.values[peer] + np.resize(gaps, len(answered))) * answered
+    values, answered = with_line(baseline.values, k, own), with_line(baseline.answered, k, answered)
+    return replace(baseline, values=values, answered=answered)
 
 
 def set_aside(monitor: Monitor, k: int) -> None:

@@ -2,14 +2,17 @@
 that merely differs from the others may be better than they are."""
 
 import numpy as np
+from scipy.special import bdtrc
 
 from consensa._utils.order import median, quantiles
 from consensa.health.baseline import mean_over
 from consensa.health.review import STUCK
 from consensa.health.window import Window
 
-# A member is stuck if a run of one answer, up to this long, had less than this chance.
-RUN_ROWS, RUN_CHANCE = 32, 1e-5
+# A member is stuck if nearly all of so many answers are one, which had less than this chance.
+RUN_ROWS, RUN_CHANCE = 48, 1e-5
+# Even where the others never repeat themselves, a sound member may have only a few outputs.
+LEAST_RATE = 0.5
 # A perfect member is as far from the others as the truth is. At this many times their squared
 # error, its own error is at least twice theirs.
 TIMES_ERROR = 9.0
@@ -25,20 +28,22 @@ FEWEST_ROWS = 12  # that others answered too, for any comparison
 Fault = tuple[str, str]  # a cause and a reason
 
 
-def stuck(window: Window, k: int) -> Fault | None:
-    """One answer on row after row, where the other members' answers make that unlikely."""
-    window = window.last(RUN_ROWS)
+def stuck(window: Window, k: int, share: float) -> Fault | None:
+    """This share of the answers are one and the same. A binomial test says whether that is more
+    than the other members' answers allow."""
+    window = window.take(_peers(window, k).any(0)).last(RUN_ROWS)
     raw, given, _ = window.rows
-    peers = _peers(window, k)
-    if not (len(window) and (raw[k] == raw[k, :, :1]).all() and peers.any()):
+    answers, counts = np.unique(raw[k], axis=1, return_counts=True)
+    if not len(window) or counts.max() < share * len(window):
         return None
-    if raw.shape[1] > 1 and raw[k].max() == 1:  # A label may be right on many different rows.
-        same = raw.argmax(1) == raw[k, :, 0].argmax()
+    answer = answers[:, counts.argmax()]
+    if len(answer) > 1 and answer.max() == 1:  # A label may be right on many different rows.
+        same = raw.argmax(1) == answer.argmax()
     else:
         same = (raw == np.roll(raw, 1, 2)).all(1)
-    heard = np.flatnonzero(peers.any(1))
-    rate = median((same & given)[heard].sum(1) / given[heard].sum(1))
-    return ("stuck", STUCK) if max(rate, 0.25) ** peers.any(0).sum() < RUN_CHANCE else None
+    heard = np.flatnonzero(_peers(window, k).any(1))
+    rate = max(median((same & given)[heard].sum(1) / given[heard].sum(1)), LEAST_RATE)
+    return ("stuck", STUCK) if bdtrc(counts.max() - 1, len(window), rate) < RUN_CHANCE else None
 
 
 def at_odds(window: Window, k: int) -> Fault | None:
@@ -57,7 +62,7 @@ def at_odds(window: Window, k: int) -> Fault | None:
     if np.minimum(distances[k], MOST_OF_A_ROW * limit).mean() > limit:
         return "disagrees", "it is farther from the others than their errors can explain"
     if numbers:  # A few wild numbers would decide a correlation.
-        values = values.clip(middle - limit**0.5, middle + limit**0.5)
+        values = values.clip(middle.min() - limit**0.5, middle.max() + limit**0.5)
     own, usual = _correlation(values[k], middle), _usual_correlation(values, peers)
     if own < UNRELATED * usual and max(usual, -own) * len(window) ** 0.5 > STANDARD_ERRORS:
         return "disagrees", "its answers are unrelated to the others'"

@@ -7,6 +7,7 @@ from consensa.engine import Model, Options, State
 from consensa.engine.crowd import CrowdModel
 from consensa.engine.dense import DenseModel
 from consensa.membership.probation import Probation
+from consensa.methods.amended import Amended
 from consensa.performance import watch
 from consensa.saving import health, intervals, performance
 from consensa.saving.classes import SELECTION
@@ -84,8 +85,8 @@ _CHANGES = Row(added_prices=Each(REAL), retrained=Each(Index("members")), unseen
 
 def _asked(attributes: dict[str, Any], scope: Scope) -> Any:
     """The method's name or, where the user gave an object, one like the fitted one."""
-    fitted = scope["method"]
-    return attributes["method"] or Options(getattr(fitted, "base_", fitted)).new_method()
+    fitted = scope["method"].base_ if isinstance(scope["method"], Amended) else scope["method"]
+    return attributes["method"] or Options(fitted).new_method()
 
 
 def write(model: Model, state: State | None) -> dict[str, Any]:
@@ -129,9 +130,8 @@ def read(document: dict[str, Any]) -> Saved:
     scope: Scope = {"members": len(schema.members), "classes": schema.width}
     method = read_entry(document, "method", METHOD, scope)
     options = read_entry(document, "options", OPTIONS, {"method": method})
-    added, retrained, unseen = (), (), ()
-    if "changes" in document:
-        added, retrained, unseen = read_entry(document, "changes", _CHANGES, scope)
+    changes = read_entry(document, "changes", _CHANGES, scope) if "changes" in document else None
+    added, retrained, unseen = changes or ((), (), ())
     of_fit = scope | {"members": len(schema.members) - len(added)}
     require(set(unseen) <= set(schema.members[of_fit["members"] :]), "an unseen member is unknown")
     require(all(price >= 0 for price in added), "a price is negative")
