@@ -95,17 +95,11 @@ def test_junk_costs_nothing(kind, method):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_lost_member_is_an_absent_one_and_all_survives_saving(kind):
+def test_all_survives_saving(kind):
     s = Stream(kind)
-    taught, absent = s.taught(s.new), s.X.copy()
-    absent[:, 1] = np.nan
-    fewer = taught.without_member(1)
-    scope = {"members": len(fewer.weights_), "classes": s.classes}
-    for method in (fewer, METHOD.read(METHOD.write(fewer), scope)):
-        assert_allclose(s.predict(method, np.delete(s.X, 1, 1)), s.predict(taught, absent), 1e-6)
-    back = taught.without_member(len(taught.weights_) - 1)
-    old = s.X[:, :-1]
-    assert_allclose(s.predict(back, old), s.predict(s.taught(s.old), old), atol=1e-5)
+    taught = s.taught(s.new)
+    scope = {"members": len(taught.weights_), "classes": s.classes}
+    assert_allclose(s.predict(METHOD.read(METHOD.write(taught), scope), s.X), s.predict(taught, s.X))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -125,10 +119,9 @@ def test_a_newcomer_answers_where_nobody_else_does(kind):
     assert_allclose(shares.sum(0), 1)
 
 
-def test_intervals_ignore_a_newcomer_and_take_a_lost_member_as_absent():
+def test_intervals_ignore_a_newcomer():
     s = Stream("numbers")
-    intervals, absent = s.blend.model_.intervals, s.X[:, :-1].copy()
-    absent[:, 1] = np.nan
+    intervals = s.blend.model_.intervals
 
     def bounds(intervals, X):
         prediction = s.predict(intervals.snapshot, X)[:, 0]
@@ -136,9 +129,6 @@ def test_intervals_ignore_a_newcomer_and_take_a_lost_member_as_absent():
 
     more = intervals.with_member(s.new)
     assert_allclose(bounds(more, s.X), bounds(intervals, s.X[:, :-1]))
-    fewer = more.without_member(s.new.without_member(1), 1)
-    ratios = np.diff(bounds(fewer, np.delete(s.X, 1, 1))) / np.diff(bounds(intervals, absent))
-    assert np.median(ratios) == pytest.approx(1, abs=0.03)
 
 
 def test_wild_answers_and_labels_do_not_stop_a_newcomer_from_earning():

@@ -21,6 +21,9 @@ from consensa.planning import Budget
 class EnsembleClassifier(ClassifierMixin, Ensemble):
     """Classifiers, combined by a blend that is fitted on their out-of-fold predictions.
 
+    `method`, `threshold`, `max_error_rate`, `self_correct`, `trusted`, `on_empty` and
+    `random_state` are as in `BlendClassifier`. The last also seeds the folds, but not the members.
+
     Parameters
     ----------
     estimators : list of (name, classifier), optional
@@ -39,8 +42,6 @@ class EnsembleClassifier(ClassifierMixin, Ensemble):
         The size of the one joblib pool that runs every member on every fold.
     progress : bool, default=False
         Show a progress bar during `fit`.
-    method, threshold, max_error_rate, self_correct, trusted, on_empty, random_state
-        As in `BlendClassifier`. `random_state` also seeds the folds, but not the members.
 
     Attributes
     ----------

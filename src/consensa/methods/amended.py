@@ -1,4 +1,4 @@
-"""A fitted method whose members have changed. It serves every method, so none needs code for it."""
+"""A fitted method that has gained members. It serves every method, so none needs code for it."""
 
 import copy
 from collections.abc import Iterator
@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from consensa.losses import Loss
-from consensa.methods.abstention import discount_unheard
 from consensa.methods.base import Method
 from consensa.methods.examples import Batch
 from consensa.methods.numbers.bounds import Bounds
@@ -17,17 +16,16 @@ from consensa.stats.sizes import Sizes
 
 
 class Amended(Method):
-    """`Amended.of(method, classes, loss).with_member()`, or `.without_member(k)`.
+    """`Amended.of(method, classes, loss).with_member()` has one more member.
 
-    The members are those of `base_` that are `kept_`, and then the newcomers. To `base_`, a member
-    that has gone is absent from every row. Each newcomer is stacked on the blend of all before it,
-    as `Newcomer` describes. Until it has earned a part, it is used only where nobody else answers.
+    The members are those of `base_`, and then the newcomers. Each newcomer is stacked on the blend
+    of all before it, as `Newcomer` describes. Until it has earned a part, it is used only where
+    nobody else answers.
     """
 
     base_: Method
     classes_: int  # a number is one class
     loss_: Loss
-    kept_: np.ndarray
     newcomers_: tuple[Newcomer, ...] = ()
     # Newcomers are judged against `base_` as it was when the stride began, so that what they learn
     # does not depend on how rows are batched.
@@ -41,33 +39,29 @@ class Amended(Method):
         amended = cls()
         amended.base_ = amended.earlier_ = method
         amended.classes_, amended.loss_ = classes, loss
-        amended.kept_ = np.arange(len(method.weights_))
         return amended.derive()
 
     def with_member(self) -> "Amended":
         """With one more member, the last."""
-        return self._with(self.kept_, (*self.newcomers_, Newcomer.start(self.classes_)))
-
-    def without_member(self, member: int) -> "Amended":
-        """The members after it move up by one place."""
-        if member < len(self.kept_):
-            return self._with(np.delete(self.kept_, member), self.newcomers_)
-        place = member - len(self.kept_)
-        return self._with(self.kept_, self.newcomers_[:place] + self.newcomers_[place + 1 :])
-
-    def _with(self, kept: np.ndarray, newcomers: tuple[Newcomer, ...]) -> "Amended":
         amended = copy.copy(self)
-        amended.kept_, amended.newcomers_ = kept, newcomers
+        amended.newcomers_ = (*self.newcomers_, Newcomer.start(self.classes_))
         return amended.derive()
 
     def derive(self) -> "Amended":
-        everyone = np.ones((len(self.kept_) + len(self.newcomers_), 1), bool)
-        own = self.base_.weights_[self.kept_]
-        own = own / own.sum() if own.any() else np.ones(len(own)) / max(len(own), 1)
-        rest, theirs = self._newcomers_shares(everyone[len(own) :], np.array([len(own) > 0]))
-        self.weights_ = np.r_[rest * own, theirs[:, 0]]
+        everyone = np.ones((len(self.newcomers_), 1), bool)
+        rest, theirs = self._newcomers_shares(everyone, np.ones(1, bool))
+        self.weights_ = np.r_[rest * self.base_.weights_, theirs[:, 0]]
         self.choice_ = self.base_.choice_
         return self
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.base_.name
+
+    @property
+    def fitted(self) -> int:
+        """How many members `base_` has."""
+        return len(self.base_.weights_)
 
     @property
     def precision(self) -> Any:  # type: ignore[override]
@@ -85,7 +79,7 @@ class Amended(Method):
         if values is None:
             return None
         none = np.zeros_like(values, shape=(len(self.newcomers_), *values.shape[1:]))
-        return np.concatenate([values[self.kept_], none])
+        return np.concatenate([values, none])
 
     def combine(self, block: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
         self._combine(_Blocks(self, block, used), out)
@@ -106,30 +100,30 @@ class Amended(Method):
             self._learn(_Lists(self, part), target[rows], weight[rows])
 
     def forget(self, member: int) -> None:
-        if member < len(self.kept_):
+        if member < self.fitted:
             self.base_ = copy.copy(self.base_)
-            self.base_.forget(int(self.kept_[member]))
+            self.base_.forget(member)
         else:
             newcomers = list(self.newcomers_)
-            newcomers[member - len(self.kept_)] = Newcomer.start(self.classes_)
+            newcomers[member - self.fitted] = Newcomer.start(self.classes_)
             self.newcomers_ = tuple(newcomers)
         self.derive()
 
     def shares(self, block: np.ndarray, used: np.ndarray) -> np.ndarray:
         given = _Blocks(self, block, used)
         rest, theirs = self._newcomers_shares(given.new_used, given.heard)
-        own = np.zeros((len(self.kept_), len(rest)))
+        own = np.zeros((self.fitted, len(rest)))
         if given.heard.any():
-            own[:, given.heard] = self.base_.shares(given.block, given.used)[self.kept_]
+            own[:, given.heard] = self.base_.shares(given.block, given.used)
         return np.concatenate([rest * own, theirs])
 
     def answer_shares(self, answers: Answers) -> np.ndarray:
         given = _Lists(self, answers)
         rest, theirs = self._newcomers_shares(given.new_used, given.heard)
-        old, rows = answers.who < len(self.kept_), answers.rows
+        old, rows = answers.who < self.fitted, answers.rows
         shares = np.empty(len(old))
         shares[old] = rest[rows[old]] * self.base_.answer_shares(given.answers)
-        shares[~old] = theirs[answers.who[~old] - len(self.kept_), rows[~old]]
+        shares[~old] = theirs[answers.who[~old] - self.fitted, rows[~old]]
         return shares
 
     def _newcomers_shares(
@@ -205,13 +199,11 @@ class _Blocks:
     """A block, divided between the base's members and the newcomers."""
 
     def __init__(self, method: Amended, block: np.ndarray, used: np.ndarray) -> None:
-        count, members = len(method.kept_), len(method.base_.weights_)
+        count = method.fitted
         self.new, self.new_used = block[count:], used[count:]
         self.heard = np.asarray(used[:count].any(0))  # the base can answer these rows
-        self.block = np.zeros((members, block.shape[1], self.heard.sum()), block.dtype)
-        self.used = np.zeros((members, self.heard.sum()), bool)
-        self.block[method.kept_] = block[:count].compress(self.heard, -1)
-        self.used[method.kept_] = used[:count].compress(self.heard, -1)
+        self.block = block[:count].compress(self.heard, -1)
+        self.used = used[:count].compress(self.heard, -1)
 
     def combine(self, base: Method, out: np.ndarray) -> None:
         part = np.empty((self.used.shape[1], out.shape[1]), out.dtype)
@@ -228,23 +220,19 @@ class _Lists:
     """The same for a crowd's answers."""
 
     def __init__(self, method: Amended, answers: Answers) -> None:
-        count, rows = len(method.kept_), len(answers.counts)
+        count, rows = method.fitted, len(answers.counts)
         new = answers.who >= count
         places = answers.who[new] - count, answers.rows[new]
         self.new = np.zeros((len(method.newcomers_), len(answers.values), rows))
         self.new_used = np.zeros((len(method.newcomers_), rows), bool)
         self.new[places[0], :, places[1]] = answers.values[:, new].T
         self.new_used[places] = True
-        old = answers.keep(~new)
-        self.answers = old._replace(who=method.kept_[old.who].astype(old.who.dtype))
-        self.heard = old.counts > 0
-        self.gone = np.setdiff1d(np.arange(len(method.base_.weights_)), method.kept_).tolist()
+        self.answers = answers.keep(~new)
+        self.heard = self.answers.counts > 0
 
     def combine(self, base: Method, out: np.ndarray) -> None:
         out[:] = 0
         base.combine_answers(self.answers, out)
-        nothing = self.answers.keep(np.zeros(len(self.answers.who), bool))
-        discount_unheard(base, out, nothing, self.gone)
 
     def teach(self, base: Method, target: np.ndarray, weight: np.ndarray) -> None:
         base.learn_answers(self.answers, target, weight)

@@ -70,8 +70,3 @@ class MemberScales:
 
     def with_member(self) -> "MemberScales":
         return MemberScales(np.r_[self.weights, 0], np.r_[self.usual, 1], self.leading)
-
-    def without_member(self, member: int) -> "MemberScales":
-        leading = self.leading[self.leading != member]
-        kept = np.arange(len(self.weights)) != member
-        return MemberScales(self.weights[kept], self.usual[kept], leading - (leading > member))

@@ -49,13 +49,6 @@ class Intervals:
         """For `method`, which has gained a last member. Nothing changes until labels come."""
         return replace(self, scales=self.scales.with_member(), snapshot=copy.copy(method))
 
-    def without_member(self, method: Method, member: int) -> "Intervals":
-        """For `method`, which has lost this member. Widths are as where it was absent."""
-        widths, scales = self.widths, self.scales.without_member(member)
-        for place in np.flatnonzero(self.scales.leading == member).tolist():
-            widths = widths.without_leading(place)
-        return replace(self, scales=scales, widths=widths, snapshot=copy.copy(method))
-
     def teach(self, method: Method, batch: Batch) -> "Intervals":
         """Let `method` learn from the batch, and follow the errors on it."""
         intervals, start = self, 0

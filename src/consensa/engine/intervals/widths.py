@@ -82,15 +82,6 @@ class Widths:
         slopes = np.linalg.solve(weighted @ changes + ridge, weighted @ growth)
         return replace(self, absence=np.r_[-slopes @ features[0], slopes])
 
-    def without_leading(self, place: int) -> "Widths":
-        """Where a leading member is absent for good, so that its features are nearly constant."""
-        feature, absence = OTHER_FEATURES + KNOTS - 1 + place, OTHER_ABSENCES + place
-        coef, factors = np.delete(self.coef, 1 + feature, 1), np.delete(self.absence, absence)
-        value = np.log(1 + LEAST_DISTANCE).clip(*self.ranges[:, feature])
-        coef[:, 0] += self.coef[:, 1 + feature] * value
-        factors[0] += self.absence[absence]
-        return replace(self, ranges=np.delete(self.ranges, feature, 1), coef=coef, absence=factors)
-
     def __call__(self, rows: Deviations) -> np.ndarray:
         """(2, rows)."""
         raw = _features(rows, self.floors, self.knots)
