@@ -145,6 +145,18 @@ def test_a_retrained_member_that_is_plainly_broken_is_out_until_mended(kind, fau
     assert live.health()["a"].status == "healthy"
 
 
+def test_labels_clear_a_retrained_member_that_alone_has_found_a_new_level():
+    c = case("numbers")
+    given, y = c.given | {"a": c.better + 20}, c.y + 20
+    live = c.blend.live().reset("a", retrained=True)
+    live.predict(part(given, slice(100)))
+    assert not live.health()["a"].in_use
+    for rows in np.split(np.arange(100, 1300), 12):
+        prediction = live.predict(part(given, rows))
+        live.learn(part(given, rows), y[rows])
+    assert live.health()["a"].in_use and np.std(prediction - y[rows]) < 0.7
+
+
 def test_all_members_may_be_retrained_at_once():
     c = case("numbers")
     rng = np.random.default_rng(1)
@@ -278,13 +290,32 @@ def priced():
     return Case("probabilities", costs={"a": 1, "b": 2, "c": 4, "d": 8})
 
 
+def test_open_ended_answers_take_a_member_between_labels():
+    rng = np.random.default_rng(0)
+    y = rng.integers(1000, size=1200).astype(str)
+    skills = dict.fromkeys("abcd", 0.5) | {"new": 0.95}
+    said = {name: np.where(rng.random(1200) < p, y, rng.permutation(y)) for name, p in skills.items()}
+    members = functions(said)
+    new = members.pop("new")
+    blend = consensa.BlendAnswers().fit({name: said[name][:300] for name in members}, y[:300])
+    service, errors = blend.connect(members), []
+    for rows in np.split(np.arange(300, 1200), 9):
+        errors.append(np.mean(service.predict(rows) != y[rows]))
+        service.learn(rows, y[rows])
+        if rows[0] == 400:
+            service.add("new", new)
+    assert np.mean(errors[-2:]) < 0.5 * np.mean(errors[:2])
+    resumed = blend.connect(members | {"new": new}, state=pickle.loads(pickle.dumps(service.blend)))
+    assert line(resumed, "new")["measured"] == pytest.approx(np.mean((said["new"] != y)[500:]))
+
+
 def test_members_may_be_added_while_threads_predict():
     c = case("numbers")
     service, outputs = c.blend.connect(functions(c.given)), []
-    expected = c.blend.predict(part(c.given, slice(300)))
+    expected = c.blend.predict_interval(part(c.given, slice(300)))
 
     def work():
-        outputs.extend(service.predict(np.arange(300)) for _ in range(8))
+        outputs.extend(service.predict_interval(np.arange(300)) for _ in range(8))
 
     threads = [threading.Thread(target=work) for _ in range(3)]
     for thread in threads:

@@ -8,7 +8,9 @@ from consensa.engine import Model, State
 from consensa.membership.relearning import with_line
 from consensa.performance import recent, watch
 from consensa.performance.estimates import Losses
-from consensa.performance.recent import Recent, Rows
+from consensa.performance.recent import Recent
+
+COUNTS = "rows", "labels"  # These fields of `Losses` start at 0, and the others as unknown.
 
 
 def start_afresh(before: Model, model: Model, state: State, k: int) -> None:
@@ -16,8 +18,8 @@ def start_afresh(before: Model, model: Model, state: State, k: int) -> None:
     now = watch.caught_up(before, state)[0]
     earlier = now.earlier
     if earlier is not None:
-        unknown = Losses(raw=np.nan, rows=0, measured=np.nan, bias=np.nan, labels=0)  # type: ignore[arg-type]
-        earlier = Losses(*map(with_line, earlier, [1 + k] * len(earlier), unknown))
+        fields = earlier._asdict().items()
+        earlier = Losses(*(with_line(own, 1 + k, 0 if name in COUNTS else np.nan) for name, own in fields))
     seen, labelled = (_without(model, kept, k) for kept in (now.seen, now.labelled))
     state.watch = now._replace(seen=seen, labelled=labelled, earlier=earlier)
     state.unreviewed = None
@@ -31,5 +33,7 @@ def _without(model: Model, kept: Recent, k: int) -> Recent:
     given = recent.answers_of(panels)
     like = replace(panels[0], members=model.members, kinds=model.schema.kinds)
     panel = recent.panel_of(given.keep(given.who != k), like)
-    rows = Rows(panel, *(np.concatenate(each) for each in arrays if each[0] is not None))
-    return ((len(panel), [tuple(each for each in rows if each is not None)]),)
+    if panels[0].right is not None:
+        panel = panel.with_right(np.concatenate([each.own_right() for each in panels]))
+    call = panel, *(np.concatenate(each) for each in arrays if each[0] is not None)
+    return ((len(panel), [call]),)

@@ -105,7 +105,9 @@ class BoundsRecorder(Recorder):
         used: np.ndarray,
         out: np.ndarray,
     ) -> None:
-        self._add(self._intervals.scales.of_block(block, used, out[:, 0]))
+        scales = self._intervals.scales
+        known = slice(len(scales.weights))  # Another thread may have added a member meanwhile.
+        self._add(scales.of_block(block[known], used[known], out[:, 0]))
 
     def add_mixed(self, mixed: Mixed) -> None:
         """In a dispute the truth may lie near any hypothesis's answer. By the law of total
@@ -124,7 +126,8 @@ class BoundsRecorder(Recorder):
     def add_answers(
         self, method: Method, given: Answers, used: np.ndarray, out: np.ndarray
     ) -> None:
-        self._add(self._intervals.scales.of_answers(given.keep(used), out[:, 0]))
+        scales = self._intervals.scales
+        self._add(scales.of_answers(given.keep(used & (given.who < len(scales.weights))), out[:, 0]))
 
     def _add(self, rows: Deviations) -> None:
         self._parts.append(self._intervals.bounds(rows, self._levels))
