@@ -99,7 +99,9 @@ def test_all_survives_saving(kind):
     s = Stream(kind)
     taught = s.taught(s.new)
     scope = {"members": len(taught.weights_), "classes": s.classes}
-    assert_allclose(s.predict(METHOD.read(METHOD.write(taught), scope), s.X), s.predict(taught, s.X))
+    assert_allclose(
+        s.predict(METHOD.read(METHOD.write(taught), scope), s.X), s.predict(taught, s.X)
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)

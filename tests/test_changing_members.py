@@ -294,7 +294,9 @@ def test_open_ended_answers_take_a_member_between_labels():
     rng = np.random.default_rng(0)
     y = rng.integers(1000, size=1200).astype(str)
     skills = dict.fromkeys("abcd", 0.5) | {"new": 0.95}
-    said = {name: np.where(rng.random(1200) < p, y, rng.permutation(y)) for name, p in skills.items()}
+    said = {
+        name: np.where(rng.random(1200) < p, y, rng.permutation(y)) for name, p in skills.items()
+    }
     members = functions(said)
     new = members.pop("new")
     blend = consensa.BlendAnswers().fit({name: said[name][:300] for name in members}, y[:300])

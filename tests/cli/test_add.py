@@ -50,6 +50,8 @@ def test_the_kind_of_an_added_members_columns_is_found(run):
     run("fit fit.csv --target y -o m")
     run("add m svm api --state s")
     run("predict m day.csv --target y --state s -o out.csv")
-    measured = {line["member"]: line["measured"] for line in run("health m --state s")["performance"]}
+    measured = {
+        line["member"]: line["measured"] for line in run("health m --state s")["performance"]
+    }
     for name in ("svm", "api"):
         assert_allclose(measured[name], np.mean((evidence[name] > 0) != y), atol=1e-3)

@@ -19,7 +19,9 @@ def start_afresh(before: Model, model: Model, state: State, k: int) -> None:
     earlier = now.earlier
     if earlier is not None:
         fields = earlier._asdict().items()
-        earlier = Losses(*(with_line(own, 1 + k, 0 if name in COUNTS else np.nan) for name, own in fields))
+        earlier = Losses(
+            *(with_line(own, 1 + k, 0 if name in COUNTS else np.nan) for name, own in fields)
+        )
     seen, labelled = (_without(model, kept, k) for kept in (now.seen, now.labelled))
     state.watch = now._replace(seen=seen, labelled=labelled, earlier=earlier)
     state.unreviewed = None

@@ -85,8 +85,10 @@ _CHANGES = Row(added_prices=Each(REAL), retrained=Each(Index("members")), unseen
 
 def _asked(attributes: dict[str, Any], scope: Scope) -> Any:
     """The method's name or, where the user gave an object, one like the fitted one."""
+    if attributes["method"]:
+        return attributes["method"]
     fitted = scope["method"].base_ if isinstance(scope["method"], Amended) else scope["method"]
-    return attributes["method"] or Options(fitted).new_method()
+    return Options(fitted).new_method()
 
 
 def write(model: Model, state: State | None) -> dict[str, Any]:

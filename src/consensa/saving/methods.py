@@ -135,9 +135,8 @@ class _Base(Field):
 
 
 def _amended(attributes: dict[str, Any], scope: Scope) -> Amended:
-    kept = attributes["kept_"]
-    require((np.diff(kept) > 0).all(), "the kept members are out of order")
-    require(len(kept) + len(attributes["newcomers_"]) == scope["members"], "the members differ")
+    members = len(attributes["base_"].weights_) + len(attributes["newcomers_"])
+    require(members == scope["members"], "the members differ")
     return assign(Amended(), attributes | {"classes_": scope["classes"]}).derive()
 
 
@@ -164,7 +163,6 @@ METHOD = OneOf(
         _amended,
         base=("base_", _Base()),
         earlier=("earlier_", _Base()),
-        kept=("kept_", Array("kept", dtype=int, below="fitted_members")),
         newcomers=("newcomers_", Each(_NEWCOMER)),
         loss=("loss_", numbers.LOSS),
         labelled=("labelled_", WHOLE),

@@ -62,7 +62,9 @@ def resume(state: Any, model: Model) -> Live:
             f"The state is for the members {list(fitted)}, and this model has "
             f"{list(model.members)}. Load the model that it was saved from."
         )
-    theirs, ours = (None if c is None else c.tolist() for c in (stream.classes_, model.named_classes))
+    theirs, ours = (
+        None if c is None else c.tolist() for c in (stream.classes_, model.named_classes)
+    )
     if theirs != ours:
         raise InputError(
             f"The state has the classes {theirs}, and this model has {ours}. "

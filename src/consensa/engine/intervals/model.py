@@ -127,7 +127,9 @@ class BoundsRecorder(Recorder):
         self, method: Method, given: Answers, used: np.ndarray, out: np.ndarray
     ) -> None:
         scales = self._intervals.scales
-        self._add(scales.of_answers(given.keep(used & (given.who < len(scales.weights))), out[:, 0]))
+        self._add(
+            scales.of_answers(given.keep(used & (given.who < len(scales.weights))), out[:, 0])
+        )
 
     def _add(self, rows: Deviations) -> None:
         self._parts.append(self._intervals.bounds(rows, self._levels))
