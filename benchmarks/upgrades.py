@@ -1,6 +1,6 @@
 """A member joins a live blend, or takes another's place. Each panel is fitted without its best."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -40,9 +40,6 @@ class Upgrade:
     def late(self, output: np.ndarray) -> float:
         return loss(output[self.half :], self.panel.truth[self.half :])
 
-    def before(self, labels: bool) -> float:
-        return self.added(labels)
-
     def refit(self, Q: np.ndarray) -> float:
         """Fitted on the first half of the served rows."""
         panel = replace(self.panel, P=Q[: self.half], y=self.panel.truth[: self.half])
@@ -75,22 +72,30 @@ class Upgrade:
         return np.concatenate([self.best[: self.half], self.junk[self.half :]])
 
 
-Ratio = Callable[[Upgrade], float]
-CHANGES: dict[tuple[str, str, str], Ratio] = {
-    ("A better member is added", "none", "no change"): lambda u: u.added(False, u.best) / u.before(False),
-    ("A better member is added", "all", "no change"): lambda u: u.added(True, u.best) / u.before(True),
-    ("A better member is added", "all", "a refit"): lambda u: u.added(True, u.best) / u.refit(u.beside(u.best)),
-    ("It is added, and the best old one retired", "all", "a refit"): lambda u: u.added(True, u.best, retire=True) / u.refit(u.instead(u.best)),
-    ("It is added after junk and a copy", "all", "a refit"): lambda u: u.added(True, u.junk, u.panel.Q[:, u.k], u.best) / u.refit(u.beside(u.best)),
-    ("A copy is added", "all", "no change"): lambda u: u.added(True, u.panel.Q[:, u.k]) / u.before(True),
-    ("Junk is added", "all", "no change"): lambda u: u.added(True, u.junk) / u.before(True),
-    ("One in other units is added", "all", "no change"): lambda u: u.added(True, 100 * u.best) / u.before(True),
-    ("A member is retrained, and better", "none", "a plain `reset`"): lambda u: u.replaced(False, u.best) / u.replaced(False, u.best, False),
-    ("A member is retrained, and better", "all", "a refit"): lambda u: u.replaced(True, u.best) / u.refit(u.instead(u.best)),
-    ("It is retrained into junk", "none", "leaving it out"): lambda u: u.replaced(False, u.junk) / u.lost(),
-    ("It is retrained into other units", "none", "leaving it out"): lambda u: u.replaced(False, 100 * u.best) / u.lost(),
-    ("It is retrained, and breaks later", "none", "leaving it out"): lambda u: u.replaced(False, u.breaks_later()) / u.lost(),
-}  # fmt: skip
+def ratios(u: Upgrade) -> Iterator[tuple[tuple[str, str, str], float]]:
+    """Each change, its labels and what it is set against, with the ratio of the losses."""
+    copy, scaled, lost = u.panel.Q[:, u.k], 100 * u.best, u.lost()
+    before, added = u.added(True), u.added(True, u.best)
+    beside, instead = u.refit(u.beside(u.best)), u.refit(u.instead(u.best))
+    yield ("A better member is added", "none", "no change"), u.added(False, u.best) / u.added(False)
+    yield ("A better member is added", "all", "no change"), added / before
+    yield ("A better member is added", "all", "a refit"), added / beside
+    retired = u.added(True, u.best, retire=True)
+    yield ("It is added, and the best old one retired", "all", "a refit"), retired / instead
+    third = u.added(True, u.junk, copy, u.best)
+    yield ("It is added after junk and a copy", "all", "a refit"), third / beside
+    for name, new in {"Junk": u.junk, "A copy": copy, "One in other units": scaled}.items():
+        yield (f"{name} is added", "all", "no change"), u.added(True, new) / before
+    better, plain = "A member is retrained, and better", u.replaced(False, u.best, retrained=False)
+    yield (better, "none", "a plain `reset`"), u.replaced(False, u.best) / plain
+    yield (better, "all", "a refit"), u.replaced(True, u.best) / instead
+    faults = {
+        " into junk": u.junk,
+        " into other units": scaled,
+        ", and breaks later": u.breaks_later(),
+    }
+    for name, new in faults.items():
+        yield (f"It is retrained{name}", "none", "leaving it out"), u.replaced(False, new) / lost
 
 
 def upgrades(found: list[Panel]) -> Iterator[tuple[str, Upgrade]]:
@@ -138,9 +143,9 @@ def primes(path: Path) -> None:
 
 def main() -> None:
     found, data = panels.load(__doc__)
-    ratios = np.array([[ratio(u) for ratio in CHANGES.values()] for _, u in upgrades(found)])
-    lines = [[*change, summary(own)] for change, own in zip(CHANGES, ratios.T, strict=True)]
-    table(["change", "labels", "loss over that of", f"{len(ratios)} panels"], lines)
+    results = [dict(ratios(upgrade)) for _, upgrade in upgrades(found)]
+    lines = [[*change, summary([own[change] for own in results])] for change in results[0]]
+    table(["change", "labels", "loss over that of", f"{len(results)} panels"], lines)
     if data is not None:
         primes(data / "field" / "upgrade_primes.parquet")
 
