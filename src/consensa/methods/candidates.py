@@ -11,9 +11,11 @@ from consensa.methods.votes import PRIOR_ANSWERS, Votes
 from consensa.panel.answers import Answers
 from consensa.stats import logistic
 
-# The prior's standard deviations, in log-odds. Labels may move all weights together, or in
-# proportion to the members' accuracies, far more freely than they may move one alone.
-COMMON_SD, ACCURACY_SD, OWN_SD, NONE_SD = 0.5, 0.5, 0.2, 2.0
+# The prior's standard deviations, in log-odds. Labels may move all weights together, or along a
+# curve of the members' accuracies, more freely than they may move one alone.
+COMMON_SD, ACCURACY_SD, OWN_SD, NONE_SD = 0.5, 0.5, 0.3, 2.0
+# Members that labels cannot tell apart keep this part of their freedom to move alone.
+LEAST_FREEDOM = 0.2
 # Members that make independent errors deserve their log-odds of being right. Language models
 # share many, so the prior expects half of that.
 ACCURACY_SLOPE = 0.5
@@ -29,6 +31,9 @@ STRIDE = 25
 # The weights follow drift by resting on at most this many labels. Without labels they rest on so
 # few that the first real ones outweigh them, and after a member is reset on a few strides.
 MOST_LABELS, GUESSED_LABELS, RESET_LABELS = 2_000, 10, 4 * STRIDE
+# A stride's Hessian is taken at the coefficients of its time, which may have been far off. Only
+# this share of its rows stays behind them, so that later labels outweigh a poor start.
+KEPT = 0.5
 # The time of a joint fit grows with the cube of the members. More than these count as a crowd.
 MOST_MEMBERS = 64
 # The fit reads about this many values, which is far more than a panel's coefficients need. A crowd
@@ -107,7 +112,8 @@ class Candidates(Method):
         log_odds = np.log(accuracy / (1 - accuracy))
         tilt = np.zeros(len(self.coef_))
         tilt[:members] = real * (log_odds - log_odds.mean())
-        covariance = self._covariance(real) + ACCURACY_SD**2 * np.outer(tilt, tilt)
+        curve = ACCURACY_SD * np.stack([tilt, _bend(tilt)])
+        covariance = self._covariance(real) + curve.T @ curve
         # Labels say who is right, so agreement keeps only its say on the weights' common size.
         centre = self.coef_.copy()
         centre[:members] = centre[:members].mean()
@@ -122,7 +128,7 @@ class Candidates(Method):
     def _covariance(self, real: float = 1.0) -> np.ndarray:
         """The prior's. Members that labels cannot tell apart keep nearly equal weights."""
         members = len(self.usual_)
-        own = np.eye(members) * OWN_SD**2 * max(real, OWN_SD) ** 2 + COMMON_SD**2
+        own = np.eye(members) * OWN_SD**2 * max(real, LEAST_FREEDOM) ** 2 + COMMON_SD**2
         covariance = np.diag(np.full(len(self.coef_), NONE_SD**2))
         covariance[:-1, :-1] = np.kron(np.eye(2), own)
         return covariance
@@ -202,7 +208,7 @@ class Candidates(Method):
         step = np.linalg.solve(information + np.linalg.inv(self._covariance()), gradient)
         self.coef_ = np.maximum(self.coef_ - step, self._lower)
         self.information_ = information / (self.labels_ + STRIDE)
-        self.labels_ = min(self.labels_ + STRIDE, MOST_LABELS)
+        self.labels_ = min(self.labels_ + KEPT * STRIDE, MOST_LABELS)
         self._start_stride()
 
     def _start_stride(self) -> None:
@@ -289,6 +295,11 @@ class CrowdCandidates(Candidates):
     def forget(self, member: int) -> None:
         others = np.arange(len(self.skill_)) != member
         self.record_, self.skill_ = self.record_ * others, self.skill_ * others
+
+
+def _bend(tilt: np.ndarray) -> np.ndarray:
+    """Weak members share errors, so one that stands out may deserve more than its log-odds."""
+    return np.maximum(tilt, 0) ** 2
 
 
 def _skill(record: np.ndarray) -> np.ndarray:

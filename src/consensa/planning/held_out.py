@@ -12,6 +12,7 @@ from consensa.panel import Kind, Panel, Task
 from consensa.panel.codebook import credited
 from consensa.planning import exchange
 from consensa.planning.subsets import combine, last_answers, verdicts
+from consensa.stats import logistic
 from consensa.stats.folds import FOLDS
 from consensa.stats.logistic import counts_of
 
@@ -26,6 +27,9 @@ SHUFFLED_ROWS = 4_000  # Exchangeable members' rows are copied up to this, which
 LABEL_SHARE = 0.1
 # A little log-loss in the aim of few errors, so that spare money buys better probabilities.
 LOSS_SHARE = 0.1
+# Without labels, the confidences of open-ended answers are cautious on purpose. They would hide
+# what a plan loses by stopping early, so its errors are reckoned with the odds at this power.
+SHARPNESS = 2.0
 
 
 class HeldOut:
@@ -59,6 +63,7 @@ class HeldOut:
         self._right = panel.own_right()[self.origin]
         self.target = np.nan_to_num(examples.target[rows])
         self.weight = examples.weight[rows] / examples.weight[rows].mean()
+        self._method = model.method
         self._folds = []
         for fold, part in enumerate(parts):
             method = _refit(model, examples, part)
@@ -68,6 +73,9 @@ class HeldOut:
         self.everyone = self.output(np.ones(len(model.members), bool))
         if not self.labelled:
             self.target = verdicts(self.everyone).astype(float)
+        self._chances = self.everyone
+        if self.open_ended and not self.labelled:
+            self._chances = logistic.soften(self.everyone.T, SHARPNESS).T
         self._least = self._expected_losses(self.everyone)
 
     def _shuffle(self, sources: np.ndarray) -> None:
@@ -78,10 +86,14 @@ class HeldOut:
     def in_use(self, members: np.ndarray) -> np.ndarray:
         return last_answers(self.used & members[:, None], self.answered & members[:, None])
 
-    def output(self, members: np.ndarray) -> np.ndarray:
-        """(rows, classes). Rows that none of these members answered get a guess."""
+    def output(self, members: np.ndarray, held_out: bool = True) -> np.ndarray:
+        """(rows, classes), by the folds' methods or else by the model's own. Rows that none of
+        these members answered get a guess."""
         used = self.in_use(members)
-        parts = [combine(method, block, used[:, rows]) for method, block, rows in self._folds]
+        parts = [
+            combine(method if held_out else self._method, block, used[:, rows])
+            for method, block, rows in self._folds
+        ]
         return np.where(used.any(0, keepdims=True).T, np.concatenate(parts), self.guess)
 
     @property
@@ -131,7 +143,7 @@ class HeldOut:
             everyone = np.maximum(self.everyone[:, 0], min(self.target.min(), 0))
             expected = np.stack([self.number_loss(everyone, output[:, 0])] * 2)
         else:
-            error = 1 - losses.true_probability(output.argmax(1), self.everyone)
+            error = 1 - losses.true_probability(output.argmax(1), self._chances)
             loss = np.einsum("ij,ij->i", self.everyone, losses.surprisal(output))
             expected = np.stack([error, loss])
         if not self.labelled:

@@ -53,9 +53,14 @@ class Stages:
             output = rows.output(members)
             if width and 0 < stage < count - 1:
                 self.corrections[stage] = _calibrate(rows, cells, output, reached == stage)
+            # Votes have few patterns, and each fold's method gives a pattern another doubt. Cells
+            # cut by those would each hold one fold, and miss the doubt that it has in service.
+            placed = rows.output(members, held_out=False) if rows.open_ended else None
             if width and (reached < count - 1).any():
-                output = calibration.apply(output, self.corrections[reached], cells.bounds)
-            keys = cells.keys(reached, rows.block, used, output)
+                correction = self.corrections[reached], cells.bounds
+                output = calibration.apply(output, *correction)
+                placed = None if placed is None else calibration.apply(placed, *correction)
+            keys = cells.keys(reached, rows.block, used, output if placed is None else placed)
             if stage:
                 cells.cut(stage, keys[reached == stage], count)
             self.places[stage] = cells.find(keys)
