@@ -97,33 +97,6 @@ def metered(path: Path, share: float) -> tuple[float, float, float]:
     return tuple(np.mean(runs, 0))
 
 
-def sampled(path: Path, budget) -> tuple[float, float, float]:
-    """Samples of one model as members, without labels: the share of them used, the error, and the
-    error of asking all. Each row's distinct answers are numbered at random, as its classes."""
-    frame = pl.read_parquet(path)
-    y = frame.drop_in_place("target").to_numpy()
-    models = sorted({name.partition("#")[0] for name in frame.columns})
-    runs = []
-    for seed, model in enumerate(models * max(12 // len(models), 1)):
-        texts = frame.select(pl.selectors.starts_with(f"{model}#"))
-        rng, codes = np.random.default_rng(seed), np.full((len(y), texts.width + 1), np.nan)
-        answers = [sorted({text for text in row if text is not None}) for row in texts.rows()]
-        width = max(map(len, answers))
-        for k, row in enumerate(texts.rows()):
-            numbers = dict(zip(answers[k], rng.permutation(width), strict=False))
-            codes[k] = [numbers.get(text, np.nan) for text in (*row, y[k])]
-        said, truth = dict(zip(texts.columns, codes.T, strict=False)), codes[:, -1]
-        fit, test = halves(len(y), seed)
-        blend = consensa.BlendClassifier(costs=dict.fromkeys(said, 1), on_empty="missing")
-        blend.fit({name: own[fit] for name, own in said.items()})
-        calls = {name: own.take for name, own in said.items()}
-        answer = blend.connect(calls, budget=budget).answer(test)
-        found = answer.prediction, blend.connect(calls).predict(test)
-        used = np.mean(list(answer.asked.values()))
-        runs.append([used, *(np.mean(labels != truth[test]) for labels in found)])
-    return tuple(np.mean(runs, 0))
-
-
 def language_models(data: Path) -> None:
     lines = []
     for path in sorted(data.glob("field/priced_*.parquet")):
@@ -131,11 +104,6 @@ def language_models(data: Path) -> None:
             error, best, bill = metered(path, share)
             lines.append([f"{path.stem} at {share}", f"{error:.1%}", f"{best:.1%}", f"{bill:.2f}"])
     table(["", "error", "best model's", "bill over budget"], lines)
-    lines = []
-    for path in sorted(data.glob("field/samples_*.parquet")):
-        used, error, everyone = sampled(path, "auto")
-        lines.append([path.stem, f"{used:.2f}", f"{error:.1%}", f"{everyone:.1%}"])
-    table(["", "samples used", "error", "with all 16"], lines)
 
 
 def members() -> list:

@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 
 import consensa
-from benchmarks import costs
+from benchmarks import answers, costs
 from benchmarks.panels import Panel
 
 PLANNING, SERVING = "consensa.planning", "consensa.serving"
 MOST_ROWS = 8000
 SWITCHES = {
     "stage calibration": mock.patch(
-        f"{PLANNING}.calibration.fit_probabilities", lambda p, _: np.zeros(2 + p.shape[1])
+        f"{PLANNING}.calibration.fit_probabilities", lambda p, *_: np.zeros(2 + p.shape[1])
     ),
     "smoothed gains": mock.patch(f"{PLANNING}.chain.BORROWED_ROWS", 1e-9),
     "choice of order": mock.patch(f"{PLANNING}.chain.LEADERS", 0),
@@ -55,5 +55,5 @@ def cases(panels: list[Panel], data: Path | None) -> Iterator[tuple[str, Callabl
         yield f"{name}, cheapest broken", partial(error, True)
     for path in sorted(data.glob("field/priced_*.parquet")):
         yield path.stem, lambda path=path: costs.metered(path, 1.1)[0]
-    for path in sorted(data.glob("field/samples_*.parquet")):
-        yield path.stem, lambda path=path: costs.sampled(path, 4.0)[1]
+    for name, drawn in answers.samples(data):
+        yield name, lambda drawn=drawn: np.mean([answers.sampled(each, 4.0)[0] for each in drawn])
