@@ -25,6 +25,7 @@ from consensa.panel.containers import target_column
 from consensa.panel.indexes import check_indexes
 from consensa.panel.inputs import read_weights
 from consensa.panel.keys import Key, Parser
+from consensa.panel.open_ended import OpenEnded
 from consensa.performance import Answer, batch, estimates
 from consensa.saving import document, pickles
 
@@ -259,6 +260,7 @@ class BlendClassifier(ClassifierMixin, _Blend):
         return self._combine(predictions)
 
     def predict(self, predictions: Any) -> np.ndarray:
+        """The likeliest class for each row, or the one that `threshold` gives."""
         probabilities = self._combine(predictions)
         return self.model_.labels(probabilities)
 
@@ -299,6 +301,7 @@ class BlendRegressor(RegressorMixin, _Blend):
         self.quantile = quantile
 
     def predict(self, predictions: Any) -> np.ndarray:
+        """Each row's blended number. Evidence crosses rows within the call, in their order."""
         return self._combine(predictions)
 
     def predict_interval(self, predictions: Any, level: float = 90) -> np.ndarray:
@@ -356,12 +359,13 @@ class BlendAnswers(_Blend):
         """The share of the labelled rows that are answered rightly."""
         check_is_fitted(self, "model_")
         check_indexes(X, y=y, sample_weight=sample_weight)
-        panel, target = self.model_.schema.read_labelled(X, y)
-        output, known = self._combine(panel), ~np.isnan(target)
-        if not known.any():
+        schema, texts = self.model_.schema, self.predict(X)
+        assert isinstance(schema, OpenEnded)
+        truths = schema.truths(y, len(texts))
+        if not len(truths.rows):
             raise InputError("y has no labels, so there is nothing to score.")
-        right = panel.own_right()[np.arange(len(panel)), output.argmax(1)] & ~np.isnan(output[:, 0])
-        weight = read_weights(sample_weight, len(panel))
+        right, known = schema.are_right(texts, truths), schema.has_label(truths, len(texts))
+        weight = read_weights(sample_weight, len(texts))
         return float(np.average(right, weights=known if weight is None else known * weight))
 
 

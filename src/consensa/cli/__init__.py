@@ -39,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _explanation(error: Exception) -> str:
     if isinstance(error, InputError):
-        return str(error)
+        return str(error).replace("use BlendAnswers", "pass --task answers")
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if hasattr(error, "format_message"):  # the base of usage errors differs between Typer releases

@@ -11,10 +11,10 @@ import polars as pl
 
 from consensa.cli.summary import Summary
 from consensa.errors import InputError, OutputError, StrayReplyWarning
-from consensa.files import handover, names, replies
+from consensa.files import answers, handover, names, replies
 from consensa.files.classes import Classes
 from consensa.files.layout import Files
-from consensa.files.options import Fitted, Options
+from consensa.files.options import ANSWERS, Fitted, Options
 from consensa.files.problem import recognise
 from consensa.files.table import Table
 from consensa.live import Live
@@ -29,26 +29,33 @@ class Batch:
     predictions: dict[str, Any]
     truth: pl.Series | None
     weight: pl.Series | None
-    key: Key | None = None  # by which the replies have been parsed already
+    key: Key | None = None  # by which the replies of classes have been parsed already
+    open_ended: bool = False
 
     def panel(self, live: Live) -> Panel:
         """The predictions as the model reads them, without parsing any reply a second time."""
-        schema = live.model.schema
-        return (schema if schema.key is None else schema.with_key(None)).read(self.predictions)
+        schema = live.meet(self.predictions).schema
+        parsed = schema.key is not None and not self.open_ended
+        return (schema.with_key(None) if parsed else schema).read(self.predictions)
 
     @property
     def task(self) -> Task:
-        return Task.REGRESSION if self.classes is None else Task.CLASSIFICATION
+        return (
+            Task.REGRESSION if self.classes is None and not self.open_ended else Task.CLASSIFICATION
+        )
 
 
 def unfitted(files: Files, summary: Summary) -> Batch:
     """All the rows, with the members and the task worked out from them."""
     problem = recognise(files.whole(), files.options)
-    return replace(_batch(problem.table, problem.classes, summary, fitting=True), key=problem.key)
+    batch = _batch(problem.table, problem.classes, files, summary, fitting=True)
+    return replace(batch, key=problem.key)
 
 
 def files_for(live: Live, arguments: Sequence[str], options: Options) -> Files:
     """The files, to be read as those that the model was fitted on were."""
+    if live.model.schema.open_ended:
+        options = replace(options, task=ANSWERS)
     return Files(arguments, options, Fitted(_kinds(live), live.model.column_names_count))
 
 
@@ -61,8 +68,10 @@ def fitted(
 ) -> Iterator[Batch]:
     """The rows, read as the members and classes of a model."""
     classes = None if live.classes_ is None else Classes(live.classes_.tolist())
-    members = _kinds(live)
+    members, schema = _kinds(live), live.model.schema
     for table in [files.whole()] if whole else files.batches():
+        if schema.open_ended:
+            answers.interpret(table, members)
         unknown = handover.keep_members(table, members, classes)
         present = {name for column in table.columns for name in column.members} | live.retired
         absent = [member for member in live.members_ if member not in present]
@@ -77,18 +86,28 @@ def fitted(
                 f"none of the model's members ({names.some(live.members_)}) is among "
                 f"{names.some(unknown) or 'the columns'}; is --long or a file missing?"
             )
-        replies.parse_target(table, live.model.schema.key)
-        replies.parse_members(table, live.model.schema.key)
-        yield _batch(table, classes, summary, fitting=False, learning=learning)
+        if not schema.open_ended:
+            replies.parse_target(table, schema.key)
+            replies.parse_members(table, schema.key)
+        yield _batch(table, classes, files, summary, fitting=False, learning=learning)
 
 
 def _batch(
-    table: Table, classes: Classes | None, summary: Summary, fitting: bool, learning: bool = False
+    table: Table,
+    classes: Classes | None,
+    files: Files,
+    summary: Summary,
+    fitting: bool,
+    learning: bool = False,
 ) -> Batch:
-    outputs, counts = handover.predictions(table, classes, fitting)
-    truth = handover.truth(table, classes, learning)
+    open_ended = files.options.task == ANSWERS
+    outputs, counts = handover.predictions(table, classes, fitting, open_ended)
+    if open_ended and table.target is not None:
+        truth: pl.Series | None = answers.truth(table.target)
+    else:
+        truth = handover.truth(table, classes, learning)
     summary.read(table, counts, truth)
-    return Batch(table, classes, outputs, truth, handover.weight(table, truth))
+    return Batch(table, classes, outputs, truth, handover.weight(table, truth), None, open_ended)
 
 
 @contextmanager

@@ -16,9 +16,10 @@ from consensa.engine.model import Model
 from consensa.errors import InputError
 from consensa.files import names, paths, replies, writing
 from consensa.files.layout import Files
-from consensa.files.options import Options, listed
+from consensa.files.options import ANSWERS, Options, listed
 from consensa.live import Live
 from consensa.losses import Loss
+from consensa.methods.candidates import Candidates
 from consensa.panel import Task
 
 
@@ -75,6 +76,8 @@ def with_task(options: Options, settings: Settings) -> Options:
         options = _for_decisions(options, settings)
     if settings.warn_only and not settings.self_correct:
         raise InputError("--warn-only watches the members and --no-self-correct does not; pass one")
+    if options.task == ANSWERS:
+        return _for_answers(options, settings)
     if replies.key_of(options.key) is not None:
         if options.task == Task.REGRESSION or loss_of(settings):
             raise InputError("--key reads replies as classes; it cannot be used to blend numbers")
@@ -86,6 +89,13 @@ def with_task(options: Options, settings: Settings) -> Options:
     return replace(options, task=Task.CLASSIFICATION)
 
 
+def _for_answers(options: Options, settings: Settings) -> Options:
+    replies.key_of(options.key)
+    if settings.method != "auto" or settings.threshold is not None or loss_of(settings):
+        raise InputError("--task answers takes no --method, --threshold, --loss or --quantile")
+    return options
+
+
 def _for_decisions(options: Options, settings: Settings) -> Options:
     threshold = _threshold(settings.threshold)
     flag = "--max-error-rate" if threshold is None else f"--threshold {threshold}"
@@ -95,12 +105,12 @@ def _for_decisions(options: Options, settings: Settings) -> Options:
         raise InputError(f"{flag} needs labels: pass --target COLUMN or --labels FILE")
     if options.task == Task.REGRESSION:
         raise InputError(f"{flag} is for classification, not for numbers")
-    return replace(options, task=Task.CLASSIFICATION)
+    return replace(options, task=options.task or Task.CLASSIFICATION)
 
 
 def _for_numbers(options: Options, subject: str) -> Options:
-    if options.task == Task.CLASSIFICATION:
-        raise InputError(f"{subject} for numbers, not for classification")
+    if options.task in (Task.CLASSIFICATION, ANSWERS):
+        raise InputError(f"{subject} for numbers, not for {options.task}")
     return replace(options, task=Task.REGRESSION)
 
 
@@ -117,7 +127,8 @@ def loss_of(settings: Settings) -> dict[str, Any]:
 def fitted_model(batch: batches.Batch, settings: Settings, summary: Summary) -> Model:
     trusted = [names.find(name, batch.predictions) or name for name in listed(settings.trusted)]
     options = engine.Options(
-        settings.method,
+        Candidates() if batch.open_ended else settings.method,
+        key=batch.key if batch.open_ended else None,
         self_correct="warn" if settings.warn_only else settings.self_correct,
         trusted=trusted or None,
         costs=_costs(settings.costs, batch.predictions),
@@ -132,7 +143,7 @@ def fitted_model(batch: batches.Batch, settings: Settings, summary: Summary) -> 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "No row can be answered")  # The summary says so.
         performance.fit(model, examples)
-    if batch.key is not None:  # only now, since the batch holds keys already
+    if batch.key is not options.key:  # only now, since a batch of classes holds keys already
         model.schema = model.schema.with_key(batch.key)
         model.options = replace(model.options, key=batch.key)
     if options.costs is not None:

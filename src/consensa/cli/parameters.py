@@ -16,6 +16,7 @@ from consensa.files.options import Options
 class Task(StrEnum):
     classification = "classification"
     regression = "regression"
+    answers = "answers"
 
 
 class Decimal(StrEnum):
@@ -67,7 +68,10 @@ _READING: dict[str, Any] = {
     "members": Annotated[
         str | None, option("--members", "GLOB,...", "Use these members, whatever they look like.")
     ],
-    "task": Annotated[Task | None, Option(help="Settles what the values leave ambiguous.")],
+    "task": Annotated[
+        Task | None,
+        Option(help="Settles what the values leave open. answers: each row has its own."),
+    ],
     "key": Annotated[
         str | None,
         option("--key", "KEY", "Parse replies: choice, number, text, exact, or a pattern."),

@@ -49,7 +49,7 @@ def _rows(batch: Batch, live: Live, columns: Columns, summary: Summary) -> pl.Da
     if batch.truth is not None:
         summary.score(frame["prediction"], batch.truth, live)
     if "accepted" in frame:
-        summary.count_accepted(frame["accepted"], frame["prediction"], batch.truth)
+        summary.count_accepted(frame["accepted"], frame["prediction"], batch.truth, live)
     if columns.submission:
         frame = _submission(frame, columns.submission)
     for values in batch.table.ids:
@@ -59,7 +59,8 @@ def _rows(batch: Batch, live: Live, columns: Columns, summary: Summary) -> pl.Da
 
 
 def _blended(batch: Batch, live: Live, levels: list[float]) -> pl.DataFrame:
-    """`prediction`, any `accepted`, then the bounds or `proba__CLASS`. Nulls are no answer."""
+    """`prediction`, any `accepted`, then the bounds, `proba__CLASS` or `confidence`. Nulls are no
+    answer."""
     panel = batch.panel(live)
     if levels:
         numbers, bounds = live.predict_with_intervals(panel, levels)
@@ -71,6 +72,12 @@ def _blended(batch: Batch, live: Live, levels: list[float]) -> pl.DataFrame:
         numbers = live.predict(panel)
         return pl.Series("prediction", numbers, nan_to_null=True).to_frame()
     answer = live.answer(panel)
+    accepted = [] if live.model.bars is None else [pl.Series("accepted", answer.accepted)]
+    if batch.open_ended:
+        texts = pl.Series("prediction", answer.prediction.tolist(), pl.String)
+        return pl.DataFrame(
+            [texts, *accepted, pl.Series("confidence", answer.confidence, nan_to_null=True)]
+        )
     output = np.asarray(answer.probabilities)
     classes = np.asarray(live.classes_).tolist()
     chances = pl.DataFrame(output, [f"proba__{name}" for name in classes], orient="row")
@@ -79,7 +86,6 @@ def _blended(batch: Batch, live: Live, levels: list[float]) -> pl.DataFrame:
     if unanswered.any():
         likeliest = likeliest.set(unanswered, None)
         chances = chances.fill_nan(None)
-    accepted = [] if live.model.bars is None else [pl.Series("accepted", answer.accepted)]
     return pl.DataFrame([pl.Series("prediction", classes).gather(likeliest), *accepted, *chances])
 
 

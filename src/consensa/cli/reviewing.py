@@ -11,12 +11,17 @@ from consensa.cli.terminal import progress
 from consensa.errors import InputError
 from consensa.files import writing
 from consensa.files.layout import Files
-from consensa.files.options import Options, listed
+from consensa.files.options import ANSWERS, Options, listed
 
 
 def compare(
     arguments: Sequence[str], options: Options, settings: Settings, methods: str | None, **plan: Any
 ) -> Summary:
+    if options.task == ANSWERS:
+        raise InputError(
+            "compare has only one method for --task answers; fit shows its gain over the vote on "
+            "held-out rows, and each member's error"
+        )
     if not options.target and not options.labels:
         raise InputError("compare needs labels: pass --target COLUMN or --labels FILE")
     summary = Summary()

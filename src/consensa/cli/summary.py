@@ -13,10 +13,12 @@ import numpy as np
 import polars as pl
 
 from consensa.cli import wording
+from consensa.files.options import ANSWERS
 from consensa.files.table import Table
 from consensa.live import Live
 from consensa.losses import squared_error
 from consensa.panel import Task
+from consensa.panel.open_ended import OpenEnded
 
 
 class Summary:
@@ -57,7 +59,7 @@ class Summary:
         """Add a batch to the error rate, or to the RMSE and any other loss that was fitted."""
         loss = live.model.options.objective
         if live.model.task is Task.CLASSIFICATION:
-            batch = {"error": (predicted != truth).cast(pl.Float64).to_numpy()}
+            batch = {"error": _wrong(predicted, truth, live).cast(pl.Float64).to_numpy()}
         else:
             pair = truth.to_numpy(), predicted.to_numpy()
             with np.errstate(all="ignore"):  # rows without a finite loss are not scored
@@ -73,11 +75,11 @@ class Summary:
                 self.facts.setdefault("score", {})[name] = mean**0.5 if name == "rmse" else mean
 
     def count_accepted(
-        self, accepted: pl.Series, predicted: pl.Series, truth: pl.Series | None
+        self, accepted: pl.Series, predicted: pl.Series, truth: pl.Series | None, live: Live
     ) -> None:
         self.count(accepted=int(accepted.sum()))
         if truth is not None:
-            wrong = (predicted != truth).filter(accepted)
+            wrong = _wrong(predicted, truth, live).filter(accepted)
             self.count(accepted_labelled=wrong.count(), accepted_wrong=int(wrong.sum()))
 
     def on_status(self, health: Any) -> None:
@@ -92,7 +94,7 @@ class Summary:
     def describe(self, live: Live, health: bool = True) -> None:
         choice = live.method_.choice_ or live.model.method.choice_
         self.facts |= {
-            "task": live.model.task,
+            "task": ANSWERS if live.model.schema.open_ended else live.model.task,
             "classes": None if live.classes_ is None else live.classes_.tolist(),
             "method": live.method_.name,
             "choice": choice and asdict(choice) | {"text": str(choice)},
@@ -150,6 +152,15 @@ class Summary:
                 if os.path.samestat(os.stat(path), os.fstat(sys.stdout.fileno())):
                     return sys.stderr if path != os.devnull else sys.stdout
         return sys.stdout
+
+
+def _wrong(predicted: pl.Series, truth: pl.Series, live: Live) -> pl.Series:
+    """Null where a row lacks either."""
+    schema = live.model.schema
+    if not isinstance(schema, OpenEnded):
+        return predicted != truth
+    wrong = pl.Series(~schema.are_right(predicted.to_numpy(), truth))
+    return wrong.set(predicted.is_null() | truth.is_null(), None)
 
 
 def _health(health: Any, earlier: Any = None) -> dict[str, Any]:

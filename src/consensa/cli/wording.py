@@ -4,6 +4,7 @@ from typing import Any
 
 from consensa.cli.terminal import columns, printable
 from consensa.files import names
+from consensa.files.options import ANSWERS
 
 Facts = dict[str, Any]
 _MEMBERS_SHOWN = 30
@@ -26,7 +27,8 @@ def _headlines(facts: Facts) -> list[str]:
         rows += f" ({facts['labelled']:,} labelled)"
     classes = facts["classes"]
     task = f"{len(classes):,} classes ({names.some(classes, 10)})" if classes else "numbers"
-    method = f", method {facts['method']}" if "method" in facts else ""
+    task = "open-ended answers" if facts.get("task") == ANSWERS else task
+    method = f", method {facts['method']}" if facts.get("method", ANSWERS) != ANSWERS else ""
     lines = [f"{rows}, {_some(len(facts['members']), 'member')}, {task}{method}"]
     if "status" in facts:
         lines.insert(0, f"The blend is {_status(facts['status'])}")

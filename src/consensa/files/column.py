@@ -20,6 +20,8 @@ MISSING = frozenset(
 )
 # Missing among numbers, but a plausible name for a class.
 NOTHING = frozenset({"None", "none", "NULL", "null"})
+# It stands between the answers that count as right for one row, so that they fit in one cell.
+SEPARATOR = "\0"
 _PLAIN = (pl.String, pl.Boolean, pl.Categorical, pl.Enum, pl.Null)
 
 
@@ -84,13 +86,21 @@ class Column:
             if len(several):
                 raise InputError(
                     f"{self.source.at(self.lines[several[0]])}, column {self.name!r}: it lists "
-                    f"{len(lists[several[0]])} values, where one is needed"
+                    f"{len(lists[several[0]])} values, where one is needed; for a target that "
+                    "lists right answers, pass --task answers"
                 )
             values = lists.list.first()
         column = replace(self, values=values)
         if values.dtype.is_nested():
             column.require_plain()
         return column
+
+    def with_lists_joined(self) -> "Column":
+        """A list of the answers that count as right becomes one text."""
+        values = self.values.arr.to_list() if self.values.dtype == pl.Array else self.values
+        if values.dtype != pl.List or values.head(0).explode().dtype.is_nested():
+            return self.without_lists()
+        return replace(self, values=values.cast(pl.List(pl.String)).list.join(SEPARATOR))
 
     def require_plain(self) -> None:
         if not self.is_plain:

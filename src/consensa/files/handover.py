@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from consensa.errors import InputError
-from consensa.files import headers, names, screening, stages
+from consensa.files import answers, headers, names, screening, stages
 from consensa.files.classes import Classes
 from consensa.files.column import Column, grouped
 from consensa.files.notation import resembles_number
@@ -51,7 +51,7 @@ def keep_members(table: Table, members: Mapping[str, Kind], classes: Classes | N
 
 
 def predictions(
-    table: Table, classes: Classes | None, fitting: bool
+    table: Table, classes: Classes | None, fitting: bool, open_ended: bool = False
 ) -> tuple[dict[str, Any], dict[str, int]]:
     """Each member's output, and on how many rows it answered.
 
@@ -63,7 +63,7 @@ def predictions(
         used = columns if classes is None else _telling(columns, classes)
         unused = [column.name for column in columns if column not in used]
         table.left_out |= dict.fromkeys(unused, "the member's other columns say more")
-        output = _output(used, classes, fitting)
+        output = _answers(used, fitting) if open_ended else _output(used, classes, fitting)
         answered = _answered(output)
         column = columns[0]
         if column.rows is None:
@@ -160,6 +160,16 @@ def _output(columns: list[Column], classes: Classes | None, fitting: bool) -> Ou
     if columns[0].role is Role.SCORE and columns[0].class_name:
         return {"score": output}
     return output["label"] if len(columns) == 1 and columns[0].role is Role.LABEL else output
+
+
+def _answers(columns: list[Column], fitting: bool) -> Output:
+    stated = [column for column in columns if column.role is Role.CONFIDENCE]
+    replies = [column for column in columns if column not in stated]
+    _refuse_twins(replies)
+    if not stated:
+        return answers.texts(replies[0])
+    _refuse_twins(stated)
+    return {"label": answers.texts(replies[0]), "confidence": _numbers(stated[0], fitting)}
 
 
 def _plain(column: Column, classes: Classes, fitting: bool) -> Output:

@@ -113,7 +113,9 @@ def _without_repeats(sheet: Sheet) -> Sheet:
     options = sheet.options
     wanted = [*listed(options.long), *(getattr(options, role) for role in ROLES)]
     used = {names.find(name, sheet.unclaimed) for name in wanted if name} - {None}
-    cells = pl.DataFrame([sheet.plain(name).values for name in sheet.unclaimed if name in used])
+    target = options.target and names.find(options.target, sheet.unclaimed)
+    columns = (sheet.plain(name, name == target) for name in sheet.unclaimed if name in used)
+    cells = pl.DataFrame([column.values for column in columns])
     if not cells.width or cells.hash_rows().n_unique() == cells.height:
         return sheet
     first = sheet.frame.filter(cells.to_struct().is_first_distinct())

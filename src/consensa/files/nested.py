@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import polars as pl
@@ -29,6 +30,17 @@ def made_alike(values: list[Any]) -> list[Any]:
     if len(shapes) == 1:
         return values
     return [v if v is None or isinstance(v, str) else json.dumps(v) for v in values]
+
+
+def with_lists(records: list[Any], wanted: Callable[[str], bool]) -> list[Any]:
+    """Under each wanted key that has a list on some line, every value becomes a list of texts."""
+    listing = {key for record in records for key in record if isinstance(record[key], list)}
+    for key in filter(wanted, listing):
+        for record in records:
+            values = record[key] if isinstance(record.get(key), list) else [record.get(key)]
+            given = (value for value in values if value is not None)
+            record[key] = [each if isinstance(each, str) else json.dumps(each) for each in given]
+    return records
 
 
 def _field(value: Any, key: str) -> Any:

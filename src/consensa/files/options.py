@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:  # --help loads this module, and must not load NumPy
     from consensa.panel import Kind
 
+ANSWERS = "answers"  # the --task for open-ended answers, which the core takes for classes
+
 
 @dataclass(frozen=True)
 class Options:

@@ -7,10 +7,10 @@ from functools import partial
 import polars as pl
 
 from consensa.errors import InputError
-from consensa.files import headers, names, replies, screening, task, vocabulary
+from consensa.files import answers, headers, names, replies, screening, task, vocabulary
 from consensa.files.classes import Classes
 from consensa.files.column import Column, grouped
-from consensa.files.options import Options, listed
+from consensa.files.options import ANSWERS, Options, listed
 from consensa.files.table import Table
 from consensa.panel import Task, check_size
 from consensa.panel.keys import Key
@@ -18,7 +18,7 @@ from consensa.panel.keys import Key
 
 @dataclass(frozen=True)
 class Problem:
-    """`table` holds only members' columns. `classes` is None for numbers."""
+    """`table` holds only members' columns. `classes` is None for numbers and answers."""
 
     table: Table
     classes: Classes | None
@@ -28,6 +28,8 @@ class Problem:
 def recognise(table: Table, options: Options) -> Problem:
     """Settle the members, the task and the classes. What is dropped goes to `table.left_out`."""
     key = replies.key_of(options.key)
+    if options.task == ANSWERS:
+        return _of_answers(table, options, key or "text")
     replies.parse_target(table, key)
     target = table.target
     if target is not None:
@@ -68,6 +70,19 @@ def recognise(table: Table, options: Options) -> Problem:
     return Problem(table, classes, key)
 
 
+def _of_answers(table: Table, options: Options, key: Key) -> Problem:
+    if table.target is not None and not answers.texts(table.target).count():
+        raise InputError(f"the target {table.target.name!r} is empty")
+    answers.interpret(table)
+    candidates = _Candidates(table, options)
+    candidates.drop(screening.by_name, every=True)
+    check_size(len(grouped(table.columns)), crowd=bool(options.long))
+    candidates.drop(lambda column: None if column.is_plain else screening.by_type(column))
+    candidates.drop(answers.Screen(table, key))
+    table.columns = answers.complete(table.columns)
+    return Problem(table, None, key)
+
+
 class _Candidates:
     """Drops columns from a table, with reasons. Those that --members names are never dropped."""
 
@@ -76,6 +91,9 @@ class _Candidates:
         wanted = listed(options.members)
         self._chosen = bool(wanted)
         self._after_key = _after_key(options)
+        self._other_task = (
+            "" if options.task else "; if answers are open-ended, pass --task answers"
+        )
         members = dict.fromkeys(name for column in table.columns for name in column.members)
         for glob in wanted:
             if not any(names.matches(name, [glob]) for name in members):
@@ -105,7 +123,7 @@ class _Candidates:
         return InputError(
             f"{what}{self._after_key}; left out {reasons or 'nothing'}. Name the members with "
             "--members, or name columns of ranks MEMBER__score; if each row is one answer, pass "
-            "--long ITEM,MEMBER,VALUE"
+            f"--long ITEM,MEMBER,VALUE{self._other_task}"
         )
 
     def others(self, column: Column) -> list[Column]:

@@ -155,8 +155,11 @@ class _RowGroups:
         return size - (start + size - self._edge) % self._length
 
 
-def json_lines(path: Path, opened: Callable[[], TextIO]) -> Iterator[pl.DataFrame]:
-    """A frame has the keys of its own lines, so one that first appears late is not missed."""
+def json_lines(
+    path: Path, opened: Callable[[], TextIO], lists_answers: Callable[[str], bool]
+) -> Iterator[pl.DataFrame]:
+    """A frame has the keys of its own lines, so one that first appears late is not missed. A key
+    that `lists_answers` may hold one answer on some lines and a list of them on others."""
     start = 1
     with opened() as file:
         while content := text.block(file, BLOCK_CHARACTERS):
@@ -168,6 +171,7 @@ def json_lines(path: Path, opened: Callable[[], TextIO]) -> Iterator[pl.DataFram
             frame = _parse_json(list(lines.values()))
             if frame is None:
                 records = [_record(path, *line) for line in lines.items()]
+                records = nested.with_lists(records, lists_answers)
                 alike = "\n".join(map(json.dumps, nested.made_alike(records)))
                 frame = pl.read_ndjson(alike.encode(), infer_schema_length=None)
             frame.columns = _tidy(frame.columns, path)

@@ -14,7 +14,7 @@ _DATE = (
     r"|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9} \d{1,2}, \d{4})"
 )
 # A member may well be right on all of a few control items, but not on this many.
-_MANY_CONTROLS = 200
+MANY_CONTROLS = 200
 
 
 def by_name(column: Column) -> str | None:
@@ -67,7 +67,7 @@ def _mirrors(ours: pl.Series, truth: pl.Series, classify: bool) -> bool:
     pairs = pl.DataFrame({"ours": ours, "truth": truth}).drop_nulls()
     if pairs.height < max(0.9 * truth.count(), 1):
         return False
-    controls = pairs.height < min(0.9 * ours.count(), _MANY_CONTROLS)
+    controls = pairs.height < min(0.9 * ours.count(), MANY_CONTROLS)
     ours, truth = pairs.get_columns()
     if classify and (controls or truth.n_unique() < 2):
         return False

@@ -16,7 +16,7 @@ from consensa._utils.atomic import is_stream
 from consensa.errors import InputError
 from consensa.files import names, nested, notation, readers, text, workbook
 from consensa.files.dialect import sniff
-from consensa.files.options import Options
+from consensa.files.options import ANSWERS, Options
 from consensa.files.paths import Format, format_of
 from consensa.files.readers import LINE
 
@@ -87,7 +87,16 @@ class Source:
             return map(nested.flattened, readers.parquet(self.path))
         if self.format is Format.ARROW:
             return map(nested.flattened, readers.arrow(self.path))
-        return map(nested.flattened, readers.json_lines(self.path, self._opened))
+        return map(
+            nested.flattened, readers.json_lines(self.path, self._opened, self._lists_answers)
+        )
+
+    def _lists_answers(self, name: str) -> bool:
+        options = self._options
+        is_target = (
+            names.find(options.target, [name]) if options.target else self.path == options.labels
+        )
+        return options.task == ANSWERS and bool(is_target)
 
     def _opened(self) -> TextIO:
         if self.format is Format.EXCEL:

@@ -8,7 +8,7 @@ import polars as pl
 from consensa.errors import InputError
 from consensa.files import names
 from consensa.files.column import Column
-from consensa.files.options import Options, listed
+from consensa.files.options import ANSWERS, Options, listed
 from consensa.files.readers import LINE
 from consensa.files.source import Source
 
@@ -62,10 +62,12 @@ class Sheet:
                 + names.some((name for name in self.frame.columns if name != LINE), 12)
             )
         self.unclaimed.remove(found)
-        return self.plain(found)
+        return self.plain(found, target=option == "--target")
 
-    def plain(self, name: str) -> Column:
-        """A column that must hold one value a row."""
+    def plain(self, name: str, target: bool = False) -> Column:
+        """A column that must hold one value a row, unless it lists right answers."""
+        if target and self.options.task == ANSWERS:
+            return self._column(name).with_lists_joined()
         return self._column(name).without_lists()
 
     def claim_ids(self) -> list[Column]:

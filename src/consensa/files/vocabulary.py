@@ -130,7 +130,8 @@ def _label_texts(column: Column, defining: bool) -> dict[Any, str]:
 def _too_many_classes(column: Column) -> InputError:
     return InputError(
         f"{column.source.path}, column {column.name!r}: more than the limit of {MAX_CLASSES:,} "
-        "classes; if these are quantities, write them as plain numbers and pass --task regression"
+        "classes; if these are quantities, write them as plain numbers and pass --task regression, "
+        "and if each row has answers of its own, pass --task answers"
     )
 
 

@@ -93,6 +93,11 @@ class OpenEnded(Schema):
             )
         return Truths(places[digests != UNUSED], digests[digests != UNUSED])
 
+    def are_right(self, texts: np.ndarray, y: Any) -> np.ndarray:
+        """Whether each row's text has the key of one of its truths."""
+        truths, said = self.truths(y, len(texts)), _digests(texts, Parser(self.key).reply)
+        return np.isin(np.arange(len(texts)), truths.rows[said[truths.rows] == truths.digests])
+
     def has_label(self, y: Any, rows: int) -> np.ndarray:
         return np.isin(np.arange(rows), self.truths(y, rows).rows)
 
@@ -155,7 +160,7 @@ def _split(
         predictions = dict(zip(members or range(array.shape[1]), array.T, strict=True))
     elif isinstance(predictions, Mapping):
         predictions = _as_objects(predictions)
-    return split(predictions, Task.CLASSIFICATION, None, kinds)
+    return split(predictions, Task.CLASSIFICATION, None, kinds, open_ended=True)
 
 
 def _as_objects(given: Any) -> Any:

@@ -43,10 +43,12 @@ def split(
     task: Task,
     index: ClassIndex | None,
     members: Mapping[str, Kind] | None = None,
+    open_ended: bool = False,
 ) -> dict[str, Output]:
     """The outputs of a mapping, a frame or a list of records, by member.
 
-    `index` holds the classes that are known so far, and `members` the fitted members.
+    `index` holds the classes that are known so far, and `members` the fitted members. There are
+    no classes if the answers are `open_ended`, so a column such as `meta__llama` is a member's.
     """
     is_class = names.no_class if index is None else index.has
     if isinstance(predictions, Mapping):
@@ -60,7 +62,7 @@ def split(
         ]
         given = {str(name): columns[name] for name in kept}
         if task is Task.CLASSIFICATION:
-            given = _by_member(given, index, members)
+            given = _by_member(given, index, members, open_ended)
     return {str(name): _output(str(name), out, task, is_class) for name, out in given.items()}
 
 
@@ -95,10 +97,18 @@ def _is_one_row(output: Any, width: int) -> bool:
 
 
 def _by_member(
-    columns: Mapping[str, Any], index: ClassIndex | None, members: Mapping[str, Kind] | None
+    columns: Mapping[str, Any],
+    index: ClassIndex | None,
+    members: Mapping[str, Kind] | None,
+    open_ended: bool,
 ) -> dict[str, Any]:
     is_class = names.no_class if index is None else index.has
     parts = {header: names.split_header(header, is_class) for header in columns}
+    if open_ended:
+        answering = {
+            m for m, rest in parts.values() if not rest or names.role_of(rest) is Role.LABEL
+        }
+        parts |= {header: (header, None) for header, (m, _) in parts.items() if m not in answering}
     bare = [header for header, (_, rest) in parts.items() if rest is None]
     classes = ClassNames() if index is None else index
     kind_of = None if members is None else members.get

@@ -47,8 +47,9 @@ CURVE_POINTS = 40  # of the error against the share answered, for reports
 
 @dataclass(frozen=True)
 class Answer:
-    """All that is known of each row. For numbers the probabilities and confidences are None, and
-    open-ended answers have no probabilities."""
+    """Each row's `prediction`, its `probabilities`, the `confidence` in that prediction, and
+    whether it is `accepted`: within `max_error_rate` or, without one, answered at all. Only classes
+    have probabilities, and numbers have no confidence."""
 
     prediction: np.ndarray  # labels or numbers
     probabilities: np.ndarray | None

@@ -69,7 +69,7 @@ def loss_over_rows(survey: Survey, scores: Scores) -> str:
     axes = figure.subplots()
     for column, label, colour, width in (
         (FIRST_MEMBER + best, f"best member ({short_name(survey.members[best])})", GREY, 1.2),
-        (AVERAGE, "plain average", ORANGE, 1.2),
+        (AVERAGE, survey.plain_rule, ORANGE, 1.2),
         (BLEND, "blend", BLUE, 2.2),
     ):
         edges = survey.edges[bounds]
@@ -196,7 +196,8 @@ def calibration(survey: Survey) -> str | None:
         if len(survey.classes) == 2:
             names = f"probability of {short_name(str(survey.classes[1]))}", "how often it came true"
         else:
-            names = "probability of the predicted class", "how often it was right"
+            claim = "confidence" if survey.open_ended else "probability of the predicted class"
+            names = claim, "how often it was right"
     group = np.unique(np.digitize(forecasts, cuts), return_inverse=True)[1]
     counts = np.bincount(group)
     said, seen = (np.bincount(group, values) / counts for values in (forecasts, outcomes))

@@ -44,8 +44,10 @@ def write(
     from consensa.report import charts, tradeoff  # a notebook's summary needs no Matplotlib
 
     check_indexes(predictions, y=y)
-    panel = live.model.schema.read(predictions)
-    target = None if y is None else live.model.schema.read_target(y, len(panel))
+    schema = live.model.schema
+    panel, target = (
+        (schema.read(predictions), None) if y is None else schema.read_labelled(predictions, y)
+    )
     # A copy takes the rows, so that a failure halfway leaves `live` as it was.
     stream = live.copy()
     stream.on_empty = "missing"
@@ -94,11 +96,15 @@ def summary_html(model: Model) -> str:
 
 
 def about(model: Model) -> str:
+    members = words.plural(len(model.members), "member")
+    mode = f"self-correction {_MODES[model.options.self_correct]}"
+    if model.schema.open_ended:
+        return f"{members} · open-ended answers · {mode}"
     facts = (
-        words.plural(len(model.members), "member"),
+        members,
         "numbers" if model.classes is None else words.plural(len(model.classes), "class"),
         f"method {model.method.name}",
         *([f"loss {model.options.objective.name}"] if model.task is Task.REGRESSION else []),
-        f"self-correction {_MODES[model.options.self_correct]}",
+        mode,
     )
     return " · ".join(facts)

@@ -10,6 +10,7 @@ from consensa.engine.trace import Trace
 from consensa.health import Health
 from consensa.live import Live
 from consensa.panel import Panel
+from consensa.panel.codebook import credited
 from consensa.performance import estimates
 from consensa.performance.estimates import Judged
 from consensa.performance.recent import Rows
@@ -51,22 +52,23 @@ class Course:
             self.statuses.append((live.rows if now.since is None else now.since, now))
         target = np.full(len(chunk), np.nan) if target is None else target
         if self.model.bars is not None:
-            self._count_accepted(trace, target)
+            self._count_accepted(chunk, trace, target)
         if len(rows := picked[:: self._step]):
             call = Rows(chunk.take(rows), output[rows], target[rows], np.ones(len(rows)))
             judged = estimates.judge(self.model, live.state, [call], trace.first_row + rows)
             self._parts.append((live.rows, judged))
 
-    def _count_accepted(self, trace: Trace, target: np.ndarray) -> None:
+    def _count_accepted(self, chunk: Panel, trace: Trace, target: np.ndarray) -> None:
         lines, used = trace.lines, None
         if not isinstance(self.model, CrowdModel):
             present = lines.used | (~lines.answered & self.model.often_silent()[lines.member])
             used = present.reshape(len(target), -1).T
-        accepted = performance.answer(self.model, trace.output, used).accepted
+        accepted = performance.answer(self.model, trace.output, used, panel=chunk).accepted
         checked = accepted & ~np.isnan(target)
         self.accepted += int(accepted.sum())
         self.checked += int(checked.sum())
-        self.wrong += int((checked & (trace.output.argmax(1) != target)).sum())
+        truth = credited(target, chunk.own_right(), trace.output)
+        self.wrong += int((checked & (trace.output.argmax(1) != truth)).sum())
 
     @property
     def sample(self) -> Judged:

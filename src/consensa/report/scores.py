@@ -9,6 +9,7 @@ from scipy import special
 from consensa.losses import Loss, absolute_error, brier, log_loss, squared_error, zero_one
 from consensa.panel import Task
 from consensa.panel.answers import Answers
+from consensa.panel.codebook import credited
 
 BLEND, AVERAGE, FIRST_MEMBER = 0, 1, 2
 BLOCKS = 20  # of rows, in the paired test
@@ -22,7 +23,9 @@ ROOTED = ("RMSE", "RMSLE")
 Metrics = dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]]
 
 
-def metrics_for(task: Task, loss: Loss) -> Metrics:
+def metrics_for(task: Task, loss: Loss, open_ended: bool) -> Metrics:
+    if open_ended:
+        return {"error rate": zero_one}
     if task is Task.CLASSIFICATION:
         return {"log-loss": log_loss, "Brier score": brier, "error rate": zero_one}
     return {"RMSE": squared_error, "MAE": absolute_error, METRIC_OF_LOSS[loss.name]: loss}
@@ -56,9 +59,10 @@ class Scores:
         tilted: np.ndarray,
         given: Answers,
         target: np.ndarray,
+        right: np.ndarray,
     ) -> None:
         """Count the rows whose target is not NaN. Each of them has an output, and an answer.
-        `tilted` is the output as any threshold decides it."""
+        `tilted` is the output as any threshold decides it, and `right` is the panel's own."""
         scored = np.flatnonzero(~np.isnan(target))
         given = given.keep(~np.isnan(target)[given.rows])
         rows = given.rows
@@ -74,8 +78,8 @@ class Scores:
         blend_losses = np.zeros(len(target))
         for j, function in enumerate(self._functions):
             with np.errstate(over="ignore"):
-                losses = function(target[rows], values)
-                if function is zero_one:
+                losses = function(credited(target[rows], right[rows], values), values)
+                if function is zero_one and tilted is not output:
                     losses[: len(scored)] = zero_one(target[scored], tilted[scored])
                 blend_losses[scored] = losses[: len(scored)]
                 self._losses[stretch, :, j] += np.bincount(who, losses, size)

@@ -9,6 +9,7 @@ from consensa.health import STATUSES, Log
 from consensa.live import Live
 from consensa.panel import Panel, Task, answers
 from consensa.panel.answers import Answers
+from consensa.panel.codebook import credited
 from consensa.report.episodes import Episodes
 from consensa.report.performance import Course
 from consensa.report.scores import METRIC_OF_LOSS, Scores, metrics_for
@@ -26,7 +27,8 @@ class Survey:
     def __init__(self, live: Live, panel: Panel, target: np.ndarray | None) -> None:
         if not isinstance(live.model, CrowdModel):
             panel.check_spread(MOST_CELLS, "a report")
-        self.task = panel.task
+        self.task, self.open_ended = panel.task, live.model.schema.open_ended
+        self.plain_rule = "vote" if self.open_ended else "plain average"
         self.members, self.classes, self.rows = panel.members, panel.classes, len(panel)
         self.loss = live.model.options.objective
         self.first_row = live.rows
@@ -39,7 +41,8 @@ class Survey:
         self.blended = np.zeros(stretches, dtype=np.int64)
         self.certain = np.ones(members, dtype=bool)  # gave nothing but hard labels
         self.episodes = Episodes(self.first_row, self.rows)
-        self._scores = Scores(stretches, members, metrics_for(self.task, self.loss))
+        metrics = metrics_for(self.task, self.loss, self.open_ended)
+        self._scores = Scores(stretches, members, metrics)
 
         size = min(self.rows, SAMPLE_ROWS, SAMPLE_CELLS // members)
         self.sample = np.sort(np.random.default_rng(0).choice(self.rows, size, replace=False))
@@ -93,15 +96,17 @@ class Survey:
         self.answered[stretch] += np.bincount(lines.member[lines.answered], None, members)
         self._note_health(stretch, trace.log, trace.first_row + len(chunk))
 
-        given = Answers.join([part for _, part in answers.read(chunk)])
+        stated = chunk.as_stated() if self.open_ended else chunk  # One answer is one vote.
+        given = Answers.join([part for _, part in answers.read(stated)])
         kept = slice(*np.searchsorted(self.sample, [rows.start, rows.stop]))
         picked = self.sample[kept] - rows.start
         self._keep_sample(kept.start, picked, given)
         self.course.add(chunk, trace, target, picked)
         if target is not None:
-            known = np.where(blended, target, np.nan)
-            self._scores.add(stretch, output, live.model.tilted(output), given, known)
-            self.forecasts[kept], self.outcomes[kept] = _claims(output[picked], target[picked])
+            known, right = np.where(blended, target, np.nan), chunk.own_right()
+            self._scores.add(stretch, output, live.model.tilted(output), given, known, right)
+            truth = credited(target, right, output)
+            self.forecasts[kept], self.outcomes[kept] = _claims(output[picked], truth[picked])
 
     def _note_health(self, stretch: int, log: Log, end: int) -> None:
         self.episodes.add(log)

@@ -105,10 +105,10 @@ def confidence_lines(survey: Survey, thresholds: np.ndarray | None) -> list[Conf
 def score_lines(survey: Survey, scores: Scores) -> list[ScoreLine]:
     """The blend and the plain average, and then the members from best to worst."""
     table = np.column_stack([scores.overall(metric) for metric in scores.metrics])
-    if survey.task is Task.CLASSIFICATION:
+    if survey.task is Task.CLASSIFICATION and not survey.open_ended:
         table[FIRST_MEMBER + np.flatnonzero(survey.certain), :2] = np.nan
     rows = scores.counts.sum(axis=0)
     ranked = np.argsort(scores.overall(survey.metric)[FIRST_MEMBER:], kind="stable")
-    named = [(BLEND, "Blend", "blend"), (AVERAGE, "Plain average", "average")]
+    named = [(BLEND, "Blend", "blend"), (AVERAGE, survey.plain_rule.capitalize(), "average")]
     named += [(FIRST_MEMBER + k, survey.members[k], "member") for k in ranked]
     return [ScoreLine(name, kind, int(rows[at]), table[at].tolist()) for at, name, kind in named]

@@ -121,7 +121,7 @@ def _outcome(survey: Survey, scores: Scores) -> tuple[str, str]:
     if duel.rows < scores.counts[:, AVERAGE].sum():
         text += f", on the {plural(duel.rows, 'labelled row')} that this member answered."
     else:
-        text += f" (plain average: {score(scores.overall(metric)[AVERAGE], metric)})."
+        text += f" ({survey.plain_rule}: {score(scores.overall(metric)[AVERAGE], metric)})."
     return text, "" if ours == theirs else _sureness(duel.p_value)
 
 
