@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from itertools import compress
+from itertools import chain, compress
 from numbers import Real
 from typing import Any
 
@@ -113,16 +113,28 @@ def _from_rows(rows: list[Any] | tuple[Any, ...]) -> Plain:
         return _from_records([_from_ranking(row) if _is_ranking(row) else row for row in rows])
     if any(issubclass(kind, Mapping) for kind in types) and _are_records(rows):
         return _from_records(rows)
-    if str in types and types <= {str, int, float, bool, type(None)}:
-        return np.fromiter(rows, object, len(rows))  # NumPy would pad each text to the longest.
     try:
-        array = np.asarray(rows)
+        array = unpadded(rows)
     except ValueError:
         return _from_uneven_rows(rows)
     if array.shape[1:] == (0,):  # each row is an empty list
         return np.full(len(array), np.nan)
     # NumPy would turn a NaN among strings into the class "nan".
     return np.asarray(rows, dtype=object) if array.dtype.kind == "U" else array
+
+
+def unpadded(rows: list[Any] | tuple[Any, ...]) -> np.ndarray:
+    """`np.asarray`, except that text stays in objects. NumPy would pad every cell to the longest
+    text, so that one long reply could take gigabytes."""
+    cells = rows
+    while str not in (types := set(map(type, cells))):
+        if types.isdisjoint((list, tuple)):
+            return np.asarray(rows)
+        cells = list(chain.from_iterable(cell for cell in cells if type(cell) in (list, tuple)))
+    array = np.array(rows, object)
+    if not set(map(type, array.flat)).isdisjoint(_ROWS):
+        raise ValueError("the rows differ in shape")
+    return array
 
 
 def _is_ranking(row: Any) -> bool:

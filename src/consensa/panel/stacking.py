@@ -13,6 +13,7 @@ import numpy as np
 from consensa.panel import settling
 from consensa.panel.classes import UNKNOWN
 from consensa.panel.columns import FLOATS
+from consensa.panel.containers import unpadded
 from consensa.panel.gather import Row, Values
 from consensa.panel.kinds import Kind
 from consensa.panel.layout import Layout
@@ -72,7 +73,7 @@ class Stacker:
         try:
             if len(values[0]) > self._few:
                 return self._separately(outputs)
-            stacked = self._as_floats(np.array(values))
+            stacked = self._as_floats(unpadded(values))
         except (TypeError, ValueError):
             return None
         if stacked is None or not stacked.size:
