@@ -1,6 +1,7 @@
 """What a member returns, and what came of asking it."""
 
 import logging
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +16,9 @@ from consensa.serving.waiting import Request
 logger = logging.getLogger("consensa")
 LONGEST_REASON = 200  # An error's message can be a whole web page, and a reason is one line.
 ALL = slice(None)
+# HTTP clients quote the address that failed, with any password and any key in its query. Reasons
+# go to logs and to the server's page.
+_SECRETS = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=[?&])[^\s&='\"]+=[^\s'\"]+")
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class Outcome:
     @property
     def reason(self) -> str:
         first_line = str(self.error).strip().partition("\n")[0]
+        first_line = _SECRETS.sub("***", first_line[: 10 * LONGEST_REASON])
         if self.excused:
             return first_line
         return f"it raised {type(self.error).__name__}: {first_line[:LONGEST_REASON]}"
