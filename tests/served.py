@@ -47,11 +47,11 @@ def serving(stream, tokens=None):
 class Command:
     """`consensa` in a process of its own, once it listens."""
 
-    def __init__(self, folder, *arguments, **variables):
+    def __init__(self, folder, *arguments, start=("-m", "consensa"), **variables):
         self._log = folder / "log"
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "consensa", *map(str, arguments), "--port", "0"],
+                [sys.executable, *start, *map(str, arguments), "--port", "0"],
                 cwd=folder,
                 env=os.environ | variables,
                 stdout=log,

@@ -14,6 +14,7 @@ from served import HOST, PATIENCE, plain, post, scrape, serving
 from stores import Server, eventually
 
 from consensa import BlendClassifier, BlendRegressor
+from consensa.blend import BlendAnswers
 from consensa.server import bodies, messages
 
 NEW, TRUTH = classes(1500, seed=1)
@@ -74,6 +75,20 @@ def test_numbers_come_with_intervals_and_gaps_are_null(tmp_path):
         assert (bad.status_code, bad.json()["row"]) == (422, 1)
 
 
+def test_answers_are_served_and_learn_from_lists_of_truths(tmp_path):
+    rng = np.random.default_rng(0)
+    truths = [f"town {row}" for row in range(200)]
+    said = {name: [t if rng.random() < 0.8 else name for t in truths] for name in "abc"}
+    with serving(BlendAnswers().fit(said, truths).live(store=tmp_path / "store.db")) as client:
+        new = {"a": ["Oslo", None], "b": ["Oslo", None], "c": ["Bergen", None]}
+        found = post(client, "predict", predictions=new, ids=["q1", "q2"])
+        assert found["prediction"] == ["Oslo", None] and found["confidence"][0] > 0.5
+        assert "probabilities" not in found
+        assert post(client, "labels", ids=["q1"], y=[["Kristiania", "oslo"]])["learnt"] == 1
+        assert client.get("/v1/performance").json()["blend"]["measured"] == 0
+        assert client.get("/").status_code == 200 and scrape(client)["rows_total"] == 2
+
+
 def test_one_members_bad_value_leaves_the_answer_to_the_others(blend, client):
     twin = blend.live()
     values = "NaN", "1e999", '"timeout"', '"\\ud83d"', '{"error": 503}', "[-3, 2, 2]", "[1]", "null"
@@ -112,7 +127,7 @@ def test_bad_input_is_named_and_changes_nothing(client):
         assert reply.status_code == 422, body
         refusal = reply.json()
         assert (refusal["member"], refusal["row"]) == (member, row) and words in refusal["error"]
-    for text in (b"", b"{", b"\xff\xfe", b"[" * 100_000, b"[" + b"1" * 5000 + b"]"):
+    for text in (b"", b"{", b"\xff\xfe", b"[" + b"1" * 5000 + b"]"):
         assert client.post("/v1/predict", content=text, headers=JSON).status_code == 400
     assert client.get("/v1/performance?metric=luck").status_code == 422
     assert client.get("/v1/predict").status_code == 405
@@ -122,6 +137,7 @@ def test_bad_input_is_named_and_changes_nothing(client):
 
 def test_no_json_value_in_any_place_is_a_server_error(client):
     odd = [None, True, -1, 1e300, 10**30, "", "x", [], {}, [[]], [{}], {"a": []}, [[[1]], 2]]
+    odd += [json.loads("[" * 28 + "]" * 28), json.loads('{"a":' * 28 + "1" + "}" * 28)]
     good = plain(NEW, slice(2))
     ids = post(client, "predict", predictions=good)["ids"]
     for value in odd:
@@ -155,6 +171,7 @@ def test_limits_are_kept_before_the_body_has_come(client, monkeypatch):
     start = b'{"predictions": {"dear": ['
     assert b" 413 " in unfinished(client, chunked, [start, *[b"[0,1,0]," * 1000] * 10])
     assert len(post(client, "predict", predictions={"dear": ["ant"] * 10_000})["ids"]) == 10_000
+    assert b" 413 " in unfinished(client, chunked, [b'{"a":' * 20, b"[" * 13])
     monkeypatch.setattr(bodies, "LONGEST_WAIT", 0.05)
     assert b" 408 " in unfinished(client, chunked, [start])
     assert client.get("/v1/status").json()["rows"] == 10_000
@@ -163,13 +180,14 @@ def test_limits_are_kept_before_the_body_has_come(client, monkeypatch):
 def test_rows_are_counted_however_the_body_is_cut():
     rng = np.random.default_rng(0)
     cells = [1.5, 'a,"],[\\', "\\", [1, 2, [3, 4]], {"a": [1, 2], "b,": 2}, None, "}"]
+    cells += [[0.125] * 30, ["x" * 50 + '\\"]' + "y" * 70]]
     for _ in range(100):
         sizes = rng.integers(2, 30, 3)
         a, b, c = ([cells[k] for k in rng.integers(len(cells), size=size)] for size in sizes)
         text = json.dumps({"predictions": {"a,[": a, "b": {"label": b}}, "ids": c}).encode()
-        cuts, counter = [0, *sorted(rng.integers(len(text), size=20)), None], bodies.RowCounter()
+        cuts, outline = [0, *sorted(rng.integers(len(text), size=20)), None], bodies.Outline()
         pieces = map(text.__getitem__, map(slice, cuts, cuts[1:]))
-        assert max(map(counter.longest, pieces)) == sizes.max()
+        assert max(outline.measure(piece)[0] for piece in pieces) == sizes.max()
 
 
 def test_labels_actions_and_figures(client):

@@ -59,6 +59,7 @@ def test_workers_act_as_one_and_outlive_a_kill(model, tmp_path):
         eventually(lambda: all(scrape(client)["predict_seconds_count"] == 20 for _ in range(6)))
         assert [scrape(client)["rows_total"] for _ in range(6)] == [400] * 6
         post(client, "retire", member="fair")
+        server.said("'fair' is excluded")
 
         sent = pool.map(send, range(400, 1200, 20))
         first = next(sent)
@@ -80,9 +81,14 @@ def test_workers_act_as_one_and_outlive_a_kill(model, tmp_path):
 
 
 def test_the_demo_breaks_a_member_and_stops_cleanly(tmp_path):
-    with Command(tmp_path, "demo", "--serve") as demo, demo.client() as client:
-        eventually(lambda: not client.get("/v1/status").json()["members"]["neighbours"]["in_use"])
-        assert "neighbours is excluded" in client.get("/").text
+    hurried = "import consensa.cli.serve_demo as d; d.PAUSE = 0.02; import consensa.__main__"
+    with (
+        Command(tmp_path, "demo", "--serve", start=("-c", hurried)) as demo,
+        demo.client() as client,
+    ):
+        demo.said("'neighbours' is excluded")
+        incidents = client.get("/").text.partition('id="incidents"')[2]
+        assert '<th>neighbours</th><td><span class="status excluded">' in incidents
         assert demo.stop(signal.SIGINT) == 0
     assert "Traceback" not in demo.log and os.listdir(tmp_path) == ["log"]
 

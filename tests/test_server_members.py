@@ -196,3 +196,16 @@ def test_numbers_and_their_intervals_cost_one_round_of_calls(tmp_path):
     assert len(members.calls) == len(members)
     np.testing.assert_allclose(found["prediction"], blend.predict(members.outputs))
     np.testing.assert_allclose(found["intervals"], blend.predict_interval(members.outputs))
+
+
+def test_the_secrets_in_a_members_address_are_not_shown(blend, tmp_path, caplog):
+    def refused(_):
+        request = httpx.Request("POST", f"http://me:hunter2@{HOST}/spam?v=1&key=hunter3")
+        httpx.Response(401, request=request).raise_for_status()
+
+    members = Vendors(NEW) | {"dear": refused}
+    with serving(blend.connect(members, store=tmp_path / "store.db")) as client:
+        for row in range(4):
+            post(client, "predict", inputs=[row])
+        for text in (client.get("/").text, client.get("/v1/status").text, caplog.text):
+            assert "401 Unauthorized" in text and "/spam" in text and "hunter" not in text

@@ -5,7 +5,6 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -96,7 +95,7 @@ def create_app(stream: Stream, tokens: Tokens | None = None, title: str = "conse
     @app.get("/metrics", response_class=PlainTextResponse)
     def prometheus() -> Response:
         """The whole service's figures, whichever worker is asked."""
-        return Response(metrics.exposition(stream), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(metrics.exposition(stream), media_type=metrics.MEDIA_TYPE)
 
     @app.get("/", response_class=HTMLResponse)
     def overview() -> Response:

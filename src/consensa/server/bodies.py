@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import struct
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from consensa._jit import kernel
+from consensa._jit import helper, kernel
 
 # This holds 10,000 rows of five members' probabilities for ten classes, with all their digits.
 MOST_BYTES = 16 * 2**20
@@ -19,8 +21,12 @@ MOST_BYTES = 16 * 2**20
 MOST_ROWS = 10_000
 # With thousands of classes, a few bytes of labels could ask for gigabytes of probabilities.
 MOST_PROBABILITIES = 2_000_000
+# No real input is nested deeper, and the readers of members' outputs recurse.
+MOST_LEVELS = 32
 # A client that has not sent its body within so many seconds only holds memory.
 LONGEST_WAIT = 30.0
+# Within a row, so many bytes of plain numbers are passed over by one vector comparison.
+BLOCK = 32
 
 _QUOTE, _BACKSLASH, _COMMA, _OPEN_LIST, _CLOSE_LIST, _OPEN_MAP, _CLOSE_MAP = b'"\\,[]{}'
 
@@ -29,42 +35,59 @@ def most_rows(classes: int) -> int:
     return min(MOST_ROWS, MOST_PROBABILITIES // classes)
 
 
+@helper
+def _has_marks(block: np.ndarray) -> bool:
+    found = False
+    for place in range(BLOCK):
+        byte = block[place]
+        found |= (byte == _QUOTE) | (byte == _BACKSLASH)
+        found |= (byte == _OPEN_LIST) | (byte == _CLOSE_LIST)
+        found |= (byte == _OPEN_MAP) | (byte == _CLOSE_MAP)
+    return found
+
+
 @kernel
-def count_rows(text: np.ndarray, state: np.ndarray) -> int:
-    """The length of the longest list that is inside no other, in a piece of JSON.
+def _measure(text: np.ndarray, state: np.ndarray) -> tuple[int, int]:
+    """`depth` counts the open lists and objects, and `inside` those from the first list on."""
+    in_string, escaped, depth, inside, rows = state
+    longest = deepest = 0
+    for start in range(0, len(text), BLOCK):
+        block = text[start : start + BLOCK]
+        if inside > 1 and not escaped and len(block) == BLOCK and not _has_marks(block):
+            continue
+        for byte in block:
+            if escaped:
+                escaped = 0
+            elif in_string:
+                escaped, in_string = int(byte == _BACKSLASH), int(byte != _QUOTE)
+            elif byte == _COMMA:
+                rows += inside == 1
+                longest = max(longest, rows)
+            elif byte == _QUOTE:
+                in_string = 1
+            elif byte in (_OPEN_LIST, _OPEN_MAP):
+                rows = rows if inside else 1
+                inside += inside > 0 or byte == _OPEN_LIST
+                depth += 1
+                deepest = max(deepest, depth)
+            elif byte in (_CLOSE_LIST, _CLOSE_MAP):
+                inside, depth = max(inside - 1, 0), depth - 1
+    state[0], state[1], state[2], state[3], state[4] = in_string, escaped, depth, inside, rows
+    return longest, deepest
 
-    Such a list has an entry for each row, in every request. `state` is four zeros before the first
-    piece, and carries the count to the next.
+
+class Outline:
+    """Follows JSON as it arrives, so that a body can be refused before it is parsed.
+
+    In every request, a list that is inside no other has an entry for each row.
     """
-    in_string, escaped, depth, rows = state
-    longest = 0
-    for byte in text:
-        if escaped:
-            escaped = 0
-        elif in_string:
-            escaped, in_string = int(byte == _BACKSLASH), int(byte != _QUOTE)
-        elif byte == _COMMA:
-            rows += depth == 1
-            longest = max(longest, rows)
-        elif byte == _QUOTE:
-            in_string = 1
-        elif byte == _OPEN_LIST or (depth and byte == _OPEN_MAP):
-            rows = rows if depth else 1
-            depth += 1
-        elif depth and byte in (_CLOSE_LIST, _CLOSE_MAP):
-            depth -= 1
-    state[0], state[1], state[2], state[3] = in_string, escaped, depth, rows
-    return longest
-
-
-class RowCounter:
-    """Follows a body as it arrives, so that too many rows are refused without being parsed."""
 
     def __init__(self) -> None:
-        self._state = np.zeros(4, np.int64)
+        self._state = np.zeros(5, np.int64)
 
-    def longest(self, piece: bytes) -> int:
-        return count_rows(np.frombuffer(piece, np.uint8), self._state)
+    def measure(self, piece: bytes) -> tuple[int, int]:
+        """The most rows, and the deepest nesting, that are reached in this piece."""
+        return _measure(np.frombuffer(piece, np.uint8), self._state)
 
 
 async def read(request: Request, rows: int) -> Any:
@@ -72,14 +95,17 @@ async def read(request: Request, rows: int) -> Any:
     too_long = f"the body is over {MOST_BYTES // 2**20} MiB; send fewer rows at a time."
     if int(request.headers.get("content-length", 0)) > MOST_BYTES:
         raise HTTPException(413, too_long)
-    body, counter = bytearray(), RowCounter()
+    body, outline = bytearray(), Outline()
     try:
         async with asyncio.timeout(LONGEST_WAIT):
             async for piece in request.stream():
                 if len(body) + len(piece) > MOST_BYTES:
                     raise HTTPException(413, too_long)
-                if piece and counter.longest(piece) > rows:
+                longest, deepest = outline.measure(piece)
+                if longest > rows:
                     raise HTTPException(413, f"there are over {rows:,} rows; send fewer at a time.")
+                if deepest > MOST_LEVELS:
+                    raise HTTPException(413, f"the body is nested over {MOST_LEVELS} levels deep.")
                 body += piece
     except TimeoutError:
         raise HTTPException(408, f"the body took over {LONGEST_WAIT:g} seconds.") from None
@@ -96,10 +122,23 @@ def _parse(body: bytearray) -> Any:
     try:
         parsed = json.loads(body.decode(errors="replace"))
         return json.loads(json.dumps(parsed, ensure_ascii=False).encode(errors="replace"))
-    except json.JSONDecodeError as error:
+    except ValueError as error:
         raise HTTPException(400, f"the body is not JSON: {error}.") from None
-    except (RecursionError, ValueError):
-        raise HTTPException(400, "the body is nested too deeply, or a number too long.") from None
+
+
+def as_matrix(output: Any) -> Any:
+    """Rows of nothing but numbers as an array, several times sooner than the general reader makes
+    it. Any other output is left as it is."""
+    if type(output) is not list or len(output) < 2 or set(map(type, output)) != {list}:
+        return output
+    width = len(output[0])
+    if width < 2 or set(map(len, output)) != {width}:
+        return output
+    try:
+        packed = struct.pack(f"{len(output) * width}d", *chain.from_iterable(output))
+    except struct.error:
+        return output
+    return np.frombuffer(bytearray(packed)).reshape(-1, width)
 
 
 def reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -11,6 +11,7 @@ import hashlib
 import hmac
 import ipaddress
 import os
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.responses import Response
@@ -114,6 +115,7 @@ class Guard:
         return None
 
 
+@lru_cache(maxsize=8)
 def _names_loopback(host: bytes) -> bool:
     try:
         return is_loopback(urlsplit("//" + host.decode()).hostname or "")

@@ -29,6 +29,7 @@ from consensa.server.replies import Stream
 
 # The buckets' upper bounds, in seconds, reach from one row's blending to a slow member's call.
 BUCKETS = 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30
+MEDIA_TYPE = "text/plain; version=0.0.4"
 BLEND_STATUSES = "healthy", "shifted", "degraded"
 _BUCKET_NAMES = [*map(str, map(float, BUCKETS)), "+Inf"]
 _CALLS = {

@@ -17,7 +17,9 @@ REFRESH_SECONDS = 3
 MOST_LINES = 100
 SHOWN_INCIDENTS = 12
 # A chart reaches to at least this multiple of the loss at fitting, so that noise looks like noise.
-LEAST_HEADROOM = 3
+LEAST_HEADROOM = 2
+# A loss fills at most this much of its box, so that the status shows above it.
+TALLEST = 72
 HEADERS = {
     "Refresh": str(REFRESH_SECONDS),
     "Cache-Control": "no-store",
@@ -33,7 +35,7 @@ class Timeline:
     bands: list[tuple[float, float, str]]  # the start, width and status of each spell of trouble
     outline: str  # an SVG path of the estimated loss
     at_fit: float | None  # its height
-    top: float  # the loss at the top of the box
+    peak: float  # the highest estimate, which gives the scale
 
 
 def render(stream: Stream, title: str) -> str:
@@ -98,8 +100,9 @@ def _timeline(times: list[float], points: list[Any], at_fit: float) -> Timeline 
     edges = np.round(100 * (np.array(times) - times[0]) / (times[-1] - times[0]), 2)
     points = [point or {"status": "healthy", "estimated": None} for point in points[1:]]
     losses = np.array([_figure(point["estimated"]) for point in points])
-    top = float(np.nanmax([0, *losses, LEAST_HEADROOM * at_fit])) or 1.0
-    heights = np.round(100 - 100 * np.nan_to_num(losses) / top, 1)
+    peak = float(np.fmax.reduce(losses))
+    top = float(np.nanmax([0, peak, LEAST_HEADROOM * at_fit])) or 1.0
+    heights = np.round(100 - TALLEST * np.nan_to_num(losses) / top, 1)
     steps = "".join(f"V{y:g}H{x:g}" for y, x in zip(heights, edges[1:], strict=True))
     bands, first = [], 0
     for status, spell in groupby(point["status"] for point in points):
@@ -107,5 +110,5 @@ def _timeline(times: list[float], points: list[Any], at_fit: float) -> Timeline 
         if status != "healthy":
             bands.append((edges[first], round(edges[last] - edges[first], 2), status))
         first = last
-    usual = None if np.isnan(at_fit) else round(100 - 100 * at_fit / top, 1)
-    return Timeline(bands, f"M0 100{steps}V100z", usual, top)
+    usual = None if np.isnan(at_fit) else round(100 - TALLEST * at_fit / top, 1)
+    return Timeline(bands, f"M0 100{steps}V100z", usual, peak)

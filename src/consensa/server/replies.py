@@ -3,6 +3,7 @@
 from typing import Any
 
 from consensa.performance import Answer
+from consensa.server.bodies import as_matrix
 from consensa.server.messages import DEFAULT_LEVEL, Inputs, Outputs
 from consensa.store import SharedLive, SharedService
 
@@ -15,11 +16,12 @@ def live_of(stream: Stream) -> SharedLive:
 
 def blended(live: SharedLive, batch: Outputs) -> dict[str, Any]:
     level = _level(live, batch.level)
+    outputs = {name: as_matrix(output) for name, output in batch.predictions.items()}
     with live.naming(batch.ids) as named:
         if level is None:
-            found = _answer(live, live.answer(batch.predictions))
+            found = _answer(live, live.answer(outputs))
         else:
-            found = _bounded(level, *live.predict_with_intervals(batch.predictions, [level]))
+            found = _bounded(level, *live.predict_with_intervals(outputs, [level]))
     return {"ids": named.ids, **found}
 
 

@@ -18,7 +18,7 @@ from consensa.live import Live
 from consensa.panel.kinds import Kind
 from consensa.server import replies
 from consensa.server.app import create_app
-from consensa.server.bodies import RowCounter
+from consensa.server.bodies import Outline
 from consensa.server.guard import Tokens
 from consensa.server.replies import Stream
 from consensa.server.settings import Settings
@@ -27,6 +27,9 @@ from consensa.server.settings import Settings
 GRACE = 20
 # Batches of these sizes take each of the ways through the blend's kernels.
 WARM_UP_ROWS = 1, 300
+# A batch makes a list for each row and member, and no cycles. So cycles are searched for only
+# after this many new objects.
+NEW_OBJECTS = 20_000
 # Workers are new interpreters, which find the settings in this variable.
 _SETTINGS = "CONSENSA_WORKER_SETTINGS"
 
@@ -73,9 +76,8 @@ def worker() -> FastAPI:
 def _prepared(stream: Stream, settings: Settings, tokens: Tokens | None) -> FastAPI:
     _warm_up(stream)
     app = create_app(stream, tokens, settings.title)
-    # A batch makes thousands of lists, which set off searches for cycles. These now skip the
-    # libraries' own objects.
-    gc.freeze()
+    gc.freeze()  # Searches for cycles then skip the libraries' own objects.
+    gc.set_threshold(NEW_OBJECTS)
     return app
 
 
@@ -101,7 +103,7 @@ def _listen(app: Any, settings: Settings, **options: Any) -> None:
 
 def _warm_up(stream: Stream) -> None:
     """Load the kernels on a stream of its own, so that the first requests need not wait."""
-    RowCounter().longest(b"[]")
+    Outline().measure(b"[]")
     model = replies.live_of(stream).model
     live = Live(model)
     live.on_empty = "missing"
