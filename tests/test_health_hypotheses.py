@@ -124,6 +124,16 @@ def test_biases_that_wander_slowly_are_no_faults():
     assert np.mean(ratios) < 1.03
 
 
+def test_a_step_within_the_range_of_the_errors_is_no_drift():
+    def sample(seed):
+        outputs, y = members("numbers", 1000, seed, noise=(0.6,) * 5)
+        return outputs, y + np.random.default_rng(seed + 5).normal(0, 4, 1000)
+
+    live = blend("numbers").fit(*sample(0)).live()
+    live.predict(broken(sample(1)[0], "m0", lambda x: x + 7, ONSET))
+    assert statuses(live) in ({"m0": "excluded"}, {"m0": "repaired"})
+
+
 def test_a_fault_on_the_first_rows_of_a_sorted_stream_gets_no_share():
     rng = np.random.default_rng(0)
     size = np.tile(np.geomspace(5, 5e4, 60), 20)

@@ -260,7 +260,7 @@ def _follow(
                     level += found[0, a] > edge
                 ratio = ratios[k, level, UNRELATED]
                 excuse = 1 / (1 - hardship + hardship * ratio)
-                if not state[k, STANDING]:  # a step up the likelihood's gradient
+                if not state[k, STANDING] and voices[k] > 0:  # a step up the likelihood's gradient
                     hardship = min(max(hardship + STEP * (ratio - 1) * excuse, 0.0), MOST_HARDSHIP)
                 unrelated = _update(state[k, UNRELATED], ratio * excuse)
                 far = _update(state[k, FAR], ratios[k, level, FAR] * excuse)

@@ -189,6 +189,9 @@ class Review:
         if drifting.sum() > 1:  # They bear each other out, so nothing is against either side.
             disputed = leader | drifting
             mixture = Mixture(disputed[None], np.ones(1))
+        # One member's drift is slow to raise an alarm. A quick one was a step, however small.
+        slow = ~self.peers | (self.row - self.since >= VERDICT_ROWS)
+        drifting &= slow & [each.usable for each in self.before]
 
         calibration = calibrate(self.baseline, leader)
         outsiders = _members(np.any([leader, *rivals], axis=0) & ~mixture.sound[0])
