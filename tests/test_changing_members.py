@@ -290,6 +290,28 @@ def priced():
     return Case("probabilities", costs={"a": 1, "b": 2, "c": 4, "d": 8})
 
 
+def test_under_a_budget_a_broken_new_model_is_found_although_it_is_asked_first():
+    c = priced()
+    service = c.blend.connect(functions(c.given), budget=3.0)
+    service.reset("a", retrained=functions({"a": c.junk})["a"])
+    for rows in np.split(np.arange(900), 18):
+        service.predict(rows)
+    assert [name for name, each in service.health().items() if not each.in_use] == ["a"]
+    assert sum(own["cost"] for own in service.usage().values()) < 3.3 * 900
+
+
+def test_a_retrained_voter_raises_no_alarm_where_a_class_is_rare():
+    rng = np.random.default_rng(0)
+    odds = 2 * rng.normal(size=12_000) - 5
+    votes = {name: 1 * (odds + rng.normal(size=12_000) > 0) for name in "abcdef"}
+    y = rng.logistic(size=12_000) < odds
+    heard = []
+    live = BlendClassifier().fit(part(votes, slice(2000)), 1 * y[:2000]).live()
+    live.reset("a", retrained=True).on_change = lambda name, health: heard.append(name)
+    live.predict(part(votes | {"a": 1 * (odds > 0)}, slice(2000, None)))
+    assert not heard
+
+
 def test_open_ended_answers_take_a_member_between_labels():
     rng = np.random.default_rng(0)
     y = rng.integers(1000, size=1200).astype(str)

@@ -13,11 +13,13 @@ SWITCHES = {
     "test of agreement": mock.patch(f"{MEMBERSHIP}.vetting.at_odds", lambda *_: None),
     "test of repeats": mock.patch(f"{MEMBERSHIP}.vetting.stuck", lambda *_, **__: None),
     "imputed past": mock.patch(f"{MEMBERSHIP}.relearning._imputed", lambda baseline, *_: baseline),
+    "matched votes": mock.patch(f"{MEMBERSHIP}.relearning._matched", lambda baseline, *_: baseline),
     "labels vouch": mock.patch(f"{MEMBERSHIP}.probation.FEWEST_LABELS", 10**9),
 }
 GUARDS = {
     "test of repeats": "A retrained member that is stuck is excluded.",
     "imputed past": "After drift, a retrained member's later fault is not blamed on the others.",
+    "matched votes": "A retrained voter raises no false alarms where a class is rare.",
     "labels vouch": "Labels overrule agreement.",
 }
 

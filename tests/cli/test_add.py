@@ -33,3 +33,25 @@ def test_an_added_member_earns_weight_and_a_retrained_one_is_kept(run):
         run("reset m a", flag, "--state", state)
         found = run("predict m retrained.csv -o out.csv --state", state)["members"]["a"]
         assert (found["status"] == "healthy") == bool(flag)
+
+
+def test_the_kind_of_an_added_members_columns_is_found(run):
+    rng = np.random.default_rng(0)
+    y, words = rng.integers(2, size=600), np.array(["no", "yes"])
+    evidence = {name: 2 * y - 1 + rng.normal(size=600) for name in ("a", "b", "c", "svm", "api")}
+    table = pl.DataFrame({name: 1 / (1 + np.exp(-evidence[name])) for name in "abc"})
+    table.with_columns(y=words[y]).write_csv("fit.csv")
+    table.with_columns(
+        y=words[y],
+        svm__score=evidence["svm"],
+        api__label=words[1 * (evidence["api"] > 0)],
+        api__confidence=1 / (1 + np.exp(-abs(evidence["api"]))),
+    ).write_csv("day.csv")
+    run("fit fit.csv --target y -o m")
+    run("add m svm api --state s")
+    run("predict m day.csv --target y --state s -o out.csv")
+    measured = {
+        line["member"]: line["measured"] for line in run("health m --state s")["performance"]
+    }
+    for name in ("svm", "api"):
+        assert_allclose(measured[name], np.mean((evidence[name] > 0) != y), atol=1e-3)

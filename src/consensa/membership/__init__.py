@@ -8,7 +8,7 @@ relearning    baselines and monitors that take it in
 history       the recent rows, on which `performance` scores it from the start
 """
 
-from consensa.membership.changes import add, note_weights, retrain, with_kinds
+from consensa.membership.changes import add, note_weights, retrain, unlearnt, with_kinds
 from consensa.membership.kinds import kinds_in
 
-__all__ = ["add", "kinds_in", "note_weights", "retrain", "with_kinds"]
+__all__ = ["add", "kinds_in", "note_weights", "retrain", "unlearnt", "with_kinds"]

@@ -68,6 +68,10 @@ def note_weights(model: Model, state: State) -> None:
         state.monitor.note_shadows(_shadows(model, state))
 
 
+def unlearnt(state: State) -> list[int]:
+    return state.monitor.unlearnt() if isinstance(state.monitor, Probation) else []
+
+
 def _shadows(model: Model, state: State) -> list[int]:
     return [k for k in range(model.fitted, len(model.members)) if not state.method.weights_[k]]
 
@@ -79,7 +83,8 @@ def _watch_afresh(model: Model, state: State, k: int) -> Model:
             state.monitor = relearning.afresh_in_crowd(state.monitor, state.baseline, k)
         return _changed(model, baseline=state.baseline)
     if state.monitor is not None:
-        state.monitor = Probation.begin(state.monitor, k, shadow=k in _shadows(model, state))
+        shadow, added = k in _shadows(model, state), k >= model.fitted
+        state.monitor = Probation.begin(state.monitor, k, shadow, added)
     return model
 
 

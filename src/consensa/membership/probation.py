@@ -32,6 +32,8 @@ FEWEST_LABELS = 32
 OFTEN_ABSENT = 0.01
 # The next check is sought among so many rows at a time, so that a long block is read only once.
 LOOK_AHEAD = 4 * LONGEST_WAIT
+# A budget pays for at most so many rows to learn a member from, however few of them it answers.
+MOST_SOUGHT = 4 * WINDOW
 INVALID = "invalid", "its answers are not valid"
 SILENT = "silent", "it has stopped answering"
 
@@ -39,6 +41,7 @@ SILENT = "silent", "it has stopped answering"
 @dataclass(frozen=True)
 class Candidate:
     shadow: bool  # whether it has yet to earn a weight
+    added: bool  # If so, no plan picks its rows, and they are all a fair sample.
     punctual: bool  # whether it is known to answer every row
     health: Health = HEALTHY
     recent: tuple[Rows, ...] = ()  # rows that it answered, with the answers of its peers
@@ -56,6 +59,10 @@ class Candidate:
         """The first answer after a silence counts."""
         return self.health.in_use or self.health.cause == "silent"
 
+    def counted(self, asked: np.ndarray, fair: np.ndarray) -> np.ndarray:
+        """The rows to judge it on. A plan calls in others only where it is in doubt."""
+        return asked if self.added or not fair.size else asked & fair
+
 
 class Probation:
     """Stands in for a `Monitor`, which may know fewer members than there are. Attributes are
@@ -70,7 +77,9 @@ class Probation:
         self.trusted = self._padded(monitor.trusted, False)
 
     @classmethod
-    def begin(cls, monitor: "Monitor | Probation", k: int, shadow: bool) -> "Probation":
+    def begin(
+        cls, monitor: "Monitor | Probation", k: int, shadow: bool, added: bool
+    ) -> "Probation":
         """With member `k` as a candidate. It may be a new last member."""
         candidates: dict[int, Candidate] = {}
         if isinstance(monitor, Probation):
@@ -85,11 +94,18 @@ class Probation:
                 for j, each in candidates.items()
             }
         punctual = known and bool(monitor.baseline.absence[k] < OFTEN_ABSENT)
-        return cls(monitor, candidates | {k: Candidate(shadow, punctual, checked=monitor.rows)})
+        new = Candidate(shadow, added, punctual, checked=monitor.rows)
+        return cls(monitor, candidates | {k: new})
 
     @property
     def incidents(self) -> dict[int, Any]:
         return self.monitor.incidents
+
+    def unlearnt(self) -> list[int]:
+        """The retrained members whose answers have yet to be set against the others'."""
+        return [
+            k for k, each in self.candidates.items() if not each.added and each.asked < MOST_SOUGHT
+        ]
 
     def dispute(self) -> int | None:
         return self.monitor.dispute()
@@ -105,7 +121,8 @@ class Probation:
 
     def forget(self, k: int) -> None:
         if old := self.candidates.get(k):
-            self._update(k, **vars(Candidate(old.shadow, old.punctual, checked=self.monitor.rows)))
+            new = Candidate(old.shadow, old.added, old.punctual, checked=self.monitor.rows)
+            self._update(k, **vars(new))
         else:
             self._own_monitor().forget(k)
 
@@ -130,7 +147,9 @@ class Probation:
         asked = asked if asked.size else np.ones_like(answered)
         while start < answered.shape[1]:
             waits = [
-                np.searchsorted(asked[k, start:][:LOOK_AHEAD].cumsum(), each.wait)
+                np.searchsorted(
+                    each.counted(asked[k], fair)[start:][:LOOK_AHEAD].cumsum(), each.wait
+                )
                 for k, each in self.candidates.items()
             ]
             rows = slice(start, start + int(min(waits, default=answered.shape[1])) + 1)
@@ -173,9 +192,10 @@ class Probation:
         ]
         for k, each in self.candidates.items():
             heard = self._peers(used)
-            heard[k] = answered[k]
-            rows = Rows(block, heard, range(len(heard[k]))).take(answered[k])
-            counts = asked[k].sum(), answered[k].sum(), invalid.mask[k].sum() if invalid else 0
+            counted = each.counted(asked[k], fair)
+            heard[k] = answered[k] & counted
+            rows = Rows(block, heard, range(len(counted))).take(heard[k])
+            counts = counted.sum(), heard[k].sum(), invalid.mask[k, counted].sum() if invalid else 0
             self._update(
                 k,
                 recent=remember(each.recent, rows) if counts[1] else each.recent,

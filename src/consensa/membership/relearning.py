@@ -4,9 +4,10 @@ import copy
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from consensa._utils.order import median
-from consensa.health.baseline import MOST_ROWS, Baseline, pair_distances
+from consensa.health.baseline import MOST_ROWS, Baseline, mean_over, pair_distances
 from consensa.health.crowd import CrowdBaseline, CrowdMonitor
 from consensa.health.evidence import DIGEST, UNSEEN
 from consensa.health.monitor import Monitor
@@ -66,6 +67,8 @@ def _learnt(baseline: Baseline, k: int, rows: Rows, absence: float) -> Baseline:
         baseline = replace(baseline, limits=limits)
         heard = baseline.mask_outliers(raw, heard)
         baseline = _imputed(baseline, k, values, heard)
+    elif baseline.hard:
+        baseline = _matched(baseline, k, values, heard)
     values = np.concatenate([baseline.values, np.where(heard[:, None], values, 0)], 2, dtype="f4")
     answered = np.hstack([baseline.answered, heard])
     kept = np.flatnonzero(answered.any(0))[-MOST_KEPT:]
@@ -91,6 +94,21 @@ def _imputed(baseline: Baseline, k: int, values: np.ndarray, heard: np.ndarray) 
     gaps = (values[k, 0] - values[peer, 0])[heard[k] & heard[peer]]
     answered = baseline.answered[peer]
     own = (baseline.values[peer] + np.resize(gaps, len(answered))) * answered
+    values, answered = with_line(baseline.values, k, own), with_line(baseline.answered, k, answered)
+    return replace(baseline, values=values, answered=answered)
+
+
+def _matched(baseline: Baseline, k: int, values: np.ndarray, heard: np.ndarray) -> Baseline:
+    """On each old row, member `k` answers as on a new row whose other votes were most alike.
+
+    Distances between votes take only a few values, and one more voter changes them all. So the
+    others must be calibrated with it. This is hot-deck imputation, with ties broken at random.
+    """
+    peers = with_line(heard, k, False)
+    old, new = mean_over(baseline.values, baseline.answered), mean_over(values, peers)
+    gaps = cdist(old.T, new.T) + 1e-6 * np.random.default_rng(0).random((old.shape[1], len(new.T)))
+    answered = baseline.answered.any(0)
+    own = values[k][:, gaps.argmin(1)] * answered
     values, answered = with_line(baseline.values, k, own), with_line(baseline.answered, k, answered)
     return replace(baseline, values=values, answered=answered)
 

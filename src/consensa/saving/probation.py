@@ -43,6 +43,7 @@ _CANDIDATES = by_member(
     Record(
         Candidate,
         shadow=("shadow", FLAG),
+        added=("added", FLAG),
         punctual=("punctual", FLAG),
         health=("health", _HEALTH),
         window=("recent", _RECENT),

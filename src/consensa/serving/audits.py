@@ -3,8 +3,8 @@
 - A *check* puts a row to a second opinion on the team that is asked first.
 - An *audit* puts a row to everyone in use.
 - A *probe* puts a short run of rows to an excluded member.
-- An *inquiry* audits many rows for a while: after an alarm, while a member is under suspicion, or
-  when an excluded one seems well again.
+- An *inquiry* audits many rows for a while: after an alarm, while a member is under suspicion,
+  when an excluded one seems well again, or after one was retrained.
 - A *sample* of the rows goes to the members that were added after the fit.
 
 Their rows are picked by number, before anyone has answered, so they are a fair sample.
@@ -47,6 +47,7 @@ class Standing(NamedTuple):
     members: np.ndarray  # those in use
     excluded: dict[int, int]  # those to probe, each with the row since which it is out
     suspected: np.ndarray
+    retrained: np.ndarray  # those in use whose new behaviour is being learnt
 
 
 class Extra(NamedTuple):
@@ -108,7 +109,7 @@ class Auditor:
     ) -> Extra:
         """Where teams are asked in `order`, at a mean cost of `budget` a row."""
         assert self.plans is not None
-        members, excluded, suspected = standing
+        members, excluded, suspected, retrained = standing
         costs, teams = self.plans.costs, self.plans.teams
         spare = max(budget - costs[members].min(), LEAST_SPARE * budget if excluded else 0)
         draw = numbers * GOLDEN % 1
@@ -125,6 +126,8 @@ class Auditor:
         doubts += _names("suspect", np.flatnonzero(suspected).tolist())
         group = panel | np.isin(np.arange(len(members)), returning)
         forced[group] |= self._inquiry.rows(numbers, draw < rate(INQUIRY, group), doubts)
+        if retrained.any():  # This ends after a few hundred rows, so it needs no pause.
+            forced[panel | retrained] |= draw < rate(INQUIRY, panel | retrained)
         for k, since in excluded.items():  # seldom, since the whole panel is paid for
             group = panel | (np.arange(len(members)) == k)
             forced[group] |= _probed(numbers, since, rate(PROBE, group) / len(excluded))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from consensa import membership
 from consensa.engine import Model, State
 from consensa.planning import Budget, check_budget
 from consensa.planning.chain import Policy
@@ -157,7 +158,8 @@ class Dispatcher:
         members = next(mask for mask in choices if mask.any())
         probed = np.flatnonzero(serving & ~down & ~members)
         excluded = {int(k): health[k].since or 0 for k in probed}
-        return Standing(members, excluded, statuses == "suspect")
+        retrained = members & np.isin(np.arange(len(members)), membership.unlearnt(state))
+        return Standing(members, excluded, statuses == "suspect", retrained)
 
     def _extra(self, numbers: np.ndarray, standing: Standing, state: State) -> Extra:
         chosen = None if self.budget is None else self.plans.policy(self.budget, standing.members)
