@@ -21,15 +21,17 @@ def lone_form(given: int) -> int:
 
 
 @helper
-def _are_exact(own: np.ndarray) -> bool:
-    """Whether a member's outputs are all finite numbers, or all exact probabilities."""
+def _are_exact(own: np.ndarray, total: np.ndarray) -> bool:
+    """Whether a member's outputs are all finite numbers, or all exact probabilities. `total` is
+    room for each row's sum."""
     classes, rows = own.shape
     exact = True
     if classes == 1:
         for i in range(rows):
             exact &= abs(own[0, i]) < np.inf
         return exact
-    total = np.zeros(rows, own.dtype)
+    for i in range(rows):
+        total[i] = ZERO
     for c in range(classes):
         for i in range(rows):
             total[i] += own[c, i]
@@ -49,6 +51,7 @@ def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray, invalid: 
     any_invalid = False
     members, classes, rows = block.shape
     slack = min(0.11 + 0.005 * classes, 0.5)  # what rounding to a decimal or two can lose
+    total = np.empty(rows, block.dtype)
     for k in range(members):
         own = block[k]
         found = answered[k]
@@ -57,10 +60,9 @@ def settle(block: np.ndarray, forms: np.ndarray, answered: np.ndarray, invalid: 
         if implied >= 0:
             for i in range(rows):
                 own[implied, i] = ONE - own[1 - implied, i]
-        if _are_exact(own):
+        if _are_exact(own, total):
             found[:] = True
             continue
-        total = np.empty(rows, block.dtype)
         lowest = np.empty(rows, block.dtype)
         first = own[0]
         for i in range(rows):

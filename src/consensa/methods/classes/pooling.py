@@ -143,7 +143,8 @@ def _add_product(table: np.ndarray, x: np.ndarray, scores: np.ndarray) -> None:
     grouped = classes - classes % 5
     for d in range(0, grouped, 5):
         for c in range(classes):
-            w0, w1, w2, w3, w4 = table[d : d + 5, c]
+            w0, w1, w2 = table[d, c], table[d + 1, c], table[d + 2, c]
+            w3, w4 = table[d + 3, c], table[d + 4, c]
             for i in range(rows):
                 some = w0 * x[d, i] + w1 * x[d + 1, i] + w2 * x[d + 2, i]
                 scores[c, i] += some + w3 * x[d + 3, i] + w4 * x[d + 4, i]
