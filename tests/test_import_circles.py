@@ -1,4 +1,4 @@
-"""The modules that read input can be read in order: none imports one that leads back to it."""
+"""The modules of each package can be read in order: none imports one that leads back to it."""
 
 import ast
 from graphlib import TopologicalSorter
@@ -7,6 +7,13 @@ from pathlib import Path
 import pytest
 
 import consensa
+
+SOURCE = Path(consensa.__file__).parent.parent
+PACKAGES = sorted(
+    ".".join(path.parent.relative_to(SOURCE).parts)
+    for path in (SOURCE / "consensa").rglob("__init__.py")
+    if path.parent.name != "store"  # Its background thread names the worker's type.
+)
 
 
 def siblings_imported(path, package):
@@ -18,9 +25,16 @@ def siblings_imported(path, package):
             yield node.module.removeprefix(f"{package}.")
 
 
-@pytest.mark.parametrize("part", ["panel", "files", "cli"])
-def test_no_modules_import_each_other(part):
-    paths = (Path(consensa.__file__).parent / part).glob("*.py")
-    graph = {path.stem: set(siblings_imported(path, f"consensa.{part}")) for path in paths}
-    assert any(graph.values())
-    TopologicalSorter(graph).prepare()  # It raises an error that names the circle.
+def imports_within(package):
+    paths = SOURCE.joinpath(*package.split(".")).glob("*.py")
+    return {path.stem: set(siblings_imported(path, package)) for path in paths}
+
+
+def test_imports_are_found():
+    assert "consensa.methods.classes" in PACKAGES
+    assert "scan" in imports_within("consensa.health")["monitor"]
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_no_modules_import_each_other(package):
+    TopologicalSorter(imports_within(package)).prepare()  # Its error names the circle.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+# Past this many results all are dropped, so that ever new subsets of members cannot fill memory.
 MOST_RESULTS = 128
 
 

@@ -1,7 +1,6 @@
 """The work of `consensa forecast`, and what it prints."""
 
 import json
-import math
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from consensa._utils.text import printable
 from consensa.cli import forecast_hubs, results, terminal
 from consensa.cli.fitting import loss_of
 from consensa.cli.forecast_files import Reader
@@ -22,6 +22,7 @@ from consensa.forecast import BlendForecaster, backtest, fitting, scores, times
 from consensa.forecast.actuals import Actuals
 from consensa.forecast.history import History
 from consensa.forecast.results import predict
+from consensa.panel.columns import is_missing
 
 MOST_LISTED = 12  # A list of more healthy members would bury those that are not.
 _FLAGS = {
@@ -41,7 +42,7 @@ class Summary:
     lines: list[str] = field(default_factory=list)
 
     def show(self, as_json: bool) -> None:
-        print(json.dumps(self.facts) if as_json else "\n".join(map(terminal.printable, self.lines)))
+        print(json.dumps(self.facts) if as_json else "\n".join(map(printable, self.lines)))
 
     def wrote(self, name: str, path: Path, what: str = "") -> None:
         self.facts[name] = str(path)
@@ -144,7 +145,7 @@ def _backtest(history: History, levels: Any, request: Request, summary: Summary)
     if request.backtest:
         lines = scores.score(tested, request.name)
         summary.facts["scores"] = [
-            {name: None if _is_missing(value) else value for name, value in line.items()}
+            {name: None if is_missing(value) else value for name, value in line.items()}
             for line in lines
         ]
         cells = [[_cell(name, value) for name, value in line.items()] for line in lines]
@@ -161,14 +162,10 @@ def _backtest(history: History, levels: Any, request: Request, summary: Summary)
         summary.wrote("report", request.report)
 
 
-def _is_missing(value: Any) -> bool:
-    return isinstance(value, float) and not math.isfinite(value)
-
-
 def _cell(name: str, value: Any) -> str:
     if not isinstance(value, float):
         return f"{value:,}" if isinstance(value, int) else value
-    if _is_missing(value):
+    if is_missing(value):
         return "-"
     if name.startswith("coverage"):
         return f"{value:.1%}"

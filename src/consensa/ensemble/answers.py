@@ -10,11 +10,12 @@ from scipy.special import softmax
 from consensa.panel import Kind
 from consensa.serving.rows import Rows
 
-LEAST_PROBABILITY = 1e-6  # keeps the logarithm of a zero finite
+# This keeps the logarithm of a zero finite, where probabilities must stand beside scores.
+LEAST_PROBABILITY = 1e-6
 _RICHEST_FIRST = (Kind.NUMBER, Kind.SCORE, Kind.PROBABILITIES, Kind.CONFIDENCE, Kind.LABEL)
 
 
-class Answer(NamedTuple):
+class MemberOutput(NamedTuple):
     """`values` is (rows,) for numbers and else (rows, classes), with NaN for no answer. A label is
     a one among zeros, and may come with the member's `confidence` in it."""
 
@@ -22,11 +23,11 @@ class Answer(NamedTuple):
     values: NDArray[Any]
     confidence: NDArray[Any] | None = None
 
-    def take(self, rows: Rows) -> "Answer":
+    def take(self, rows: Rows) -> "MemberOutput":
         confidence = None if self.confidence is None else self.confidence[rows]
-        return Answer(self.kind, self.values[rows], confidence)
+        return MemberOutput(self.kind, self.values[rows], confidence)
 
-    def as_kind(self, kind: Kind) -> "Answer":
+    def as_kind(self, kind: Kind) -> "MemberOutput":
         """For a member that changes its kind, as when a search or a swap brings another model."""
         values = self.values
         if kind is Kind.SCORE and self.kind is not Kind.SCORE:
@@ -36,17 +37,17 @@ class Answer(NamedTuple):
         confidence = self.confidence
         if kind is Kind.CONFIDENCE and confidence is None:
             confidence = np.full(len(values), np.nan)
-        return Answer(kind, values, confidence if kind is Kind.CONFIDENCE else None)
+        return MemberOutput(kind, values, confidence if kind is Kind.CONFIDENCE else None)
 
 
-def join(answers: Sequence[Answer], places: Sequence[Rows], length: int) -> Answer:
+def join(answers: Sequence[MemberOutput], places: Sequence[Rows], length: int) -> MemberOutput:
     """The folds' answers as one, with no answer on the rows that are in no place."""
     kind = min((answer.kind for answer in answers), key=_RICHEST_FIRST.index)
     alike = [answer.as_kind(kind) for answer in answers]
     values = _scatter([answer.values for answer in alike], places, length)
     if kind is not Kind.CONFIDENCE:
-        return Answer(kind, values)
-    return Answer(kind, values, _scatter([each.confidence for each in alike], places, length))
+        return MemberOutput(kind, values)
+    return MemberOutput(kind, values, _scatter([each.confidence for each in alike], places, length))
 
 
 def _scatter(parts: Sequence[Any], places: Sequence[Rows], length: int) -> NDArray[Any]:

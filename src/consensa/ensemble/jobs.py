@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn import clone, config_context
 
-from consensa.ensemble.answers import Answer
+from consensa.ensemble.answers import MemberOutput
 from consensa.ensemble.folds import Fold
 from consensa.ensemble.labels import codes_match, fit_classes, reader_of_fitted
 from consensa.ensemble.members import tags_of
@@ -19,7 +19,9 @@ from consensa.errors import InputError
 from consensa.panel import Task
 from consensa.serving.rows import Rows, count, take
 
-BUSY_SHARE = 0.1  # a call that computes for less of its time than this is waiting, as on a service
+# A call that computes for less than this share of its time is waiting, as for a service. Its cost
+# is then read from the clock.
+BUSY_SHARE = 0.1
 
 
 class MemberError(InputError, TypeError):
@@ -49,7 +51,7 @@ class Whole(NamedTuple):
 class HeldOut(NamedTuple):
     """What a member said about rows that it was not trained on."""
 
-    answer: Answer
+    answer: MemberOutput
     reader: Reader
     seconds: float  # a row
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from sklearn import clone
 
-from consensa.ensemble.answers import Answer
+from consensa.ensemble.answers import MemberOutput
 from consensa.ensemble.members import parts_of, type_of
 from consensa.ensemble.readers import ClassReader, positions
 from consensa.errors import InputError
@@ -65,7 +65,7 @@ def reader_of_fitted(model: Any, classes: NDArray[Any]) -> ClassReader:
     return replace(reader, coded=foreign and len(theirs) == len(classes) and _are_codes(theirs))
 
 
-def codes_match(answer: Answer, y: NDArray[Any], classes: NDArray[Any]) -> bool:
+def codes_match(answer: MemberOutput, y: NDArray[Any], classes: NDArray[Any]) -> bool:
     """Whether the labels bear out the order in which a model's codes were read."""
     confusion = np.zeros((len(classes), len(classes)))
     np.add.at(confusion, (np.searchsorted(classes, y), answer.values.argmax(axis=1)), 1)

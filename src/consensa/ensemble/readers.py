@@ -10,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from consensa.engine.passes import choose_labels
-from consensa.ensemble.answers import Answer
+from consensa.ensemble.answers import MemberOutput
 from consensa.ensemble.members import type_of
 from consensa.panel import Kind, Task
 from consensa.panel.classes import ClassIndex
@@ -20,7 +20,8 @@ from consensa.panel.outputs import Confident, Scored, split
 from consensa.panel.schema import Schema
 from consensa.serving.rows import count
 
-SUM_TOLERANCE = 0.01  # probabilities add up to 1 within this, even in half precision
+# Probabilities add up to 1 within this, even in half precision.
+SUM_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,10 @@ class NumberReader:
     task: ClassVar = Task.REGRESSION
     kind: Kind = Kind.NUMBER
 
-    def read(self, model: Any, X: Any) -> Answer:
-        return Answer(Kind.NUMBER, _shaped(model.predict(X), (count(X),)))
+    def read(self, model: Any, X: Any) -> MemberOutput:
+        return MemberOutput(Kind.NUMBER, _shaped(model.predict(X), (count(X),)))
 
-    def output(self, answer: Answer) -> Any:
+    def output(self, answer: MemberOutput) -> Any:
         return answer.values
 
 
@@ -49,7 +50,7 @@ class ClassReader:
     coded: bool = False
     kind: Kind | None = None
 
-    def read(self, model: Any, X: Any) -> Answer:
+    def read(self, model: Any, X: Any) -> MemberOutput:
         rows = count(X)
         if hasattr(model, "predict_proba"):
             return self._probabilities(model, model.predict_proba(X), rows)
@@ -60,7 +61,7 @@ class ClassReader:
             return self._named_columns(model, output, rows)
         return self._prediction(model, np.asarray(output), rows)
 
-    def output(self, answer: Answer) -> Any:
+    def output(self, answer: MemberOutput) -> Any:
         """What the blend reads, which is always of the kind that it was fitted on."""
         _, values, confidence = answer.as_kind(self.kind or answer.kind)
         if self.kind is Kind.SCORE:
@@ -77,12 +78,12 @@ class ClassReader:
         found = map(ClassIndex(self.classes).find, labels)
         return np.array([-1 if column is None else column for column in found], dtype=np.intp)
 
-    def _named_columns(self, model: Any, columns: dict[Any, Any], rows: int | None) -> Answer:
+    def _named_columns(self, model: Any, columns: dict[Any, Any], rows: int | None) -> MemberOutput:
         """A mapping, a frame or a record for each row, which are read as a blend reads them."""
         (output,) = split({"": columns}, self.task, ClassIndex(self.classes)).values()
         if isinstance(output, Confident):
             labels = self._hard_labels(as_numpy(output.labels), rows)
-            return Answer(Kind.CONFIDENCE, labels.values, as_numpy(output.confidences))
+            return MemberOutput(Kind.CONFIDENCE, labels.values, as_numpy(output.confidences))
         if isinstance(output, Scored):
             scores = output.scores
             if isinstance(scores, dict):
@@ -90,14 +91,14 @@ class ClassReader:
             return self._scores(model, scores, rows)
         if isinstance(output, dict):
             schema = Schema(("",), self.classes, (Kind.PROBABILITIES,))
-            return Answer(Kind.PROBABILITIES, schema.assemble({"": output}).values()[:, 0])
+            return MemberOutput(Kind.PROBABILITIES, schema.assemble({"": output}).values()[:, 0])
         return self._hard_labels(np.asarray(output), rows)
 
-    def _prediction(self, model: Any, output: NDArray[Any], rows: int | None) -> Answer:
+    def _prediction(self, model: Any, output: NDArray[Any], rows: int | None) -> MemberOutput:
         if not hasattr(model, "classes_") and type_of(model) == "regressor":
             # Minus the squared distance to a class is its log-likelihood under normal errors.
             distances = _shaped(output, (rows,))[:, None] - positions(self.classes)
-            return Answer(Kind.SCORE, -(distances**2))
+            return MemberOutput(Kind.SCORE, -(distances**2))
         kind = self._kind_of_prediction(model, output)
         if kind is Kind.PROBABILITIES:
             return self._probabilities(model, output, rows)
@@ -105,9 +106,9 @@ class ClassReader:
             return self._scores(model, output, rows)
         return self._hard_labels(output, rows)
 
-    def _hard_labels(self, output: NDArray[Any], rows: int | None) -> Answer:
+    def _hard_labels(self, output: NDArray[Any], rows: int | None) -> MemberOutput:
         labels, inverse = _distinct(_shaped(output, (rows,)))
-        return Answer(Kind.LABEL, self._align(np.eye(len(labels)), labels)[inverse])
+        return MemberOutput(Kind.LABEL, self._align(np.eye(len(labels)), labels)[inverse])
 
     def _kind_of_prediction(self, model: Any, output: NDArray[Any]) -> Kind:
         """A network's `predict` gives probabilities or logits, where other models give labels."""
@@ -123,26 +124,28 @@ class ClassReader:
         within = ((given >= 0) & (given <= 1)).all()
         return Kind.PROBABILITIES if adds_up and within else Kind.SCORE
 
-    def _probabilities(self, model: Any, output: Any, rows: int | None) -> Answer:
+    def _probabilities(self, model: Any, output: Any, rows: int | None) -> MemberOutput:
         output = np.asarray(output)
         if output.shape[1:] in ((), (1,)) and len(self._labels(model, 2)) == 2:
             output = np.column_stack([1 - output, output])
         labels = self._labels(model, output.shape[-1])
-        return Answer(Kind.PROBABILITIES, self._align(_shaped(output, (rows, len(labels))), labels))
+        return MemberOutput(
+            Kind.PROBABILITIES, self._align(_shaped(output, (rows, len(labels))), labels)
+        )
 
-    def _scores(self, model: Any, output: Any, rows: int | None) -> Answer:
+    def _scores(self, model: Any, output: Any, rows: int | None) -> MemberOutput:
         output = np.asarray(output, dtype=np.float64)
         if output.shape[1:] in ((), (1,)):
             output = np.column_stack([-output, output])
         labels = self._labels(model, output.shape[-1])
         return self._align_scores(_shaped(output, (rows, len(labels))), labels)
 
-    def _align_scores(self, output: NDArray[Any], labels: list[Any]) -> Answer:
+    def _align_scores(self, output: NDArray[Any], labels: list[Any]) -> MemberOutput:
         columns = self.columns(labels)
         # A class that the model never saw is as unlikely as its least likely one.
         scores = output.min(axis=1, keepdims=True).repeat(len(self.classes), axis=1)
         scores[:, columns[columns >= 0]] = output[:, columns >= 0]
-        return Answer(Kind.SCORE, scores)
+        return MemberOutput(Kind.SCORE, scores)
 
     def _labels(self, model: Any, width: int) -> list[Any]:
         """What the model calls the columns of its output."""

@@ -12,7 +12,9 @@ from consensa.panel import Task, check_size
 from consensa.panel.inputs import read_fit
 from consensa.panel.task import find_task
 
-MOST_VALUES = 500_000_000  # rows x members x classes
+# A comparison holds a value for each row, member and class, even where a long table has none. This
+# many take gigabytes.
+MOST_VALUES = 500_000_000
 
 
 def read_sample(

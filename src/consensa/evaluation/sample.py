@@ -13,7 +13,8 @@ from consensa.metrics import Metric
 from consensa.panel import Panel, Task
 
 Blocks = list[tuple[slice, np.ndarray, np.ndarray]]
-MOST_DISTINCT = 1 / 3  # of the rows; where more differ, merging the rest saves too little
+# Where more than this share of the rows are distinct, merging the repeats saves too little.
+MOST_DISTINCT = 1 / 3
 # These fit the same on a row with a count as on its repeats. The others hold out blocks of rows.
 TAKE_COUNTS = ("mean", "median", "trimmed", "vote", "best", "greedy", "confidence")
 

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import stats
 
+# A difference is called clear below this p-value, which is the level that readers expect.
 ALPHA = 0.05
-
 # Two routes to the same prediction differ by rounding. A test would find that steady, so real.
 _ROUNDING = 1e-6
 

@@ -20,7 +20,7 @@ MOST_UNZIPPED_BYTES = 2_000_000_000
 # So a sheet of more cells than this is read only if this share of them is filled.
 MOST_SPARSE_CELLS = 10_000_000
 LEAST_FILLED_SHARE = 0.02
-
+# A sheet's XML is scanned this much at a time, since it may unpack to more than memory holds.
 _SCANNED_BYTES = 4_000_000
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]+)(\d+)[^<>]*(?<!/)>(?!</)""")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, ElementTree.ParseError, KeyError)

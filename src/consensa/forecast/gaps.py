@@ -9,7 +9,7 @@ from consensa._jit import kernel
 from consensa.forecast import pooling
 from consensa.forecast.table import Forecasts
 
-_STATISTICS = 8
+_STATISTICS = 8  # `_measure` fills this many of the first fields of `Gaps`.
 
 
 @dataclass(frozen=True)

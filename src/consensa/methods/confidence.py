@@ -16,7 +16,8 @@ from consensa.methods.solvers.quadratic import Quadratic
 from consensa.methods.solvers.scores import softmax
 from consensa.stats import logistic
 
-KNOTS = np.array([-1, 0, 0.35, 0.65, 0.85])  # thresholds at which curvature is stored
+# The curvature is stored at these thresholds and interpolated between them, so no rows are kept.
+KNOTS = np.array([-1, 0, 0.35, 0.65, 0.85])
 
 
 class Confidence(Quadratic):

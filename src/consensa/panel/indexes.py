@@ -27,6 +27,13 @@ def check_indexes(predictions: Any, **others: Any) -> None:
             )
 
 
+def frame_library(like: Any) -> Any:
+    """For a frame of results: "pandas" if the input `like` holds pandas, otherwise "polars"."""
+    parts = like.values() if isinstance(like, dict) else [like]
+    pandas = any(type(part).__module__.partition(".")[0] == "pandas" for part in parts)
+    return "pandas" if pandas else "polars"
+
+
 def _indexes(
     given: Mapping[Any, Any], kinds: tuple[type, ...], path: tuple[Any, ...]
 ) -> Iterator[tuple[tuple[Any, ...], Any]]:

@@ -9,7 +9,8 @@ from scipy.spatial.distance import squareform
 from consensa.panel import Task
 from consensa.report.survey import Survey
 
-MAX_DRAWN = 150
+# Only so many of the heaviest members are compared, since the pairs grow as their square.
+MOST_DRAWN = 150
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Agreement:
 
 def measure(survey: Survey) -> Agreement | None:
     """None when no two members answered the same row."""
-    drawn = np.sort(np.argsort(-survey.share, kind="stable")[:MAX_DRAWN])
+    drawn = np.sort(np.argsort(-survey.share, kind="stable")[:MOST_DRAWN])
     answers = survey.answers[:, drawn]
     gaps = np.full((len(drawn), len(drawn)), np.nan)
     for first in range(len(drawn) - 1):

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from consensa.health import STATUSES, Log
 
-MAX_KEPT = 200
+# Only so many of the longest episodes are kept, so that a long stream cannot swell the page.
+MOST_KEPT = 200
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Episodes:
                     self.count += 1
                 elif STATUSES.index(status) >= STATUSES.index(episode.status):
                     self._open[member] = replace(episode, status=status, reason=reason)
-        if len(self._closed) > 2 * MAX_KEPT:
+        if len(self._closed) > 2 * MOST_KEPT:
             self._closed = _longest(self._closed)
 
     def longest(self) -> list[Episode]:
@@ -47,4 +48,4 @@ class Episodes:
 
 
 def _longest(episodes: list[Episode]) -> list[Episode]:
-    return heapq.nlargest(MAX_KEPT, episodes, key=lambda episode: episode.stop - episode.start)
+    return heapq.nlargest(MOST_KEPT, episodes, key=lambda episode: episode.stop - episode.start)

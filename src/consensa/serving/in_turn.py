@@ -14,8 +14,10 @@ from consensa.serving.waiting import Request
 
 # Libraries have their own errors for a bad row, so any other error may be about a few rows.
 NOT_ABOUT_ROWS = (OSError, MemoryError)  # a timeout or a lost connection is an OSError
-PROBES = 16  # single rows that a member must all refuse before it counts as down
-MOST_CALLS = 100  # to one member about one batch; this finds about six rows among a thousand
+# A member counts as down once it has refused this many single rows, and answered none of them.
+PROBES = 16
+# One member gets at most this many calls about a batch, which finds six bad rows among a thousand.
+MOST_CALLS = 100
 
 
 class InTurn:

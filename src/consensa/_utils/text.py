@@ -1,0 +1,6 @@
+"""Users' text, made fit to print."""
+
+
+def printable(text: object) -> str:
+    """With control codes spelt out, so that a member's name cannot command the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
