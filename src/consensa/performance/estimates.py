@@ -114,14 +114,21 @@ def blamed(model: Model, state: State) -> list[int]:
 
 
 def judge(
-    model: Model, state: State, calls: Sequence[Rows], numbers: np.ndarray | None = None
+    model: Model,
+    state: State,
+    calls: Sequence[Rows],
+    numbers: np.ndarray | None = None,
+    without: Sequence[int] = (),
 ) -> Judged:
     """Give the rows their truths, by the members that are sound in this state. If the rows'
-    `numbers` in the stream are known, a member also judges those before a `DATED` fault."""
+    `numbers` in the stream are known, a member also judges those before a `DATED` fault.
+    Those `without` judge no row either, unless that would leave nobody."""
     panels = [call.panel for call in calls]
     given = recent.answers_of(panels)
     panel = panels[0] if len(panels) == 1 else recent.panel_of(given, panels[0])
     absent, health = blamed(model, state), state.health(len(model.members))
+    if len({*absent, *without}) < len(health):
+        absent = sorted({*absent, *without})
     truths = _truths(model, state, panel, given, absent, numbers)
     heaviest = np.argsort(-state.method.weights_)[:MOST_SUSPECTS].tolist()
     by_peers = {}
