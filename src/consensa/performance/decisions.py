@@ -33,8 +33,9 @@ from consensa.performance.held_out import LEAST_LABELS, cross_fit
 from consensa.performance.recent import recombine
 
 RISK = 0.1  # that a promise is broken
-# The first test takes at most this share of the rows, which is seldom too many to pass.
-FIRST_SHARE = 0.2
+# The first test takes at most this share of the rows. With more, overconfidence can make it fail.
+# With fewer, it often fails by chance, and then no row is accepted though most could be.
+FIRST_SHARE = 0.5
 # Finer steps would answer hardly more rows, and each is one more chance to stop early.
 STEPS = 50
 # Every subset of this many members of most weight gets its own bar. Of the others only their share
@@ -83,9 +84,9 @@ class InUse(Recorder):
     """Notes who is in use on each row. `asked` is (members, rows), and by default everyone."""
 
     def __init__(self, model: Model, asked: np.ndarray | None = None) -> None:
-        self._often_silent = model.often_silent()[:, None]
-        self._asked = asked
-        self._fitted = model.fitted  # The bars know no member that was added since.
+        self._fitted = slice(model.fitted)  # The bars know no member that was added since.
+        self._often_silent = model.often_silent()[self._fitted, None]
+        self._asked = None if asked is None else asked[self._fitted]
         self._parts: list[tuple[np.ndarray, np.ndarray]] = []
 
     def add_block(
@@ -97,7 +98,7 @@ class InUse(Recorder):
         *_: Any,
         **__: Any,
     ) -> None:
-        self._parts.append((answered.copy(), used.copy()))
+        self._parts.append((answered[self._fitted].copy(), used[self._fitted].copy()))
 
     def add_answers(self, method: Method, given: Answers, *_: Any, **__: Any) -> None:
         """A crowd has one bar, since each row has other members anyway."""
@@ -108,7 +109,7 @@ class InUse(Recorder):
         answered, used = map(np.hstack, zip(*self._parts, strict=True))
         # The gaps of a member that often has none to give were in the held-out rows too.
         usual = self._often_silent & ~answered
-        return (used | (usual if self._asked is None else usual & self._asked))[: self._fitted]
+        return used | (usual if self._asked is None else usual & self._asked)
 
 
 def answer(

@@ -4,7 +4,9 @@ import numpy as np
 
 from consensa.methods.classes import floor, label_fit, regression, repeats
 from consensa.methods.classes.pool import ClassPool
+from consensa.methods.classes.pool_loss import Part
 from consensa.methods.examples import Examples
+from consensa.stats import logistic
 
 # A member that gave no label on more than this share of the rows may be abstaining. Rarer gaps are
 # outages, for which the others stand in.
@@ -44,8 +46,33 @@ def fit(examples: Examples, safeguards: bool) -> ClassPool:
     coef = np.r_[own, base if pool.has_offsets else []]
     pool.centre_prior(weights)
     sample = regression.contest_sample(examples)
-    parts = regression.parts(pool, sample.pieces(sample.panel.spans()))
+    parts = list(regression.parts(pool, sample.pieces(sample.panel.spans())))
     rows = examples.weight.sum()
-    hessian = regression.curvature(pool, parts, coef) * rows / sample.weight.sum()
+    scale = rows / sample.weight.sum()
+    hessian = scale * regression.curvature(pool, parts, coef)
     pool.set_posterior(coef, hessian, found.labelled / rows)
+    pool.set_hessian(pool.hessian_ + scale * _scatter(pool, parts, coef))
     return pool
+
+
+def _scatter(pool: ClassPool, parts: list[Part], coef: np.ndarray) -> np.ndarray:
+    """The scatter of the members' evidence within the true class, for solving subsets.
+
+    In a linear discriminant the best weights for a subset `S` are `inv(W[S, S]) @ W[S] @ coef`,
+    where `W` is this scatter (Fisher, "The use of multiple measurements in taxonomic problems"). So
+    a member takes over from another only as far as the two err together. The loss's curvature
+    alone makes the last member as sure as all were, since it all but vanishes where they are sure.
+    Their sum is used, because the curvature does better where many rows are in doubt.
+    """
+    own, width = pool.owner_ >= 0, pool.width_
+    moments = np.zeros((1 + len(coef), 1 + len(coef)))
+    for part in parts:
+        truth = part.probabilities(coef[own], coef[~own].reshape(width, -1)).T
+        known = ~np.isnan(part.labels)
+        truth[:, known] = part.labels[known] == np.arange(width)[:, None]
+        features = np.concatenate([truth[None], part.features], dtype=np.float32)
+        design = logistic.Design(features, offsets=pool.has_offsets)
+        moments += design.information(np.full(truth.shape, 1 / width), part.weight)
+    # A row has one true class, even where it is only known by its probabilities.
+    of_truth = sum(part.weight.sum() for part in parts) * (width - 1) / width**2
+    return moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:]) / of_truth
