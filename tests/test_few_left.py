@@ -15,14 +15,15 @@ def independent(rows, members, accuracy, seed=0):
 
 @pytest.mark.parametrize("labels", [0, 100])
 def test_the_last_of_many_members_is_about_as_sure_as_it_is_right(labels):
-    votes, y = independent(1000, 15, accuracy=0.7)
-    blend = BlendClassifier().fit(*((votes[:labels], y[:labels]) if labels else (votes,)))
     gaps = []
-    for last in range(5):
-        live = blend.live()
-        for name in np.delete(blend.members_, last):
-            live.retire(name)
-        gaps.append(live.answer(votes).confidence.mean() - 0.7)
+    for seed in range(4):
+        votes, y = independent(1000, 15, accuracy=0.7, seed=seed)
+        blend = BlendClassifier().fit(*((votes[:labels], y[:labels]) if labels else (votes,)))
+        for last in range(5):
+            live = blend.live()
+            for name in np.delete(blend.members_, last):
+                live.retire(name)
+            gaps.append(live.answer(votes).confidence.mean() - 0.7)
     assert abs(np.mean(gaps)) < 0.1
 
 

@@ -17,6 +17,7 @@ SWITCHES = {
         f"{PERFORMANCE}.reference.Reference.figures",
         lambda self, metric: np.full((2, 1 + len(self._model.members)), np.nan),
     ),
+    "overstated moves": mock.patch(f"{PERFORMANCE}.estimates.OVERSTATED", 0.0),
     "held-out figures": mock.patch(f"{PERFORMANCE}.reference.LABELS_PER_VALUE", 0),
     "allowance for learning": mock.patch(f"{PERFORMANCE}.watch._moved", lambda *_: None),
     "correlation time": mock.patch(f"{PERFORMANCE}.shift.correlation_time", lambda series: 1.0),

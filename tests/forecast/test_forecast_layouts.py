@@ -16,6 +16,13 @@ DATA = Path(__file__).parent / "data"
 PAST, NOW = series.split(series.wide())
 
 
+@pytest.mark.parametrize("unit", ["ms", "ns"])
+def test_the_unit_of_times_does_not_matter(unit):
+    past = pl.read_csv(DATA / "cross_validation.csv", try_parse_dates=True)
+    timed = past.with_columns(pl.col("ds", "cutoff").cast(pl.Datetime(unit)))
+    assert_allclose(BlendForecaster().fit(timed).weights_, BlendForecaster().fit(past).weights_)
+
+
 def test_the_output_of_statsforecast():
     past = pd.read_csv(DATA / "cross_validation.csv", parse_dates=["ds", "cutoff"])
     now = pd.read_csv(DATA / "predict.csv", parse_dates=["ds"])

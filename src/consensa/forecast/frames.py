@@ -55,10 +55,13 @@ def coded(column: nw.Series[Any]) -> Coded:
         column = column.fill_nan(None)
     elif column.dtype in (nw.Categorical, nw.Enum):
         column = column.cast(nw.String)
-    values = column.drop_nulls().unique().to_list()
-    if not values:
+    distinct = column.drop_nulls().unique()
+    if distinct.is_empty():
         return Coded([], np.full(len(column), -1))
-    places = column.replace_strict(values, range(len(values)), return_dtype=nw.Int64)
+    values = keys = distinct.to_list()
+    if column.dtype == nw.Datetime:  # Python's own datetimes would lose the column's unit.
+        column, keys = column.dt.timestamp("us"), distinct.dt.timestamp("us").to_list()
+    places = column.replace_strict(keys, range(len(keys)), return_dtype=nw.Int64)
     return Coded(values, places.fill_null(-1).to_numpy())
 
 

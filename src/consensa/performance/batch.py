@@ -56,13 +56,11 @@ def judged(
     part, sparseness = panel.take(rows), 1 + len(panel) // MOST_ROWS
     # A fixed stride could fall in step with a cycle in the rows.
     sample = np.sort(np.random.default_rng(0).permutation(len(part))[::sparseness])
-    seen = estimates.judge(
-        model, state, [Rows(part.take(sample), output[sample])], rows.start + sample
-    )
+    seen = estimates.judge(model, state, [Rows(part.take(sample), output[sample])])
     if target is None or not len(known := np.flatnonzero(~np.isnan(target[rows]))):
         return Stretch(rows, seen, None)
     labelled = Rows(part.take(known), output[known], target[rows][known], np.ones(len(known)))
-    return Stretch(rows, seen, estimates.judge(model, state, [labelled], rows.start + known))
+    return Stretch(rows, seen, estimates.judge(model, state, [labelled]))
 
 
 def losses(model: Model, metric: Metric, parts: list[Stretch]) -> Losses:

@@ -1,9 +1,11 @@
 """Each member's loss and the blend's, with labels and without.
 
-The members that are sound give, through the blend, a distribution `q` of each row's truth: its
-probabilities for classes, and the quantiles of its intervals for numbers. The raw estimate of
-anyone's loss is the metric with `q` in place of the labels. So a member is judged by its peers, and
-one that breaks cannot vouch for itself. The estimate is then corrected by its known bias::
+The blend's answer to a row is a distribution `q` of its truth: its probabilities for classes, and
+the quantiles of its intervals for numbers. The raw estimate of anyone's loss is the metric with `q`
+in place of the labels. So a member is judged by its peers. One that is accused of a fault is judged
+by the blend without it, so that it cannot vouch for itself. For classes, `OVERSTATED` times the
+move of the blend's own raw estimate since fitting is taken off. What is left is corrected by its
+known bias::
 
     estimated = raw + (1 - s) * (measured - raw at fitting) + s * (measured - raw on labelled rows)
     s = n / (n + PRIOR_LABELS * (1 - n / N))
@@ -16,7 +18,6 @@ predictive performance in model monitoring", with the correction of Angelopoulos
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -31,19 +32,21 @@ from consensa.metrics import Metric
 from consensa.panel import Kind, Panel, Task
 from consensa.panel.answers import Answers
 from consensa.panel.codebook import credited
+from consensa.panel.indexes import frame_library
 from consensa.performance import recent
 from consensa.performance.recent import Rows
 
 # One label's deviation from `q` is about six times the bias that drift brings, so this many labels
 # say as much about the bias as the fit does.
 PRIOR_LABELS = 40
+# Under drift, confidence in a class moves further than accuracy does: members extrapolate to
+# certainty, or scatter while they are still right. This share of the move is not believed. On real
+# drift and on broken features, anything from 0.15 to 0.3 does better than none.
+OVERSTATED = 0.25
 # A row's truth is stood for by this many quantiles, or by at most this many likeliest classes.
 TRUTHS = 16
 # An estimate from more values than these would only take longer.
 MOST_VALUES = 4_000_000
-# These faults show on the very row where they begin. Any other may have crept in long before it was
-# seen, so its member judges none of the rows.
-DATED = "stuck", "invalid", "transformed", "retired"
 # A suspect member is still in the blend, and is judged by the blend without it. That takes a pass
 # for each, so it is done for this many members by weight. The rest have little say in any case.
 MOST_SUSPECTS = 16
@@ -61,7 +64,7 @@ class Judged(NamedTuple):
     target: np.ndarray
     weight: np.ndarray
     right: np.ndarray  # as `Panel.own_right` gives it
-    by_peers: dict[int, np.ndarray]  # for the line of each suspect member, the truths without it
+    by_peers: dict[int, np.ndarray]  # for the line of each accused member, the truths without it
 
     @classmethod
     def join(cls, parts: Sequence["Judged"]) -> "Judged":
@@ -113,32 +116,23 @@ def blamed(model: Model, state: State) -> list[int]:
     return found if len(found) < len(health) else list(state.retired)
 
 
-def judge(
-    model: Model,
-    state: State,
-    calls: Sequence[Rows],
-    numbers: np.ndarray | None = None,
-    without: Sequence[int] = (),
-) -> Judged:
-    """Give the rows their truths, by the members that are sound in this state. If the rows'
-    `numbers` in the stream are known, a member also judges those before a `DATED` fault.
-    Those `without` judge no row either, unless that would leave nobody."""
+def judge(model: Model, state: State, calls: Sequence[Rows]) -> Judged:
+    """Give the rows their truths."""
     panels = [call.panel for call in calls]
     given = recent.answers_of(panels)
-    panel = panels[0] if len(panels) == 1 else recent.panel_of(given, panels[0])
-    absent, health = blamed(model, state), state.health(len(model.members))
-    if len({*absent, *without}) < len(health):
-        absent = sorted({*absent, *without})
-    truths = _truths(model, state, panel, given, absent, numbers)
-    heaviest = np.argsort(-state.method.weights_)[:MOST_SUSPECTS].tolist()
-    by_peers = {}
-    for k in heaviest if len(absent) < len(health) - 1 else ():
-        if health[k].status == "suspect":
-            without = _truths(model, state, panel, given, [*absent, k], None)
+    output = np.concatenate([call.output for call in calls])
+    truths, absent, suspects, by_peers = output, blamed(model, state), _suspects(model, state), {}
+    if absent or suspects or model.task is Task.REGRESSION:
+        panel = panels[0] if len(panels) == 1 else recent.panel_of(given, panels[0])
+        centre, sound = _truths(model, state, absent, panel, given)
+        truths = output + (sound - centre) if state.corrects else sound
+        # A fault begins before it is seen, so the member has a part in some outputs.
+        by_peers = {1 + k: sound for k in absent}
+        for k in suspects if len(absent) < len(model.members) - 1 else ():
+            without = _truths(model, state, [*absent, k], panel, given)[1]
             by_peers[1 + k] = np.where(np.isnan(without), truths, without)
     if Kind.CONFIDENCE in model.schema.kinds:  # A member answers with the label that it states.
         given = recent.answers_of([panel.as_stated() for panel in panels])
-    output = np.concatenate([call.output for call in calls])
     if calls[0].target is None:
         target, weight = np.full(len(output), np.nan), np.ones(len(output))
     else:
@@ -147,39 +141,24 @@ def judge(
     return Judged(given, output, truths, target, weight, right, by_peers)
 
 
-def _truths(
-    model: Model,
-    state: State,
-    panel: Panel,
-    given: Answers,
-    absent: list[int],
-    numbers: np.ndarray | None,
-) -> np.ndarray:
-    recorder = BoundsRecorder(state.intervals, _LEVELS) if state.intervals else None
-    output = np.concatenate(
-        [
-            recent.recombine(state, out, panel.take(rows), recorder)
-            for rows, out in _periods(model, state, absent, numbers, len(panel))
-        ]
-    )
-    if recorder is not None:
-        return np.hstack(list(recorder.bounds()))
-    if model.task is Task.REGRESSION:
-        return _around(output, given.keep(~np.isin(given.who, absent)))
-    return output
-
-
-def _periods(
-    model: Model, state: State, absent: list[int], numbers: np.ndarray | None, rows: int
-) -> Iterator[tuple[slice, list[int]]]:
-    """Runs of rows, each with those of the absent members whose fault had begun by then."""
+def _suspects(model: Model, state: State) -> list[int]:
+    """Those of most weight. A dispute singles nobody out."""
     health = state.health(len(model.members))
-    onsets = dict.fromkeys(absent, 0)
-    for k in absent:
-        if numbers is not None and health[k].cause in DATED:
-            onsets[k] = int(np.searchsorted(numbers, health[k].since or 0))
-    for start, stop in pairwise(sorted({0, *onsets.values(), rows})):
-        yield slice(start, stop), [k for k, onset in onsets.items() if onset <= start]
+    heaviest = np.argsort(-state.method.weights_)[:MOST_SUSPECTS].tolist()
+    return [k for k in heaviest if health[k].status == "suspect" and health[k].cause != "disputed"]
+
+
+def _truths(
+    model: Model, state: State, absent: list[int], panel: Panel, given: Answers
+) -> tuple[np.ndarray, np.ndarray]:
+    """The output of the blend without some members, and the truths that it gives."""
+    recorder = BoundsRecorder(state.intervals, _LEVELS) if state.intervals else None
+    output = recent.recombine(state, absent, panel, recorder)
+    if recorder is not None:
+        return output, np.hstack(list(recorder.bounds()))
+    if model.task is Task.REGRESSION:
+        return output, _around(output, given.keep(~np.isin(given.who, absent)))
+    return output, output
 
 
 def _around(prediction: np.ndarray, given: Answers) -> np.ndarray:
@@ -200,11 +179,25 @@ def losses(model: Model, metric: Metric, seen: Judged | None, labelled: Judged |
         for line, rows, output in lines(model, metric, seen):
             found.raw[line] = expected(metric, seen, line, rows, output)
             found.rows[line] = len(rows)
+        found.raw[:] -= _overstatement(model, metric, seen, found.raw)
     if labelled is not None:
+        raw = np.full_like(found.raw, np.nan)
         for line, rows, output in lines(model, metric, labelled):
-            found.measured[line] = loss = measured(metric, labelled, rows, output)
-            found.bias[line] = loss - expected(metric, labelled, line, rows, output)
+            found.measured[line] = measured(metric, labelled, rows, output)
+            raw[line] = expected(metric, labelled, line, rows, output)
             found.labels[line] = len(rows)
+        with np.errstate(invalid="ignore"):  # Both losses may be infinite.
+            found.bias[:] = found.measured - raw + _overstatement(model, metric, labelled, raw)
+    return found
+
+
+def _overstatement(model: Model, metric: Metric, judged: Judged, raw: np.ndarray) -> np.ndarray:
+    """For each line. An accused member does not move with the blend."""
+    found = np.zeros(1 + len(model.members))
+    if model.task is Task.CLASSIFICATION:
+        loss, bias = _fitted_figures(model, metric)[:, 0]
+        found += OVERSTATED * np.nan_to_num(raw[0] + bias - loss)
+        found[list(judged.by_peers)] = 0
     return found
 
 
@@ -288,9 +281,7 @@ def corrected(model: Model, metric: Metric, found: Losses) -> np.ndarray:
 
 def table(model: Model, metric: Metric, found: Losses, like: Any = None) -> Any:
     """The frame of `performance`: pandas if `like` holds pandas, otherwise Polars."""
-    parts = like.values() if isinstance(like, dict) else [like]
-    pandas = any(type(part).__module__.partition(".")[0] == "pandas" for part in parts)
-    backend: Any = "pandas" if pandas else "polars"
+    backend = frame_library(like)
     figures = {
         "at_fit": at_fit(model, metric),
         "estimated": corrected(model, metric, found),
@@ -299,4 +290,6 @@ def table(model: Model, metric: Metric, found: Losses, like: Any = None) -> Any:
     columns = {"member": [None, *model.members], "metric": [metric.name] * len(found.rows)}
     columns |= {name: metric.score(own) for name, own in figures.items()}
     frame = nw.from_dict(columns | {"labels": found.labels.round().astype(int)}, backend=backend)
-    return (frame if pandas else frame.with_columns(nw.col(*figures).fill_nan(None))).to_native()
+    if backend == "polars":
+        frame = frame.with_columns(nw.col(*figures).fill_nan(None))
+    return frame.to_native()

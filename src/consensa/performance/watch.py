@@ -39,8 +39,6 @@ class Watch(NamedTuple):
     degraded: Health = HEALTHY
     labelled: Recent = ()
     moved: np.ndarray | None = None  # how far learning has moved each share of the outputs
-    # Each member that was blamed while labels came, with the number of labels until the last time.
-    blamed_until: tuple[tuple[int, int], ...] = ()
     earlier: Losses | None = None  # A file holds these in place of the rows.
 
 
@@ -167,9 +165,7 @@ def learn(
         if not (usual and usual.test(sums.sum(0), ongoing=True)):
             watch = watch._replace(moved=_moved(model, state, absent, call[0]))
     labelled = recent.extended(watch.labelled, [call], size)
-    labels = watch.labels + len(terms)
-    until = tuple((dict(watch.blamed_until) | dict.fromkeys(absent, labels)).items())
-    state.watch = watch._replace(labels=labels, sums=sums, labelled=labelled, blamed_until=until)
+    state.watch = watch._replace(labels=watch.labels + len(terms), sums=sums, labelled=labelled)
     return tested
 
 
@@ -188,14 +184,10 @@ def _moved(model: Model, state: State, absent: list[int], panel: Panel) -> np.nd
 def losses(model: Model, state: State, metric: Metric) -> Losses:
     """Over the last rows and the last labels. Those from before a save fade as new ones come."""
     watch, size = caught_up(model, state)[0], recent.window(model)
-    seen = labelled = None
-    if calls := recent.last(watch.seen, size):
-        rows = sum(len(call.output) for call in calls)
-        seen = estimates.judge(model, state, calls, np.arange(state.rows - rows, state.rows))
-    if calls := recent.last(watch.labelled, size):
-        # Scarce labels reach far back, to faults of members that are sound again.
-        lately = [k for k, until in watch.blamed_until if until > watch.labels - size]
-        labelled = estimates.judge(model, state, calls, without=lately)
+    seen, labelled = (
+        estimates.judge(model, state, calls) if (calls := recent.last(kept, size)) else None
+        for kept in (watch.seen, watch.labelled)
+    )
     now, old = estimates.losses(model, metric, seen, labelled), watch.earlier
     if old is None or estimates.loss_name(metric) != estimates.find_metric(model, None).name:
         return now

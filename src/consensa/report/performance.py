@@ -55,7 +55,7 @@ class Course:
             self._count_accepted(chunk, trace, target)
         if len(rows := picked[:: self._step]):
             call = Rows(chunk.take(rows), output[rows], target[rows], np.ones(len(rows)))
-            judged = estimates.judge(self.model, live.state, [call], trace.first_row + rows)
+            judged = estimates.judge(self.model, live.state, [call])
             self._parts.append((live.rows, judged))
 
     def _count_accepted(self, chunk: Panel, trace: Trace, target: np.ndarray) -> None:
