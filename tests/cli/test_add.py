@@ -48,10 +48,10 @@ def test_the_kind_of_an_added_members_columns_is_found(run):
         api__confidence=1 / (1 + np.exp(-abs(evidence["api"]))),
     ).write_csv("day.csv")
     run("fit fit.csv --target y -o m")
-    run("add m svm api --state s")
+    assert run("add m svm api --state s")["status"]["status"] == "healthy"
     run("predict m day.csv --target y --state s -o out.csv")
-    measured = {
-        line["member"]: line["measured"] for line in run("health m --state s")["performance"]
-    }
+    health = run("health m --state s")
+    assert list(health)[:2] == ["status", "performance"]
     for name in ("svm", "api"):
-        assert_allclose(measured[name], np.mean((evidence[name] > 0) != y), atol=1e-3)
+        measured = health["members"][name]["performance"]["measured"]
+        assert_allclose(measured, np.mean((evidence[name] > 0) != y), atol=1e-3)

@@ -78,4 +78,5 @@ def change(
 def _described(live: Live, summary: Summary) -> Summary:
     summary.count(seen=int(live.rows))
     summary.describe(live)
+    summary.describe_status(live)
     return summary

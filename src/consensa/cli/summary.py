@@ -106,10 +106,13 @@ class Summary:
             self._members[member] |= _health(now, self._troubles.get(member))
         self._describe_blend(live)
 
+    def describe_status(self, live: Live) -> None:
+        self.facts["status"] = _health(live.status(), self._trouble)
+
     def _describe_blend(self, live: Live) -> None:
         model = live.model
         if live.rows or live.state.watch.labels:
-            self.facts["status"] = _health(live.status(), self._trouble)
+            self.describe_status(live)
         for line in live.performance().to_dicts():
             about = self.facts if (member := line.pop("member")) is None else self._members[member]
             # JSON has no infinity.
@@ -141,7 +144,9 @@ class Summary:
             about["answered"] = self._answers[member]
             missing = self.facts["rows"] - self._answers[member]
             about.setdefault("left_out", {"missing": missing, "invalid": self.invalid[member]})
-        facts = self.facts | {"members": members, "left_out": self._left_out, "notes": self._notes}
+        lead = {key: self.facts[key] for key in ("status", "performance") if key in self.facts}
+        facts = lead | self.facts
+        facts |= {"members": members, "left_out": self._left_out, "notes": self._notes}
         text = json.dumps(facts, indent=2) if as_json else wording.text(facts, self.body)
         print(text, file=self._terminal())
 
