@@ -97,6 +97,17 @@ def test_a_file_for_each_member(run, table):
     assert found == expected(table, None).prediction.tolist()
 
 
+def test_a_few_remarks_are_no_member(run, table):
+    table.with_columns(seen=pl.when(pl.col("id") < 3).then(pl.lit("checked"))).write_csv("in.csv")
+    assert list(run("fit in.csv --task answers --target truth -o m")["members"]) == list(MEMBERS)
+
+
+def test_numbers_with_decimal_commas_are_compared_whole(run):
+    Path("in.csv").write_text("a;b;y\n2,5;2,50;2,5\n1.200,5;1200,5;7,5\n")
+    facts = run("combine in.csv --task answers --key number --target y -o out.csv")
+    assert facts["score"]["error"] == 0.5
+
+
 def test_text_stays_text(run):
     Path("in.csv").write_text("id,a,b\n1,=1+1,=1+1\n2,None,None\n3,007,007\n4,NA,\n5,True,True\n")
     summary = run("combine in.csv --task answers -o out.csv")

@@ -87,7 +87,9 @@ class Screen:
             if (same := ours == self._truth).all() and same.count() >= screening.MANY_CONTROLS:
                 return "a copy of the target"
             others.append(self._truth)
-        shared = (same for theirs in others if (same := ours == theirs).count() >= ENOUGH_ROWS)
+        # A few remarks in a table of some size are judged on all that there is of them.
+        enough = min(ENOUGH_ROWS, ours.count()) if len(ours) >= ENOUGH_ROWS else ENOUGH_ROWS
+        shared = (same for theirs in others if (same := ours == theirs).count() >= enough)
         agreement = [np.mean(same.drop_nulls().to_numpy()) for same in shared]
         if agreement and max(agreement) < LEAST_AGREEMENT:
             return f"values such as {texts(column).drop_nulls()[0][:30]!r} match no other column's"

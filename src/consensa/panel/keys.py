@@ -25,13 +25,17 @@ UNSAVED = (
 _NUMBER = re.compile(
     r"""(?<![A-Za-z\d^]) (?<!\d\.) (?<!\^\{)   # not a part of a name, a version or a power
     (?P<minus> (?<![)\]]) [-−] [$€£]? )?       # after a bracket it would be a subtraction
-    (?P<value> (?: (?: \d{1,3} (?:,\d{3})+ (?!\d) | \d+ ) (?:\.\d+)? | (?<!\.) \.\d+ )
-               (?: [eE] [-+]? \d{1,3} (?!\d) )? )
+    (?: (?<!\d,)                               # A comma is decimal unless it groups or lists.
+        (?! [1-9]\d{0,2} ,\d{3} (?!\d) )
+        (?P<with_comma> (?: \d{1,3} (?:\.\d{3})+ | \d+ ) ,\d+ (?! [.,]?\d ) )
+      | (?P<value> (?: (?: \d{1,3} (?:,\d{3})+ (?!\d) | \d+ ) (?:\.\d+)? | (?<!\.) \.\d+ )
+                   (?: [eE] [-+]? \d{1,3} (?!\d) )? ) )
     (?: / (?P<divisor> \d+ ) (?!\.?\d) )?""",
     re.VERBOSE,
 )
 _LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}")
-_LATEX_COMMA = re.compile(r"\{,\}|,\\!|\\,(?=\d{3})")
+_LATEX_COMMA = re.compile(r"\{,\}|,\\!")
+_THIN_SPACE = re.compile(r"(?<=\d)(?:\\,|[\u00a0\u2009\u202f])(?=\d{3}(?!\d))")  # between thousands
 
 _MARKUP = re.compile(r"\\(?:text|math)[a-z]*|\\[()\[\]]|[*_`$\"“”{}]")
 _LETTER = r"""(?:
@@ -62,12 +66,14 @@ _FINAL_ANSWER, _OPENING, _IN_PASSING = (
 
 
 def last_number(text: str) -> str | None:
-    """The last number in the text, in one spelling: "$1,234.50" is 1234.5, and "3/4" 0.75."""
+    """The last number in the text, in one spelling: "$1,234.50" is 1234.5, and "3/4" 0.75.
+    "1.234,5" is 1234.5 too, but "1,234" is 1234."""
+    text = _THIN_SPACE.sub("", text)
     found = _NUMBER.findall(_LATEX_FRACTION.sub(r" \1/\2", _LATEX_COMMA.sub(",", text)))
     if not found:
         return None
-    minus, digits, divisor = found[-1]
-    value = Decimal(digits.replace(",", ""))
+    minus, with_comma, digits, divisor = found[-1]
+    value = Decimal(digits.replace(",", "") or with_comma.replace(".", "").replace(",", "."))
     if divisor:
         if not Decimal(divisor):
             return None
