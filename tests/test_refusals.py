@@ -39,6 +39,38 @@ def test_frequent_refusals_are_no_answers(rows, refusing, share, labelled):
     assert_array_equal(blend.predict(clean), BlendClassifier("vote").fit(clean, y).predict(clean))
 
 
+def refusing_together(rows, share):
+    given, y = votes(rows)
+    hard = np.arange(rows) % round(1 / share) == 0
+    for own in given.values():
+        own[hard] = REFUSAL
+    return given, y, hard
+
+
+@pytest.mark.parametrize(
+    ("rows", "share", "labels"), [(50, 0.1, 50), (900, 0.01, 900), (900, 0.25, 100)]
+)
+def test_labels_show_that_a_shared_refusal_is_no_class(rows, share, labels):
+    given, y, hard = refusing_together(rows, share)
+    y[labels:] = None
+    with pytest.warns(StrayReplyWarning, match="cannot answer"):
+        blend = BlendClassifier(on_empty="missing").fit(given, y)
+    assert blend.classes_.tolist() == CLASSES
+    assert_array_equal(pd.isna(blend.predict(given)), hard)
+
+
+def test_without_labels_a_shared_refusal_is_a_class_with_a_warning():
+    with pytest.warns(UserWarning, match="cannot answer.*reads like a refusal") as caught:
+        blend = BlendClassifier().fit(refusing_together(300, 0.1)[0])
+    assert REFUSAL in blend.classes_ and caught[0].filename == __file__
+
+
+def test_a_class_that_was_passed_over_in_labelling_stays():
+    given, y = votes(900)
+    y[y == "owl"] = None
+    assert BlendClassifier().fit(given, y).classes_.tolist() == CLASSES
+
+
 def test_a_member_that_never_names_a_class_misspells_it():
     given, y = votes(600)
     given["a"][given["a"] == "owl"] = "bird"

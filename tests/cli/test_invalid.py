@@ -131,3 +131,12 @@ def test_a_turn_to_percentages_late_in_a_stream_is_repaired(run, chances):
     factor = pl.when(pl.int_range(pl.len()) < 2000).then(1).otherwise(100)
     table.with_columns(pl.col("^b__.*$") * factor).write_csv("new.csv")
     assert run("predict m new.csv -o out.csv")["members"]["b"]["status"] == "repaired"
+
+
+def test_a_refusal_that_members_share_is_no_class(run, votes):
+    hard = pl.int_range(pl.len()) % 10 == 0
+    refusing = (pl.when(hard).then(pl.lit("No idea")).otherwise(m).alias(m) for m in "abcde")
+    votes().with_columns(refusing).write_csv("in.csv")
+    facts = run("combine in.csv --target kind -o out.csv")
+    assert facts["classes"] == ["cat", "dog", "owl"] and facts["unanswered"] == 12
+    assert facts["stray_replies"]["a"] == {"No idea": 12}

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 import polars as pl
 
 from consensa.errors import InputError
@@ -51,7 +52,8 @@ def complete(table: Table, known: Classes) -> Classes:
     voters = [column for column in table.columns if _gives_labels(column, known)]
     confident = {column.member for column in table.columns if column.role is Role.CONFIDENCE}
     votes = [_votes(c, defining=not len(known), confident=c.member in confident) for c in voters]
-    for named in dict.fromkeys(map(tuple, classes_named(votes, known.values, table.length))):
+    voted = classes_named(votes, known.values, table.length, _labelled_rows(table.target))
+    for named in dict.fromkeys(map(tuple, voted)):
         classes.add(named)
     if len(classes) > MAX_CLASSES:
         raise _too_many_classes(max(voters, key=lambda column: len(column.distinct)))
@@ -67,6 +69,12 @@ def complete(table: Table, known: Classes) -> Classes:
         classes.add(["0", "1"])
     defining = [table.target, *(columns[0] for columns in _with_every_class(table)), *voters]
     return classes.typed_like(next(filter(None, defining), table.columns[0]))
+
+
+def _labelled_rows(target: Column | None) -> np.ndarray | None:
+    if target is None or (labels := target.filled()).drop_nulls().n_unique() < 2:
+        return None
+    return labels.is_not_null().arg_true().to_numpy()
 
 
 def _with_every_class(table: Table) -> list[list[Column]]:

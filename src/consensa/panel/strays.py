@@ -1,8 +1,10 @@
 """What a fit does with replies that it cannot read: it leaves them out, or it refuses them."""
 
+import re
 import warnings
 from collections import Counter, defaultdict
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,10 @@ from consensa.panel.votes import (
 )
 
 MOST_SHOWN = 5  # A warning quotes this many replies, and its `replies` has them all.
+# Language models open a refusal in these ways, in English. It only ever causes a warning.
+_REFUSAL = re.compile(
+    r"\s*(i (can ?not|can['’]t|am|won['’]t|apologi)|i['’]m |sorry\W|as an ai)", re.I
+)
 
 
 def drop_strays(panel: Panel, labels: np.ndarray | None) -> Panel:
@@ -56,6 +62,19 @@ def drop_strays(panel: Panel, labels: np.ndarray | None) -> Panel:
         replies[panel.members[k]] = dict(Counter(map(str, own.replies)).most_common())
     warnings.warn(StrayReplyWarning(_describe(replies), replies), stacklevel=5)
     return replace(panel, unreadable=None)
+
+
+def question_refusals(classes: list[Any]) -> None:
+    """Warn of a class that only the members' votes stand for, and that reads like a refusal.
+
+    Members that refuse the same rows agree just as they would on a class, so it has to stay one.
+    """
+    if found := [name for name in classes if isinstance(name, str) and _REFUSAL.match(name)]:
+        warnings.warn(
+            f"{quote(found[0])} is taken for a class, but reads like a refusal. If it is one, make "
+            "it a missing value, or pass a key that finds nothing in it.",
+            stacklevel=7,
+        )
 
 
 def _misread(own: Unreadable, labels: np.ndarray | None, named: np.ndarray) -> int | None:

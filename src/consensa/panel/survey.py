@@ -21,6 +21,7 @@ from consensa.panel.names import named_class
 from consensa.panel.outputs import Confident, Output, Scored
 from consensa.panel.placing import is_matrix
 from consensa.panel.spelling import ClassNames, is_whole
+from consensa.panel.strays import question_refusals
 from consensa.panel.view import Sparse
 from consensa.panel.votes import Votes, classes_named
 
@@ -57,10 +58,13 @@ def survey(
     in_headers = [c for own in members.values() for c in own.headers or ()]
     votes = [own.votes for own in members.values() if own.votes is not None]
     named = [Named(own.headers) for own in members.values() if own.headers is not None]
-    for own, names in zip(votes, classes_named(votes, labelled + in_headers, rows), strict=True):
+    tested = y.rows if y is not None and len(labelled) > 1 else None
+    voted = classes_named(votes, labelled + in_headers, rows, tested)
+    for own, names in zip(votes, voted, strict=True):
         names = [int(v) if type(v) is float and v.is_integer() else v for v in names]
         named.append(Named(names, y is not None and _is_believed(own, names, rows, y)))
     classes = choose_classes(labelled, named, max(own.width for own in members.values()))
+    question_refusals(sorted(set(classes.tolist()) - {*labelled, *in_headers}))
     kinds = [
         Kind.FIRST_PROBABILITY
         if own.kind is Kind.PROBABILITIES and _names_first_class(name, classes)

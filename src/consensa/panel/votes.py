@@ -2,7 +2,8 @@
 
 A label is a class unless it is a slip, which is a rare spelling of another, or a stray reply, such
 as a language model's "I cannot answer". Members agree on a class more often than chance would have
-it, and they do not on a stray reply.
+it, and they do not on a stray reply, unless the same rows make them all refuse. Only true labels
+can tell that from a class.
 """
 
 from collections.abc import Sequence
@@ -27,6 +28,9 @@ LEAST_REPEATS = 3
 LEAST_CROWD = 100
 # Agreement counts as more than chance from so many standard errors up.
 STANDARD_ERRORS = 3
+# A class that fills so many labelled rows' worth of votes is true on none of them with a chance of
+# about exp(-4), which is under 2%.
+TELLING_ROWS = 4
 # So many rows usually show that members agree on every label, which spares a pass over the rest.
 FIRST_ROWS = 500
 # On fewer rows than this, even fixed classes may each occur only once.
@@ -77,8 +81,11 @@ class _Agreement(NamedTuple):
         return cls(pairs, pairs - by_chance, everyone - by_chance, noise)
 
 
-def classes_named(votes: Sequence[Votes], known: Sequence[Any], rows: int) -> list[list[Any]]:
+def classes_named(
+    votes: Sequence[Votes], known: Sequence[Any], rows: int, labelled: np.ndarray | None
+) -> list[list[Any]]:
     """The labels of each member that are classes. Those in `y` or in a header are `known` to be.
+    `labelled` lists the rows that have a true label, if those are of several classes.
 
     Members that share a `Votes` get one list together where they cannot differ in spelling.
     """
@@ -89,11 +96,12 @@ def classes_named(votes: Sequence[Votes], known: Sequence[Any], rows: int) -> li
     is_known = np.zeros(len(words), bool)
     is_known[word_of[list(map(ClassNames(dict.fromkeys(known)).has, labels))]] = True
     in_words = np.array([not is_whole(word) for word in words], bool)  # A number is no refusal.
+    testable = labelled is not None and (in_words & ~is_known).any()
     many = len(words) > rows / 2 and rows >= LEAST_OPEN_ENDED_ROWS
     spelt_alike = len(words) == len(labels)
     if (
         spelt_alike
-        and not many
+        and not (many or testable)
         and (is_known.all() or _all_confirmed(votes, labels, in_words[word_of]))
     ):
         return [own.labels for own in votes]
@@ -105,7 +113,7 @@ def classes_named(votes: Sequence[Votes], known: Sequence[Any], rows: int) -> li
     confident = np.repeat([own.confident for own in votes], list(map(_members, votes)))
     stray = _rare_replies(by_word, is_known)
     if not may_be_open_ended(int(np.count_nonzero(~stray)), rows):
-        stray |= _refusals(by_word, in_words & ~is_known & ~stray, confident, rows)
+        stray |= _refusals(by_word, in_words & ~is_known & ~stray, confident, rows, labelled)
     if np.count_nonzero(~stray) < 2:  # A classifier needs two classes.
         stray[:] = False
     strays = set(compress(labels, stray[word_of]))
@@ -154,8 +162,15 @@ def _rare_replies(votes: _Tally, known: np.ndarray) -> np.ndarray:
     return stray
 
 
-def _refusals(votes: _Tally, possible: np.ndarray, confident: np.ndarray, rows: int) -> np.ndarray:
-    """The `possible` labels that some member gives often, and that others confirm only by chance.
+def _refusals(
+    votes: _Tally,
+    possible: np.ndarray,
+    confident: np.ndarray,
+    rows: int,
+    labelled: np.ndarray | None,
+) -> np.ndarray:
+    """The `possible` labels that some member gives often, and that others confirm only by chance
+    or that the true labels refute.
 
     A typical class has the share kappa of the excess agreement that it could have (Fleiss,
     "Measuring nominal scale agreement among many raters"). A label is a refusal if its excess is
@@ -173,12 +188,13 @@ def _refusals(votes: _Tally, possible: np.ndarray, confident: np.ndarray, rows: 
     givers = np.bincount(_pairs(votes.members, votes.codes)[1], minlength=size)
     upper_bound = agreement.excess.clip(0) + agreement.noise
     telling = kappa * agreement.most > np.where(givers > 1, 4, 2) * upper_bound
-    unconfirmed = possible & telling & (agreement.excess < agreement.noise)
+    refuted = np.zeros(size, bool) if labelled is None else _refuted(votes, labelled, size)
+    unconfirmed = possible & (refuted | (telling & (agreement.excess < agreement.noise)))
 
     answers = np.bincount(votes.members)
     doubtful = unconfirmed[votes.codes]
     speakers, said, times = _pairs(votes.members[doubtful], votes.codes[doubtful], LEAST_REPEATS)
-    often = times > RARE_SHARE * answers[speakers]
+    often = refuted[said] | (times > RARE_SHARE * answers[speakers])
     speakers, said = speakers[often], said[often]
     believed = confident[: len(answers)] | (2 * answers < rows)
     for k in np.unique(speakers[~believed[speakers]]):
@@ -189,6 +205,18 @@ def _refusals(votes: _Tally, possible: np.ndarray, confident: np.ndarray, rows: 
     refusals[said] = True
     refusals[said[believed[speakers]]] = False
     return refusals
+
+
+def _refuted(votes: _Tally, labelled: np.ndarray, labels: int) -> np.ndarray:
+    """The labels that `y` would hold if they were classes, so often do they come on its rows.
+
+    Where rows were chosen for labelling by their class, one that was passed over is named there
+    only by mistake. So a label must be at least half as frequent there as on all rows.
+    """
+    share_of_row = 1 / np.bincount(votes.rows)[votes.rows]
+    worth = np.bincount(votes.codes, share_of_row, labels)
+    tested = np.bincount(votes.codes, share_of_row * np.isin(votes.rows, labelled), labels)
+    return (tested >= TELLING_ROWS) & (2 * tested * worth.sum() >= worth * tested.sum())
 
 
 def _refuse_open_ended(votes: _Tally) -> None:
