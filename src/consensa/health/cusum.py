@@ -8,10 +8,12 @@ An alarm is raised on the first row whose evidence passes a threshold.
 import numpy as np
 
 from consensa._jit import helper, kernel
-from consensa._jit.maths import ZERO, larger, smaller
+from consensa._jit.maths import ZERO, larger
 
 # Steps are multiples of this power of two, so that sums are exact however the rows are cut.
 GRAIN = 1 / 64
+# LLVM vectorises reads with a stride of up to this many values.
+RUN = 8
 
 
 def exact(steps: np.ndarray) -> np.ndarray:
@@ -53,22 +55,32 @@ def accumulate(
 
 @helper
 def leap(steps: np.ndarray, evidence: np.ndarray, thresholds: np.ndarray) -> bool:
-    """Advance `evidence` over all the rows, unless some line passes its threshold on the way.
+    """Advance `evidence` over whole runs of rows, unless some line passes its threshold on the way.
 
-    The evidence is also the plain sum of the steps less its lowest value so far. That form takes
-    half the instructions of `accumulate`.
+    Over a run, evidence `e` becomes `max(e + total, end)`, where `end` is what it would become from
+    none. Its peak has the same form. Runs need not wait for each other, so they vectorise.
     """
     lines, rows = steps.shape
+    if rows % RUN:
+        return False
+    runs = np.empty((4, rows // RUN), np.float32)
     ends = np.empty(lines, np.float32)
     for k in range(lines):
-        total, lowest, peak = np.float64(evidence[k]), 0.0, 0.0
-        for i in range(rows):
-            total += steps[k, i]
-            lowest = smaller(total, lowest)
-            peak = larger(total - lowest, peak)
+        line = steps[k]
+        for r in range(rows // RUN):
+            total = highest = end = peak = ZERO
+            for j in range(RUN):
+                step = line[np.uint64(RUN * r + j)]
+                total, end = total + step, larger(end + step, ZERO)
+                highest, peak = larger(total, highest), larger(end, peak)
+            runs[0, r], runs[1, r], runs[2, r], runs[3, r] = total, end, highest, peak
+        level, peak = evidence[k], ZERO
+        for r in range(rows // RUN):
+            peak = larger(larger(level + runs[2, r], runs[3, r]), peak)
+            level = larger(level + runs[0, r], runs[1, r])
         if peak > thresholds[k]:
             return False
-        ends[k] = total - lowest
+        ends[k] = level
     for k in range(lines):
         evidence[k] = ends[k]
     return True
