@@ -47,6 +47,16 @@ def test_a_file_predicts_as_it_did(file, saved_again, tmp_path):
     assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
 
 
+@each_file("format?/*.answers")
+def test_a_blend_of_open_ended_answers_answers_as_it_did(file):
+    live, kept = consensa.load(file), np.load(file.with_suffix(".npz"))
+    assert_allclose(live.performance()["estimated"], kept["estimated"], rtol=1e-4)
+    found = live.answer(inputs_of(live, kept))
+    assert found.prediction.tolist() == kept["prediction"].tolist()
+    assert found.accepted.tolist() == kept["accepted"].tolist()
+    assert_allclose(found.confidence, kept["confidence"], rtol=1e-4)
+
+
 @each_file("resumed/*.consensa")
 def test_a_stream_goes_on_learning(file):
     live, kept = consensa.load(file), np.load(file.with_suffix(".npz"))
@@ -71,7 +81,7 @@ def inputs_of(model, kept):
 class OnlyPublicClasses(pickle.Unpickler):
     def find_class(self, module, name):
         if module.partition(".")[0] == "consensa":
-            assert name in [*consensa.__all__, *consensa.methods.__all__]
+            assert name in [*consensa.__all__, *consensa.methods.__all__, "Service", "LiveEnsemble"]
         return super().find_class(module, name)
 
 
@@ -95,6 +105,19 @@ def test_a_pickled_blend_predicts_as_it_did(file):
     for each in (pickled_again(model), model):
         found = predict(each, inputs_of(model, kept))
         assert_allclose(found, kept["expected"], rtol=1e-4, atol=1e-5)
+
+
+@each_file("format?/service-*.joblib")
+def test_a_pickled_service_keeps_its_books_and_the_answers_that_wait_for_labels(file):
+    service, kept = joblib.load(file), np.load(file.with_suffix(".npz"))
+    X = inputs_of(service, kept)
+    for each in (pickled_again(service), service):
+        assert each.rows == len(X)
+        assert_allclose([own["cost"] for own in each.usage().values()], kept["cost"])
+        # Audits start afresh, so under a budget other members may be asked about a few rows.
+        same = np.isclose(predict(pickled_again(each), X), kept["expected"], rtol=1e-4, atol=1e-5)
+        assert same.mean() >= (1 if "everyone" in file.stem else 0.75)
+        assert each.learn(X, np.arange(len(X)) % 3).skipped_labels == 0
 
 
 def test_a_pickled_ensemble_resumes_the_state_that_was_saved_beside_it():

@@ -90,13 +90,6 @@ def test_a_swap_may_bring_another_kind_of_output(old, new):
     assert np.mean(live.predict(X) == Y) > 0.9
 
 
-def test_a_resumed_stream_that_knows_a_member_by_its_labels_still_gets_labels():
-    labels = {"it": SVC().fit(X, Y).predict(X)}
-    blend = BlendClassifier().fit(labels, Y)
-    live = alone(SVC()).fit(X, Y).live(state=blend.live())
-    assert_allclose(live.predict_proba(X), blend.predict_proba(labels), atol=1e-6)
-
-
 class Vendor(ClassifierMixin, BaseEstimator):
     """Answers with a label and a confidence in percent, in the container that `form` makes."""
 

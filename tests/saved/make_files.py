@@ -41,19 +41,59 @@ def nested(flat):
 
 def stream(folder, kind, method, crowd=False, **options):
     path = folder / f"{'-'.join([kind, method, *['crowd'] * crowd, *options])}.consensa"
-    if path.exists():
-        return
     (past, y), (new, truth), (later, _) = (sample(kind, seed, crowd) for seed in range(3))
     live = blend(kind, method, **options).fit(nested(past), y).live()
     if kind == "numbers" and not crowd:
         new, later = (broken(each, "m0", lambda x: 10 * x, 20) for each in (new, later))
     predict(live, nested(new))
-    live.learn(nested(new), truth).retire("m3").save(path)
+    keep(path, live.learn(nested(new), truth).retire("m3"), later)
+
+
+def keep(path, live, later):
+    if path.exists():
+        return
+    live.save(path)
     live, later = consensa.load(path), {name: own[20:30] for name, own in later.items()}
     health = {name: [h.status, h.reason, h.since] for name, h in live.health().items()}
     facts = {"health": json.dumps(health), "weights": live.method_.weights_}
     expected = predict(live, nested(later))
     np.savez_compressed(path.with_suffix(""), expected=expected, **facts, **later)
+
+
+def changed(folder, kind):
+    """A stream with a member added and one retrained, and another whose members are in dispute."""
+    (past, y), (new, truth), (later, _) = (sample(kind, seed, False) for seed in range(3))
+    live = blend(kind, "auto").fit({name: past[name] for name in ("m1", "m2", "m3")}, y).live()
+    live.add("m0").reset("m2", retrained=True)
+    predict(live, new)
+    keep(folder / f"{kind}-changed.consensa", live.learn(new, truth), later)
+    live = blend(kind, "auto").fit(past, y).live()
+    for outputs in (new, later):
+        outputs.update({name: outputs[name][::-1] for name in ("m0", "m1")})
+    predict(live, new)
+    keep(folder / f"{kind}-disputed.consensa", live, later)
+
+
+def replies(seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(1000, size=200)
+    slips = rng.integers(1, 4, (4, 200)) * (rng.random((4, 200)) < 0.2)
+    return {f"m{k}": np.char.mod("It is %d.", truth + own) for k, own in enumerate(slips)}, truth
+
+
+def answers(folder):
+    if (path := folder / "open-ended.answers").exists():
+        return
+    blend = consensa.BlendAnswers(key="number", max_error_rate=0.1, costs=COSTS).fit(*replies(0))
+    live, later = blend.live(), replies(2)[0]
+    live.predict(replies(1)[0])
+    live.learn(*replies(1)).save(path)
+    live = consensa.load(path)
+    estimated = live.performance()["estimated"]
+    found = vars(live.answer(later))
+    del found["probabilities"]
+    found["prediction"] = found["prediction"].astype(str)
+    np.savez_compressed(path.with_suffix(""), estimated=estimated, **found, **later)
 
 
 def past_forecasts():
@@ -85,4 +125,9 @@ if __name__ == "__main__":
     stream(folder, "scores", "auto")
     stream(folder, "numbers", "auto", loss="quantile", quantile=0.9, trusted=["m1"])
     stream(folder, "probabilities", "auto", costs=COSTS)
+    stream(folder, "probabilities", "auto", max_error_rate=0.3)
+    stream(folder, "labels", "auto", key="text")
+    for kind in KINDS:
+        changed(folder, kind)
+    answers(folder)
     forecaster(folder)

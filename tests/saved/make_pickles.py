@@ -4,6 +4,7 @@ Run it with the release whose pickles they are to be. Beside each is what it pre
 """
 
 import sys
+from operator import itemgetter
 from pathlib import Path
 
 import joblib
@@ -46,6 +47,24 @@ def ensembles(folder):
         live = joblib.load(state.with_suffix(".joblib")).live()
         live.predict(X[200:])
         live.save(state)
+    services(folder, joblib.load(state.with_suffix(".joblib")), X[:200], y[:200], X[200:])
+
+
+def services(folder, ensemble, X, y, new):
+    lines = {f"line{k}": Line(k).fit(X, y) for k in range(3)}
+    calls = {name: line.predict for name, line in lines.items()}
+    calls["line0"] = consensa.per_row(itemgetter("a"))
+    blend = consensa.BlendRegressor(costs={"line0": 0, "line1": 1, "line2": 2})
+    blend.fit({name: call(X) for name, call in calls.items()}, y)
+    cases = {
+        "ensemble": ensemble.live(),
+        "budget": blend.connect(calls, budget=1.5, timeout=30),
+        "everyone": blend.connect(calls),
+    }
+    for name, service in cases.items():
+        service.predict(new)
+        cost = [own["cost"] for own in service.usage().values()]
+        write(folder / f"service-{name}", service, lambda m: predict(m, new), X=new, cost=cost)
 
 
 def blends(folder):

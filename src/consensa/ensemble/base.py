@@ -116,7 +116,7 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(pickles.attributes(type(self), state))
         if "blend_" in state:
-            self._members = stored_members(state)
+            self._members = stored_members(state, self.blend_.model_.schema)
             self.named_estimators_ = self._members.models
             self.method_ = self.blend_.method_
 
@@ -188,7 +188,8 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         stream = self.blend_.live() if state is None else resume(state, self.blend_.model_)
         stream.on_change, stream.on_status = on_change, on_status
-        return LiveEnsemble(self._members.for_schema(stream.model.schema), stream, self.budget)
+        self._members.require(stream.members_)
+        return LiveEnsemble(self._members, stream, self.budget)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the blend, without the members. Store those as you do any scikit-learn model."""

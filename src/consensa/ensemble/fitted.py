@@ -1,7 +1,6 @@
 """The fitted members of an ensemble: ask one about new rows, or swap one for another."""
 
-import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,7 +16,6 @@ from consensa.ensemble.readers import ClassReader, Reader
 from consensa.errors import InputError
 from consensa.panel import Kind
 from consensa.panel.containers import is_frame
-from consensa.panel.schema import Schema
 
 
 class FittedMembers:
@@ -29,28 +27,20 @@ class FittedMembers:
         self.models = Bunch(**models)
         self.readers = dict(readers)
         self.columns = columns
-        self._kinds: dict[str, Kind] = {}  # only where a blend expects another than the reader's
 
-    def for_schema(self, schema: Schema) -> "FittedMembers":
-        """The same members, swaps included, giving the kinds of output that this blend was fitted
-        on. A resumed stream may know as labels what the ensemble now has as scores."""
-        view = copy.copy(self)
-        for name in schema.members:
+    def require(self, names: Iterable[str]) -> None:
+        """The members of a state that is to be resumed."""
+        for name in names:
             if name not in self.readers:
                 raise InputError(
                     f"The state has the added member {name!r}, and this ensemble has no model for "
                     "it. Store the ensemble again after `add`, and load that.",
                     member=name,
                 )
-        expected = zip(schema.members, schema.kinds, strict=True)
-        view._kinds = {name: kind for name, kind in expected if kind != self.readers[name].kind}
-        return view
 
     def ask(self, name: str, X: Any) -> Any:
         """One member's output, in a form that the blend reads."""
         reader = self.readers[name]
-        if name in self._kinds:
-            reader = replace(reader, kind=self._kinds[name])
         return reader.output(reader.read(self.models[name], self._as_at_fit(X)))
 
     def calls(self) -> dict[str, Callable[[Any], Any]]:

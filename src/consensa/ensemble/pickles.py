@@ -7,6 +7,7 @@ from consensa.ensemble.fitted import FittedMembers
 from consensa.ensemble.labels import reader_of_fitted
 from consensa.ensemble.readers import ClassReader, NumberReader, Reader
 from consensa.panel import Kind
+from consensa.panel.schema import Schema
 from consensa.saving.format2 import pickles as format2
 
 format2.register("ensemble")
@@ -16,11 +17,12 @@ def describe(members: FittedMembers) -> dict[str, Any]:
     return _describe(members.readers, members.columns)
 
 
-def stored_members(state: dict[str, Any]) -> FittedMembers:
-    """From the pickled attributes of an ensemble, of any release."""
+def stored_members(state: dict[str, Any], schema: Schema) -> FittedMembers:
+    """From the pickled attributes of an ensemble or a live one, of any release."""
     models, stored = state["named_estimators_"], state.get("_members")
     if stored is None:  # release 0.1.0 kept only the models
-        return FittedMembers(models, _inferred(state), list(state.get("feature_names_in_", [])))
+        columns = list(state.get("feature_names_in_", []))
+        return FittedMembers(models, _inferred(models, schema), columns)
     if not isinstance(stored, dict):  # release 0.2.0 kept our objects
         stored = _describe(vars(stored)["_readers"], vars(stored)["_columns"])
     readers = {name: _reader(each) for name, each in stored["readers"].items()}
@@ -47,9 +49,8 @@ def _reader(described: dict[str, Any] | None) -> Reader:
     return ClassReader(described["classes"], described["seen"], described["coded"], kind)
 
 
-def _inferred(state: dict[str, Any]) -> dict[str, Reader]:
+def _inferred(models: dict[str, Any], schema: Schema) -> dict[str, Reader]:
     """Readers that give the kinds of output on which the blend was fitted."""
-    models, schema = state["named_estimators_"], state["blend_"].model_.schema
     if schema.classes is None:
         return dict.fromkeys(schema.members, NumberReader())
     return {

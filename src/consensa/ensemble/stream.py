@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from consensa.ensemble.fitted import FittedMembers
+from consensa.ensemble.pickles import describe, stored_members
 from consensa.ensemble.readers import Reader
 from consensa.live import Live
 from consensa.planning import Budget
@@ -35,6 +36,13 @@ class LiveEnsemble(Service):
         """Ask a fitted model too, as a service's `add` does. The ensemble's own `predict` does not
         use it, but stores it, so that a saved state can be resumed."""
         return super().add(member, model, cost)
+
+    def _described(self) -> dict[str, Any]:
+        return {"named_estimators_": self.named_estimators_, "_members": describe(self._members)}
+
+    def _rebuild(self, state: dict[str, Any]) -> None:
+        members = stored_members(state, state["blend"].model.schema)
+        LiveEnsemble.__init__(self, members, state["blend"], state["budget"])
 
     def _checked(self, name: str, function: Any) -> tuple[Any, Reader]:
         return function, self._members.reader_for(name, function, name in self.members_)

@@ -5,10 +5,10 @@ import math
 import time
 from collections.abc import Mapping
 from numbers import Real
+from threading import Lock
 from typing import Any, NamedTuple
 
 from consensa.errors import InputError
-from consensa.serving.waiting import Lock
 
 logger = logging.getLogger("consensa")
 PERIODS = {"hour": "%Y-%m-%dT%H", "day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}  # in UTC

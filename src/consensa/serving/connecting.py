@@ -11,7 +11,6 @@ from consensa.engine import Model
 from consensa.errors import InputError
 from consensa.live import Live
 from consensa.planning import Budget
-from consensa.serving.cap import Cap, Tally
 from consensa.serving.service import Service, check_callable
 from consensa.serving.side_by_side import SideBySide
 
@@ -32,15 +31,8 @@ def connect(
             raise InputError(f"member {name!r} has no function to call.", member=name)
     if timeout is not None and not (isinstance(timeout, Real) and 0 < timeout < math.inf):
         raise InputError(f"timeout is {timeout!r}; it must be a number of seconds, or None.")
-    plans = stream.model.plans
-    cap = None if max_spend is None else Cap(max_spend, Tally(stream.state.spent))
-    if cap is not None and plans is None:
-        raise InputError("max_spend needs each member's cost; fit with costs={name: cost, ...}.")
-    caller = SideBySide(timeout, cap)
-    prices = [0.0] * stream.model.fitted if plans is None else plans.costs.tolist()
-    for name, price in zip(stream.members_, [*prices, *stream.model.added], strict=True):
-        caller.add(name, calls[name], price)
-    return Service(stream, caller, budget, cap=cap)
+    caller = SideBySide.of(stream, calls, timeout, max_spend)
+    return Service(stream, caller, budget, cap=caller.cap)
 
 
 def resume(state: Any, model: Model) -> Live:

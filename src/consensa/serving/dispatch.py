@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,6 @@ from consensa.serving.replies import Outcome
 from consensa.serving.sheet import Sheet
 from consensa.serving.spending import Account, RealPrices
 from consensa.serving.sweep import Sweep
-from consensa.serving.waiting import Lock
 
 logger = logging.getLogger("consensa")
 RETRY_ROWS = 4  # A few rows show whether calls get through again, and cost little if they do not.

@@ -29,6 +29,3 @@ class Gate:
             with self._left:
                 self._left.wait_for(lambda: not self._inside)
             yield
-
-    def __reduce__(self) -> tuple[type["Gate"], tuple[()]]:
-        return Gate, ()

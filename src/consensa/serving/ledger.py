@@ -1,9 +1,10 @@
 """What each member has been asked, and what it cost."""
 
 from collections import Counter, defaultdict
+from threading import Lock
+from typing import Any
 
 from consensa.serving.replies import Outcome
-from consensa.serving.waiting import Lock
 
 FIGURES = {"calls": int, "rows": int, "failures": int, "time": float, "cost": float, "late": int}
 
@@ -24,6 +25,9 @@ class Ledger:
             "cost": outcome.cost,
             "late": len(outcome.late) if outcome.error is not None else 0,
         }
+        self.add(member, figures)
+
+    def add(self, member: str, figures: dict[str, Any]) -> None:
         with self._lock:
             self._sums[member].update(figures)
 

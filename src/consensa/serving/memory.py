@@ -1,7 +1,9 @@
 """The answers about recent rows, kept until their labels come."""
 
+import copy
 import hashlib
 import json
+from threading import Lock
 from typing import Any
 
 import joblib
@@ -10,11 +12,11 @@ from scipy import sparse
 
 from consensa.serving.rows import items
 from consensa.serving.sheet import Sheet
-from consensa.serving.waiting import Lock
 
 # Labels may come long after their rows. These limits keep the wait to 160 MB of memory.
 MOST_ROWS = 100_000
 MOST_VALUES = 20_000_000
+_CONTENTS = "capacity", "_values", "_asked", "_digests", "_keys", "_slots", "_count"
 
 
 class Memory:
@@ -29,6 +31,14 @@ class Memory:
         self._slots: dict[bytes, int] = {}
         self._count = 0
         self._lock = Lock()
+
+    def contents(self) -> dict[str, Any]:
+        with self._lock:
+            return {name: copy.copy(vars(self)[name]) for name in _CONTENTS}
+
+    def restore(self, contents: dict[str, Any]) -> None:
+        self._digests = np.empty((len(contents["_keys"]), 0), np.int64)  # Release 0.2.0 had none.
+        vars(self).update({name: contents[name] for name in _CONTENTS if name in contents})
 
     def add_member(self) -> None:
         """It was asked about none of the rows so far."""

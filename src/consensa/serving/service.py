@@ -21,6 +21,7 @@ from consensa.panel import Panel
 from consensa.panel.indexes import check_indexes
 from consensa.performance import InUse, answer
 from consensa.planning import Budget
+from consensa.serving import pickles
 from consensa.serving.cap import Cap
 from consensa.serving.dispatch import Dispatcher
 from consensa.serving.expectations import under_budget
@@ -321,6 +322,36 @@ class Service:
         if rows.any():
             self.skipped_labels += int(rows.sum())
             logger.warning("skipped %d labels of rows that are not remembered", rows.sum())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._described() | {
+            "blend": self.snapshot(),
+            "budget": self._dispatcher.budget,
+            "usage": {name: self._dispatcher.ledger.totals(name) for name in self.members_},
+            "memory": self._memory and self._memory.contents(),
+            "skipped_labels": self.skipped_labels,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = pickles.migrate(state)
+        self._rebuild(state)
+        self.skipped_labels = state["skipped_labels"]
+        for name, figures in state["usage"].items():
+            self._dispatcher.ledger.add(name, figures)
+        if self._memory is not None:
+            self._memory.restore(state["memory"])
+
+    def _described(self) -> dict[str, Any]:
+        """The members, and how they are called, for `_rebuild`."""
+        assert isinstance(self._caller, SideBySide)
+        max_spend = self._cap and (self._cap.limit, self._cap.period)
+        members, timeout = self._caller.members, self._caller.timeout
+        return {"members": members, "timeout": timeout, "max_spend": max_spend}
+
+    def _rebuild(self, state: dict[str, Any]) -> None:
+        blend = state["blend"]
+        caller = SideBySide.of(blend, state["members"], state["timeout"], state["max_spend"])
+        Service.__init__(self, blend, caller, state["budget"], cap=caller.cap)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on {self.blend!r}>"

@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 from consensa.errors import InputError
+from consensa.live import Live
 from consensa.serving.calls import Call, Endpoint
-from consensa.serving.cap import Cap
+from consensa.serving.cap import Cap, Tally
 from consensa.serving.replies import Member, Outcome
 from consensa.serving.rows import require_rows
 from consensa.serving.slots import Slots
@@ -17,12 +18,35 @@ from consensa.serving.waiting import Request
 class SideBySide:
     """The `Caller` of `connect`."""
 
-    def __init__(self, timeout: float | None = None, cap: Cap | None = None) -> None:
+    def __init__(
+        self, members: Mapping[str, Member], timeout: float | None = None, cap: Cap | None = None
+    ) -> None:
         self.timeout = timeout
         self.cap = cap
+        self.members: dict[str, Member] = {}
         self.endpoints: dict[str, Endpoint] = {}
+        for name, member in members.items():
+            self.add(name, member, 0.0)
+
+    @classmethod
+    def of(
+        cls, stream: Live, members: Mapping[str, Member], timeout: float | None, max_spend: Any
+    ) -> Self:
+        """For a stream's members, at their prices, going on from what it has spent."""
+        model = stream.model
+        cap = None if max_spend is None else Cap(max_spend, Tally(stream.state.spent))
+        if cap is not None and model.plans is None:
+            raise InputError(
+                "max_spend needs each member's cost; fit with costs={name: cost, ...}."
+            )
+        caller = cls({}, timeout, cap)
+        prices = [0.0] * model.fitted if model.plans is None else model.plans.costs.tolist()
+        for name, price in zip(model.members, [*prices, *model.added], strict=True):
+            caller.add(name, members[name], price)
+        return caller
 
     def add(self, name: str, member: Member, price: float) -> None:
+        self.members[name] = member
         if isinstance(member, PerRow):
             self.endpoints[name] = Endpoint(name, member.function, member.slots, price)
         else:
@@ -72,11 +96,13 @@ class PerRow:
         self.function = function
         self.slots = Slots(concurrency)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return per_row, (self.function, self.slots.limit)
+
     def __call__(self, X: Any) -> list[Any]:
         """A record for each row, without its cost, and None where the function raised. If it
         always did, so does this."""
-        caller = SideBySide()
-        caller.add("per_row", self, 0.0)
+        caller = SideBySide({"per_row": self})
         outcomes: dict[str, Outcome] = {}
         caller({"per_row": X}, Request(), outcomes)
         (outcome,) = outcomes.values()

@@ -52,6 +52,3 @@ class Slots:
         if hung >= MOST_HUNG + HUNG_FOR_EACH_SLOT * (self.limit or 0):
             raise TimeoutError(f"{hung} earlier calls have not returned")
         return self.limit is None or len(self._expiries) - len(overdue) < self.limit
-
-    def __reduce__(self) -> tuple[type, tuple[int | None]]:
-        return Slots, (self.limit,)

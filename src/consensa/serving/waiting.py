@@ -16,22 +16,6 @@ _loops: dict[Hashable, asyncio.AbstractEventLoop] = {}
 _starting = threading.Lock()
 
 
-class Lock:
-    """A lock that a pickle or a copy replaces with a new one."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-
-    def __enter__(self) -> None:
-        self._lock.acquire()
-
-    def __exit__(self, *_: Any) -> None:
-        self._lock.release()
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Lock, ()
-
-
 class Request:
     """What the calls about one batch share. `changed` guards their bookkeeping."""
 

@@ -5,11 +5,11 @@ pass the limit (O'Neil, "The escrow transactional method").
 """
 
 import time
+from threading import Lock
 from typing import Any
 
 from consensa.errors import InputError
 from consensa.serving.cap import PERIODS, Cap, Hold, Tally
-from consensa.serving.waiting import Lock
 from consensa.store.books import Books
 from consensa.store.outbox import Outbox
 
