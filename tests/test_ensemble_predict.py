@@ -202,13 +202,16 @@ def test_partial_dependence_finds_the_linear_term(model):
     )
 
 
-def test_explain_follows_the_kind_of_frame():
+def test_tables_follow_the_kind_of_frame():
     frame = pd.DataFrame(X, columns=list("abcde"))
     model = EnsembleRegressor(cv=2).fit(frame, Y)
     for lines in (model.explain(frame[:5]), model.live().explain(frame[:5])):
         assert isinstance(lines, pd.DataFrame)
         assert lines.columns.tolist() == ["row", "member", "share", "status", "reason"]
         assert_allclose(lines.groupby("row")["share"].sum(), np.ones(5), rtol=1e-5)
+    assert isinstance(model.performance(frame, Y), pd.DataFrame)
+    with pytest.raises(InputError, match="index"):
+        model.performance(frame, pd.Series(Y)[::-1])
 
 
 @pytest.mark.parametrize("call", ["predict", "explain", "save", "report"])

@@ -165,11 +165,15 @@ class _Blend(BaseEstimator):
         `at_fit` is the `metric` on the fitting rows, `estimated` needs no labels, and `measured` is
         over the `labels` that `y` holds. The default is the error rate, or the mean absolute error.
         """
+        return self._performance(predictions, y, metric, like=predictions)
+
+    def _performance(self, predictions: Any, y: Any, metric: str | None, like: Any) -> Any:
+        """The frame is pandas if `like` is."""
         check_is_fitted(self, "model_")
         model = self.model_
         found = estimates.find_metric(model, metric)
         stretches = batch.follow(model, predictions, y)
-        return estimates.table(model, found, batch.losses(model, found, stretches), predictions)
+        return estimates.table(model, found, batch.losses(model, found, stretches), like)
 
     def explain(self, predictions: Any) -> Any:
         """A frame with a line for each row and member: its share, status and reason."""

@@ -22,6 +22,7 @@ from consensa.ensemble.targets import read_target
 from consensa.ensemble.training import train
 from consensa.live import OnChange, OnStatus
 from consensa.panel import Task
+from consensa.panel.indexes import check_indexes
 from consensa.performance import Answer
 from consensa.planning import Budget, check_budget, read_costs
 from consensa.saving import pickles
@@ -171,8 +172,9 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
 
     def performance(self, X: Any, y: Any = None, metric: str | None = None) -> Any:
         """The blend's `performance`, with every member asked about `X`."""
+        check_indexes(X, y=y)
         outputs = self._poll(X, budget=None).sheet.panel()
-        return self.blend_.performance(outputs, y, metric)
+        return self.blend_._performance(outputs, y, metric, like=X)
 
     def live(
         self,
@@ -198,6 +200,7 @@ class Ensemble(MetaEstimatorMixin, BaseEstimator, ABC):
 
     def report(self, X: Any, y: Any = None, path: str | os.PathLike[str] = "report.html") -> Any:
         """Write an HTML page on how the members and the blend do on `X`, taken as a stream."""
+        check_indexes(X, y=y)
         outputs = self._poll(X, budget=None).sheet.panel()
         return self.blend_.report(outputs, y, path=path)
 
