@@ -174,7 +174,8 @@ def test_limits_are_kept_before_the_body_has_come(client, monkeypatch):
     assert b" 413 " in unfinished(client, chunked, [b'{"a":' * 20, b"[" * 13])
     monkeypatch.setattr(bodies, "LONGEST_WAIT", 0.05)
     assert b" 408 " in unfinished(client, chunked, [start])
-    assert client.get("/v1/status").json()["rows"] == 10_000
+    status = client.get("/v1/status").json()
+    assert status["rows"] == 10_000 and (status["cause"] is None) == (status["status"] == "healthy")
 
 
 def test_rows_are_counted_however_the_body_is_cut():

@@ -89,6 +89,7 @@ class StoreStatus(BaseModel):
 
 class Status(BaseModel):
     status: str
+    cause: str | None
     reason: str
     since: int | None
     rows: int

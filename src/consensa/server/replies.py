@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from consensa.health import Health
 from consensa.performance import Answer
 from consensa.server.bodies import as_matrix
 from consensa.server.messages import DEFAULT_LEVEL, Inputs, Outputs
@@ -57,11 +58,15 @@ def _bounded(level: float, numbers: Any, bounds: Any) -> dict[str, Any]:
 
 def status(stream: Stream) -> dict[str, Any]:
     members = {
-        name: health._asdict() | {"in_use": health.in_use, "cause": health.cause}
+        name: _health(health) | {"in_use": health.in_use}
         for name, health in stream.health().items()
     }
     store = stream.store_status()._asdict()
-    return stream.status()._asdict() | {"rows": stream.rows, "members": members, "store": store}
+    return _health(stream.status()) | {"rows": stream.rows, "members": members, "store": store}
+
+
+def _health(health: Health) -> dict[str, Any]:
+    return health._asdict() | {"cause": health.cause}
 
 
 def performance(stream: Stream, metric: str | None = None) -> dict[str, Any]:
