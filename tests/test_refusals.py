@@ -33,7 +33,7 @@ def test_frequent_refusals_are_no_answers(rows, refusing, share, labelled):
         refused = rng.random(rows) < share
         given[name][refused], clean[name][refused] = REFUSAL, None
     y = y if labelled else None
-    with pytest.warns(StrayReplyWarning, match="cannot answer"):
+    with pytest.warns(StrayReplyWarning, match="cannot answer.*pass a key"):
         blend = BlendClassifier("vote").fit(given, y)
     assert blend.classes_.tolist() == CLASSES
     assert_array_equal(blend.predict(clean), BlendClassifier("vote").fit(clean, y).predict(clean))

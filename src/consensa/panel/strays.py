@@ -22,6 +22,10 @@ from consensa.panel.votes import (
 )
 
 MOST_SHOWN = 5  # A warning quotes this many replies, and its `replies` has them all.
+_USUAL = (
+    " When predicting, so many count as a fault. If they are usual, make them missing values, or"
+    " pass a key that finds nothing in them."
+)
 # Language models open a refusal in these ways, in English. It only ever causes a warning.
 _REFUSAL = re.compile(
     r"\s*(i (can ?not|can['’]t|am|won['’]t|apologi)|i['’]m |sorry\W|as an ai)", re.I
@@ -60,7 +64,8 @@ def drop_strays(panel: Panel, labels: np.ndarray | None) -> Panel:
             problem = own.problem(refused) + f" {OPEN_ENDED}" * open_ended
             raise OutputError(problem, panel.members[k], own.rows[refused])
         replies[panel.members[k]] = dict(Counter(map(str, own.replies)).most_common())
-    warnings.warn(StrayReplyWarning(_describe(replies), replies), stacklevel=5)
+    usual = max(sum(own.values()) for own in replies.values()) > rare_among(len(panel))
+    warnings.warn(StrayReplyWarning(_describe(replies) + _USUAL * usual, replies), stacklevel=5)
     return replace(panel, unreadable=None)
 
 
