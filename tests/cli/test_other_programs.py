@@ -28,6 +28,20 @@ def test_times_in_a_workbook_join_with_any_spelling(run, step, other):
     assert out["id"].str.len_chars()[0] == (10 if step.days else 19)
 
 
+@pytest.mark.parametrize("other", ["utc.parquet", "pandas.csv", "polars.csv", "z.csv", "local.csv"])
+def test_times_with_zones_join_by_their_moment(run, other):
+    times = pd.date_range("2025-03-29 12:00", periods=30, freq="h", tz="Europe/Paris")
+    pd.DataFrame({"id": times, "p": [i + 0.25 for i in range(30)]}).to_parquet("a.parquet")
+    table = pd.DataFrame({"id": times.tz_convert("UTC"), "p": [i + 0.75 for i in range(30)]})
+    table.to_parquet("utc.parquet")
+    table.assign(id=times).to_csv("pandas.csv", index=False)
+    pl.from_pandas(table).write_csv("polars.csv")
+    table.to_csv("z.csv", index=False, date_format="%Y-%m-%dT%H:%M:%SZ")
+    table.assign(id=times.tz_localize(None)).to_csv("local.csv", index=False)
+    out = run.mean("a.parquet", other, "--task regression")[1]
+    assert out["prediction"].to_list() == [i + 0.5 for i in range(30)]
+
+
 @pytest.mark.parametrize(
     ("null", "part"), [("__HIVE_DEFAULT_PARTITION__", "part-0"), ("NULL", "data_0")]
 )

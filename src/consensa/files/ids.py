@@ -15,6 +15,7 @@ _TIME = (
     r"^(?<day>\d{4}-\d\d-\d\d)"
     r"(?:[T ](?<minute>\d\d:\d\d)(?:(?<second>:\d\d)(?<fraction>\.\d+)?)?)?$"
 )
+_ZONED_TIME = r"^(?<day>\d{4}-\d\d-\d\d)[T ](?<time>\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-][\d:]{2,5}))$"
 
 
 def cleaned(columns: list[Column]) -> list[pl.Series]:
@@ -92,21 +93,34 @@ def comparable(files: list[list[pl.Series]]) -> list[pl.DataFrame]:
     for same in zip(*files, strict=True):
         if len({values.dtype for values in same}) > 1:
             whole = all(values.dtype.is_integer() for values in same)
-            same = tuple(values.cast(pl.Int64) if whole else _text(values) for values in same)
+            zoned = all(map(_has_zone, same))  # Beside local times, a zone's own clock is meant.
+            same = tuple(own.cast(pl.Int64) if whole else _text(own, zoned) for own in same)
         parts.append([values.alias(same[0].name) for values in _times_spelt_alike(same)])
     return [pl.DataFrame(list(columns)) for columns in zip(*parts, strict=True)]
 
 
+def _has_zone(values: pl.Series) -> bool:
+    if values.dtype == pl.String:
+        return bool(values.head(1).str.contains(_ZONED_TIME).all())
+    return getattr(values.dtype, "time_zone", None) is not None
+
+
 def _times_spelt_alike(files: tuple[pl.Series, ...]) -> Sequence[pl.Series]:
     """Each moment as the first file to hold it spells it, so that `2025-01-01`,
-    `2025-01-01 00:00:00` and `2025-01-01T00:00:00.000` are one id."""
-    if files[0].dtype != pl.String or not files[0].head(1).str.contains(_TIME).all():
+    `2025-01-01 00:00:00` and `2025-01-01T00:00:00.000` are one id. So are `12:00:00Z` and
+    `13:00:00+01:00` of one day."""
+    if files[0].dtype != pl.String:
+        return files
+    if not (_has_zone(files[0]) or files[0].head(1).str.contains(_TIME).all()):
         return files
     spellings = pl.concat(files).unique(maintain_order=True)
     shortest = spellings.str.replace(_TIME, "${day} ${minute}${second}${fraction}")
     shortest = shortest.str.replace(r"(\.\d*?)0+$", "$1").str.replace(r"(:\d\d):00\.?$", "$1")
     shortest = shortest.str.replace(r"( 00:00| |\.)$", "")
     moments = shortest.zip_with(spellings.str.contains(_TIME), spellings)
+    zoned = spellings.str.replace(_ZONED_TIME, "${day} ${time}")
+    instants = zoned.str.to_datetime("%F %T%.f%#z", time_unit="ns", strict=False)
+    moments = instants.dt.to_string("%F %T%.fZ").fill_null(moments)
     if moments.n_unique() == len(spellings):
         return files
     table = pl.DataFrame({"spelling": spellings, "moment": moments})
@@ -117,10 +131,12 @@ def _times_spelt_alike(files: tuple[pl.Series, ...]) -> Sequence[pl.Series]:
     return files if merges else alike
 
 
-def _text(values: pl.Series) -> pl.Series:
+def _text(values: pl.Series, zoned: bool) -> pl.Series:
     """What pandas would write to a CSV file for these values."""
     if values.dtype == pl.Binary:
         return bytes_as_text(values)
+    if values.dtype == pl.Datetime and zoned:
+        return values.dt.to_string("%F %T%.f%:z")
     if values.dtype == pl.Datetime:
         midnight = (values == values.dt.truncate("1d")).all()
         return values.dt.to_string("%F" if midnight else "%F %T%.f")
