@@ -216,7 +216,7 @@ def _blend(
         for rank, member in enumerate(members)
         if rank < MOST_LISTED or member["reason"]
     ]
-    summary.lines += [f"For the forecasts from {first} on, the fit chose {model.choice}.", ""]
+    summary.lines += [f"The fit for the forecasts from {first} on: {model.choice}.", ""]
     summary.lines += terminal.columns([["member", "share", "status", ""], *rows], "<><<")
     summary.lines += [f"and {len(members) - len(rows):,} more"] if len(rows) < len(members) else []
     summary.lines.append("")
