@@ -70,7 +70,7 @@ class Screen:
         self._step = table.length // SAMPLE_ROWS + 1
         whole = [c for c in table.columns if c.rows is None and _holds_answers(c)]
         self._keys = {column: self._sample(column) for column in whole}
-        self._truth = table.target and self._sample(table.target)
+        self._truth = None if table.target is None else self._sample(table.target)
 
     def _sample(self, column: Column) -> pl.Series:
         replies = texts(column).gather_every(self._step).to_numpy()

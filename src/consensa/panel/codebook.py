@@ -36,7 +36,8 @@ def _spelt(key: Any) -> str:
         return "set" + repr(sorted(map(_spelt, key)))
     if isinstance(key, np.generic):
         key = key.item()
-    if isinstance(key, Real | Decimal) and abs(key) < np.inf:  # 2, 2.0 and 4/2 are one key.
+    # 2, 2.0 and 4/2 are one key.
+    if isinstance(key, Real | Decimal) and abs(key) < np.inf:  # type: ignore[operator]
         return "/".join(map(hex, Fraction(key).as_integer_ratio()))  # type: ignore[arg-type]
     return repr(key)
 

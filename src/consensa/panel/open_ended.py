@@ -118,9 +118,10 @@ class OpenEnded(Schema):
 
 
 def read_fit(
-    predictions: Any, y: Any, sample_weight: Any, key: Key
+    predictions: Any, y: Any, sample_weight: Any, key: Key | None
 ) -> tuple[Panel, np.ndarray | None, np.ndarray | None]:
     """As `inputs.read_fit`. The panel's calibration is final, since labels have no part in it."""
+    assert key is not None
     check_indexes(predictions, y=y, sample_weight=sample_weight)
     outputs = _split(predictions)
     crowd = any(isinstance(output, Sparse) for output in outputs.values())
