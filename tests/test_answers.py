@@ -314,6 +314,17 @@ def test_a_crowd_beats_the_vote(labelled, tmp_path):
     np.testing.assert_allclose(shares, 1)
 
 
+def test_useless_members_do_not_make_a_crowd_sure_of_everything():
+    skills = {str(k): skill for k, skill in enumerate(np.linspace(-4, 0, 70))}
+    answers, truths = quiz(1200, skills)
+    old, new = slice(400), slice(400, None)
+    blend = BlendAnswers(self_correct=False).fit(part(answers, old), truths[old])
+    answer = blend.answer(part(answers, new))
+    right = answer.prediction == truths[new]
+    # Wrong answers coincide more than the model allows, which leaves up to eight points.
+    assert answer.confidence.mean() == pytest.approx(right.mean(), abs=0.1)
+
+
 def test_a_row_with_more_answers_than_codes_keeps_the_best_supported():
     answers = {str(k): [f"{row} {min(k, 97)}" for row in range(30)] for k in range(100)}
     assert BlendAnswers().fit(answers).predict(answers).tolist() == answers["99"]

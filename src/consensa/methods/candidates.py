@@ -36,6 +36,8 @@ MOST_LABELS, GUESSED_LABELS, RESET_LABELS = 2_000, 10, 4 * STRIDE
 KEPT = 0.5
 # The time of a joint fit grows with the cube of the members. More than these count as a crowd.
 MOST_MEMBERS = 64
+# Which of a crowd's weights are cut off at 0 depends on the fit, so it is repeated so many times.
+CROWD_ROUNDS = 3
 # The fit reads about this many values, which is far more than a panel's coefficients need. A crowd
 # has a record for each member, which needs more.
 SAMPLE_VALUES, CROWD_VALUES = 4e6, 2e7
@@ -221,7 +223,7 @@ class Candidates(Method):
 class CrowdCandidates(Candidates):
     """The same logit for more members than could each have coefficients of their own::
 
-        w[k] = c + d * skill[k]
+        w[k] = max(c + d * skill[k], 0)
 
     A member's skill is how much more often than the average answer its own were right or, without
     a label, led among the others'. It is shrunk towards 0. `coef_` is `c`, `d`, one `s`, and `b`.
@@ -256,13 +258,14 @@ class CrowdCandidates(Candidates):
         self.skill_ = _skill(self.record_)
         # An answer that counted towards its own member's skill would vouch for itself.
         own = np.stack([(right - self.accuracy_) * weight, weight])
-        return logistic.fit(
-            self._design(votes, _skill(self.record_[:, votes.who] - own)),
-            logistic.counts_of(examples.target, examples.weight, votes.shape[0]),
-            np.linalg.inv(self._covariance()),
-            centre=np.r_[self.coef_[0], ACCURACY_SLOPE * LOG_ODDS_PER_ACCURACY, self.coef_[2:]],
-            lower=self._lower,
-        )
+        skill = _skill(self.record_[:, votes.who] - own)
+        counts = logistic.counts_of(examples.target, examples.weight, votes.shape[0])
+        precision = np.linalg.inv(self._covariance())
+        centre = np.r_[self.coef_[0], ACCURACY_SLOPE * LOG_ODDS_PER_ACCURACY, self.coef_[2:]]
+        for _ in range(CROWD_ROUNDS):
+            design = self._design(votes, skill)
+            self.coef_ = logistic.fit(design, counts, precision, centre=centre, lower=self._lower)
+        return self.coef_
 
     def _note(self, votes: Votes, hits: np.ndarray, weight: np.ndarray) -> None:
         own = (hits - self.accuracy_) * weight[votes.rows], weight[votes.rows]
@@ -277,7 +280,10 @@ class CrowdCandidates(Candidates):
 
     def _design(self, votes: Votes, skill: np.ndarray | None = None) -> logistic.Design:
         skill = self.skill_[votes.who] if skill is None else skill
-        return _with_none(votes, np.stack([votes.totals(v) for v in (None, skill, votes.ranks)]))
+        features = np.stack([np.ones(len(skill)), skill, votes.ranks])
+        # An answer whose weight is cut off at 0 must not count against its candidate in the fit.
+        features *= self.coef_[:-1] @ features > 0
+        return _with_none(votes, np.stack([votes.totals(own) for own in features]))
 
     def _strengths(self, votes: Votes) -> tuple[np.ndarray, np.ndarray]:
         common, slope, stated, none = self.coef_
