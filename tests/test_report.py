@@ -192,7 +192,7 @@ def test_124_members_with_hard_labels_are_all_there_but_folded(render):
     assert page.table("members").keys() == outputs.keys() <= page.picture_text()
     assert "The other 112" in page.text["members"]
     assert "error rate" in page.text["verdict"]
-    assert page.table("scores")["m0"][1:] == ["–", "–", f"{100 * np.mean(outputs['m0'] != y):.3g}%"]
+    assert page.table("scores")["m0"][1:] == ["–", "–", f"{100 * np.mean(outputs['m0'] != y):.1f}%"]
 
 
 def test_a_large_crowd_is_all_listed_but_not_all_drawn(tmp_path):

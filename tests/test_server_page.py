@@ -54,7 +54,7 @@ def test_the_page_shows_a_fault_keeps_names_as_text_and_refreshes(live, tmp_path
         with browser(address, tmp_path), browser(address, tmp_path, "--dump-dom") as shown:
             page = shown()
             eventually(lambda: live.counts().get("requests / 200", 0) > 2)  # One has come again.
-    assert "The blend is healthy. One of 4 members is excluded." in page
+    assert '"healthy">The blend is healthy.</span> One of 4 members is excluded.' in page
     assert "<th>&lt;img src=/stolen&gt;&lt;b&gt;&amp;amp;</th>" in page
     assert not re.search(r"<(img|b|script|link|iframe)\b|https?:|url\(", page) and READ not in page
     assert page.count('<svg class="timeline"') == 5 and page.count('<rect class="excluded"') == 1

@@ -41,7 +41,9 @@ def plural(count: int, noun: str) -> str:
 
 
 def score(value: float, metric: str) -> str:
-    return f"{100 * value:.3g}%" if metric == "error rate" and value >= 0 else number(value)
+    if metric == "error rate" and value >= 0:
+        return f"{100 * value:#.3g}".rstrip(".") + "%"  # Trailing zeros keep a column even.
+    return number(value)
 
 
 def _fault(name: str, now: Health, survey: Survey) -> str:
@@ -99,7 +101,6 @@ def judge(survey: Survey, *, self_correct: bool | str) -> Verdict:
         faults.insert(0, _fault("It", status, survey))
     elif len(survey.course.statuses) > 1:
         faults.insert(0, f"The blend was {survey.course.statuses[-2][1].status} for a while.")
-    headline = f"The blend is {status.status}. {headline}"
     if survey.scores is None:
         outcome = "Without labels there are no scores, only estimates."
         sureness = "A fault that most members share may go unseen."
