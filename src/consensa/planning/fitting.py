@@ -41,7 +41,10 @@ def fit(model: Model, examples: Examples) -> Plans:
     examples = examples.labelled() if labelled else examples
     if len(examples) < LEAST_ROWS:
         kind = "labelled rows" if labelled else "rows"
-        raise InputError(f"costs need at least {LEAST_ROWS} {kind}; there are {len(examples)}.")
+        raise InputError(
+            f"costs need at least {LEAST_ROWS} {kind} that some member answered; "
+            f"there are {len(examples)}."
+        )
     rows = HeldOut(model, examples, costs)
 
     def regret(members: list[int]) -> float:
