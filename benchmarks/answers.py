@@ -81,7 +81,7 @@ def panels(data: Path, draws: int = DRAWS) -> Iterator[tuple[str, list[Panel]]]:
         for size in SIZES:
             drawn = (np.random.default_rng(seed).permutation(everyone) for seed in range(draws))
             found = [Panel(frame, own[:size].tolist(), seed) for seed, own in enumerate(drawn)]
-            yield f"{path.stem.removeprefix('answers_')}, {size}", found
+            yield f"{path.stem.removeprefix('answers_')}, {min(size, len(everyone))}", found
 
 
 def samples(data: Path) -> Iterator[tuple[str, list[Panel]]]:

@@ -26,14 +26,23 @@ def test_the_examples(page):
     assert everyone.mean() > max(right(own, new).mean() for own in page["replies"].values())
     assert page["answer"].confidence.mean() == pytest.approx(everyone.mean(), abs=0.03)
     assert np.mean(page["preferred"] == page["better"]) > 0.97
-    assert right(page["cheaply"], new).mean() > everyone.mean() - 0.02
-    assert sum(own["cost"] for own in page["cascade"].usage().values()) < 12.5 * len(new)
     assert right(page["settled"].prediction, new).mean() > 0.97
     assert sum(page["settled"].asked.values()).mean() < 6
     checked = page["checked"]
     assert checked.accepted.mean() > 0.5
     assert right(checked.prediction, new)[checked.accepted].mean() > 0.95
     assert page["careful"].status().status == "healthy"
+
+
+def test_the_cascade_keeps_up_with_a_plain_one_at_its_budget(page):
+    """The plain one asks "large" where the next two differ, for as long as its money lasts."""
+    new, replies, prices = page["new"], page["replies"], page["prices"]
+    spent = sum(own["cost"] for own in page["cascade"].usage().values()) / len(new)
+    assert spent == pytest.approx(12, abs=0.5)
+    differ = np.array(replies["medium"]) != replies["small"]
+    affordable = (spent - prices["medium"] - prices["small"]) * len(new) / prices["large"]
+    plain = np.where(differ & (differ.cumsum() <= affordable), replies["large"], replies["medium"])
+    assert right(page["cheaply"], new).mean() > right(plain, new).mean()
 
 
 class Endpoint(BaseHTTPRequestHandler):
