@@ -53,6 +53,7 @@ nav:
       - Models: tutorials/models.md
       - Forecasts: tutorials/forecasts.md
       - Votes: tutorials/votes.md
+      - Language models: tutorials/language-models.md
       - Running a service: server.md
   - Reference:
       - Blends: blends.md
@@ -67,6 +68,7 @@ nav:
       - Self-correction: self-correction.md
       - Performance and decisions: performance.md
       - Costs and budgets: costs.md
+      - Shared state: shared-state.md
       - The report: report.md
       - Saved files: saving.md
       - Dask: dask.md
