@@ -349,3 +349,12 @@ def test_an_ensemble_on_a_budget_still_answers_row_by_row():
     assert (
         all(cost > 0 for cost in timed.blend_.costs.values()) and timed.score(new, y[1400:]) > 0.7
     )
+
+
+def test_a_budget_at_which_no_row_can_be_accepted_is_warned_of():
+    blend = BlendClassifier(costs=PRICES, max_error_rate=0.02).fit(*classes(600))
+    members = {name: own.__getitem__ for name, own in NEW.items()}
+    assert blend.connect(members).answer(np.arange(500)).accepted.any()
+    with pytest.warns(UserWarning, match="no row can be answered"):
+        service = blend.connect(members, budget=min(PRICES.values()))
+    assert not service.answer(np.arange(500)).accepted.any()

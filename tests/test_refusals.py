@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from consensa import BlendClassifier, BlendRegressor, InputError, StrayReplyWarning
+from consensa import BlendClassifier, BlendRegressor, InputError, StrayReplyWarning, load
 from consensa.panel import Kind
 from consensa.panel.schema import Schema
 
@@ -33,7 +33,7 @@ def test_frequent_refusals_are_no_answers(rows, refusing, share, labelled):
         refused = rng.random(rows) < share
         given[name][refused], clean[name][refused] = REFUSAL, None
     y = y if labelled else None
-    with pytest.warns(StrayReplyWarning, match="cannot answer.*pass a key"):
+    with pytest.warns(StrayReplyWarning, match="cannot answer"):
         blend = BlendClassifier("vote").fit(given, y)
     assert blend.classes_.tolist() == CLASSES
     assert_array_equal(blend.predict(clean), BlendClassifier("vote").fit(clean, y).predict(clean))
@@ -136,3 +136,33 @@ def test_a_schema_gains_members():
     with pytest.raises(InputError):
         schema.with_member("a")
     assert Schema(("a",), None, (Kind.NUMBER,)).with_member("b").kinds == (Kind.NUMBER,) * 2
+
+
+def test_a_spell_in_which_all_refuse_fails_no_report_or_service(tmp_path):
+    given, y = votes(2000)
+    blend = BlendClassifier(on_empty="missing").fit(given, y)
+    for own in given.values():
+        own[1000:] = REFUSAL
+    assert blend.performance(given, y)["labels"][0] == 1000
+    blend.report(given, y, tmp_path / "page.html")
+    assert "excluded" in (tmp_path / "page.html").read_text("utf-8")
+    service = blend.connect({name: own.__getitem__ for name, own in given.items()})
+    assert service.predict(np.array([1500])).tolist() == [None]
+
+
+def test_refusals_that_were_usual_at_fitting_are_no_fault(tmp_path):
+    given, y = votes(3000)
+    rng = np.random.default_rng(1)
+    refusers = list(given)[:2]
+    for name in refusers:
+        given[name][rng.random(len(y)) < 0.2] = REFUSAL
+    with pytest.warns(StrayReplyWarning):
+        BlendClassifier().fit(given, y).save(tmp_path / "model")
+    live = load(tmp_path / "model").live()
+    live.predict(given)
+    assert {each.status for each in live.health().values()} == {"healthy"}
+    for name in refusers:
+        refused = np.sum(given[name] == REFUSAL)
+        assert live.left_out()[name] == {"missing": refused, "invalid": 0, "set_aside": 0}
+    live.predict(given | {refusers[0]: np.full(len(y), REFUSAL)})
+    assert not live.health()[refusers[0]].in_use

@@ -257,8 +257,8 @@ def test_bad_input_leaves_the_old_page_and_the_stream_alone(tmp_path):
     with pytest.raises(InputError, match="y has 5 rows"):
         report.write(path, live, outputs, y[:5])
     for output in outputs.values():
-        output[1100:] *= 100
-    with pytest.raises(InputError, match="'a'.*row 1100"):
+        output *= 100
+    with pytest.raises(InputError, match="'a'.*row 0"):
         report.write(path, live, outputs, y)
     assert (path.read_text(), list(tmp_path.iterdir()), live.rows) == ("old", [path], 0)
 

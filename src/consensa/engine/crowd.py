@@ -75,7 +75,7 @@ class CrowdState(State):
         absent = set(self.retired)
         if asked is not None:
             absent.update(np.flatnonzero(~asked.any(1)).tolist())
-        run = CrowdPass(panel, self.method, on_empty, recorder)
+        run = CrowdPass(panel, self.method, on_empty, recorder, asked)
         return run.run(partial(self.judge, log), sorted(absent))
 
     def _serving(self, given: Answers) -> Answers:

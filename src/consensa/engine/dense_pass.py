@@ -13,12 +13,9 @@ import numpy as np
 from consensa._jit import kernel
 from consensa.engine.mixing import Mixed
 from consensa.engine.passes import Pass
-from consensa.engine.recorder import Recorder
 from consensa.health.monitor import Screened, Stretch
-from consensa.methods import Method
 from consensa.methods.abstention import with_abstentions
 from consensa.methods.solvers.subsets import group_rows
-from consensa.panel import Panel
 from consensa.panel.gather import same_on_all_rows
 from consensa.panel.invalid import Invalid
 
@@ -72,17 +69,6 @@ def prepare_for_gaps() -> None:
 
 
 class DensePass(Pass):
-    def __init__(
-        self,
-        panel: Panel,
-        method: Method,
-        on_empty: str,
-        recorder: Recorder | None,
-        asked: np.ndarray | None = None,
-    ) -> None:
-        super().__init__(panel, method, on_empty, recorder)
-        self.asked = asked
-
     def run(self, judge: Callable[..., Screened]) -> Self:
         """`judge` gets each span of the rows, in order, and what `Panel.screened` gives for it."""
         spans = self.panel.spans()

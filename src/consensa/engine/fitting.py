@@ -40,7 +40,7 @@ def fit_with_examples(
         schema: Schema = open_ended.OpenEnded(*about, panel.calibration, options.key)
     else:
         calibration, examples.panel = calibrate(examples)
-        schema = Schema(*about, calibration, options.key)
+        schema = Schema(*about, calibration, options.key, panel.refusers)
     if examples.coverage < CROWD_SHARE and options.new_method().takes_crowds:
         return CrowdModel.fit(schema, examples, options), examples
     return DenseModel.fit(schema, examples, absence, options), examples

@@ -17,12 +17,18 @@ _NOTES = (NO_ANSWER, "its answer was not valid", WILD)
 
 class Pass:
     def __init__(
-        self, panel: Panel, method: Method, on_empty: str, recorder: Recorder | None
+        self,
+        panel: Panel,
+        method: Method,
+        on_empty: str,
+        recorder: Recorder | None,
+        asked: np.ndarray | None = None,
     ) -> None:
         self.panel = panel
         self.method = method
         self.on_empty = on_empty
         self.recorder = recorder
+        self.asked = asked  # (members, rows), in a service
         self.output = np.empty((panel.length, panel.width))
         self.left_out: np.ndarray | None = None  # (reasons, members); None while there are none
 
@@ -34,7 +40,11 @@ class Pass:
 
     def _allow_empty(self, rows: slice, anyone: np.ndarray) -> np.ndarray:
         empty = np.flatnonzero(~anyone)
-        if len(empty) and (self.on_empty == "raise" or (rows.start == 0 and not anyone.any())):
+        # Input that begins without one valid answer is the caller's mistake. A later stretch of it
+        # may be so, and so may what a service's members replied.
+        first = rows.start if self.panel.index is None else self.panel.index[rows.start]
+        senseless = first == 0 and self.asked is None and not anyone.any()
+        if len(empty) and (self.on_empty == "raise" or senseless):
             self.panel.check_row(int(rows.start + empty[0]))  # names an answer that is not valid
         if len(empty) and self.on_empty == "raise":
             raise InputError(

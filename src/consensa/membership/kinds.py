@@ -61,7 +61,9 @@ def with_found(schema: Schema, kinds: dict[str, Kind]) -> Schema:
     for name, kind in kinds.items():
         if own := Calibration.neutral((kind,), schema.width):
             calibration = _with_curve(calibration, schema, schema.places[name], _as_stated(own))
-    return type(schema)(schema.members, schema.classes, new, calibration, schema.key)
+    return type(schema)(
+        schema.members, schema.classes, new, calibration, schema.key, schema.refusers
+    )
 
 
 def _as_stated(neutral: Calibration) -> Calibration:

@@ -14,7 +14,7 @@ from consensa.panel.classes import MISSING, UNKNOWN, ClassIndex
 from consensa.panel.columns import Column, as_numpy, numbers
 from consensa.panel.containers import is_frame, target_column
 from consensa.panel.indexes import check_indexes
-from consensa.panel.invalid import quote
+from consensa.panel.invalid import Unreadable, quote
 from consensa.panel.keys import Key, Parser
 from consensa.panel.kinds import Kind
 from consensa.panel.layout import Layout
@@ -30,7 +30,8 @@ FEW_NEW_LABELS = 2
 class Schema(Layout):
     """What a blend was fitted on, and how it reads predictions and labels.
 
-    With a `key`, the classes are the keys of the members' replies and of the labels.
+    With a `key`, the classes are the keys of the members' replies and of the labels. At fitting,
+    `refusers` often replied with no class, so from them such a reply is no answer and no fault.
     """
 
     open_ended: ClassVar[bool] = False  # whether classes mean something only within a row
@@ -42,14 +43,18 @@ class Schema(Layout):
         kinds: tuple[Kind, ...],
         calibration: Calibration | None = None,
         key: Key | None = None,
+        refusers: tuple[str, ...] = (),
     ) -> None:
         super().__init__(members, classes, kinds, calibration, exact=key == "exact")
         self.key = key
+        self.refusers = refusers
         self._kind_of = dict(zip(members, kinds, strict=True))
         self._stacker = Stacker(self)
 
     def with_key(self, key: Key | None) -> "Schema":
-        return type(self)(self.members, self.classes, self.kinds, self.calibration, key)
+        return type(self)(
+            self.members, self.classes, self.kinds, self.calibration, key, self.refusers
+        )
 
     def with_member(
         self, name: str, kind: Kind | None = None, calibration: Calibration | None = None
@@ -73,7 +78,7 @@ class Schema(Layout):
             present = self.calibration or Calibration.unneeded(len(self.members))
             calibration = present.joined(calibration or Calibration.unneeded(1))
         members, kinds = (*self.members, name), (*self.kinds, kind)
-        return type(self)(members, self.classes, kinds, calibration, self.key)
+        return type(self)(members, self.classes, kinds, calibration, self.key, self.refusers)
 
     @cached_property
     def _row_reader(self) -> RowReader:
@@ -100,7 +105,11 @@ class Schema(Layout):
 
     def assemble(self, outputs: dict[str, Output]) -> Panel:
         """The general way, for what `outputs.split` gives."""
-        return assemble(self, outputs)
+        panel = assemble(self, outputs)
+        if self.refusers and (found := panel.unreadable) is not None:
+            usual = np.isin(found.members, [self.places[name] for name in self.refusers])
+            panel.unreadable = Unreadable.join([found.take(~usual)])
+        return panel
 
     def converted(self, array: np.ndarray) -> Panel:
         """Floats, (rows, members[, classes]), in which any confidence or score is calibrated."""

@@ -22,10 +22,6 @@ from consensa.panel.votes import (
 )
 
 MOST_SHOWN = 5  # A warning quotes this many replies, and its `replies` has them all.
-_USUAL = (
-    " When predicting, so many count as a fault. If they are usual, make them missing values, or"
-    " pass a key that finds nothing in them."
-)
 # Language models open a refusal in these ways, in English. It only ever causes a warning.
 _REFUSAL = re.compile(
     r"\s*(i (can ?not|can['’]t|am|won['’]t|apologi)|i['’]m |sorry\W|as an ai)", re.I
@@ -52,6 +48,7 @@ def drop_strays(panel: Panel, labels: np.ndarray | None) -> Panel:
     fixed_classes = panel.task is Task.CLASSIFICATION and not open_ended
 
     replies: dict[str, dict[str, int]] = {}
+    refusers: list[str] = []
     for k in np.unique(unreadable.members):
         own = unreadable.take(unreadable.members == k)
         mainly = len(own.rows) >= max(int(answered[k]), LEAST_REPEATS)
@@ -64,9 +61,9 @@ def drop_strays(panel: Panel, labels: np.ndarray | None) -> Panel:
             problem = own.problem(refused) + f" {OPEN_ENDED}" * open_ended
             raise OutputError(problem, panel.members[k], own.rows[refused])
         replies[panel.members[k]] = dict(Counter(map(str, own.replies)).most_common())
-    usual = max(sum(own.values()) for own in replies.values()) > rare_among(len(panel))
-    warnings.warn(StrayReplyWarning(_describe(replies) + _USUAL * usual, replies), stacklevel=5)
-    return replace(panel, unreadable=None)
+        refusers += [panel.members[k]] * many
+    warnings.warn(StrayReplyWarning(_describe(replies), replies), stacklevel=5)
+    return replace(panel, unreadable=None, refusers=tuple(refusers))
 
 
 def question_refusals(classes: list[Any]) -> None:

@@ -57,6 +57,7 @@ class Panel:
     blank: np.ndarray | None  # the channels that no piece fills on every row, if there are any
     unreadable: Unreadable | None = None
     calibration: Calibration | None = None  # if the pieces hold confidences or scores
+    refusers: tuple[str, ...] = ()  # the members of which a fit left out many stray replies
     index: np.ndarray | None = None  # set by `take`
     chosen: np.ndarray | None = None  # set by `select`
     censor: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # hides wild answers

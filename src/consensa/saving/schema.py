@@ -92,6 +92,7 @@ def _schema(attributes: dict[str, Any], scope: Scope) -> Schema:
     task = Task.REGRESSION if attributes["classes"] is None else Task.CLASSIFICATION
     require(len(set(members)) == len(members) == len(kinds), "the members do not fit their kinds")
     require({kind.task for kind in kinds} == {task}, "the kinds do not fit the classes")
+    require(set(attributes["refusers"]) <= set(members), "a refuser is no member")
     calibration = attributes["calibration"]
     if calibration is None:
         require(not any(kind.is_calibrated for kind in kinds), "the calibration is missing")
@@ -147,5 +148,6 @@ SCHEMA = Record(
     kinds=("kinds", Each(Plain(Kind))),
     calibration=("calibration", Optional(_CALIBRATION)),
     key=("key", KEY),
+    refusers=("refusers", Each(TEXT)),
     open_ended=("open_ended", FLAG),
 )

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -89,6 +90,12 @@ class Service:
         self._reference = blend.model.reference  # That of everyone is the one to save.
         if budget is not None:
             blend.model = under_budget(blend.model, budget)
+            if not blend.model.plans.accepts(budget, np.ones(1)):
+                warnings.warn(
+                    f"At the budget {budget!r}, no row can be answered within max_error_rate, so "
+                    "none will be accepted. Raise the budget, or fit on more labels.",
+                    stacklevel=4,
+                )
         schema = blend.model.schema
         self._memory = (
             Memory(len(self.members_), schema.width, schema.open_ended) if thrifty else None
