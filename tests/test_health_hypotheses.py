@@ -102,6 +102,15 @@ def test_intervals_widen_in_a_dispute():
     assert np.mean(((low <= truth) & (truth <= high))[AFTER]) > 0.85
 
 
+def test_intervals_are_given_when_a_review_falls_on_a_batchs_last_row():
+    new, _ = pipeline(1, 3, "from other rows")
+    live = fitted().live()
+    live.predict(rows(new, slice(ONSET)))
+    parts = [live.predict_interval(rows(new, [i]), level=90) for i in range(ONSET, ONSET + 40)]
+    whole = fitted().predict_interval(new, level=90)
+    assert_allclose(np.vstack(parts), whole[ONSET : ONSET + 40], rtol=1e-6)
+
+
 def test_a_value_that_is_left_out_in_a_dispute_has_a_reason():
     new, _ = pipeline(1, 3, "from other rows")
     new["m1"][900], new["m4"][950] = np.nan, 1e9

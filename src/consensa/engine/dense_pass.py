@@ -116,11 +116,12 @@ class DensePass(Pass):
                 silent[~stretch.serving, span] = False
             self.method.combine(block, with_abstentions(self.method, used, silent), out)
             out[empty] = np.nan
-        mixed = [
+        in_doubt = (
             Mixed(self.method, block, used & answered, silent, span, stretch.mixture)
             for span, stretch in spans
             if stretch.mixture is not None
-        ]
+        )
+        mixed = [each for each in in_doubt if len(each.rows)]
         for each in mixed:
             each.combine(out)
         if self.recorder is not None:

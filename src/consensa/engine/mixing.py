@@ -45,12 +45,9 @@ class Mixed:
         return answers
 
     def combine(self, out: np.ndarray) -> None:
-        if len(self.rows):
-            out[self.rows] = (self.weights[..., None] * self.answers()).sum(0)
+        out[self.rows] = (self.weights[..., None] * self.answers()).sum(0)
 
     def shares(self) -> np.ndarray:
         """Each member's part in each row, (members, rows)."""
-        if not len(self.rows):
-            return np.empty((len(self.block), 0))
         shares = [self.method.shares(self.block, used) for used in self.used]
         return (self.weights[:, None] * shares).sum(0)
