@@ -20,7 +20,7 @@ LEAST_USUAL = 0.2  # of the overall distance, in any stratum
 STEADY = np.array([0.05, 0.15, 0.35, 0.6], np.float32)  # the choices for `Scales.steady`
 FURTHER = (6, 40)  # times the usual distance, which the simulated mild faults add
 BROKEN_TOGETHER = 0.4  # the share of members that are unrelated when the panel's line is simulated
-FEWEST_PEERS = 4  # for the panel's line: with fewer there is no minority of several
+FEWEST_PEERS = 3  # for the panel's line: the scatter of two is only their own distance
 LEAST_SLOPE = 0.05  # a member that follows its peers less cannot be held to them
 LEAST_INDEPENDENCE = 0.2  # even where errors run on, gross faults must be found soon
 

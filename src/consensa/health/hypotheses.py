@@ -6,7 +6,7 @@ member alone, is sound and that the rest broke. Its log probability is, up to a 
     SIZE_POWER * log(size) + AGREEMENT * (size > 1)    its prior
     - DISCORD_POWER * discord                          who still agrees with whom
     - SHIFT_POWER * log(1 + (shift / USUAL_SHIFT)^2)   how far its own outputs have moved
-    - its members' mean penalty                        labels, earlier faults and `OUTVOTED`
+    - its members' mean penalty                        labels and earlier faults
 
 A member outside the likeliest camp may be sound as well, if it knows something that the camp does
 not. That camp's probability is then shared with hypotheses that include such members. Mixing the
@@ -34,11 +34,6 @@ SHIFT_POWER = 2.0
 # A hypothesis with less than this share of the likeliest one's probability is dropped, so that a
 # member that is plainly broken costs nothing.
 OCCAMS_WINDOW = 0.08
-# By this much a member's shift must be less than a camp's, for the camp to be what has moved.
-MOVED_LESS = 0.1
-# A member that stands alone against a majority, and has moved no less, has nothing in its favour.
-# This penalty keeps it out where drift has also cost the majority its agreement.
-OUTVOTED = 3.0
 # The log probability that nobody is sound, which is that of one member with a shift of a sixth.
 # The plain mean is then the best answer, so it is added to that of every member alone.
 NOBODY = -5.0
@@ -58,9 +53,6 @@ def weigh(
     teams = [camp for camp in camps if camp.sum() > 1]
     sound = np.array([*teams, *np.diag(everyone)[everyone]])
     size = sound.sum(1)
-    for team in (team for team in teams if 2 * team.sum() > everyone.sum()):
-        alone = ~np.any(teams, axis=0) & (shift > shift[team].mean() - MOVED_LESS)
-        penalty = penalty + OUTVOTED * alone
     scores = SIZE_POWER * np.log(size) + AGREEMENT * (size > 1)
     scores[: len(teams)] -= DISCORD_POWER * np.array([discord(apart, team) for team in teams])
     moved = SHIFT_POWER * np.log1p((sound @ shift / size / USUAL_SHIFT) ** 2)

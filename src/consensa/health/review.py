@@ -17,7 +17,7 @@ from consensa.health.camps import find_camps
 from consensa.health.comparison import GROSS, Comparison
 from consensa.health.cusum import path
 from consensa.health.evidence import ALARM, DISTANCE
-from consensa.health.hypotheses import MOVED_LESS, Mixture
+from consensa.health.hypotheses import Mixture
 from consensa.health.incidents import DISAGREES, NO_INCIDENT, VERDICT_ROWS, Incident, Verdict
 from consensa.health.labels import Testimony
 from consensa.health.repair import Repair
@@ -27,7 +27,6 @@ from consensa.health.window import MOSTLY, WINDOW, Window
 PROOF = 0.6  # of its threshold, which evidence must keep on distinct rows and against sound peers
 MOST_PROOF = 12 * ALARM  # a window holds little more, however high a bad spell at fitting set it
 LATELY = 100  # rows of agreement, after which a member that is in use has rejoined its peers
-SPARE_BINS = 2  # twice the distance is allowed while few rows have shown how far a member strays
 # Penalties in nats. Labels outweigh all other evidence. A member that broke well before the latest
 # change stays out, although the rows that showed its fault have left the window.
 REFUTED, BROKE_EARLIER = 12.0, 6.0
@@ -36,6 +35,8 @@ SURE_REFERENCE = 0.75
 MOST_TRIALS = 12  # members for which one review seeks a repair, which bounds its cost
 # The share of a change in the mix of classes that counts as a shift, since traffic has them often.
 MIX_WEIGHT = 0.25
+# By this much a member's shift must be less than a camp's, for the camp to be what has moved.
+MOVED_LESS = 0.1
 
 STUCK = "it is stuck on one answer"
 DISPUTE = "the members disagree, and no majority can tell which of them changed"
@@ -347,7 +348,6 @@ class Review:
                 if calm and not lately.constant[line : line + 1].any():
                     incidents[line] = NO_INCIDENT
                     continue
-            young = self.row - incident.since < LATELY and not incident.peer
-            allowance = window.allowance(calibration, line, incident.since) + young * SPARE_BINS
+            allowance = window.allowance(calibration, line, incident.since)
             incidents[line] = replace(incident, allowance=allowance)
         return incidents
