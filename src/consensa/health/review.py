@@ -100,7 +100,6 @@ class Review:
         if varied and (self.open & self.window.answered.any(1)).any():
             parted = self._find_parted()
             self._judge_own_outputs(parted)
-            self._withdraw_hasty_repairs(parted)
             if (self.open & self.window.answered.any(1)).any():
                 mixture = self._judge_camps(parted & self.open)
         return self._with_allowances(), mixture
@@ -163,17 +162,6 @@ class Review:
                 verdict = Verdict.DOUBTFUL if self.trusted[k] else Verdict.PENDING
             self._record(k, verdict, cause, reason)
             self.open[k] = False
-
-    def _withdraw_hasty_repairs(self, parted: np.ndarray) -> None:
-        """A shift takes more rows to show than a repair takes to fit. If it then shows that the
-        peers moved, and not the member, the repair made a sound member copy their fault."""
-        for k in _members(self.open & self.peers & ~parted):
-            repair, peers = self.found[k].repair, self.open & ~parted
-            if repair and not repair.recodes and self.row - self.since[k] < WINDOW:
-                shift = _shift(self._since_onset(k).mending(k, None))
-                if shift[k] < shift[peers].mean() - MOVED_LESS:
-                    self._adopt(k, None)
-                    parted[k] = True
 
     def _judge_camps(self, parted: np.ndarray) -> Mixture:
         """Repair whom it can, weigh the hypotheses, and give each member its verdict."""
