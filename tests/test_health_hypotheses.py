@@ -133,6 +133,24 @@ def test_biases_that_wander_slowly_are_no_faults():
     assert np.mean(ratios) < 1.03
 
 
+def test_members_that_extrapolate_a_turn_differently_stay_in_use_on_smooth_rows():
+    rng = np.random.default_rng(10)
+    size, ahead = np.repeat(np.geomspace(10, 2e4, 50), 4), np.tile([1, 2, 3, 4], 50)
+
+    def season(start, growth, weeks):
+        level = np.outer(start * np.exp(growth * np.arange(1, weeks + 1)), size).ravel()
+        step = np.tile(growth * ahead, weeks)
+        X = level[:, None] * np.exp(np.outer(step, np.linspace(0, 1.4, 8)))
+        X *= rng.lognormal(0, 0.1, X.shape)
+        return X, level * np.exp(step) * rng.lognormal(0, 0.15, len(level))
+
+    rising, (new, truth) = season(0.3, 0.15, 10), season(1.3, -0.2, 17)
+    on, off = (blend("numbers", self_correct=flag).fit(*rising) for flag in (True, False))
+    assert np.mean(abs(on.predict(new) / truth - 1)) < 1.05 * np.mean(
+        abs(off.predict(new) / truth - 1)
+    )
+
+
 def test_a_step_within_the_range_of_the_errors_is_no_drift():
     def sample(seed):
         outputs, y = members("numbers", 1000, seed, noise=(0.6,) * 5)

@@ -231,13 +231,15 @@ class Window(Memo):
         return median((after / before)[np.ix_(some, others)]) > APART**2
 
     def in_step(self, some: np.ndarray, others: np.ndarray) -> bool:
-        """Whether two groups' mean numbers still move together from row to row. Differences
-        between neighbouring rows leave out any slow trend."""
+        """Whether two groups' mean numbers still move together. Moves are taken over a few rows,
+        which leaves out any slow trend. Over one row, a smooth series would show only noise."""
         heard = [self.answered & group[:, None] for group in (some, others)]
         rows = heard[0].any(0) & heard[1].any(0)
         if rows.sum() < STEP_ROWS // 4:
             return False
-        moves = np.diff([mean_over(self.z, each)[0, rows] for each in heard])
+        levels = np.array([mean_over(self.z, each)[0, rows] for each in heard])
+        lag = min(rows.sum() // 4, STEP_ROWS // 2)
+        moves = levels[:, lag:] - levels[:, :-lag]
         (first, product), (_, second) = moves @ moves.T
         alike = max(first, second) < MOST_GAIN**2 * min(first, second)
         return bool(alike and product > np.sqrt(IN_STEP * first * second))
