@@ -29,7 +29,7 @@ AGREEMENT = 2.5
 DISCORD_POWER = 3.0
 # A sound member's shift has the heavy tail of Student's t, with this scale and three degrees of
 # freedom, since traffic changes too.
-USUAL_SHIFT = 0.04
+USUAL_SHIFT = 0.05
 SHIFT_POWER = 2.0
 # A hypothesis with less than this share of the likeliest one's probability is dropped, so that a
 # member that is plainly broken costs nothing.
