@@ -151,6 +151,19 @@ def test_members_that_extrapolate_a_turn_differently_stay_in_use_on_smooth_rows(
     )
 
 
+def test_the_best_members_losing_part_of_a_feature_is_no_trend():
+    def sample(rng, count):
+        large = rng.normal(0, 1, count)
+        y = large + rng.normal(3, 0.5, count)
+        return y[:, None] + rng.normal(size=(count, 10)) * np.linspace(0.1, 0.5, 10), y, large
+
+    for rng in map(np.random.default_rng, range(8, 12)):
+        on = blend("numbers").fit(*sample(rng, 1000)[:2])
+        X, y, large = sample(rng, 1500)
+        X[ONSET:, :4] -= large[ONSET:, None] * rng.uniform(0.5, 1, 4)
+        assert np.std(on.predict(X) - y) < np.std(X.mean(1) - y)
+
+
 def test_a_step_within_the_range_of_the_errors_is_no_drift():
     def sample(seed):
         outputs, y = members("numbers", 1000, seed, noise=(0.6,) * 5)

@@ -28,6 +28,9 @@ RARE = 0.1
 STEP_ROWS = 16
 # From this squared correlation of their moves, two camps tell the same story.
 IN_STEP = 0.7
+# A trend parts two camps in one direction, so its offset is at least this share of their squared
+# gap. A camp that lost a feature is too high on some rows and too low on others.
+LEAST_OFFSET = 0.25
 # No trend makes one camp's moves this many times another's. That is a change of units.
 MOST_GAIN = 30
 # A member that is stuck on a label has changed its mix of classes by this much more than its peers.
@@ -231,13 +234,17 @@ class Window(Memo):
         return median((after / before)[np.ix_(some, others)]) > APART**2
 
     def in_step(self, some: np.ndarray, others: np.ndarray) -> bool:
-        """Whether two groups' mean numbers still move together. Moves are taken over a few rows,
-        which leaves out any slow trend. Over one row, a smooth series would show only noise."""
+        """Whether two groups' mean numbers have parted in level, and still move together. Moves
+        are taken over a few rows, which leaves out any slow trend. Over one row, a smooth series
+        would show only noise."""
         heard = [self.answered & group[:, None] for group in (some, others)]
         rows = heard[0].any(0) & heard[1].any(0)
         if rows.sum() < STEP_ROWS // 4:
             return False
         levels = np.array([mean_over(self.z, each)[0, rows] for each in heard])
+        gaps = levels[0] - levels[1]
+        if gaps.mean() ** 2 < LEAST_OFFSET * np.mean(gaps**2):
+            return False
         lag = min(rows.sum() // 4, STEP_ROWS // 2)
         moves = levels[:, lag:] - levels[:, :-lag]
         (first, product), (_, second) = moves @ moves.T
