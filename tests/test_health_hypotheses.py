@@ -274,3 +274,31 @@ def test_without_self_correction_no_fitting_row_is_saved(tmp_path):
     saved = np.load(tmp_path / "model")
     assert not [name for name in saved.files if 313 in getattr(saved[name], "shape", ())]
     assert consensa.load(tmp_path / "model").predict(members("numbers", 3)[0]).shape == (3,)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_group_of_weak_voters_on_the_wrong_rows_is_noticed(seed):
+    """Voters that often err are not much further apart when they are unrelated."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(6, size=2000)
+    right = rng.random((2000, 9)) < np.linspace(0.75, 0.5, 9)
+    votes = np.where(right, y[:, None], (y[:, None] + rng.integers(1, 6, right.shape)) % 6)
+    new = votes[600:].copy()
+    new[ONSET:, :3] = new[ONSET - 1 : -1, :3]
+    on, off = (consensa.BlendClassifier(self_correct=each) for each in (True, False))
+    errors = [
+        np.mean(each.fit(votes[:600], y[:600]).predict(new)[600:] != y[1200:]) for each in (on, off)
+    ]
+    assert errors[0] < 0.75 * errors[1]
+
+
+def test_a_dispute_is_measured_by_the_answers_that_were_served():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=3000)
+    outputs = y[:, None] + rng.normal(0, [0.1, 0.1, 0.4, 0.4], (3000, 4))
+    live = consensa.BlendRegressor().fit(outputs[:1000], y[:1000]).live()
+    outputs[:, :2] = np.roll(outputs[:, :2], 1, 0)
+    served = live.predict(outputs[1000:])
+    assert live.status().status == "shifted"
+    measured = live.learn(outputs[-500:], y[-500:]).performance()["measured"][0]
+    assert measured == pytest.approx(np.abs(served - y[1000:])[-500:].mean(), rel=0.05)

@@ -18,6 +18,7 @@ SWITCHES = {
     "discord": mock.patch(f"{HEALTH}.hypotheses.DISCORD_POWER", 0),
     "nobody": mock.patch(f"{HEALTH}.hypotheses.NOBODY", -np.inf),
     "mixing": mock.patch(f"{HEALTH}.hypotheses.OCCAMS_WINDOW", 0.999),
+    "weak-members": mock.patch(f"{HEALTH}.camps.LEAST_APART", 3.0),
     "trend": mock.patch(f"{HEALTH}.window.Window.in_step", lambda *_: False),
     "wave": mock.patch(f"{COMPARISON}._wave", lambda _: 0),
     "informed": mock.patch(f"{COMPARISON}._knows_more", lambda _: False),
@@ -27,6 +28,7 @@ SWITCHES = {
     "rehearsal": mock.patch("consensa.engine.dense.rehearse", lambda baseline, _: baseline),
 }
 GUARDS = {
+    "weak-members": "A group of weak voters that breaks together is noticed.",
     "trend": "Members that drift, or follow a real surge, stay in use.",
     "wave": "A member that alone sees a new kind of row stays in use.",
     "unusual-rows": "Rows that are harder than at fitting, or unlike them, exclude nobody.",

@@ -14,6 +14,7 @@ from consensa.engine.passes import Pass
 from consensa.engine.recorder import Recorder
 from consensa.engine.state import RETIRED, State, corrects, snapshot
 from consensa.health import Baseline, Log, Monitor
+from consensa.health.hypotheses import Mixture
 from consensa.health.monitor import Screened, Stretch
 from consensa.health.rules import rehearse
 from consensa.health.scan import ALL_ASKED, ALL_FAIR
@@ -128,6 +129,9 @@ class DenseState(State):
     def dispute(self) -> int | None:
         return self.monitor.dispute() if self.monitor and self.monitor.incidents else None
 
+    def hypotheses(self) -> Mixture | None:
+        return self.monitor.mixture if self.monitor and self.corrects else None
+
     def _silence_retired(self, answered: np.ndarray, invalid: Invalid | None) -> None:
         for k in self.retired:
             answered[k] = False
@@ -152,7 +156,9 @@ class DenseState(State):
             screened = self.monitor.step(block, answered, log, invalid, asked, fair)
             if self.corrects:
                 return screened
-        stretches = [Stretch(0, self.unretired(len(block)))] if self.retired else []
+        stretches = []
+        if self.retired or self.standing:
+            stretches = [Stretch(0, self.unretired(len(block)), self.standing)]
         return Screened(block, answered, answered, bool(answered.all()), stretches)
 
     def _learn(

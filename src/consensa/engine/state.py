@@ -10,6 +10,7 @@ from consensa.engine.options import Options
 from consensa.engine.passes import Pass
 from consensa.engine.recorder import Recorder
 from consensa.health import Health, Log
+from consensa.health.hypotheses import Mixture
 from consensa.health.status import HEALTHY
 from consensa.methods import Method
 from consensa.methods.classes.selection import Selection
@@ -51,6 +52,7 @@ class State:
         self.unreviewed: Any = None  # the calls since the watch last looked
         self.label_weights = (0.0, 0)  # the sum of the weights of all labels, and their number
         self.spent: dict[str, float] = {}  # by calendar period, for the `max_spend` of a service
+        self.standing: Mixture | None = None  # the hypotheses to mix where there is no monitor
         self.rows = 0
         self.retired: dict[int, int] = {}  # the member, and the row from which
 
@@ -114,6 +116,10 @@ class State:
 
     def dispute(self) -> int | None:
         """The row since which most members have been in dispute, or None if they are not."""
+        return None
+
+    def hypotheses(self) -> Mixture | None:
+        """Of which members are sound, while the answers are mixed over several."""
         return None
 
     def retire(self, member: int) -> None:

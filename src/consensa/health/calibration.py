@@ -7,7 +7,7 @@ import numpy as np
 
 from consensa._utils.order import median, quantiles
 from consensa.health import likelihood
-from consensa.health.baseline import NEGLIGIBLE, Baseline, mean_over
+from consensa.health.baseline import NEGLIGIBLE, Baseline
 from consensa.health.distance import CROWD_WEIGHT, LEVELS, NEAREST, UNJUDGED, Peers, measure, weigh
 from consensa.health.evidence import FLOOR, Scales, bins, digests
 from consensa.health.units import FEWEST_ROWS
@@ -99,7 +99,8 @@ def _calibrate(baseline: Baseline, eligible: np.ndarray) -> Calibration:
     independence = np.maximum((1 - carried) / (1 + carried), LEAST_INDEPENDENCE)
     independence = np.append(independence, median(independence))
 
-    faults = [reading.bins(scales, each) for each in _simulate_faults(z, reading, peers, usual)]
+    simulated = _simulate_faults(baseline, reading, peers, usual)
+    faults = [reading.bins(scales, each) for each in simulated]
     ratios = likelihood.likelihood_ratios(reading.bins(scales), *faults)
     # Where errors run on, the sample holds few spells, and worse ones will come.
     allowance = np.log2((1 + baseline.negligible / usual) ** 2 / independence).round().astype(int)
@@ -198,21 +199,24 @@ def _fit_scales(reading: Reading, baseline: Baseline) -> tuple[Scales, np.ndarra
 
 
 def _simulate_faults(
-    z: np.ndarray, reading: Reading, peers: Peers, usual: np.ndarray
+    baseline: Baseline, reading: Reading, peers: Peers, usual: np.ndarray
 ) -> list[np.ndarray]:
     """The distances on the baseline's rows if each member were unrelated to its peers, or just
-    further from them."""
-    rng = np.random.default_rng(0)
-    rows = z.shape[2]
+    further from them. For the panel's line, a group of members is unrelated to the rest."""
+    rng, z, answered = np.random.default_rng(0), baseline.z, reading.answered
+    members, _, rows = z.shape
     shuffle = rng.permutation(rows)
     gaps = z[..., shuffle] - reading.expected
-    unrelated = np.einsum("kcn,kcn->kn", gaps, gaps)
-    both = reading.answered & reading.answered[:, shuffle]
-    scatter = mean_over(unrelated[:, None], both * peers.voices[:, None])
-    unrelated = np.vstack([unrelated, reading.distance[-1] + BROKEN_TOGETHER * scatter])
-    further = reading.distance + usual[:, None] * rng.chisquare(3, rows) / 3 * rng.choice(
-        FURTHER, rows
-    )
+    alone = np.where(answered[:, shuffle], np.einsum("kcn,kcn->kn", gaps, gaps), UNJUDGED)
+    further = usual[:, None] * rng.chisquare(3, rows) / 3 * rng.choice(FURTHER, rows)
+    further += reading.distance
 
-    judged = reading.judged & np.vstack([both, reading.judged[-1]])
-    return [np.where(judged, unrelated, UNJUDGED), np.where(reading.judged, further, UNJUDGED)]
+    group = rng.permutation(members)[: max(round(BROKEN_TOGETHER * members), 1)]
+    moved, heard = z.copy(), answered.copy()
+    moved[group], heard[group] = z[group][..., shuffle], answered[group][:, shuffle]
+    unrelated = np.vstack([alone, Reading(moved, heard, heard, peers).distance[-1]])
+    # Weak classifiers scatter little more when a group breaks, and a test that also expects gross
+    # faults would miss that. Numbers need that caution, since hard rows scatter them without bound.
+    if not baseline.numbers:
+        further[-1] = unrelated[-1]
+    return [np.where(reading.judged, each, UNJUDGED) for each in (unrelated, further)]

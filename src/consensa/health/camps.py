@@ -2,21 +2,35 @@
 
 import numpy as np
 
+from consensa._utils.order import median
+
 # Two members have parted at this many times their squared distance at fitting. Healthy pairs seldom
 # pass twice that distance on a hundred rows.
 APART = 3.0
+# However weak the members, a pair has not parted at less than this.
+LEAST_APART = 1.2
 
 
-def find_camps(apart: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
+def parting(variances: np.ndarray, usual: np.ndarray) -> float:
+    """How many times their `usual` squared distance marks two members as parted.
+
+    Weak members differ so much as it is that even unrelated answers would not be `APART`. So it is
+    at most halfway, as a ratio, to the distance of unrelated answers with these variances.
+    """
+    unrelated = ((variances[:, None] + variances) / usual)[~np.eye(len(usual), dtype=bool)]
+    return float(np.sqrt(median(unrelated)).clip(LEAST_APART, APART)) if len(unrelated) else APART
+
+
+def find_camps(apart: np.ndarray, members: np.ndarray, limit: float) -> list[np.ndarray]:
     """Split some members into groups that still agree, as masks, the largest first.
 
     `apart` holds each pair's squared distance over that at fitting. The groups come from average
     linkage on its logarithm (Sokal and Michener, "A statistical method for evaluating systematic
-    relationships"), cut at `APART` times the closest pair of all. Hard rows part every pair alike,
+    relationships"), cut at `limit` times the closest pair of all. Hard rows part every pair alike,
     and so split nobody off.
     """
     gaps = np.log(apart) + np.diag(np.full(len(apart), np.inf))
-    cut = np.log(APART) + (gaps.min() if len(apart) > 2 else 0)
+    cut = np.log(limit) + (gaps.min() if len(apart) > 2 else 0)
     gaps[~members] = gaps[:, ~members] = np.inf
     camps = np.diag(members)
     while gaps.min() < cut:

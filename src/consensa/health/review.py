@@ -13,7 +13,6 @@ import numpy as np
 
 from consensa.health import hypotheses
 from consensa.health.calibration import Calibration, calibrate
-from consensa.health.camps import find_camps
 from consensa.health.comparison import GROSS, Comparison
 from consensa.health.cusum import path
 from consensa.health.evidence import ALARM, DISTANCE
@@ -109,7 +108,7 @@ class Review:
         If all peers are one camp, the one with the most evidence against it is tried."""
         heard = self.open & self.window.answered.any(1)
         pool = next(mask for mask in (heard & self.peers, heard) if mask.any())
-        core = find_camps(self.window.apart, pool)[0]
+        core = self.window.camps(pool)[0]
         parted = self._proven_against(core)
         if not (parted & self.peers).any() and core.sum() > 1:
             evidence = path(self.window.steps(calibrate(self.baseline, self.peers)))[:-1, -1]
@@ -223,7 +222,7 @@ class Review:
         """The members that have not parted, and the camps among those that have."""
         core = self.open & ~parted
         groups = parted & ~self.earlier, parted & self.earlier
-        camps = [camp for group in groups for camp in find_camps(self.window.apart, group)]
+        camps = [camp for group in groups for camp in self.window.camps(group)]
         return [core, *camps] if core.any() else camps
 
     def _weigh(self, camps: list[np.ndarray]) -> Mixture:

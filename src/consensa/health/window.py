@@ -13,7 +13,7 @@ from consensa._utils.order import median
 from consensa.health import likelihood
 from consensa.health.baseline import NEGLIGIBLE, Baseline, first_of_each, mean_over, pair_distances
 from consensa.health.calibration import Calibration, Reading
-from consensa.health.camps import APART
+from consensa.health.camps import APART, find_camps, parting
 from consensa.health.evidence import BINS, INVALID
 from consensa.health.repair import Repair, mend
 from consensa.health.shift import Profile, Shift
@@ -206,13 +206,21 @@ class Window(Memo):
         distances, _ = pair_distances(self.z, answered)
         usual = self.baseline.distances
         usual = np.maximum(usual, NEGLIGIBLE * median(usual))
-        then = self.baseline.recall(
-            "variances", lambda: _variances(self.baseline.z, self.baseline.answered)
-        )
+        then = self._usual_variances
         growth = (
             np.maximum(_variances(self.z, answered) / (then + 1e-12), 1) ** self.baseline.numbers
         )
         return np.maximum(distances / usual / np.minimum.outer(growth, growth), 1)
+
+    @property
+    def _usual_variances(self) -> np.ndarray:
+        baseline = self.baseline
+        return baseline.recall("variances", lambda: _variances(baseline.z, baseline.answered))
+
+    def camps(self, members: np.ndarray) -> list[np.ndarray]:
+        """The groups among these members that still agree, the largest first."""
+        limit = parting(self._usual_variances, self.baseline.distances)
+        return find_camps(self.apart, members, limit)
 
     @cached_property
     def shift(self) -> Shift:

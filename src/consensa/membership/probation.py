@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from consensa.health.baseline import as_values
+from consensa.health.hypotheses import Mixture
 from consensa.health.labels import MOST_LOSS
 from consensa.health.monitor import Monitor, Screened, Stretch
 from consensa.health.scan import ALL_ASKED, ALL_FAIR
@@ -101,6 +102,10 @@ class Probation:
     def incidents(self) -> dict[int, Any]:
         return self.monitor.incidents
 
+    @property
+    def mixture(self) -> Mixture | None:
+        return self._widened(self.monitor.mixture)
+
     def unlearnt(self) -> list[int]:
         """The retrained members whose answers have yet to be set against the others'."""
         return [
@@ -182,12 +187,7 @@ class Probation:
         block, used = self._completed(block, answered, seen.block, seen.used)
         answered = np.concatenate([seen.answered, answered[monitor.members :]])
         stretches = [
-            Stretch(
-                each.start,
-                self._serving(each.serving),
-                each.mixture
-                and each.mixture._replace(sound=self._padded(each.mixture.sound, True)),
-            )
+            Stretch(each.start, self._serving(each.serving), self._widened(each.mixture))
             for each in seen.stretches or [Stretch(0, monitor.serving)]
         ]
         for k, each in self.candidates.items():
@@ -300,6 +300,9 @@ class Probation:
         serving = self._padded(serving, True)
         serving[list(self.candidates)] = [each.health.in_use for each in self.candidates.values()]
         return serving
+
+    def _widened(self, mixture: Mixture | None) -> Mixture | None:
+        return mixture and mixture._replace(sound=self._padded(mixture.sound, True))
 
     def _padded(self, masks: np.ndarray, value: bool) -> np.ndarray:
         more = np.full((*masks.shape[:-1], self.members - masks.shape[-1]), value)

@@ -142,10 +142,15 @@ def judge(model: Model, state: State, calls: Sequence[Rows]) -> Judged:
 
 
 def _suspects(model: Model, state: State) -> list[int]:
-    """Those of most weight. A dispute singles nobody out."""
-    health = state.health(len(model.members))
-    heaviest = np.argsort(-state.method.weights_)[:MOST_SUSPECTS].tolist()
-    return [k for k in heaviest if health[k].status == "suspect" and health[k].cause != "disputed"]
+    """Those of most weight. A dispute singles out only a member that stands alone."""
+    health, mixture = state.health(len(model.members)), state.hypotheses()
+    teams = [] if mixture is None else [own for own in mixture.sound if own.sum() > 1]
+    return [
+        k
+        for k in np.argsort(-state.method.weights_)[:MOST_SUSPECTS].tolist()
+        if health[k].status == "suspect"
+        and (health[k].cause != "disputed" or (mixture and not any(team[k] for team in teams)))
+    ]
 
 
 def _truths(

@@ -37,7 +37,7 @@ def observe(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The blend's output for labelled rows, and each one's loss and miss, (2, rows)."""
     recorder = BoundsRecorder(state.intervals, [LEVEL]) if state.intervals else None
-    output = recombine(state, absent, panel, recorder)
+    output = recombine(state, absent, panel, recorder, state.hypotheses())
     missed = np.zeros(len(target))
     if recorder is not None:
         lower, upper = recorder.bounds()[0].T

@@ -10,6 +10,7 @@ from consensa.engine import Model, State
 from consensa.engine.crowd import CrowdModel
 from consensa.engine.recorder import Recorder
 from consensa.errors import OutputError
+from consensa.health.hypotheses import Mixture
 from consensa.panel import Kind, Panel, Task, answers, settling
 from consensa.panel.answers import Answers
 from consensa.panel.gather import Cells, Values
@@ -100,12 +101,17 @@ def panel_of(given: Answers, like: Panel) -> Panel:
 
 
 def recombine(
-    state: State, absent: Sequence[int], panel: Panel, recorder: Recorder | None = None
+    state: State,
+    absent: Sequence[int],
+    panel: Panel,
+    recorder: Recorder | None = None,
+    mixture: Mixture | None = None,
 ) -> np.ndarray:
     """The blend's output without some members, and without its monitor, to which these rows are
     no news. It is (rows, classes), with NaN where nobody is left."""
     draft = state.draft()
     draft.monitor, draft.retired = None, dict.fromkeys(absent, 0)
+    draft.standing = mixture
     if state.corrects and panel.task is Task.REGRESSION:
         panel = replace(panel, censor=state.baseline.credible)
     try:
