@@ -46,7 +46,7 @@ def test_distances_follow_their_formula(channels):
     )
     quorum = np.full(members + 1, 2, np.float32)
     peers = distance.Peers(nearest, weights, voices, quorum, offsets, slopes, -0.5, 0.5)
-    found = distance.measure(z, distance.weigh(heard, heard, peers), peers)
+    found = distance.measure(z, distance.weigh(heard, heard, peers), peers, True)
 
     w = (1 - np.eye(members))[..., None] * voices[:, None] * heard
     w *= distance.CROWD_WEIGHT / w.sum(1, keepdims=True)

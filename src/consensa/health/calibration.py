@@ -33,7 +33,9 @@ class Reading:
     ) -> None:
         self._z = np.ascontiguousarray(z, np.float32)
         weights = weigh(np.ascontiguousarray(answered), np.ascontiguousarray(heard), peers)
-        self.expected, self.distance, self.spread, self.strata = measure(self._z, weights, peers)
+        self.expected, self.distance, self.spread, self.strata = measure(
+            self._z, weights, peers, True
+        )
         self.answered = answered
         self.heard = heard
         self.judged = self.distance >= 0

@@ -94,15 +94,16 @@ def weigh(answered: np.ndarray, heard: np.ndarray, peers: Peers) -> Weights:
 
 @kernel
 def measure(
-    z: np.ndarray, weights: Weights, peers: Peers
+    z: np.ndarray, weights: Weights, peers: Peers, keep: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """What is expected of each member, in the shape of `z`; the distances and spreads,
-    (members + 1, rows); and each row's stratum."""
+    (members + 1, rows); and each row's stratum. Unless the first is to `keep`, its lines overwrite
+    each other, which spares the cache."""
     members, channels, rows = z.shape
     share, near, rest, judged = weights
     low, high = np.float32(peers.low), np.float32(peers.high)
     mean, gaps, squares, scatter = _centre(z, share)
-    expected = np.empty((members, channels, rows), np.float32)
+    expected = np.empty((members, channels, rows) if keep else (1, 1, rows), np.float32)
     distance = np.zeros((members + 1, rows), np.float32)
     spread = np.zeros((members + 1, rows), np.float32)
     for k in range(members):
@@ -122,7 +123,7 @@ def measure(
                 spread[k, i] -= gap * gap
                 gap += offset + extra_slope * clip(mean[h, i] + gap, low, high)
                 miss = gaps[k, h, i] - gap
-                expected[k, h, i] = mean[h, i] + gap
+                expected[k * keep, h * keep, i] = mean[h, i] + gap
                 distance[k, i] += miss * miss
         for i in range(rows):
             mean_square = (

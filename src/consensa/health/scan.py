@@ -99,7 +99,7 @@ def _scan(
         if not (ordinary and was_ordinary):
             weights = weigh(answered, used, peers)
         was_ordinary = ordinary
-        _, distance, spread, strata = measure(z, weights, peers)
+        _, distance, spread, strata = measure(z, weights, peers, np.bool_(False))
         digest = digests(z)
 
         # The outputs' lines follow the distances', as they do in `state`.

@@ -6,7 +6,7 @@ from consensa._jit import kernel
 from consensa._jit.maths import clip, smaller
 from consensa.methods.solvers.subsets import lay_weights
 
-CHUNK_ROWS = 448  # So many rows are combined at a time, which keeps their sums in the cache.
+CHUNK_ROWS = 960  # So many rows are combined at a time, which keeps their sums in the cache.
 MOST_HEIGHT = 2.0  # In standard units. Past it, the weights no longer change with the row.
 
 
