@@ -25,14 +25,16 @@ from consensa.membership import relearning, vetting
 from consensa.panel.invalid import Invalid
 
 # The wait between two checks is this share of the rows so far, within these bounds. A bad release
-# shows at once, and a shadow that runs for months must cost little.
+# shows at once, and one that runs for months must cost little.
 WAIT_SHARE, SHORTEST_WAIT, LONGEST_WAIT = 1 / 16, 16, 128
+# A shadow's fault harms no answer, so it may go unseen for this many times longer.
+SHADOW_PATIENCE = 8
 # From this many labels on, a candidate with less loss than its peers may differ as it likes.
 FEWEST_LABELS = 32
 # The silence of a member that left more than this share of its rows unanswered is no news.
 OFTEN_ABSENT = 0.01
 # The next check is sought among so many rows at a time, so that a long block is read only once.
-LOOK_AHEAD = 4 * LONGEST_WAIT
+LOOK_AHEAD = 2 * SHADOW_PATIENCE * LONGEST_WAIT
 # A budget pays for at most so many rows to learn a member from, however few of them it answers.
 MOST_SOUGHT = 4 * WINDOW
 INVALID = "invalid", "its answers are not valid"
@@ -216,6 +218,7 @@ class Probation:
         if health != old.health:
             log.append((row, {k: health}))
         total = old.asked + asked * bool(old.answers + valid)
+        longest = LONGEST_WAIT * (SHADOW_PATIENCE if old.shadow else 1)
         new = self._update(
             k,
             punctual=old.punctual or old.answers + valid == total > 0,
@@ -223,7 +226,7 @@ class Probation:
             checked=row,
             asked=total,
             answers=old.answers + valid,
-            wait=int(min(max(WAIT_SHARE * total, SHORTEST_WAIT), LONGEST_WAIT)),
+            wait=int(min(max(WAIT_SHARE * total, SHORTEST_WAIT), longest)),
             tally=(0, 0, 0),
             passed=old.passed + valid if health.in_use else 0,
         )

@@ -11,7 +11,9 @@ import numpy as np
 from consensa._jit import kernel
 
 Rows = slice | np.ndarray
-STRIP_VALUES = 2_048  # So many values are transposed at a time, which stay in the nearest cache.
+STRIP_VALUES = 8_192  # So many values are transposed at a time, which stay in the cache.
+# Rows of more columns lie too far apart for the processor to fetch ahead on more than a few.
+NARROW_COLUMNS, WIDE_STRIP_ROWS = 20, 8
 FEW_ROWS = 16  # Up to so many, no layout is worth a kernel of its own.
 
 
@@ -71,7 +73,7 @@ Piece = Values | Labels | Cells | Row
 def _transpose(data: np.ndarray, channels: np.ndarray, flat: np.ndarray) -> None:
     """For any layout. Two columns at a time share the cost of the loop, which is scalar."""
     rows, columns = data.shape
-    step = max(STRIP_VALUES // columns, FEW_ROWS)
+    step = STRIP_VALUES // columns if columns <= NARROW_COLUMNS else WIDE_STRIP_ROWS
     for first in range(0, rows, step):
         strip = data[first : first + step]
         for j in range(0, columns, 2):

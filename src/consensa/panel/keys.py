@@ -140,7 +140,7 @@ class Parser:
 
     def reply(self, value: Any) -> Any:
         """The key of one reply, which may also be a number or a truth value."""
-        text = value if type(value) is str else _as_text(value)
+        text = value if type(value) is str else as_text(value)
         if text not in self._found:
             self._found[text] = self._parse(text) if text.strip() else None
         return self._found[text]
@@ -150,7 +150,7 @@ class Parser:
         stands: beside the reply "Answer: B", the truth is "B"."""
         found = self.reply(value)
         if found is None and isinstance(self._key, re.Pattern):
-            return _as_text(value).strip() or None
+            return as_text(value).strip() or None
         return found
 
     def replies(self, column: Column) -> np.ndarray:
@@ -207,7 +207,7 @@ class Parser:
         return found
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     """Whole numbers arrive as floats when some in their column are missing."""
     if is_missing(value):
         return ""

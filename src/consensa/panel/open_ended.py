@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import narwhals as nw
@@ -19,7 +18,7 @@ from consensa.panel.curves import GRADES, KNOTS
 from consensa.panel.indexes import check_indexes
 from consensa.panel.inputs import read_weights
 from consensa.panel.invalid import quote
-from consensa.panel.keys import Key, Parser
+from consensa.panel.keys import Key, Parser, as_text
 from consensa.panel.kinds import Kind, Task
 from consensa.panel.outputs import Confident, Output, Scored, count_rows, is_array, labels_of, split
 from consensa.panel.placing import confidences_as_numbers, is_matrix
@@ -199,8 +198,13 @@ def _with_labels(output: Any, labels: np.ndarray) -> Output:
 
 
 def _digests(texts: np.ndarray, parse: Callable[[Any], Any]) -> np.ndarray:
-    of_key = cache(lambda key: UNUSED if key is None else digest(key))
-    return np.fromiter(map(of_key, map(parse, texts)), np.int64, len(texts))
+    """Each distinct text is parsed once. Other values become text first, since True equals 1."""
+    given = [text if type(text) is str else as_text(text) for text in texts.tolist()]
+    found = dict.fromkeys(given, UNUSED)
+    for text in found:
+        if (key := parse(text)) is not None:
+            found[text] = digest(key)
+    return np.fromiter(map(found.__getitem__, given), np.int64, len(given))
 
 
 def _says_something(text: Any) -> bool:

@@ -12,7 +12,6 @@ A confidence means less when members are missing, so there is a bar for each set
 
 import warnings
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import product
 from typing import Any
 
@@ -38,6 +37,8 @@ RISK = 0.1  # that a promise is broken
 FIRST_SHARE = 0.5
 # Finer steps would answer hardly more rows, and each is one more chance to stop early.
 STEPS = 50
+# The gain over the vote is only reported, so it is not worth five more fits on more rows than this.
+GAIN_ROWS = 10_000
 # Every subset of this many members of most weight gets its own bar. Of the others only their share
 # in use counts, which is rounded to the nearest of these.
 LEADING, SHARES = 4, (0, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1)
@@ -139,11 +140,12 @@ def fit(model: Model, examples: Examples) -> None:
         model.threshold = _best_threshold(_HeldOut(model, examples), threshold)
     elif threshold is not None:
         model.threshold = float(threshold)
-    held_out = cache(lambda: _HeldOut(model, examples))
     if model.schema.open_ended and np.isfinite(examples.target).sum() >= LEAST_LABELS:
-        _note_gain(model.method, held_out())
+        known = np.flatnonzero(np.isfinite(examples.target))
+        sample = examples.take(known[:: 1 + len(known) // GAIN_ROWS])
+        _note_gain(model.method, _HeldOut(model, sample if len(known) > GAIN_ROWS else examples))
     if rate is not None:
-        model.bars = _bars(held_out(), rate)
+        model.bars = _bars(_HeldOut(model, examples), rate)
         if not model.bars.answered:
             warnings.warn(
                 f"No row can be answered within max_error_rate={rate:g}, so none will be accepted. "

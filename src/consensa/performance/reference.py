@@ -31,16 +31,16 @@ MOST_MEMBERS = 32
 
 class Reference:
     def __init__(self, model: Model, examples: Examples) -> None:
-        size, rows = WINDOWS * recent.window(model), np.arange(len(examples))
+        size, rows = WINDOWS * recent.window(model), len(examples)
         self._model = model
-        self._whole = len(rows) <= size
+        self._whole = rows <= size
         if self._whole:
-            self._runs = self._copy(examples, rows)
+            self._runs = self._copy(examples, np.arange(rows))
             self._labelled = self._runs
             return
-        firsts = np.linspace(0, len(rows) - size // RUNS, RUNS).astype(int)
+        firsts = np.linspace(0, rows - size // RUNS, RUNS).astype(int)
         self._runs = self._copy(examples, (firsts[:, None] + np.arange(size // RUNS)).ravel())
-        known = rows[~np.isnan(examples.target)]
+        known = np.flatnonzero(~np.isnan(examples.target))
         drawn = np.random.default_rng(examples.seed).choice(known, min(size, len(known)), False)
         self._labelled = self._copy(examples, np.sort(drawn)) if len(drawn) else self._runs
 
