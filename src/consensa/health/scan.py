@@ -26,7 +26,7 @@ from consensa.health.outliers import Limits, mask_outliers
 from consensa.health.units import Units, embed
 
 CHUNK_VALUES = 32_000  # A few float32 arrays of this size fit in the second-level cache.
-MOST_ROWS = 960  # A longer chunk gains nothing, and an alarm wastes the rest of its chunk.
+MOST_ROWS = 1_984  # A longer chunk gains nothing, and an alarm wastes the rest of its chunk.
 ALL_ASKED = np.empty((0, 0), bool)  # These masks are empty if they are all true.
 ALL_FAIR = np.empty(0, bool)
 

@@ -25,6 +25,7 @@ FEW_VALUES = 2_048
 FEW_ROWS = 1_024
 # So few columns are sooner taken one by one than found to be one array.
 FEW_COLUMNS = 8
+_ARRAYS = {np.ndarray}
 _STACKED = {np.ndarray, list, NoneType}
 
 
@@ -73,7 +74,7 @@ class Stacker:
         try:
             if len(values[0]) > self._few:
                 return self._separately(outputs)
-            stacked = self._as_floats(unpadded(values))
+            stacked = self._as_floats(np.asarray(values) if types == _ARRAYS else unpadded(values))
         except (TypeError, ValueError):
             return None
         if stacked is None or not stacked.size:

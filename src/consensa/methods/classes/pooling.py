@@ -9,7 +9,7 @@ from consensa.methods.classes.floor import FLOOR, SHARE
 from consensa.methods.solvers.scores import exponentiate, normalise
 from consensa.methods.solvers.subsets import lay_weights
 
-CHUNK_ROWS = 448  # So many rows are pooled at a time, which keeps their scores in the cache.
+CHUNK_ROWS = 960  # So many rows are pooled at a time, which keeps their scores in the cache.
 
 
 @helper

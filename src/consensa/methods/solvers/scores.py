@@ -32,6 +32,12 @@ def normalise(odds: np.ndarray, out: np.ndarray) -> None:
             scale[i] += odds[c, i]
     for i in range(rows):
         scale[i] = 1 / scale[i]
+    if classes == 2:  # With the stride known, this vectorises.
+        pairs = out.reshape(-1)
+        for i in range(rows):
+            pairs[np.uint64(2 * i)] = odds[0, i] * scale[i]
+            pairs[np.uint64(2 * i + 1)] = odds[1, i] * scale[i]
+        return
     for c in range(classes):
         for i in range(rows):
             out[i, c] = odds[c, i] * scale[i]
