@@ -9,7 +9,8 @@ from consensa.methods.classes.floor import FLOOR, SHARE
 from consensa.methods.solvers.scores import exponentiate, normalise
 from consensa.methods.solvers.subsets import lay_weights
 
-CHUNK_ROWS = 960  # So many rows are pooled at a time, which keeps their scores in the cache.
+# So many rows are pooled at a time, which keeps their scores in the cache. Two classes fit more.
+CHUNK_ROWS, TWO_CLASS_ROWS = 448, 960
 
 
 @helper
@@ -81,10 +82,11 @@ def pool(
     """
     least, edge, hedge, spare = constants
     members, classes, length = block.shape
+    chunk = TWO_CLASS_ROWS if classes == 2 else CHUNK_ROWS
     # Lines past the last of `weights` stay zero, as the offsets do where there are none.
-    coef = np.zeros((4 * members + classes, min(CHUNK_ROWS, length)), np.float32)
-    for first in range(0, length, CHUNK_ROWS):
-        rows = min(CHUNK_ROWS, length - first)
+    coef = np.zeros((4 * members + classes, min(chunk, length)), np.float32)
+    for first in range(0, length, chunk):
+        rows = min(chunk, length - first)
         lay_weights(weights, which, first, rows, coef)
         mean, answers = _plain_mean(said, used, votes, first, rows)
         odds = exponentiate(_scores(block, first, mean, coef, tables, least, edge))
