@@ -209,9 +209,8 @@ def aggregate(workers: int) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="public data, for dream_s1")
-    parser.add_argument(
-        "--only", choices=["floors", "common", "reviews", "first", "targets", "shapes", "commands"]
-    )
+    parts = "floors", "common", "answers", "reviews", "first", "targets", "shapes", "commands"
+    parser.add_argument("--only", choices=parts)
     parser.add_argument("--threads", type=int, default=1, help="for both sides; commands use all")
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
@@ -225,6 +224,8 @@ def main() -> None:
             workloads.common_inputs()
             workloads.harder_inputs()
             workloads.learning()
+        if options.only in (None, "answers"):
+            workloads.open_ended()
         if options.only in (None, "reviews"):
             workloads.explaining()
             if options.data is not None:

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import count
@@ -125,6 +126,22 @@ def learning() -> None:
         ours = partial(lambda live, *labelled: live.copy().learn(*labelled), live, new, truth)
         lines.append([f"{members:,}", *race(ours, river_learning(new, truth), per=rows)])
     table(["members", "`learn`, a row", "river's EWARegressor", "faster by"], lines)
+
+
+def open_ended(rows: int = 100_000) -> None:
+    rng = np.random.default_rng(0)
+    truth = rng.integers(10**6, size=rows)
+    slips = (rng.random((6, rows)) < 0.3) * rng.integers(1, 4, (6, rows))
+    replies = {f"m{k}": [f"It is {x}." for x in truth + own] for k, own in enumerate(slips)}
+    fit = partial(consensa.BlendAnswers().fit, replies, [f"It is {x}." for x in truth])
+
+    def vote() -> list[str]:
+        questions = zip(*replies.values(), strict=True)
+        counts = (Counter(text.strip().lower() for text in row) for row in questions)
+        return [each.most_common(1)[0][0] for each in counts]
+
+    lines = [["predict", *race(partial(fit().predict, replies), vote)], ["fit", _best(fit), "", ""]]
+    table(["work", "consensa", "the vote", "faster by"], lines)
 
 
 def comparing(data: Path) -> None:
