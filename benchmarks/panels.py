@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -136,6 +137,18 @@ def _published(path: Path) -> tuple[np.ndarray, np.ndarray]:
         return outputs.to_numpy(), y
     classes, y = np.unique(y, return_inverse=True)
     return outputs.to_numpy().astype(float).reshape(len(y), -1, len(classes)), y
+
+
+def drifting(data: Path | None) -> Iterator[Panel]:
+    """Panels whose later rows are unlike those to fit on."""
+    for path in sorted(data.glob("drift/*.parquet")) if data else ():
+        frame = pl.read_parquet(path)
+        outputs = frame.select(pl.exclude("chunk", "target", "^x_.*$"))
+        members = len({name.partition("__")[0] for name in outputs.columns})
+        said = outputs.to_numpy().astype(float).reshape(len(frame), members, -1)
+        said = said[..., 0] if said.shape[2] == 1 else said / said.sum(2, keepdims=True)
+        old, y = frame["chunk"].to_numpy() < 0, frame["target"].to_numpy()
+        yield Panel(path.stem, said[old], y[old], said[~old], y[~old])
 
 
 def _build(data: Path | None, folder: Path) -> None:

@@ -1,30 +1,17 @@
 """How near the estimates come, when the status changes, and whether promises hold."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 from sklearn.isotonic import IsotonicRegression
 
-from benchmarks.panels import Panel, load, loss, predict, table
+from benchmarks.panels import Panel, drifting, load, loss, predict, table
 
 CHUNK = 500  # rows for each estimate
 BATCH = 100  # rows for each call of a stream
 PROMISE, SPLITS = 0.05, 5
-
-
-def drifting(data: Path | None) -> Iterator[Panel]:
-    for path in sorted(data.glob("drift/*.parquet")) if data else ():
-        frame = pl.read_parquet(path)
-        outputs = frame.select(pl.exclude("chunk", "target", "^x_.*$"))
-        members = len({name.partition("__")[0] for name in outputs.columns})
-        said = outputs.to_numpy().astype(float).reshape(len(frame), members, -1)
-        said = said[..., 0] if said.shape[2] == 1 else said / said.sum(2, keepdims=True)
-        old, y = frame["chunk"].to_numpy() < 0, frame["target"].to_numpy()
-        yield Panel(path.stem, said[old], y[old], said[~old], y[~old])
 
 
 def errors(outputs: np.ndarray, y: np.ndarray) -> np.ndarray:

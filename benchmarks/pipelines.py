@@ -94,12 +94,24 @@ def report(data: Path | None, folder: Path) -> None:
     table(["members hit", "over the mean", "over off", "over told", "5% behind the mean"], lines)
 
 
+def drift(data: Path | None) -> None:
+    """No feature is wrong, but the rows have changed for all members."""
+    lines = []
+    for panel in panels.drifting(data):
+        blends = panel.fit(), panel.fit(self_correct=False)
+        ours, off = (loss(predict(blend, panel.Q), panel.truth) for blend in blends)
+        mean = loss(panel.Q.mean(1), panel.truth)
+        lines.append([panel.name, f"{ours / mean:.2f}", f"{ours / off:.2f}"])
+    table(["drift", "over the mean", "over off"], lines)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="public data; without it, scikit-learn's own")
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
     report(options.data, FOLDER)
+    drift(options.data)
 
 
 if __name__ == "__main__":

@@ -95,6 +95,7 @@ def compare(panel: Panel, size: int, late: int, rivals: list[list[Learner]]) -> 
     """A rival with a setting to tune gets its best one, in hindsight."""
     losses = [serve(panel, live(panel, labelled), size, late) for labelled in (True, False)]
     losses.append(loss(predict(panel.fit(), panel.Q), panel.truth))
+    losses.append(loss(panel.Q.mean(1), panel.truth))
     losses.append(min(loss(panel.Q[:, k], panel.truth) for k in range(panel.Q.shape[1])))
     losses += [min(serve(panel, learner, size, late) for learner in each) for each in rivals]
     return [panel.name, *(f"{value:.3f}" for value in losses)]
@@ -102,7 +103,7 @@ def compare(panel: Panel, size: int, late: int, rivals: list[list[Learner]]) -> 
 
 def main() -> None:
     panels, data = load(__doc__)
-    ours = ["learning", "learning, fitted without labels", "frozen", "best member"]
+    ours = ["learning", "learning, fitted without labels", "frozen", "mean", "best member"]
     for panel in (p for p in panels if p.name == "epf_germany"):
         rivals = [
             [ml_poly(panel, warm) for warm in (True, False)],

@@ -5,8 +5,10 @@ from functools import cache
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from scipy.stats import ks_2samp
 from simulate import blend, broken, loss, members, predict, rows, statuses, without
+from sklearn.metrics import log_loss
 
 import consensa
 from consensa.health import CAUSES, Health, Monitor, schedule
@@ -211,6 +213,23 @@ def test_the_shift_of_numbers_is_kolmogorovs_distance_less_its_noise():
     shift = Profile.fit(then, np.ones((3, 2000), bool)).shift(now, np.ones((3, 250), bool))
     exact = np.array([ks_2samp(a[0], b[0]).statistic for a, b in zip(then, now, strict=True)])
     assert_allclose(shift.level, (exact - SAMPLING_NOISE / 250**0.5).clip(0), atol=0.03)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_member_that_is_always_certain_is_not_the_only_one_unmoved_by_drift(seed):
+    """On harder rows all members part, and only the calibrated ones become less confident."""
+    rng = np.random.default_rng(seed)
+
+    def sample(spread, noise):
+        risk = rng.normal(0, spread, 2000)
+        said = expit(risk[:, None] + rng.normal(0, noise, (2000, 5)))
+        said[:, 4] = np.where(risk + rng.normal(0, 2, 2000) > 0, 0.999, 0.001)
+        return np.stack([1 - said, said], 2), (risk + rng.logistic(size=2000) > 0) * 1
+
+    live, (new, truth) = consensa.BlendClassifier().fit(*sample(8, 0.3)).live(), sample(1, 1.2)
+    ours = live.predict_proba(new)
+    assert sum(each.in_use for each in live.health().values()) >= 3
+    assert log_loss(truth, ours) < 1.05 * log_loss(truth, new.mean(1))
 
 
 def test_a_change_in_the_mix_of_classes_is_no_shift_of_confidence():

@@ -1,4 +1,4 @@
-"""Self-correction: calm and sorted streams, one broken member, a better one, and shared faults."""
+"""Self-correction: sound streams, one broken member, a better one, shared faults, and drift."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -9,12 +9,13 @@ from unittest import mock
 import numpy as np
 
 from benchmarks import faults, pipelines
-from benchmarks.panels import Panel, loss, predict
+from benchmarks.panels import Panel, drifting, loss, predict
 
 HEALTH = "consensa.health"
 COMPARISON = f"{HEALTH}.comparison.Comparison"
 SWITCHES = {
     "shift": mock.patch(f"{HEALTH}.hypotheses.SHIFT_POWER", 0),
+    "resolution": mock.patch(f"{HEALTH}.shift.Profile._impute", lambda _, level, __: level),
     "discord": mock.patch(f"{HEALTH}.hypotheses.DISCORD_POWER", 0),
     "nobody": mock.patch(f"{HEALTH}.hypotheses.NOBODY", -np.inf),
     "mixing": mock.patch(f"{HEALTH}.hypotheses.OCCAMS_WINDOW", 0.999),
@@ -59,3 +60,5 @@ def cases(panels: list[Panel], data: Path | None) -> Iterator[tuple[str, Callabl
         shared.setdefault(panel.name, []).append(stream)
     for name, streams in shared.items():
         yield f"{name}, shared faults", partial(_loss, streams[0], streams)
+    for panel in drifting(data):
+        yield f"{panel.name}, drift", partial(_loss, panel, [panel])

@@ -7,8 +7,8 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks.panels import Panel
-from benchmarks.performance import drifting, misses, with_broken
+from benchmarks.panels import Panel, drifting
+from benchmarks.performance import misses, with_broken
 
 PERFORMANCE = "consensa.performance"
 SWITCHES = {
