@@ -19,6 +19,8 @@ def test_the_readme():
     names = run("../README.md")
     assert names["live"].health()["b"].status == "repaired"
     assert np.abs(names["forecast"] - names["truth"]).max() < 3
+    assert [text[-1] for text in names["pooled"].prediction[1:]] == ["0", "7"]
+    assert "42" in names["pooled"].prediction[0]
     week = names["next_week"]
     assert len(week) == 50 and (week["consensa-lo-95"] < week["consensa-hi-80"]).all()
     majority = np.mean(list(names["votes"].values()), axis=0) > 0.5
