@@ -53,17 +53,17 @@ class Profile:
         variation = np.abs(mix - self.mix).sum(1) / 2 * answered.any(1)
         noise = SAMPLING_NOISE * np.sqrt(1 / rows + 1 / self.rows)
         mix_noise = noise * np.sqrt(self.mix * (1 - self.mix)).sum(1) / 2
-        level = self._impute((level - noise).clip(0), answered.any(1))
+        level = self._impute((level - noise).clip(0), answered)
         return Shift(level, (variation - mix_noise).clip(0))
 
-    def _impute(self, level: np.ndarray, heard: np.ndarray) -> np.ndarray:
+    def _impute(self, level: np.ndarray, answered: np.ndarray) -> np.ndarray:
         """Allow for the shift that a member's outputs are too coarse to show.
 
         Naive Bayes is certain of most rows on any data, and so would pass for the one sound member
         whenever traffic changes. A member's resolution is the share of its quantiles that differ.
         For the remaining share, its shift is taken to be at least the panel's mean.
         """
-        resolution = (np.diff(self.edges) > 0).mean(1) * heard
+        resolution = (np.diff(self.edges) > 0).mean(1) * answered.any(1)
         if not resolution.any():
             return level
         usual = np.average(level, weights=resolution)
