@@ -8,6 +8,9 @@ INSTALL := -m pip install -q --no-compile
 # pip compiles nothing, so each process that a test starts would else compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
+# Each core has a worker of its own, so the libraries' threads would only get in its way.
+test test-lowest test-newest: export OMP_NUM_THREADS := 1
+
 # Between them these use every dependency, and compile few kernels.
 QUICK := tests/test_ensemble_members.py tests/test_ensemble_weights.py \
 	tests/test_ensemble_boosters.py tests/test_inputs.py tests/cli/test_commands.py \

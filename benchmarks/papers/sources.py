@@ -7,6 +7,7 @@ import ast
 import hashlib
 import inspect
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 import consensa
@@ -17,8 +18,20 @@ PACKAGE = Path(consensa.__file__).parent
 
 def digest(files: Iterable[Path]) -> str:
     """Of the syntax trees, so that comments and layout do not count."""
-    trees = "".join(ast.dump(ast.parse(path.read_bytes())) for path in sorted(files))
+    trees = "".join(_read(path)[0] for path in sorted(files))
     return hashlib.sha256(trees.encode()).hexdigest()[:10]
+
+
+@cache
+def _read(path: Path) -> tuple[str, list[Path]]:
+    """A file's syntax tree as text, and the package's files that its imports may mean."""
+    tree, imported = ast.parse(path.read_bytes()), []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("consensa"):
+            home = PACKAGE.joinpath(*node.module.split(".")[1:])
+            imported += [home.with_suffix(".py"), home / "__init__.py"]
+            imported += [home / f"{each.name}.py" for each in node.names]
+    return ast.dump(tree), imported
 
 
 def _with_imports(*files: Path) -> set[Path]:
@@ -26,14 +39,9 @@ def _with_imports(*files: Path) -> set[Path]:
     found, waiting = set(), list(files)
     while waiting:
         path = waiting.pop()
-        if path in found or not path.is_file():
-            continue
-        found.add(path)
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("consensa"):
-                home = PACKAGE.joinpath(*node.module.split(".")[1:])
-                waiting += [home.with_suffix(".py"), home / "__init__.py"]
-                waiting += [home / f"{each.name}.py" for each in node.names]
+        if path not in found and path.is_file():
+            found.add(path)
+            waiting += _read(path)[1]
     return found
 
 
