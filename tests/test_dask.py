@@ -90,7 +90,7 @@ def test_fits_spread_over_workers_and_equal_the_local_ones(client, tmp_path, dea
 
 
 def test_a_members_error_comes_back_from_a_worker_with_its_name(client):
-    model = EnsembleClassifier([("bayes", GaussianNB()), ("bad", LogisticRegression(C=-1))])
+    model = EnsembleClassifier([("bayes", GaussianNB()), ("bad", LogisticRegression(tol=-1))])
     with joblib.parallel_config(backend="dask"), pytest.raises(ValueError, match="'bad' failed"):
         model.fit(X[:100], Y[:100])
 

@@ -18,8 +18,9 @@ def labelled(classes, rows=300, size=3):
 
 
 def reference(X, y, weight):
-    model = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-10, max_iter=1000)
-    return model.fit(X, y, sample_weight=weight).coef_
+    """Halving the weights doubles the default penalty, to the precision of 2 used below."""
+    model = LogisticRegression(fit_intercept=False, tol=1e-10, max_iter=1000)
+    return model.fit(X, y, sample_weight=weight / 2).coef_
 
 
 def test_two_classes_are_logistic_regression():

@@ -34,8 +34,8 @@ class Calendar(NamedTuple):
         steps = np.rint((end - start) / self.period).astype(np.int64)
         if self.weekdays == EVERY_DAY:
             return steps
-        first = _days(start) + 1
-        return np.busday_count(first, first + steps, self.weekdays)
+        first = _days(start + DAY)
+        return np.busday_count(first, first + steps.astype("timedelta64[D]"), self.weekdays)
 
     def with_weekdays(self, cutoff: np.ndarray, time: np.ndarray) -> "Calendar":
         """Business days, if daily forecasts step over a day of the week that they never name."""

@@ -187,7 +187,7 @@ class SQLite:
         if os.path.isdir(self._path) or not os.access(folder, os.W_OK):
             raise InputError(f"The store {self._path} must be a file in a folder that is writable.")
         db = sqlite3.connect(
-            self._path, TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
+            self._path, timeout=TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
             marks = "SELECT application_id, (SELECT count(*) FROM sqlite_master) "
