@@ -94,15 +94,24 @@ def report(data: Path | None, folder: Path) -> None:
     table(["members hit", "over the mean", "over off", "over told", "5% behind the mean"], lines)
 
 
+def replayed(panel: Panel) -> Panel:
+    """The best member sends its answers to the fitting rows again, as from a stale file."""
+    Q, place = panel.Q.copy(), (after(panel), panel.ranking()[0])
+    Q[place] = np.resize(panel.P[:, place[1]], Q[place].shape)
+    return replace(panel, Q=Q)
+
+
 def drift(data: Path | None) -> None:
     """No feature is wrong, but the rows have changed for all members."""
     lines = []
     for panel in panels.drifting(data):
-        blends = panel.fit(), panel.fit(self_correct=False)
-        ours, off = (loss(predict(blend, panel.Q), panel.truth) for blend in blends)
-        mean = loss(panel.Q.mean(1), panel.truth)
-        lines.append([panel.name, f"{ours / mean:.2f}", f"{ours / off:.2f}"])
-    table(["drift", "over the mean", "over off"], lines)
+        blends, ratios = (panel.fit(), panel.fit(self_correct=False)), []
+        for Q in panel.Q, replayed(panel).Q:
+            ours, off = (loss(predict(blend, Q), panel.truth) for blend in blends)
+            ratios += [ours / loss(Q.mean(1), panel.truth), ours / off]
+        lines.append([panel.name, *(f"{ratio:.2f}" for ratio in ratios)])
+    over = ["over the mean", "over off"]
+    table(["drift", *over, *(f"replay, {each}" for each in over)], lines)
 
 
 def main() -> None:

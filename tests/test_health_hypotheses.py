@@ -232,6 +232,31 @@ def test_a_member_that_is_always_certain_is_not_the_only_one_unmoved_by_drift(se
     assert log_loss(truth, ours) < 1.05 * log_loss(truth, new.mean(1))
 
 
+@pytest.mark.parametrize("kind", ["numbers", "probabilities"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_member_that_replays_old_answers_is_not_followed_when_traffic_moves(kind, seed):
+    """The new rows lie further from zero, which shows in every member but the first."""
+    rng = np.random.default_rng(seed)
+
+    def sample(centre):
+        risk = rng.normal(centre, 2, 2000)
+        said = risk[:, None] + rng.normal(0, 0.4, (2000, 5))
+        if kind == "numbers":
+            return said, risk + rng.normal(0, 0.4, 2000)
+        return expit(np.stack([-said, said], 2)), (risk + rng.logistic(size=2000) > 0) * 1
+
+    (old, labels), (new, truth) = sample(0), sample(1.8 if kind == "numbers" else 2.5)
+    new[:, 0] = old[:, 0]
+    if kind == "numbers":
+        live = consensa.BlendRegressor().fit(old, labels).live()
+        ratio = np.linalg.norm(live.predict(new) - truth) / np.linalg.norm(new.mean(1) - truth)
+    else:
+        live = consensa.BlendClassifier().fit(old, labels).live()
+        ratio = log_loss(truth, live.predict_proba(new)) / log_loss(truth, new.mean(1))
+    assert ratio < 1
+    assert all(each.in_use for each in list(live.health().values())[1:])
+
+
 def test_a_change_in_the_mix_of_classes_is_no_shift_of_confidence():
     def sample(seed, rate):
         rng = np.random.default_rng(seed)

@@ -16,6 +16,7 @@ COMPARISON = f"{HEALTH}.comparison.Comparison"
 SWITCHES = {
     "shift": mock.patch(f"{HEALTH}.hypotheses.SHIFT_POWER", 0),
     "resolution": mock.patch(f"{HEALTH}.shift.Profile._impute", lambda _, level, __: level),
+    "cut-off": mock.patch(f"{HEALTH}.hypotheses.CUT_OFF", 0),
     "discord": mock.patch(f"{HEALTH}.hypotheses.DISCORD_POWER", 0),
     "nobody": mock.patch(f"{HEALTH}.hypotheses.NOBODY", -np.inf),
     "mixing": mock.patch(f"{HEALTH}.hypotheses.OCCAMS_WINDOW", 0.999),
@@ -62,3 +63,4 @@ def cases(panels: list[Panel], data: Path | None) -> Iterator[tuple[str, Callabl
         yield f"{name}, shared faults", partial(_loss, streams[0], streams)
     for panel in drifting(data):
         yield f"{panel.name}, drift", partial(_loss, panel, [panel])
+        yield f"{panel.name}, drift and replay", partial(_loss, panel, [pipelines.replayed(panel)])

@@ -1,5 +1,7 @@
 """Who still agrees with whom."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from consensa._utils.order import median
@@ -9,6 +11,21 @@ from consensa._utils.order import median
 APART = 3.0
 # However weak the members, a pair has not parted at less than this.
 LEAST_APART = 1.2
+# Members that read the same rows mostly keep this share of their covariance, even if one of them
+# has lost a feature.
+RELATED = 0.5
+
+
+class Covariances(NamedTuple):
+    """Of each two members' answers, with zeros on the diagonal."""
+
+    now: np.ndarray
+    at_fitting: np.ndarray
+
+    def relatedness(self, some: np.ndarray, others: np.ndarray) -> float:
+        """From 0, if no member of one group moves with any of the other, to 1."""
+        now, then = (each[some][:, others].max(initial=0) for each in self)
+        return min(now / (RELATED * then + 1e-12), 1.0)
 
 
 def parting(variances: np.ndarray, usual: np.ndarray) -> float:

@@ -232,7 +232,10 @@ class Review:
         # Distances on a few rows are uncertain, so they are shrunk towards those at fitting.
         apart = apart ** (rows / (rows + VERDICT_ROWS))
         penalty = REFUTED * self._refuted(camps) + BROKE_EARLIER * self.earlier
-        return hypotheses.weigh(camps, apart, _shift(self.window), penalty)
+        shift = _shift(self.window)
+        if len(camps) > 1:
+            penalty = penalty + hypotheses.cut_off(camps, shift, self.window.covariances)
+        return hypotheses.weigh(camps, apart, shift, penalty)
 
     def _refuted(self, camps: list[np.ndarray]) -> np.ndarray:
         """Labels come late, so they count only against a member that is still at odds with an

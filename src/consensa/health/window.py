@@ -13,7 +13,7 @@ from consensa._utils.order import median
 from consensa.health import likelihood
 from consensa.health.baseline import NEGLIGIBLE, Baseline, first_of_each, mean_over, pair_distances
 from consensa.health.calibration import Calibration, Reading
-from consensa.health.camps import APART, find_camps, parting
+from consensa.health.camps import APART, Covariances, find_camps, parting
 from consensa.health.evidence import BINS, INVALID
 from consensa.health.repair import Repair, mend
 from consensa.health.shift import Profile, Shift
@@ -217,6 +217,12 @@ class Window(Memo):
         baseline = self.baseline
         return baseline.recall("variances", lambda: _variances(baseline.z, baseline.answered))
 
+    @cached_property
+    def covariances(self) -> Covariances:
+        baseline = self.baseline
+        then = baseline.recall("covariances", lambda: _covariances(baseline.z, baseline.answered))
+        return Covariances(_covariances(self.z, self.answered), then)
+
     def camps(self, members: np.ndarray) -> list[np.ndarray]:
         """The groups among these members that still agree, the largest first."""
         limit = parting(self._usual_variances, self.baseline.distances)
@@ -278,7 +284,17 @@ class Window(Memo):
         return bool(peers.any() and parted[peers].mean() >= 0.5)
 
 
+def _deviations(z: np.ndarray, answered: np.ndarray) -> np.ndarray:
+    """Each member's deviations from its own mean, in one line whose squares sum to its variance."""
+    share = (answered / np.maximum(answered.sum(1, keepdims=True), 1))[:, None]
+    return ((z - (z * share).sum(2, keepdims=True)) * np.sqrt(share)).reshape(len(z), -1)
+
+
 def _variances(z: np.ndarray, answered: np.ndarray) -> np.ndarray:
     """Each member's variance, summed over the channels."""
-    share = (answered / np.maximum(answered.sum(1, keepdims=True), 1))[:, None]
-    return ((z - (z * share).sum(2, keepdims=True)) ** 2 * share).sum((1, 2))
+    return (_deviations(z, answered) ** 2).sum(1)
+
+
+def _covariances(z: np.ndarray, answered: np.ndarray) -> np.ndarray:
+    deviations = _deviations(z, answered)
+    return deviations @ deviations.T * ~np.eye(len(z), dtype=bool)
