@@ -173,21 +173,28 @@ def test_forked_and_killed_workers_never_pass_max_spend(tmp_path):
     blend = consensa.BlendRegressor(costs=priced.PRICES).fit(*priced.numbers(300))
     vendors = priced.Vendors(priced.numbers(100, seed=1)[0])
 
-    def work(k, pipe):
-        for _ in range(2 if k == 0 else 15):
+    def serve(requests):
+        for _ in range(requests):
             service.predict(np.arange(5))
             service.sync()
-        pipe.send(vendors.bill())
-        pipe.recv()
+        return vendors.bill()
+
+    def work(k, pipe):
+        while True:
+            pipe.send(serve(pipe.recv()))
+
+    def bills_after(pipes, requests):
+        for pipe, own in zip(pipes, requests, strict=True):
+            pipe.send(own)
+        return [hear(pipe) for pipe in pipes]
 
     options = {"max_spend": (1000, "month"), "store": tmp_path / "blend.db"}
     with blend.connect(vendors, **options) as service:
         with forked(3, work) as (_, pipes):
-            bills = [hear(pipe) for pipe in pipes]
-        for _ in range(15):
-            service.predict(np.arange(5))
-            service.sync()
-    assert min(bills) > 0 and 600 < sum(bills) + vendors.bill() <= 1000
+            # A worker that started after the race would find all the money spent or reserved.
+            assert min(bills_after(pipes, [1, 1, 1])) > 0
+            bills = bills_after(pipes, [1, 14, 14])
+        assert 600 < sum(bills) + serve(15) <= 1000
 
 
 def test_a_script_that_just_ends_sends_its_rows(tmp_path):
